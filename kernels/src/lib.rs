@@ -1,0 +1,15 @@
+//! Tensor kernels for microcontrollers.
+//!
+//! Nothing here allocates or panics: tensors borrow the caller's memory in any dim order, scratch
+//! is the caller's, and a bad argument is an [`Error`]. Results follow eager PyTorch.
+
+#![cfg_attr(not(test), no_std)]
+
+#[cfg(target_endian = "big")]
+compile_error!("tensors are read in place from little-endian files");
+
+mod error;
+mod isa;
+
+pub use error::{Error, Result};
+pub use isa::Isa;

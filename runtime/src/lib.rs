@@ -1,0 +1,2 @@
+//! Runs ExecuTorch programs.
+#![no_std]
