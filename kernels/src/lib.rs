@@ -8,8 +8,11 @@
 #[cfg(target_endian = "big")]
 compile_error!("tensors are read in place from little-endian files");
 
+mod arch;
 mod error;
 mod isa;
+#[doc(hidden)]
+pub mod quantized;
 
 pub use error::{Error, Result};
 pub use isa::Isa;

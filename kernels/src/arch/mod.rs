@@ -1,0 +1,14 @@
+//! The loops that differ between instruction sets.
+//!
+//! `native` is the one module that this build uses, so firmware links no second implementation.
+//! Each provides the same functions, which take arguments that are already checked:
+//!
+//! - `convolve(&mut ConvolutionJob)` and `depthwise(&mut ConvolutionJob)`
+//! - `linear(&mut LinearJob)`
+//! - `add(&Add, left, right, output)`, where `left` is as long as `output`, which is not empty, and
+//!   the length of `right` divides theirs
+
+pub(crate) mod portable;
+pub(crate) mod scratch;
+
+pub(crate) use portable as native;
