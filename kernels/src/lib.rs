@@ -10,9 +10,12 @@ compile_error!("tensors are read in place from little-endian files");
 
 mod arch;
 mod error;
+pub mod index;
 mod isa;
+pub mod movement;
 #[doc(hidden)]
 pub mod quantized;
+pub mod tensor;
 
 pub use error::{Error, Result};
 pub use isa::Isa;
