@@ -1,0 +1,94 @@
+//! A program as owned data that can be edited: what the builder fills, the passes rewrite and the
+//! writer stores. Nothing here is checked, so it also holds programs that the runtime refuses.
+
+mod tensor;
+
+pub(crate) use tensor::Place;
+pub use tensor::{Datum, Tensor};
+
+/// A value's position in its method.
+///
+/// Any number can be wrapped, so that a test can refer to a value that does not exist.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ValueId(pub i32);
+
+impl ValueId {
+    /// The gap in a list of optional tensors.
+    pub(crate) const ABSENT: Self = Self(-1);
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Value {
+    None,
+    Int(i64),
+    Bool(bool),
+    /// The bits of an `f64`, so that equal values are interchangeable.
+    Double(u64),
+    Tensor(Tensor),
+    String(String),
+    IntList(Vec<ValueId>),
+    DoubleList(Vec<u64>),
+    BoolList(Vec<bool>),
+    TensorList(Vec<ValueId>),
+    OptionalTensorList(Vec<ValueId>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Instruction {
+    /// `operator` is `namespace::name.overload`, or `namespace::name` if the overload is empty.
+    Kernel {
+        operator: String,
+        arguments: Vec<ValueId>,
+    },
+    Delegate {
+        delegate: usize,
+        arguments: Vec<ValueId>,
+    },
+    Move {
+        from: ValueId,
+        to: ValueId,
+    },
+    JumpFalse {
+        condition: ValueId,
+        target: usize,
+    },
+    Free(ValueId),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Delegate {
+    pub backend: String,
+    pub data: Vec<u8>,
+}
+
+/// One test case of a bundle.
+#[derive(Clone, Debug)]
+pub(crate) struct Case {
+    pub inputs: Vec<Datum>,
+    pub outputs: Vec<Datum>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Method {
+    pub name: String,
+    pub values: Vec<Value>,
+    pub inputs: Vec<ValueId>,
+    pub outputs: Vec<ValueId>,
+    pub instructions: Vec<Instruction>,
+    pub delegates: Vec<Delegate>,
+    /// Bytes by memory id. Entry 0 is reserved.
+    pub memories: Vec<u64>,
+    /// How the exporter nested the inputs and the outputs; only Python reads it.
+    pub nesting: Option<[String; 2]>,
+}
+
+impl Method {
+    pub fn add(&mut self, value: Value) -> ValueId {
+        self.values.push(value);
+        ValueId(self.values.len() as i32 - 1)
+    }
+}

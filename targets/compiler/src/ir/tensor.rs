@@ -1,0 +1,125 @@
+//! Descriptions of tensors: in a program, and in a test case.
+
+use std::sync::Arc;
+
+use rushlight_kernels::tensor::{DType, Element};
+
+/// Where a planned tensor lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub memory: u32,
+    pub offset: u64,
+}
+
+/// A tensor's dtype, shape and dim order, and optionally its data and its place.
+///
+/// Nothing is checked until the runtime loads the program.
+///
+/// ```
+/// use rushlight_compiler::{DType, Tensor};
+///
+/// let image = Tensor::new(DType::I8, &[1, 3, 32, 32]).dim_order(&[0, 2, 3, 1]);
+/// let weights = Tensor::of(&[2, 2], &[1f32, 0.0, 0.0, 1.0]);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Tensor {
+    pub(crate) dtype: DType,
+    pub(crate) sizes: Vec<i32>,
+    pub(crate) dim_order: Vec<u8>,
+    pub(crate) dynamic: bool,
+    /// A constant's elements, or the initial value of a tensor that also has a place.
+    pub(crate) data: Option<Arc<[u8]>>,
+    pub(crate) place: Option<Place>,
+    pub(crate) name: Option<String>,
+    /// Whether the data lies in a `.ptd` file, under `name`.
+    pub(crate) external: bool,
+}
+
+impl Tensor {
+    /// A contiguous tensor with no data.
+    pub fn new(dtype: DType, sizes: &[i32]) -> Self {
+        Self {
+            dtype,
+            sizes: sizes.to_vec(),
+            dim_order: (0..sizes.len()).map(|dim| dim as u8).collect(),
+            dynamic: false,
+            data: None,
+            place: None,
+            name: None,
+            external: false,
+        }
+    }
+
+    /// A contiguous tensor that holds `elements`.
+    pub fn of<T: Element>(sizes: &[i32], elements: &[T]) -> Self {
+        Self::new(T::DTYPE, sizes).data(elements)
+    }
+
+    /// Sets the data to the bytes of `elements`, in memory order, whatever the dtype.
+    #[must_use]
+    pub fn data<T: bytemuck::NoUninit>(mut self, elements: &[T]) -> Self {
+        self.data = Some(bytemuck::cast_slice(elements).into());
+        self
+    }
+
+    /// Sets the order of the dimensions in memory, outermost first.
+    #[must_use]
+    pub fn dim_order(mut self, order: &[u8]) -> Self {
+        self.dim_order = order.to_vec();
+        self
+    }
+
+    /// Lets the shape change at run time; the sizes then bound the number of elements.
+    #[must_use]
+    pub fn dynamic(mut self) -> Self {
+        self.dynamic = true;
+        self
+    }
+
+    /// Places the tensor `offset` bytes into `memory`. Memory ids start at 1.
+    #[must_use]
+    pub fn at(mut self, memory: u32, offset: u64) -> Self {
+        self.place = Some(Place { memory, offset });
+        self
+    }
+
+    /// Names the tensor. Named tensors in memory 2 make it state that all methods share.
+    #[must_use]
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = Some(name.to_owned());
+        self
+    }
+
+    /// Keeps the data in the `.ptd` file under `name`, and out of the program.
+    #[must_use]
+    pub fn external(mut self, name: &str) -> Self {
+        self.external = true;
+        self.named(name)
+    }
+
+    /// The size in bytes, at the upper bound; `None` for a negative size or an overflow.
+    pub(crate) fn checked_bytes(&self) -> Option<u64> {
+        let width = self.dtype.width() as u64;
+        self.sizes.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size.try_into().ok()?))
+    }
+}
+
+/// An input or an expected output of a bundle's test case.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Datum {
+    /// A tensor with its data.
+    Tensor(Tensor),
+    /// An integer.
+    Int(i64),
+    /// A truth value.
+    Bool(bool),
+    /// A float.
+    Double(f64),
+}
+
+impl From<Tensor> for Datum {
+    fn from(tensor: Tensor) -> Self {
+        Self::Tensor(tensor)
+    }
+}
