@@ -1,0 +1,45 @@
+//! Gives every buffer of a program a bank and an offset, in as few bytes as it can find.
+//!
+//! The planner knows sizes, alignments, lifetimes, aliases, allowed overlaps and banks, and
+//! nothing of tensors. It needs no heap and does not recurse: the caller lends it a workspace.
+//! The same problem and [`Effort`] give the same plan on every machine, and [`plan`] returns only
+//! plans that [`check`] has accepted.
+//!
+//! ```
+//! use rushlight_planner::{Buffer, Effort, Overlap, Placement, Problem, plan, workspace_len};
+//!
+//! // Two layers, at times 1 and 2. Each may write over the input rows that it is done with.
+//! let buffers = [Buffer::new(800, 0..2), Buffer::new(800, 1..3), Buffer::new(800, 2..4)];
+//! let overlaps = [Overlap::starts_before(1, 0, 80), Overlap::starts_before(2, 1, 80)];
+//! let problem = Problem::new(&buffers).with_overlaps(&overlaps);
+//!
+//! let mut workspace = [0; workspace_len(3, 2, Effort::DEFAULT)];
+//! let mut placements = [Placement::default(); 3];
+//! let plan = plan(&problem, Effort::DEFAULT, &mut workspace, &mut placements)?;
+//!
+//! assert_eq!(placements.map(|placement| placement.offset), [160, 80, 0]);
+//! assert_eq!(plan.peak(0), 960);
+//! # Ok::<(), rushlight_planner::Error>(())
+//! ```
+
+#![no_std]
+
+mod aliases;
+mod bound;
+mod check;
+mod effort;
+mod error;
+mod gaps;
+mod greedy;
+mod lifetimes;
+mod model;
+mod planner;
+mod problem;
+mod sort;
+mod workspace;
+
+pub use check::check;
+pub use effort::Effort;
+pub use error::Error;
+pub use planner::{Plan, lower_bound, plan, workspace_len};
+pub use problem::{Bank, Buffer, MAX_BANKS, MAX_BUFFERS, MAX_BYTES, Overlap, Placement, Problem};
