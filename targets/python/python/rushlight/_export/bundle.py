@@ -1,0 +1,59 @@
+"""Writes `.bpte` bundles whose tensors lie in the dim order that the program declares.
+
+ExecuTorch's own `BundledProgram` stores every tensor contiguous, whatever the program
+expects, and takes no scalar outputs.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from executorch.devtools.bundled_program import schema, serialize
+from executorch.devtools.bundled_program.version import BUNDLED_PROGRAM_SCHEMA_VERSION
+from executorch.exir import ExecutorchProgramManager
+from executorch.exir.tensor import scalar_type_enum
+from torch.utils._pytree import tree_leaves
+
+
+class Case(NamedTuple):
+    """One execution of a method. Both sides may be nested, as the model's are."""
+
+    inputs: Any
+    outputs: Any
+
+
+def bundle(program: ExecutorchProgramManager, suites: Mapping[str, Sequence[Case]]) -> bytes:
+    """The program with the cases of each method, which run in the order given."""
+    plans = {plan.name: plan for plan in program.executorch_program.execution_plan}
+    stored = [
+        schema.BundledMethodTestSuite(name, [_case(plans[name], case) for case in cases])
+        for name, cases in suites.items()
+    ]
+    whole = schema.BundledProgram(BUNDLED_PROGRAM_SCHEMA_VERSION, stored, program.buffer)
+    return bytes(serialize._bundled_program_schema_to_flatbuffer(whole))
+
+
+def _case(plan: Any, case: Case) -> schema.BundledMethodTestCase:
+    def values(slots: Sequence[int], given: Any) -> list[schema.Value]:
+        pairs = zip(tree_leaves(given), slots, strict=True)
+        return [schema.Value(_value(value, plan.values[slot].val)) for value, slot in pairs]
+
+    return schema.BundledMethodTestCase(
+        values(plan.inputs, case.inputs), values(plan.outputs, case.outputs)
+    )
+
+
+def _value(value: Any, declared: Any) -> Any:
+    match value:
+        case bool():
+            return schema.Bool(value)
+        case int():
+            return schema.Int(value)
+        case float():
+            return schema.Double(value)
+        case torch.Tensor():
+            order = list(declared.dim_order)
+            stored = value.detach().permute(order).clone(memory_format=torch.contiguous_format)
+            data = stored.view(-1).view(torch.uint8).numpy().tobytes() if value.numel() else b""
+            return schema.Tensor(scalar_type_enum(value.dtype), list(value.shape), data, order)
+    raise TypeError(f"a bundle holds tensors, ints, floats and bools, not {type(value).__name__}")

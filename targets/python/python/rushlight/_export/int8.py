@@ -1,0 +1,112 @@
+"""Post-training quantization to `cortex_m::` operators, and their evaluation in Python."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from executorch.backends.cortex_m.edge_compile_config import cortex_m_edge_compile_config
+from executorch.backends.cortex_m.passes.cortex_m_pass_manager import CortexMPassManager
+from executorch.backends.cortex_m.quantizer.quantizer import CortexMQuantizer
+from executorch.backends.cortex_m.target_config import CortexM, CortexMTargetConfig
+from executorch.exir import EdgeProgramManager, to_edge
+from executorch.exir.dialects._ops import ops
+from executorch.exir.passes.quantize_io_pass import QuantizeInputs, QuantizeOutputs
+from torch.utils._pytree import tree_leaves
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+from rushlight._export.rewrite import Quantizable, quantizable
+
+
+def calibrate(
+    model: torch.nn.Module, inputs: tuple[Any, ...], samples: Iterable[tuple[Any, ...]]
+) -> Quantizable:
+    """Chooses each tensor's scale and zero point from the ranges that `samples` reach."""
+    module, inputs, explicit_layout = quantizable(model, inputs)
+    observed = prepare_pt2e(module, CortexMQuantizer(use_explicit_layout=explicit_layout))
+    count = 0
+    for sample in samples:
+        observed(*sample)
+        count += 1
+    if count == 0:
+        raise ValueError("calibration holds no samples")
+    return Quantizable(convert_pt2e(observed), inputs, explicit_layout)
+
+
+def lower(
+    model: Quantizable, core: str, integer_io: bool
+) -> tuple[EdgeProgramManager, "Reference"]:
+    """The model in `cortex_m::` operators for one member of `CortexM`, and its reference."""
+    traced = torch.export.export(model.module, model.inputs)
+    edge = to_edge(traced, compile_config=cortex_m_edge_compile_config())
+    input_quantization = {}
+    if integer_io:
+        signature = traced.graph_signature
+        inputs = QuantizeInputs(edge, list(range(len(signature.user_inputs))))
+        outputs = QuantizeOutputs(edge, list(range(len(signature.user_outputs))))
+        try:
+            edge = edge.transform([inputs, outputs])
+        except ValueError as error:
+            raise ValueError(
+                f'quantize="int8io" needs int8 layers at both ends of the model: {error}'
+            ) from error
+        input_quantization = inputs.quant_args
+    target = CortexMTargetConfig(cpu=CortexM[core])
+    edge = edge.transform(
+        CortexMPassManager(target_config=target, use_explicit_layout=model.explicit_layout)
+    )
+    return edge, Reference(edge.exported_program().module(check_guards=False), input_quantization)
+
+
+def float_operators(edge: EdgeProgramManager) -> list[str]:
+    """The operators that still compute on floats, apart from those that only move data."""
+    aten = ops.edge.aten
+    moving = (aten.view_copy.default, aten.unsqueeze_copy.default, aten.squeeze_copy.dims)
+    names = {
+        node.target._schema.name
+        for node in edge.exported_program().graph.nodes
+        if hasattr(node.target, "_schema")
+        and node.target not in moving
+        and any(
+            isinstance(value, torch.Tensor) and value.is_floating_point()
+            for value in tree_leaves(node.meta.get("val"))
+        )
+    }
+    return sorted(name for name in names if name.startswith("aten::"))
+
+
+@dataclass
+class Reference:
+    """Evaluates a lowered model with the operators' Python definitions."""
+
+    module: torch.fx.GraphModule
+    input_quantization: dict[int, tuple[Any, ...]]
+
+    def quantize_inputs(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Converts the model's float inputs to those that the program takes."""
+        quantize = torch.ops.quantized_decomposed.quantize_per_tensor.default
+        parameters = self.input_quantization
+        return tuple(
+            quantize(value, *parameters[index]) if index in parameters else value
+            for index, value in enumerate(tree_leaves(inputs))
+        )
+
+    def __call__(self, *inputs: Any) -> Any:
+        return _IntegerPooling(self.module).run(*inputs, enable_io_processing=False)
+
+
+class _IntegerPooling(torch.fx.Interpreter):
+    """ExecuTorch's reference averages in floats, and so rounds ties otherwise than a device."""
+
+    def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if target == ops.edge.cortex_m.quantized_avg_pool2d.default:
+            return _average_pool(*args[:5])
+        if target == ops.edge.cortex_m.quantized_avg_pool2d_nhwc.default:
+            pooled = _average_pool(args[0].permute(0, 3, 1, 2), *args[1:5])
+            return pooled.permute(0, 2, 3, 1).contiguous()
+        return super().call_function(target, args, kwargs)
+
+
+def _average_pool(image: torch.Tensor, *window: Any) -> torch.Tensor:
+    mean = torch.nn.functional.avg_pool2d(image.double(), *window, count_include_pad=False)
+    return (mean + mean.sign() / 2).trunc().to(torch.int8)

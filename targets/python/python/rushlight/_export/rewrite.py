@@ -1,0 +1,94 @@
+"""Restates a traced model in the forms that the Cortex-M quantizer recognises.
+
+Left alone, it keeps convolutions in float when their input is not channels-last or their
+padding is "same", and whole recurrent layers too. No rewrite changes what the model computes.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.utils._pytree import tree_map_only
+
+aten = torch.ops.aten
+
+_NAMED_PADDING = {
+    aten.conv1d.padding: aten.conv1d.default,
+    aten.conv2d.padding: aten.conv2d.default,
+}
+_RECURRENT = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
+_SPATIAL = (aten.conv1d.default, aten.conv2d.default, aten.conv_transpose2d.input)
+
+
+class Quantizable(NamedTuple):
+    """A rewritten model, and inputs in the layout that it is traced for."""
+
+    module: GraphModule
+    inputs: tuple[Any, ...]
+    explicit_layout: bool
+    """Whether layout changes are instructions, rather than dim orders of the tensors."""
+
+
+def quantizable(model: torch.nn.Module, inputs: tuple[Any, ...]) -> Quantizable:
+    """Prefers channels-last inputs, which cost no instruction, where they reach every layer."""
+    inputs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, inputs)
+    module = _traced(model, inputs)
+    _rewrite(module)
+    if not _convolutions(module):
+        return Quantizable(module, inputs, explicit_layout=False)
+    permuted = tree_map_only(torch.Tensor, _channels_last, inputs)
+    retraced = _traced(module, permuted)
+    if all(_is_channels_last(node) for node in _convolutions(retraced)):
+        return Quantizable(retraced, permuted, explicit_layout=False)
+    return Quantizable(module, inputs, explicit_layout=True)
+
+
+def _traced(model: torch.nn.Module, inputs: tuple[Any, ...]) -> GraphModule:
+    program = torch.export.export(model, inputs)
+    if recurrent := {node.target for node in program.graph.nodes}.intersection(_RECURRENT):
+        table = torch.export.default_decompositions()
+        program = program.run_decompositions({target: table[target] for target in recurrent})
+    return program.module(check_guards=False)
+
+
+def _rewrite(module: GraphModule) -> None:
+    for node in list(module.graph.nodes):
+        if node.target in _NAMED_PADDING:
+            _spell_out_padding(module, node)
+        elif node.target == aten.view.default:
+            # `view` raises on most channels-last tensors, where `reshape` copies.
+            node.target = aten.reshape.default
+    module.recompile()
+
+
+def _spell_out_padding(module: GraphModule, node: Node) -> None:
+    named = node.normalized_arguments(module, normalize_to_only_use_kwargs=True).kwargs
+    kernel = named["weight"].meta["val"].shape[2:]
+    dilation = list(named["dilation"])
+    same = named["padding"] == "same"
+    totals = [step * (size - 1) * same for step, size in zip(dilation, kernel, strict=True)]
+    source, padding = named["input"], [total // 2 for total in totals]
+    if any(total % 2 for total in totals):
+        sides = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
+        with module.graph.inserting_before(node):
+            source = module.graph.call_function(aten.pad.default, (source, sides))
+        source.meta["val"] = aten.pad.default(named["input"].meta["val"], sides)
+        padding = [0] * len(totals)
+    weights = (named["weight"], named["bias"])
+    node.target = _NAMED_PADDING[node.target]
+    node.args = (source, *weights, named["stride"], padding, dilation, named["groups"])
+    node.kwargs = {}
+
+
+def _convolutions(module: GraphModule) -> list[Node]:
+    return [node for node in module.graph.nodes if node.target in _SPATIAL]
+
+
+def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
+    # `contiguous` would leave the strides of a one-channel image as they are.
+    return tensor.clone(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
+
+
+def _is_channels_last(convolution: Node) -> bool:
+    tensors = (convolution.args[0].meta["val"], convolution.meta["val"])
+    return all(tensor.is_contiguous(memory_format=torch.channels_last) for tensor in tensors)
