@@ -1,6 +1,13 @@
 //! Index arithmetic: which elements an operation visits, apart from what it does with them.
 
+pub mod broadcast;
+mod dims;
+mod region;
 mod runs;
+mod slice;
 
+pub use dims::Dims;
+pub use region::Region;
 #[doc(hidden)]
 pub use runs::{Runs, advance, gather_run, scatter_run};
+pub use slice::{Padding, Slice, Span};

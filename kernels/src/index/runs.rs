@@ -213,26 +213,14 @@ pub fn scatter_run<T: Copy, U>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tensor::DimOrder;
-
-    fn random_layout(rng: &mut fastrand::Rng, shape: &[usize]) -> Layout {
-        let mut order: Vec<u8> = (0..shape.len() as u8).collect();
-        rng.shuffle(&mut order);
-        let mut layout = Layout::with_dim_order(shape, DimOrder::new(&order).unwrap()).unwrap();
-        for (dim, &size) in shape.iter().enumerate() {
-            if size > 0 && rng.u8(..4) == 0 {
-                layout = layout.narrow(dim, size - 1, size, -1).unwrap();
-            }
-        }
-        layout
-    }
+    use crate::tensor::{DimOrder, random};
 
     #[test]
     fn every_element_is_visited_once_in_each_layout() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
             let shape: Vec<usize> = (0..rng.usize(..5)).map(|_| rng.usize(..5)).collect();
-            let (a, b) = (random_layout(&mut rng, &shape), random_layout(&mut rng, &shape));
+            let (a, b) = (random::layout(&mut rng, &shape), random::layout(&mut rng, &shape));
             let mut expected = Vec::new();
             for mut index in 0..a.numel() {
                 let mut at = shape.clone();

@@ -22,6 +22,8 @@ mod dtype;
 mod element;
 mod erased;
 mod layout;
+#[cfg(test)]
+pub(crate) mod random;
 mod scalar;
 mod shape;
 mod view;
