@@ -4,7 +4,8 @@ ExecuTorch's own `BundledProgram` stores every tensor contiguous, whatever the p
 expects, and takes no scalar outputs.
 """
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -20,6 +21,20 @@ class Case(NamedTuple):
 
     inputs: Any
     outputs: Any
+
+
+def record(
+    program: ExecutorchProgramManager, method: str, eager: Callable[..., Any], inputs: Sequence[Any]
+) -> Case:
+    """Runs `eager`, the source of `method`. A program first returns the inputs that it writes."""
+    given, written = copy.deepcopy(inputs), copy.deepcopy(inputs)
+    # The result may be a buffer that a later call changes.
+    outputs = copy.deepcopy(eager(*written))
+    signature = program.exported_program(method).graph_signature
+    named = dict(zip(signature.user_inputs, tree_leaves(written), strict=True))
+    return Case(
+        given, ([named[name] for name in signature.user_inputs_to_mutate.values()], outputs)
+    )
 
 
 def bundle(program: ExecutorchProgramManager, suites: Mapping[str, Sequence[Case]]) -> bytes:

@@ -6,13 +6,14 @@ from typing import Any
 
 import torch
 from executorch.backends.cortex_m.edge_compile_config import cortex_m_edge_compile_config
+from executorch.backends.cortex_m.ops import operators
 from executorch.backends.cortex_m.passes.cortex_m_pass_manager import CortexMPassManager
 from executorch.backends.cortex_m.quantizer.quantizer import CortexMQuantizer
 from executorch.backends.cortex_m.target_config import CortexM, CortexMTargetConfig
 from executorch.exir import EdgeProgramManager, to_edge
 from executorch.exir.dialects._ops import ops
 from executorch.exir.passes.quantize_io_pass import QuantizeInputs, QuantizeOutputs
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from rushlight._export.rewrite import Quantizable, quantizable
@@ -92,11 +93,11 @@ class Reference:
         )
 
     def __call__(self, *inputs: Any) -> Any:
-        return _IntegerPooling(self.module).run(*inputs, enable_io_processing=False)
+        return _Device(self.module).run(*inputs, enable_io_processing=False)
 
 
-class _IntegerPooling(torch.fx.Interpreter):
-    """ExecuTorch's reference averages in floats, and so rounds ties otherwise than a device."""
+class _Device(torch.fx.Interpreter):
+    """Mends ExecuTorch's references, which misround ties in pooling and cannot dilate."""
 
     def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if target == ops.edge.cortex_m.quantized_avg_pool2d.default:
@@ -104,7 +105,21 @@ class _IntegerPooling(torch.fx.Interpreter):
         if target == ops.edge.cortex_m.quantized_avg_pool2d_nhwc.default:
             pooled = _average_pool(args[0].permute(0, 3, 1, 2), *args[1:5])
             return pooled.permute(0, 2, 3, 1).contiguous()
+        name = target._schema.name if hasattr(target, "_schema") else ""
+        if name.startswith("cortex_m::") and "conv2d" in name:
+            with _ConvolveInDouble():
+                return getattr(operators, f"{name.removeprefix('cortex_m::')}_impl")(*args)
         return super().call_function(target, args, kwargs)
+
+
+class _ConvolveInDouble(torch.overrides.TorchFunctionMode):
+    """PyTorch has no dilated int32 convolution, and doubles hold every such sum exactly."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.conv2d:
+            doubles = tree_map_only(torch.Tensor, torch.Tensor.double, args)
+            return func(*doubles, **kwargs).to(torch.int32)
+        return func(*args, **(kwargs or {}))
 
 
 def _average_pool(image: torch.Tensor, *window: Any) -> torch.Tensor:

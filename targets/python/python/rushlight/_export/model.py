@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 import torch
 from executorch.exir import ExecutorchProgramManager
 
-from rushlight._export.bundle import Case, bundle
+from rushlight._export.bundle import bundle, record
 from rushlight._export.lowering import edge_dialect, emit
 
 Inputs: TypeAlias = torch.Tensor | tuple[Any, ...]
@@ -52,12 +52,12 @@ class Exported:
         so a model's state carries over from each to the next.
         """
         reference = copy.deepcopy(self._reference)
-        recorded = []
+        calls = [self._example] if cases is None else map(_arguments, cases)
         with torch.no_grad():
-            for case in [self._example] if cases is None else cases:
-                inputs = copy.deepcopy(self._convert_inputs(_arguments(case)))
-                # The model may write to its inputs, or return a buffer that it later changes.
-                recorded.append(Case(inputs, copy.deepcopy(reference(*copy.deepcopy(inputs)))))
+            recorded = [
+                record(self._program, "forward", reference, self._convert_inputs(inputs))
+                for inputs in calls
+            ]
         return bundle(self._program, {"forward": recorded})
 
     def save(self, path: str | os.PathLike[str], cases: Iterable[Inputs] | None = None) -> None:
