@@ -1,0 +1,180 @@
+//! Dense, grouped and depthwise convolution.
+
+use fastrand::Rng;
+use rushlight_kernels::Isa;
+use rushlight_kernels::quantized::{self, Axis, Convolution, Filter, Requantization, Window};
+
+use crate::fence::{CAPACITY, Fences};
+use crate::random::{self, Scales};
+
+/// An axis, with the arguments that made it.
+#[derive(Clone, Copy, Debug)]
+struct Travel {
+    axis: Axis,
+    stride: usize,
+    dilation: usize,
+    before: usize,
+}
+
+impl Travel {
+    fn draw(random: &mut Rng, kernel: usize, stride: usize) -> Option<Self> {
+        let dilation = if random.u8(..6) == 0 { random.usize(2..=4) } else { 1 };
+        let padding = match random.u8(..4) {
+            0 => [0, 0],
+            1 => [random.usize(..=kernel + 1), random.usize(..=kernel + 1)],
+            _ => [(kernel - 1) / 2 * dilation, kernel / 2 * dilation],
+        };
+        let input = match random.u8(..10) {
+            0 => 1,
+            1 => random.usize(1..=70),
+            _ => random.usize(1..=9),
+        };
+        let axis = Axis::new(input, kernel, stride, dilation, padding).ok()?;
+        Some(Self { axis, stride, dilation, before: padding[0] })
+    }
+
+    /// Each tap of `output` that lies in the image, with the input that it reads.
+    fn taps(self, output: usize) -> impl Iterator<Item = (usize, usize)> {
+        (0..self.axis.kernel()).filter_map(move |tap| {
+            let input = (output * self.stride + tap * self.dilation).checked_sub(self.before)?;
+            (input < self.axis.input()).then_some((tap, input))
+        })
+    }
+}
+
+/// A random layer with its input, in fenced buffers.
+pub struct Case {
+    pub shape: Convolution,
+    pub filter: Filter<'static>,
+    pub input: &'static [i8],
+    travels: [Travel; 2],
+    batch: usize,
+    depthwise: bool,
+}
+
+fn channels(random: &mut Rng) -> usize {
+    match random.u8(..8) {
+        0 => random.usize(1..=80),
+        1..=3 => 4 * random.usize(1..=6),
+        _ => random.usize(1..=9),
+    }
+}
+
+/// A shape that may be impossible or too large.
+fn draw_shape(random: &mut Rng, depthwise: bool) -> Option<(Convolution, [Travel; 2])> {
+    let kernel = match random.u8(..6) {
+        0 => [1, 1],
+        1 | 2 => [3, 3],
+        3 => [1, random.usize(1..=9)],
+        _ => [random.usize(1..=5), random.usize(1..=5)],
+    };
+    let stride = match random.u8(..6) {
+        0 => [random.usize(1..=4), random.usize(1..=4)],
+        1 | 2 => [2, 2],
+        _ => [1, 1],
+    };
+    let rows = Travel::draw(random, kernel[0], stride[0])?;
+    let columns = Travel::draw(random, kernel[1], stride[1])?;
+    let rarely =
+        |random: &mut Rng, most| if random.u8(..4) == 0 { random.usize(2..=most) } else { 1 };
+    let (groups, inputs, outputs) = match (depthwise, random.u8(..8)) {
+        (true, 0) => (1, 1, channels(random)),
+        (true, _) => (channels(random), 1, rarely(random, 9)),
+        (false, _) => (rarely(random, 3), channels(random), channels(random)),
+    };
+    let window = Window { rows: rows.axis, columns: columns.axis };
+    let (input_channels, output_channels) = (groups * inputs, groups * outputs);
+    Some((Convolution { window, input_channels, output_channels, groups }, [rows, columns]))
+}
+
+impl Case {
+    /// It takes five of the seven buffers.
+    pub fn draw(random: &mut Rng, fences: &mut Fences, depthwise: bool) -> Self {
+        let batch = if random.u8(..8) == 0 { 2 } else { 1 };
+        loop {
+            let Some((shape, travels)) = draw_shape(random, depthwise) else { continue };
+            let (Window { rows, columns }, outputs) = (shape.window, shape.output_channels);
+            let inputs = batch * rows.input() * columns.input() * shape.input_channels;
+            let results = batch * rows.output() * columns.output() * outputs;
+            let weights = outputs * shape.depth();
+            if inputs.max(results).max(weights) > CAPACITY / 2 || results * shape.depth() > 60_000 {
+                continue;
+            }
+            let scales = Scales::new(random, shape.depth());
+            let filter = Filter {
+                weights: fences.buffer(weights, || random::value(random)),
+                bias: (random.u8(..6) != 0)
+                    .then(|| &*fences.buffer(outputs, || scales.bias(random))),
+                multipliers: fences.buffer(outputs, || scales.requantization(random).multiplier),
+                shifts: fences.buffer(outputs, || scales.requantization(random).shift),
+                input_offset: -i32::from(random::value(random)),
+                output: random::output_range(random),
+            };
+            let input = fences.buffer(inputs, || random::value(random));
+            return Self { shape, filter, input, travels, batch, depthwise };
+        }
+    }
+
+    /// A buffer for the result.
+    pub fn output(&self, fences: &mut Fences) -> &'static mut [i8] {
+        let Window { rows, columns } = self.shape.window;
+        let pixels = self.batch * rows.output() * columns.output();
+        fences.buffer(pixels * self.shape.output_channels, || 0x55)
+    }
+
+    fn expected(&self, pixel: usize, channel: usize) -> i8 {
+        let Convolution { window, input_channels, output_channels, groups } = self.shape;
+        let (width, height) = (window.columns.output(), window.rows.output());
+        let (image, y, x) = (pixel / width / height, pixel / width % height, pixel % width);
+        let inputs = input_channels / groups;
+        let first = channel / (output_channels / groups) * inputs;
+        let mut sum = self.filter.bias.map_or(0, |bias| bias[channel]);
+        for (i, row) in self.travels[0].taps(y) {
+            for (j, column) in self.travels[1].taps(x) {
+                let pixel = (image * window.rows.input() + row) * window.columns.input() + column;
+                let tap = i * window.columns.kernel() + j;
+                let weights = match self.depthwise {
+                    true => &self.filter.weights[tap * output_channels + channel..],
+                    false => &self.filter.weights[channel * self.shape.depth() + tap * inputs..],
+                };
+                let values = &self.input[pixel * input_channels + first..][..inputs];
+                for (&value, &weight) in values.iter().zip(weights) {
+                    let value = i32::from(value) + self.filter.input_offset;
+                    sum = sum.wrapping_add(value * i32::from(weight));
+                }
+            }
+        }
+        let (multiplier, shift) = (self.filter.multipliers[channel], self.filter.shifts[channel]);
+        self.filter.output.narrow(Requantization { multiplier, shift }.apply(sum))
+    }
+
+    /// Panics unless `output` is the layer's result.
+    pub fn check(&self, output: &[i8]) {
+        let Self { shape, travels, .. } = self;
+        for (pixel, values) in output.chunks(shape.output_channels).enumerate() {
+            for (channel, &value) in values.iter().enumerate() {
+                let expected = self.expected(pixel, channel);
+                assert_eq!(
+                    value, expected,
+                    "pixel {pixel}, channel {channel}: {shape:?} {travels:?}"
+                );
+            }
+        }
+    }
+}
+
+pub fn dense(random: &mut Rng, fences: &mut Fences) {
+    let case = Case::draw(random, fences, false);
+    let output = case.output(fences);
+    let scratch = fences.scratch(case.shape.scratch_bytes(Isa::NATIVE));
+    quantized::convolve(&case.shape, &case.filter, case.input, output, scratch).unwrap();
+    case.check(output);
+}
+
+pub fn depthwise(random: &mut Rng, fences: &mut Fences) {
+    let case = Case::draw(random, fences, true);
+    let output = case.output(fences);
+    let scratch = fences.scratch(case.shape.depthwise_scratch_bytes(Isa::NATIVE));
+    quantized::depthwise(&case.shape, &case.filter, case.input, output, scratch).unwrap();
+    case.check(output);
+}

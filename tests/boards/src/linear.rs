@@ -1,0 +1,61 @@
+//! The fully connected layer.
+
+use fastrand::Rng;
+use rushlight_kernels::Isa;
+use rushlight_kernels::quantized::{self, Linear};
+
+use crate::fence::Fences;
+use crate::random::{self, Scales};
+
+/// A random layer with its input, in fenced buffers.
+pub struct Case {
+    pub layer: Linear<'static>,
+    pub rows: usize,
+    pub input: &'static [i8],
+}
+
+impl Case {
+    /// It takes three of the seven buffers.
+    pub fn draw(random: &mut Rng, fences: &mut Fences) -> Self {
+        let rows = if random.bool() { 1 } else { random.usize(1..=7) };
+        let inputs = [random.usize(1..=20), 4 * random.usize(1..=40), random.usize(1..=300)];
+        let (inputs, outputs) = (inputs[random.usize(..3)], random.usize(1..=70));
+        let scales = Scales::new(random, inputs);
+        let layer = Linear {
+            inputs,
+            outputs,
+            weights: fences.buffer(inputs * outputs, || random::value(random)),
+            bias: (random.u8(..6) != 0).then(|| &*fences.buffer(outputs, || scales.bias(random))),
+            input_offset: if random.u8(..4) == 0 { 0 } else { -i32::from(random::value(random)) },
+            weight_offset: if random.u8(..6) != 0 { 0 } else { -i32::from(random::value(random)) },
+            requantization: scales.requantization(random),
+            output: random::output_range(random),
+        };
+        Self { layer, rows, input: fences.buffer(rows * inputs, || random::value(random)) }
+    }
+
+    /// Panics unless `output` is the layer's result.
+    pub fn check(&self, output: &[i8]) {
+        let layer @ Linear { inputs, outputs, .. } = self.layer;
+        for (index, &value) in output.iter().enumerate() {
+            let (row, channel) = (index / outputs, index % outputs);
+            let terms =
+                self.input[row * inputs..][..inputs].iter().zip(&layer.weights[channel * inputs..]);
+            let sum = terms.fold(layer.bias.map_or(0, |bias| bias[channel]), |sum, (&x, &w)| {
+                let x = i32::from(x) + layer.input_offset;
+                sum.wrapping_add(x * (i32::from(w) + layer.weight_offset))
+            });
+            let expected = layer.output.narrow(layer.requantization.apply(sum));
+            assert_eq!(value, expected, "row {row}, channel {channel} of {inputs} to {outputs}");
+        }
+    }
+}
+
+pub fn linear(random: &mut Rng, fences: &mut Fences) {
+    let case @ Case { layer, rows, input } = Case::draw(random, fences);
+    let output = fences.buffer(rows * layer.outputs, || 0x55);
+    let scratch =
+        fences.scratch(Linear::scratch_bytes(rows, layer.inputs, layer.outputs, Isa::NATIVE));
+    quantized::linear(&layer, input, output, scratch).unwrap();
+    case.check(output);
+}

@@ -1,0 +1,40 @@
+//! Compares each int8 kernel with a naive reference on seeded random cases, on an emulated core.
+//!
+//! `cargo run --release --target TARGET` in this folder runs it: `thumbv7m-none-eabi` tests the
+//! portable kernels, `thumbv7em-none-eabihf` the DSP ones and `thumbv8m.main-none-eabihf` Helium's.
+
+#![no_std]
+#![no_main]
+
+mod add;
+mod convolution;
+mod fence;
+mod linear;
+mod random;
+
+use fastrand::Rng;
+use fence::Fences;
+use semihosting::println;
+
+/// Draws one case and panics if the kernel gets it wrong.
+type Test = fn(&mut Rng, &mut Fences);
+
+/// Each test's name and number of cases.
+const TESTS: &[(&str, u64, Test)] = &[
+    ("convolution", 1500, convolution::dense),
+    ("depthwise", 1500, convolution::depthwise),
+    ("linear", 600, linear::linear),
+    ("add", 600, add::add),
+];
+
+#[cortex_m_rt::entry]
+fn main() -> ! {
+    fence::raise();
+    for &(name, cases, test) in TESTS {
+        println!("{name}: {cases} cases");
+        for seed in 0..cases {
+            fence::with_fences(seed, test);
+        }
+    }
+    fence::exit_by_crossing()
+}
