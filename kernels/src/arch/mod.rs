@@ -7,8 +7,12 @@
 //! - `linear(&mut LinearJob)`
 //! - `add(&Add, left, right, output)`, where `left` is as long as `output`, which is not empty, and
 //!   the length of `right` divides theirs
+//!
+//! `native_lanes` is likewise the one module with the functions of [`lanes`].
 
+pub(crate) mod lanes;
 pub(crate) mod portable;
 pub(crate) mod scratch;
 
+pub(crate) use lanes as native_lanes;
 pub(crate) use portable as native;

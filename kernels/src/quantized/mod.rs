@@ -5,15 +5,28 @@
 
 mod add;
 mod convolution;
+mod elementwise;
 mod linear;
+mod movement;
+mod pool;
+mod quantize;
 mod requantize;
+mod softmax;
+mod transposed;
 mod window;
 
 pub use add::{Add, Addend, Source, add};
 pub use convolution::{Convolution, Filter, convolve, depthwise};
+pub use elementwise::{Extremum, Multiply, divide, extremum, look_up, multiply};
 pub use linear::{Linear, linear};
+pub use movement::{pad, transpose};
+pub use pool::{average_pool, max_pool};
+pub use quantize::{Quantization, Quantized, dequantize, quantize};
 pub use requantize::{OutputRange, Requantization};
+pub use softmax::{Softmax, softmax};
+pub use transposed::{TransposedAxis, TransposedConvolution, transposed_convolve};
 pub use window::{Axis, Window};
 
 pub(crate) use convolution::ConvolutionJob;
 pub(crate) use linear::LinearJob;
+pub(crate) use pool::Patches;

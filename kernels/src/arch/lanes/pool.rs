@@ -1,0 +1,118 @@
+//! Pooling, four channels at a time in one word.
+
+use crate::quantized::Patches;
+
+const SIGNS: u32 = 0x8080_8080;
+const EVEN_BYTES: u32 = 0x00ff_00ff;
+
+impl Patches<'_> {
+    /// Folds the `N` channels that begin at `start` over every tap of a patch.
+    #[inline(always)]
+    fn fold<const N: usize, T>(
+        &self,
+        mut start: usize,
+        mut state: T,
+        step: impl Fn(T, [u8; N]) -> T,
+    ) -> T {
+        let Some(last) = self.input.len().checked_sub(N) else { return state };
+        let input: &[u8] = bytemuck::must_cast_slice(self.input);
+        for _ in 0..self.rows {
+            let mut at = start;
+            for _ in 0..self.columns {
+                // One comparison with `last` proves the whole access.
+                let Some(&tap) = (at <= last).then(|| input.get(at..)?.first_chunk()).flatten()
+                else {
+                    return state;
+                };
+                state = step(state, tap);
+                at = at.wrapping_add(self.column_stride);
+            }
+            start = start.wrapping_add(self.row_stride);
+        }
+        state
+    }
+
+    /// Fills `output` through `four` where words can be used, else through `one`. Both get the
+    /// position of a patch's first tap. The last word of a pixel overlaps the one before it.
+    #[inline(always)]
+    fn fill(
+        &self,
+        output: &mut [i8],
+        words: bool,
+        four: impl Fn(usize) -> [i8; 4],
+        one: impl Fn(usize) -> i8,
+    ) {
+        let (mut rest, mut start) = (output, 0);
+        while let Some((pixel, after)) = rest.split_at_mut_checked(self.channels.max(1)) {
+            let mut done = 0;
+            while done < pixel.len() {
+                if let Some(last) = pixel.len().checked_sub(4).filter(|_| words) {
+                    done = done.min(last);
+                    if let Some(word) = pixel.get_mut(done..).and_then(<[i8]>::first_chunk_mut) {
+                        *word = four(start + done);
+                    }
+                    done += 4;
+                } else {
+                    pixel[done] = one(start + done);
+                    done += 1;
+                }
+            }
+            (rest, start) = (after, start.wrapping_add(self.step));
+        }
+    }
+}
+
+pub(crate) fn average(patches: &Patches, output: &mut [i8]) {
+    let count = (patches.rows * patches.columns).max(1) as u32;
+    // Sums are of values plus 128. A tie below 128 rounds down, which is away from zero.
+    let mean = |sum: u32| ((sum + (count - u32::from(sum < count << 7)) / 2) / count) as i8 ^ -128;
+    let four = |start| {
+        let (even, odd) = patches.fold(start, (0, 0), |(even, odd), tap| {
+            let word = u32::from_le_bytes(tap) ^ SIGNS;
+            (even + (word & EVEN_BYTES), odd + (word >> 8 & EVEN_BYTES))
+        });
+        [mean(even & 0xffff), mean(odd & 0xffff), mean(even >> 16), mean(odd >> 16)]
+    };
+    let one = |start| mean(patches.fold(start, 0, |sum, [tap]| sum + u32::from(tap ^ 0x80)));
+    // Sixteen bits hold the sum of 257 bytes.
+    patches.fill(output, count <= 257, four, one);
+}
+
+pub(crate) fn maximum(patches: &Patches, [min, max]: [i8; 2], output: &mut [i8]) {
+    let (floor, ceiling) = (u32::from_ne_bytes([min as u8; 4]), u32::from_ne_bytes([max as u8; 4]));
+    let four = |start| {
+        let most = patches.fold(start, floor, |most, tap| larger(most, u32::from_ne_bytes(tap)));
+        bytemuck::must_cast(!larger(!most, !ceiling))
+    };
+    let one = |start| patches.fold(start, min, |most, [tap]| most.max(tap as i8)).min(max);
+    patches.fill(output, true, four, one);
+}
+
+/// The larger of each pair of signed bytes.
+#[cfg(not(any(arm_dsp, arm_helium)))]
+#[inline(always)]
+fn larger(a: u32, b: u32) -> u32 {
+    // Where the signs are equal, the low seven bits decide.
+    let low_at_least = (a | SIGNS) - (b & !SIGNS);
+    let at_least = (!a & b | !(a ^ b) & low_at_least) & SIGNS;
+    let mask = (at_least >> 7) * 0xff;
+    a & mask | b & !mask
+}
+
+/// The larger of each pair of signed bytes.
+#[cfg(any(arm_dsp, arm_helium))]
+#[expect(unsafe_code)]
+#[inline(always)]
+fn larger(a: u32, b: u32) -> u32 {
+    let result;
+    // SAFETY: both instructions touch only the named registers and the flags.
+    unsafe {
+        core::arch::asm!(
+            "ssub8 {result}, {a}, {b}",
+            "sel {result}, {a}, {b}",
+            a = in(reg) a, b = in(reg) b, result = out(reg) result,
+            options(pure, nomem, nostack),
+        );
+    }
+    result
+}

@@ -1,0 +1,141 @@
+//! Products, quotients, extrema and table look-ups of quantized tensors.
+
+use super::quantize::check_within;
+use super::{Quantization, Quantized, Requantization};
+use crate::index::{Runs, advance};
+use crate::tensor::{View, ViewMut};
+use crate::{Error, Result, arch};
+
+/// The quantization of a product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Multiply {
+    /// The first operand's zero.
+    pub left_zero_point: i8,
+    /// The second operand's zero.
+    pub right_zero_point: i8,
+    /// From the product of the operands' scales to the output's.
+    pub requantization: Requantization,
+    /// The output's zero.
+    pub output_zero_point: i8,
+}
+
+/// Multiplies `left` and `right`. At most one is shorter than `output`, whose length it divides:
+/// it repeats, as a value for each channel does.
+pub fn multiply(product: &Multiply, left: &[i8], right: &[i8], output: &mut [i8]) -> Result<()> {
+    product.requantization.check()?;
+    if output.is_empty() {
+        return Ok(());
+    }
+    let (mut product, mut long, mut short) = (*product, left, right);
+    if left.len() < right.len() {
+        (long, short) = (right, left);
+        core::mem::swap(&mut product.left_zero_point, &mut product.right_zero_point);
+    }
+    Error::OutputShape.unless(long.len() == output.len())?;
+    Error::ShapeMismatch.unless(long.len().checked_rem(short.len()) == Some(0))?;
+    // A few channels are repeated to make a run that is worth the loop's set-up.
+    let mut repeated = [0; 128];
+    if short.len() <= repeated.len() / 2 && short.len() < long.len() {
+        repeated.iter_mut().zip(short.iter().cycle()).for_each(|(slot, &value)| *slot = value);
+        short = repeated.get(..128 - 128 % short.len().max(1)).unwrap_or(short);
+    }
+    let period = short.len().max(1);
+    for (output, long) in output.chunks_mut(period).zip(long.chunks(period)) {
+        arch::native_lanes::multiply(&product, long, short, output);
+    }
+    Ok(())
+}
+
+/// `(left - zero) / (right - zero) * scale + zero`, with the zero points in that order. A quotient
+/// by zero counts as zero.
+pub fn divide<T: Quantized>(
+    zero_points: [i32; 3],
+    scale: f32,
+    left: &[T],
+    right: &[T],
+    output: &mut [T],
+) -> Result<()> {
+    check_within::<T>(&zero_points)?;
+    Error::ShapeMismatch.unless(left.len() == right.len())?;
+    Error::OutputShape.unless(left.len() == output.len())?;
+    let [left_zero, right_zero, output_zero] = zero_points;
+    let grid = Quantization::new::<T>(output_zero, T::LIMITS)?;
+    for ((slot, &left), &right) in output.iter_mut().zip(left).zip(right) {
+        let (left, right) = (left.into() - left_zero, right.into() - right_zero);
+        let quotient = if right == 0 { 0.0 } else { left as f32 / right as f32 };
+        *slot = T::narrow(grid.round(quotient * scale));
+    }
+    Ok(())
+}
+
+/// Replaces each value `v` by `table[v + 128]`.
+pub fn look_up(table: &[i8; 256], input: &[i8], output: &mut [i8]) -> Result<()> {
+    Error::OutputShape.unless(input.len() == output.len())?;
+    arch::native_lanes::look_up(table, input, output);
+    Ok(())
+}
+
+/// Which of two values to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extremum {
+    /// The smaller.
+    Minimum,
+    /// The larger.
+    Maximum,
+}
+
+/// The smaller or larger of `left` and `right`, both broadcast to the shape of `out`.
+pub fn extremum(
+    kind: Extremum,
+    left: &View<i8>,
+    right: &View<i8>,
+    out: &mut ViewMut<i8>,
+) -> Result<()> {
+    let (output, layout) = out.parts();
+    let broadcast = |view: &View<i8>| view.layout().broadcast_to(layout.shape());
+    let runs = Runs::new([layout, &broadcast(left)?, &broadcast(right)?])?;
+    let (len, strides) = (runs.len(), runs.strides());
+    let (piece, pieces) =
+        if matches!(strides, [1, 1, 0 | 1] | [1, 0, 1]) { (len, 1) } else { (1, len) };
+    for starts in runs {
+        for step in 0..pieces {
+            let range = |k: usize| {
+                let start = advance(starts[k], strides[k], step);
+                start..start + if strides[k] == 0 { 1 } else { piece }
+            };
+            let (Some(output), Some(a), Some(b)) =
+                (output.get_mut(range(0)), left.data().get(range(1)), right.data().get(range(2)))
+            else {
+                return Err(Error::IndexOutOfRange);
+            };
+            let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
+            arch::native_lanes::extremum(kind, long, short, output);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quotient_by_zero_is_zero() {
+        let mut output = [0i8; 4];
+        divide([1, -1, 10], 5.0, &[2, 4, 9, 127], &[1, 1, -1, 0], &mut output).unwrap();
+        assert_eq!(output, [12, 18, 10, 127]);
+    }
+
+    #[test]
+    fn extrema_broadcast_both_operands() {
+        let (column, row) = (View::new(&[0, 5], &[2, 1]), View::new(&[-3, 2, 9], &[3]));
+        let (column, row, mut output) = (column.unwrap(), row.unwrap(), [0; 6]);
+        for (kind, expected) in
+            [(Extremum::Minimum, [-3, 0, 0, -3, 2, 5]), (Extremum::Maximum, [0, 2, 9, 5, 5, 9])]
+        {
+            let mut out = ViewMut::new(&mut output, &[2, 3]).unwrap();
+            extremum(kind, &column, &row, &mut out).unwrap();
+            assert_eq!(output, expected);
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Average and maximum pooling. Padding takes no part in either.
+
+use super::{Axis, OutputRange, Window};
+use crate::{Error, Result, arch};
+
+/// Neighbouring windows of one row of outputs, all cut to the same taps by the image's edges.
+///
+/// No count is zero, and `input` ends with the last channel of the last window's last tap.
+pub(crate) struct Patches<'a> {
+    pub input: &'a [i8],
+    pub channels: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub row_stride: usize,
+    pub column_stride: usize,
+    /// From one window to the next.
+    pub step: usize,
+}
+
+/// The largest average window: the sum of so many bytes fits in 32 bits.
+const MOST_TAPS: usize = 1 << 23;
+
+impl Axis {
+    /// A pooling axis as PyTorch defines it: `padding` on both sides is at most half the kernel,
+    /// and `ceil_mode` keeps a last partial window that starts before the input ends.
+    pub fn pooling(
+        input: usize,
+        kernel: usize,
+        stride: usize,
+        dilation: usize,
+        padding: usize,
+        ceil_mode: bool,
+    ) -> Result<Self> {
+        Error::InvalidArgument.unless(padding <= kernel / 2 && input != 0)?;
+        let extra = if ceil_mode { stride.saturating_sub(1) } else { 0 };
+        let after = padding.saturating_add(extra);
+        let mut axis = Self::new(input, kernel, stride, dilation, [padding, after])?;
+        axis.output -= usize::from((axis.output - 1) * stride >= input + padding);
+        Ok(axis)
+    }
+
+    /// The position of the first tap of `output` that lies in the input, and how many do.
+    fn clip(&self, output: usize) -> (usize, usize) {
+        let start = output * self.stride;
+        let before = |end: usize| end.saturating_sub(start).div_ceil(self.dilation.max(1));
+        let first = before(self.padding);
+        let end = before(self.padding + self.input).min(self.kernel);
+        (self.position(output, first), end.saturating_sub(first))
+    }
+}
+
+/// Calls `kernel` on every run of equally cut windows, with the outputs that they make. A window
+/// whose dilated taps all miss the image keeps what `output` holds.
+fn for_each_run(
+    &Window { rows, columns }: &Window,
+    channels: usize,
+    mut input: &[i8],
+    mut output: &mut [i8],
+    kernel: &dyn Fn(&Patches, &mut [i8]),
+) -> Result<()> {
+    let line = columns.input.saturating_mul(channels);
+    // Windows that start before this one end inside the row.
+    let last_whole = (columns.padding + columns.input).saturating_sub(columns.span());
+    let last_whole = (last_whole / columns.stride.max(1)).min(columns.output - 1);
+    while !output.is_empty() {
+        let image;
+        (image, input) =
+            input.split_at_checked(line.saturating_mul(rows.input)).ok_or(Error::ShapeMismatch)?;
+        for y in 0..rows.output {
+            let (top, height) = rows.clip(y);
+            let mut x = 0;
+            while x < columns.output {
+                let (left, width) = columns.clip(x);
+                let more = if width == columns.kernel { last_whole.saturating_sub(x) } else { 0 };
+                let pixels;
+                (pixels, output) = output
+                    .split_at_mut_checked((more + 1).saturating_mul(channels))
+                    .ok_or(Error::OutputShape)?;
+                x += more + 1;
+                if height == 0 || width == 0 {
+                    continue;
+                }
+                let bottom = top + (height - 1) * rows.dilation;
+                let right = left + more * columns.stride + (width - 1) * columns.dilation + 1;
+                let taps =
+                    image.get(top * line + left * channels..bottom * line + right * channels);
+                let patches = Patches {
+                    input: taps.ok_or(Error::ShapeMismatch)?,
+                    channels,
+                    rows: height,
+                    columns: width,
+                    row_stride: line.wrapping_mul(rows.dilation),
+                    column_stride: channels.wrapping_mul(columns.dilation),
+                    step: channels.wrapping_mul(columns.stride),
+                };
+                Error::ShapeMismatch.unless(channels != 0)?;
+                kernel(&patches, pixels);
+            }
+        }
+    }
+    Error::OutputShape.unless(input.is_empty())
+}
+
+/// The mean of each window of a batch of NHWC images, with ties away from zero.
+pub fn average_pool(
+    window: &Window,
+    channels: usize,
+    input: &[i8],
+    output: &mut [i8],
+) -> Result<()> {
+    let taps = |axis: Axis| axis.kernel.min(axis.input);
+    Error::SizeOverflow
+        .unless(taps(window.rows).saturating_mul(taps(window.columns)) <= MOST_TAPS)?;
+    for_each_run(window, channels, input, output, &arch::native_lanes::average)
+}
+
+/// The largest of each window of a batch of NHWC images, held to the limits of `range`.
+pub fn max_pool(
+    window: &Window,
+    channels: usize,
+    range: OutputRange,
+    input: &[i8],
+    output: &mut [i8],
+) -> Result<()> {
+    if window.rows.dilation > 1 || window.columns.dilation > 1 {
+        output.fill(range.min);
+    }
+    for_each_run(window, channels, input, output, &|patches, output| {
+        arch::native_lanes::maximum(patches, [range.min, range.max], output);
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_sizes_follow_pytorch() {
+        let size = |input, kernel, stride, padding, ceil_mode| {
+            Axis::pooling(input, kernel, stride, 1, padding, ceil_mode).map(|axis| axis.output)
+        };
+        assert_eq!(size(5, 2, 2, 0, false), Ok(2));
+        assert_eq!(size(5, 2, 2, 0, true), Ok(3));
+        assert_eq!(size(5, 2, 2, 1, true), Ok(3));
+        assert_eq!(size(6, 1, 3, 0, true), Ok(2));
+        assert_eq!(size(5, 2, 2, 2, false), Err(Error::InvalidArgument));
+        assert_eq!(size(5, 2, 0, 0, true), Err(Error::ZeroStep));
+    }
+
+    #[test]
+    fn ties_round_away_from_zero() {
+        let axis = |size| Axis::pooling(size, size, 1, 1, 0, false).unwrap();
+        let window = Window { rows: axis(1), columns: axis(2) };
+        let mut means = [0; 5];
+        average_pool(&window, 5, &[1, -1, 127, -128, 0, 2, -2, 126, -127, -1], &mut means).unwrap();
+        assert_eq!(means, [2, -2, 127, -128, -1]);
+        assert_eq!(average_pool(&window, 5, &[0; 9], &mut means), Err(Error::ShapeMismatch));
+        assert_eq!(average_pool(&window, 5, &[0; 10], &mut [0; 4]), Err(Error::OutputShape));
+    }
+}

@@ -1,0 +1,159 @@
+//! Softmax in fixed point, with outputs of scale 1/256 and zero point -128.
+//!
+//! The roundings are those that TensorFlow Lite and CMSIS-NN share. `Qm.n` has `m` integer and `n`
+//! fraction bits.
+
+use super::Requantization;
+use crate::{Error, Result};
+
+/// How the distance of an input below its row's largest becomes an exponent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Softmax {
+    /// From a difference of inputs to Q5.26. Neither part is negative.
+    pub scale: Requantization,
+    /// Differences below this one, which is not positive, have probability zero.
+    pub least_difference: i32,
+}
+
+/// The integer bits of a row's sum.
+const SUM_BITS: u32 = 12;
+
+/// A product in which one factor is Q0.31.
+#[inline(always)]
+fn times(a: i32, b: i32) -> i32 {
+    ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32
+}
+
+/// `value / 2^bits` with ties away from zero, for `bits` in `1..=31`.
+#[inline(always)]
+fn halve(value: i32, bits: u32) -> i32 {
+    let halves = value.wrapping_add(value >> 31).wrapping_shr(bits - 1);
+    (halves >> 1) + (halves & 1)
+}
+
+/// `e^x` in Q0.31, for `x` in Q5.26 and not above zero.
+fn exponential(x: i32) -> i32 {
+    const QUARTER: i32 = 1 << 24;
+    const THIRD: i32 = 715_827_883;
+    const EXP_MINUS_EIGHTH: i32 = 1_895_147_668;
+    /// `e^(-1/4)`, `e^(-1/2)`, and so on to `e^-16`.
+    const POWERS: [i32; 7] =
+        [1_672_461_947, 1_302_514_674, 790_015_084, 290_630_308, 39_332_535, 720_401, 242];
+    if x == 0 {
+        return i32::MAX;
+    }
+    // Four terms of Taylor's series about -1/8 cover the part of `x` in -1/4..0.
+    let fraction = (x & (QUARTER - 1)) - QUARTER;
+    let t = (fraction << 5) + (1 << 28);
+    let square = times(t, t);
+    let tail = times(halve(times(square, square), 2) + times(square, t), THIRD) + square;
+    let mut result = EXP_MINUS_EIGHTH.wrapping_add(times(EXP_MINUS_EIGHTH, t + halve(tail, 1)));
+    let mut quarters = fraction.wrapping_sub(x) as u32 >> 24;
+    for power in &POWERS {
+        if quarters == 0 {
+            break;
+        } else if quarters & 1 != 0 {
+            result = times(result, *power);
+        }
+        quarters >>= 1;
+    }
+    result
+}
+
+/// `1 / x` in Q0.31, for `x` in `1..2` as unsigned Q1.31, by three of Newton's steps in Q2.29.
+fn reciprocal(x: u32) -> i32 {
+    let half = (x >> 1) as i32;
+    // 48/17 - 32/17 * half is the best straight line.
+    let mut estimate = 1_515_870_810 + times(half, -1_010_580_540);
+    for _ in 0..3 {
+        estimate += times(estimate, (1 << 29) - times(half, estimate)) << 2;
+    }
+    estimate.saturating_add(estimate)
+}
+
+impl Softmax {
+    #[inline(never)]
+    fn weight(&self, difference: i32) -> i32 {
+        if difference < self.least_difference {
+            return 0;
+        }
+        let Requantization { multiplier, shift } = self.scale;
+        exponential(times(difference.wrapping_shl(shift as u32), multiplier))
+    }
+
+    fn row(&self, input: &[i8], output: &mut [i8]) {
+        let most = input.iter().fold(-128, |most, &value| i32::from(value).max(most));
+        let weight = |value: i8| self.weight(i32::from(value) - most);
+        let share = |&value| halve(weight(value), SUM_BITS) as u32;
+        let sum = input.iter().map(share).fold(0, u32::saturating_add);
+        let headroom = sum.leading_zeros().min(SUM_BITS);
+        let inverse = reciprocal(sum << headroom);
+        // The sum has `SUM_BITS - headroom` bits above 1, and an output keeps 8 bits of 31.
+        let bits = SUM_BITS - headroom + 31 - 8;
+        for (slot, &value) in output.iter_mut().zip(input) {
+            let steps = if bits > 31 { 0 } else { halve(times(inverse, weight(value)), bits) };
+            *slot = (steps - 128).clamp(-128, 127) as i8;
+        }
+    }
+}
+
+/// The softmax of each row of `length` elements.
+pub fn softmax(layer: &Softmax, length: usize, input: &[i8], output: &mut [i8]) -> Result<()> {
+    let Requantization { multiplier, shift } = layer.scale;
+    Error::InvalidQuantization
+        .unless(multiplier >= 0 && (0..=31).contains(&shift) && layer.least_difference <= 0)?;
+    Error::OutputShape.unless(input.len() == output.len())?;
+    let (mut input, mut output) = (input, output);
+    while !input.is_empty() {
+        let (row, result);
+        (row, input) = input.split_at_checked(length.max(1)).ok_or(Error::ShapeMismatch)?;
+        (result, output) = output.split_at_mut_checked(row.len()).ok_or(Error::OutputShape)?;
+        layer.row(row, result);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lies_within_a_step_of_the_real_function() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..300 {
+            let (multiplier, shift) = (random.i32(1 << 30..), random.i32(18..=26));
+            let scale = Requantization { multiplier, shift };
+            let layer = Softmax { scale, least_difference: -((31 << 26) >> shift) };
+            let input: Vec<i8> = (0..random.usize(1..40)).map(|_| random.i8(..)).collect();
+            let mut output = vec![0; input.len()];
+            softmax(&layer, input.len(), &input, &mut output).unwrap();
+
+            let step = f64::from(multiplier) * 2f64.powi(shift - 31 - 26);
+            let weight = |&value: &i8| (f64::from(value) * step).exp();
+            let sum: f64 = input.iter().map(weight).sum();
+            for (value, actual) in input.iter().zip(output) {
+                let expected = (weight(value) / sum * 256.0 - 128.0).min(127.0);
+                assert!((expected - f64::from(actual)).abs() < 0.51, "{expected} {actual}");
+            }
+        }
+    }
+
+    #[test]
+    fn survives_long_rows_and_any_parameters() {
+        let scale = Requantization { multiplier: 1 << 30, shift: 20 };
+        let mut output = vec![0; 9000];
+        softmax(&Softmax { scale, least_difference: -255 }, 9000, &[5; 9000], &mut output).unwrap();
+        assert_eq!(output, [-128; 9000]);
+
+        let mut random = fastrand::Rng::with_seed(4);
+        for _ in 0..2000 {
+            let scale = Requantization { multiplier: random.i32(..), shift: random.i32(-1..33) };
+            let layer = Softmax { scale, least_difference: random.i32(-300..2) };
+            let valid = scale.multiplier >= 0
+                && (0..32).contains(&scale.shift)
+                && layer.least_difference < 1;
+            let input = [(); 6].map(|()| random.i8(..));
+            assert_eq!(softmax(&layer, 3, &input, &mut [0; 6]).is_ok(), valid);
+        }
+    }
+}
