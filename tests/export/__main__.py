@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import warnings
 from importlib import import_module
 from pathlib import Path
 
@@ -20,8 +21,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     sampled = parser.add_argument_group(" and ".join(SAMPLED))
     sampled.add_argument("--cases", type=int, default=2, help="for each operator or function")
-    sampled.add_argument("--elements", type=int, default=256, help="most in a case's inputs")
+    sampled.add_argument("--elements", type=int, default=128, help="most in a case's inputs")
     arguments = parser.parse_args()
+    # Edge cases are the point here, and PyTorch warns about many of them.
+    warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     for name in arguments.sets:

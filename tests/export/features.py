@@ -98,7 +98,7 @@ def shapes_and_scalars() -> Iterator[Fixture]:
         return x[:count] * 2, count + 1
 
     def scalars(x: Tensor, count: int) -> tuple[Any, ...]:
-        return x * count, count + 1, count > 3, 0.5
+        return x * count, count % 3, count > 3, 0.5
 
     grids = [(randn(shape),) for shape in ((4, 6), (2, 3), (3, 6), (1, 1))]
     yield feature(
@@ -124,6 +124,7 @@ def shapes_and_scalars() -> Iterator[Fixture]:
     yield feature("scalar_io", scalars, [(randn(3), n) for n in (5, 2)], (None, Dim.DYNAMIC))
     yield feature("input_returned", lambda x: (x, x + 1), _random(3))
     yield feature("input_written", lambda x: x.add_(1) * 2, _random(3))
+    yield feature("empty_filled", lambda x: torch.empty(2, 3).copy_(x), _random(3))
     yield feature("no_inputs", lambda: torch.arange(4) * 3, [(), ()])
     constants = {"rate": 16000, "gain": 0.25, "causal": True, "window": torch.hann_window(4)}
     yield feature("constant_methods", lambda x: x + 1, _random(3), constants=constants)

@@ -83,14 +83,15 @@ def write_set(folder: Path, fixtures: Iterable[Fixture]) -> None:
     """Replaces the set in `folder`, once every fixture is exported."""
     if folder.exists() and any(folder.iterdir()) and not (folder / "manifest.jsonl").exists():
         raise SystemExit(f"{folder} holds other files than a set of fixtures")
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
         draft = Path(temporary, folder.name)
         draft.mkdir()
         with (draft / "manifest.jsonl").open("w") as manifest:
             for fixture in tqdm(fixtures, folder.name, unit=" files", disable=None):
                 print(json.dumps(_write(draft, fixture)), file=manifest)
-        shutil.rmtree(folder)
+        if folder.exists():
+            shutil.rmtree(folder)
         draft.rename(folder)
 
 

@@ -9,13 +9,14 @@ from fixture import Fixture
 from rushlight._export import int8
 from rushlight._export.bundle import Case
 from rushlight._export.lowering import emit
+from rushlight._export.rewrite import Quantizable
 
 CORES = ("m4", "m55")
 
 
 def int8_fixtures(
     name: str,
-    model: int8.Quantizable,
+    model: Quantizable,
     cases: Sequence[tuple[torch.Tensor, ...]],
     integer_io: bool = True,
     cores: Sequence[str] = CORES,

@@ -1,8 +1,10 @@
 """From traced graphs to a program, with the settings that keep PyTorch's meaning."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest import mock
 
 from executorch.exir import (
     EdgeCompileConfig,
@@ -11,25 +13,27 @@ from executorch.exir import (
     ExecutorchProgramManager,
     to_edge,
 )
+from executorch.exir.sym_util import eval_upper_bound
+from executorch.exir.tensor import dim_order_from_stride
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 
 def edge_dialect(
-    methods: Mapping[str, ExportedProgram],
-    constant_methods: Mapping[str, Any] | None = None,
-    preserve: Sequence[Any] = (),
+    methods: Mapping[str, ExportedProgram], constant_methods: Mapping[str, Any] | None = None
 ) -> EdgeProgramManager:
-    """Decomposes each method, except for the operators in `preserve`."""
+    """Decomposes each method into the operators that programs hold."""
     # The validity check admits only what ExecuTorch's own runtime has: no `unique` or `sort`.
-    config = EdgeCompileConfig(_check_ir_validity=False, preserve_ops=list(preserve))
-    return to_edge(dict(methods), constant_methods, config)
+    config = EdgeCompileConfig(_check_ir_validity=False)
+    with _data_dependent_strides():
+        return to_edge(dict(methods), constant_methods, config)
 
 
 def emit(edge: EdgeProgramManager, **config: Any) -> ExecutorchProgramManager:
     """Plans memory and serializes. `config` holds fields of `ExecutorchBackendConfig`."""
     for name in edge.methods:
         _keep_initial_state(edge.exported_program(name))
-    with warnings.catch_warnings():
+    with _data_dependent_strides(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Mutation on a buffer in the model is detected")
         return edge.to_executorch(ExecutorchBackendConfig(**config))
 
@@ -43,3 +47,21 @@ def _keep_initial_state(method: ExportedProgram) -> None:
         name = signature.inputs_to_buffers.get(node.name)
         if name in mutated and buffers[name].any():
             node.meta["et_init_buffer"] = True
+
+
+@contextmanager
+def _data_dependent_strides() -> Iterator[None]:
+    """ExecuTorch cannot order strides that depend on data, as those of `unique(x, dim=1)` do."""
+    modules = ("tensor", "passes.memory_format_ops_pass", "passes.replace_view_copy_with_view_pass")
+    with ExitStack() as patches:
+        for module in modules:
+            name = f"executorch.exir.{module}.dim_order_from_stride"
+            patches.enter_context(mock.patch(name, _dim_order))
+        yield
+
+
+def _dim_order(strides: Sequence[Any], sizes: Sequence[Any] | None = None) -> Any:
+    try:
+        return dim_order_from_stride(strides, sizes)
+    except GuardOnDataDependentSymNode:
+        return dim_order_from_stride([max(eval_upper_bound(stride), 1) for stride in strides])
