@@ -8,7 +8,10 @@
 #[cfg(target_endian = "big")]
 compile_error!("tensors are read in place from little-endian files");
 
+#[doc(hidden)]
+pub mod affine;
 mod arch;
+pub mod elementwise;
 mod error;
 pub mod index;
 mod isa;

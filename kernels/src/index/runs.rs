@@ -106,6 +106,15 @@ impl<const N: usize> Runs<N> {
         self.inner.strides
     }
 
+    /// Takes the dimension just outside the runs out of the walk, and gives its size and strides:
+    /// each item is then the start of that many runs. For use before the first item.
+    pub fn take_rows(&mut self) -> (usize, [isize; N]) {
+        let mut rows = Axis { size: 1, position: 0, strides: [0; N] };
+        self.outer.iter_mut().rev().for_each(|axis| core::mem::swap(axis, &mut rows));
+        self.outer.pop();
+        (rows.size, rows.strides)
+    }
+
     /// Begins again from other offsets, as the inner one of two nested walks does.
     #[inline]
     pub fn restart(&mut self, starts: [usize; N]) {

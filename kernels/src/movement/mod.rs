@@ -1,9 +1,40 @@
 //! Kernels that move elements without computing on them. They take every dtype.
 
+mod concat;
 mod copy;
+mod fill;
+mod gather;
+mod indexing;
+mod masked;
+mod pad;
+mod pieces;
+mod random;
+mod roll;
+mod shuffle;
 mod slice;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod triangle;
+#[doc(hidden)]
+pub mod views;
 
 pub use copy::copy;
 #[doc(hidden)]
 pub use copy::{convert, copy_reshaped, copy_runs};
 pub use slice::{slice, slice_assign, slice_grad};
+#[doc(hidden)]
+pub use {
+    concat::Join,
+    fill::{arange, arange_len, fill},
+    gather::{gather, scatter, scatter_value, take, taken_shape},
+    indexing::Indexing,
+    masked::{count_set, masked_len, masked_scatter, masked_select, nonzero},
+    pad::{Border, pad_border, pad_constant, padded_shape},
+    random::{dropout, normal, uniform},
+    roll::roll,
+    shuffle::Shuffle,
+    triangle::tril,
+};
+
+pub(crate) use {gather::each_row, transfer::offsets_from};

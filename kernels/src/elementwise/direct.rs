@@ -1,0 +1,183 @@
+//! Unrolled `f32` loops for the operators that networks spend their time in.
+//!
+//! They apply when every tensor is `f32` and runs forwards or stands still along the output's
+//! innermost dimension. A call covers two dimensions, so that short rows cost little.
+
+use super::Operand;
+use super::operand::walk;
+use super::operator::{Job, Operator, Parameters};
+use crate::Result;
+use crate::tensor::{DType, TensorMut, cast_elements_mut};
+
+/// Elements in one pass of an unrolled loop: two operands' worth fill half a Cortex-M's FPU.
+const GROUP: usize = 8;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Run,
+    Repeat,
+    Output,
+}
+
+/// Where an operand's rows lie.
+#[derive(Clone, Copy)]
+struct Lane<'a> {
+    kind: Kind,
+    data: &'a [f32],
+    start: usize,
+    row_stride: isize,
+}
+
+/// `rows` runs of `len` elements.
+pub(super) struct Block<'a> {
+    lanes: [Lane<'a>; 2],
+    start: usize,
+    row_stride: isize,
+    rows: usize,
+    len: usize,
+    parameters: Parameters<f32>,
+}
+
+/// Runs the job and returns true, unless it is not one for these loops.
+pub(super) fn run(
+    job: &Job<'_>,
+    out: &mut TensorMut<'_>,
+    rows: fn(&Block<'_>, &mut [f32]) -> bool,
+) -> Result<bool> {
+    if job.common != DType::F32 || out.dtype() != DType::F32 {
+        return Ok(false);
+    }
+    let (out, layout) = out.parts();
+    let out = cast_elements_mut(out)?;
+    let mut runs = walk(job.operands, layout)?;
+    let ([out_stride, strides @ ..], len) = (runs.strides(), runs.len());
+    let (count, [row_stride, row_strides @ ..]) = runs.take_rows();
+    let mut scalars = [0.0; 2];
+    let mut lanes = [Lane { kind: Kind::Output, data: &[], start: 0, row_stride: 0 }; 2];
+    for (k, (operand, scalar)) in job.operands.iter().zip(&mut scalars).enumerate().take(2) {
+        let (kind, data) = match (operand, strides[k]) {
+            (Operand::Output, _) => continue,
+            (Operand::Scalar(value), _) => {
+                *scalar = value.to();
+                (Kind::Repeat, core::slice::from_ref(&*scalar))
+            }
+            (Operand::Tensor(tensor), stride @ (0 | 1)) if tensor.dtype() == DType::F32 => {
+                (if stride == 0 { Kind::Repeat } else { Kind::Run }, tensor.data()?)
+            }
+            _ => return Ok(false),
+        };
+        lanes[k] = Lane { kind, data, start: 0, row_stride: row_strides[k] };
+    }
+    let parameters = job.parameters();
+    let mut block = Block { lanes, start: 0, row_stride, rows: count, len, parameters };
+    for [start, a, b, _] in &mut runs {
+        (block.start, block.lanes[0].start, block.lanes[1].start) = (start, a, b);
+        // The answer is the same for every block, so nothing is written before a refusal.
+        if out_stride != 1 || !rows(&block, out) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Runs `O` over a block, unless it has no loop for these kinds of operands.
+pub(super) fn rows<O: Operator>(block: &Block<'_>, out: &mut [f32]) -> bool {
+    use Kind::*;
+    let kinds = (block.lanes[0].kind, block.lanes[1].kind);
+    let done = if const { O::UNROLLED == 1 } {
+        match kinds.0 {
+            Run => sweep::<O, &[f32], Itself>(block, out),
+            Output => sweep::<O, Itself, Itself>(block, out),
+            Repeat => None,
+        }
+    } else {
+        match kinds {
+            (Run, Run) => sweep::<O, &[f32], &[f32]>(block, out),
+            (Run, Repeat) => sweep::<O, &[f32], f32>(block, out),
+            (Repeat, Run) => sweep::<O, f32, &[f32]>(block, out),
+            (Output, Run) => sweep::<O, Itself, &[f32]>(block, out),
+            (Output, Repeat) => sweep::<O, Itself, f32>(block, out),
+            (Run, Output) => sweep::<O, &[f32], Itself>(block, out),
+            _ => None,
+        }
+    };
+    done.is_some()
+}
+
+/// One row of an operand.
+trait Feed<'a>: Sized {
+    fn open(data: &'a [f32], start: usize, len: usize) -> Option<Self>;
+    /// The next `N` values, where the output holds `held`.
+    fn take<const N: usize>(&mut self, held: &[f32; N]) -> Option<[f32; N]>;
+}
+
+impl<'a> Feed<'a> for &'a [f32] {
+    #[inline(always)]
+    fn open(data: &'a [f32], start: usize, len: usize) -> Option<Self> {
+        data.get(start..)?.get(..len)
+    }
+
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, _: &[f32; N]) -> Option<[f32; N]> {
+        let (values, rest) = self.split_first_chunk()?;
+        *self = rest;
+        Some(*values)
+    }
+}
+
+impl Feed<'_> for f32 {
+    #[inline(always)]
+    fn open(data: &[f32], start: usize, _: usize) -> Option<Self> {
+        data.get(start).copied()
+    }
+
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, _: &[f32; N]) -> Option<[f32; N]> {
+        Some([*self; N])
+    }
+}
+
+struct Itself;
+
+impl Feed<'_> for Itself {
+    #[inline(always)]
+    fn open(_: &[f32], _: usize, _: usize) -> Option<Self> {
+        Some(Self)
+    }
+
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, held: &[f32; N]) -> Option<[f32; N]> {
+        Some(*held)
+    }
+}
+
+#[inline(never)]
+fn sweep<'a, O: Operator, A: Feed<'a>, B: Feed<'a>>(
+    block: &Block<'a>,
+    out: &mut [f32],
+) -> Option<()> {
+    let Block { lanes: [mut left, mut right], mut start, row_stride, rows, len, parameters } =
+        *block;
+    for _ in 0..rows {
+        let mut row = out.get_mut(start..)?.get_mut(..len)?;
+        let mut a = A::open(left.data, left.start, len)?;
+        let mut b = B::open(right.data, right.start, len)?;
+        while row.len() >= GROUP {
+            let (group, rest) = row.split_first_chunk_mut::<GROUP>()?;
+            let (x, y) = (a.take(group)?, b.take(group)?);
+            // Spelled out, since a build for size unrolls nothing.
+            macro_rules! each {
+                ($($i:literal)*) => { [$(O::float([x[$i], y[$i], 0.0], &parameters)),*] };
+            }
+            (*group, row) = (each!(0 1 2 3 4 5 6 7), rest);
+        }
+        for slot in row {
+            let ([x], [y]) = (a.take(&[*slot])?, b.take(&[*slot])?);
+            *slot = O::float([x, y, 0.0], &parameters);
+        }
+        start = start.wrapping_add_signed(row_stride);
+        left.start = left.start.wrapping_add_signed(left.row_stride);
+        right.start = right.start.wrapping_add_signed(right.row_stride);
+    }
+    Some(())
+}

@@ -1,0 +1,58 @@
+//! Binary operators and `where`, with PyTorch's broadcasting and type promotion.
+//!
+//! Each [`Operand`] is broadcast to the shape of the output, and all are cast to the dtype in which
+//! they meet ([`common_dtype`]). The output has the dtype of the result, or one of the same or a
+//! higher kind (bool, integer, float, complex). Every tensor may have its own dim order. After an
+//! error, the output may be partly written.
+//!
+//! ```
+//! use rushlight_kernels::elementwise::{Operand, mul, sub};
+//! use rushlight_kernels::tensor::{Tensor, TensorMut};
+//!
+//! // Two pixels of three channels: take off each channel's mean, then scale in place.
+//! let pixels = Tensor::new(&[10u8, 20, 30, 50, 60, 70], &[2, 3])?;
+//! let means = Tensor::new(&[30f32, 40.0, 50.0], &[3])?;
+//! let mut normalized = [0f32; 6];
+//! let mut out = TensorMut::new(&mut normalized, &[2, 3])?;
+//! sub(&pixels, &means, &mut out)?;
+//! mul(Operand::Output, 0.25, &mut out)?;
+//! assert_eq!(normalized, [-5.0, -5.0, -5.0, 5.0, 5.0, 5.0]);
+//! # Ok::<(), rushlight_kernels::Error>(())
+//! ```
+
+mod binary;
+mod buffered;
+mod compare;
+mod complex;
+mod compound;
+mod direct;
+mod float8;
+#[doc(hidden)]
+pub mod functions;
+mod number;
+mod operand;
+mod operator;
+mod promotion;
+mod select;
+#[cfg(test)]
+mod tests;
+
+pub use binary::*;
+pub use operand::Operand;
+pub use promotion::{common_dtype, promote};
+#[doc(hidden)]
+pub use {
+    compare::{allclose, bucketize},
+    complex::{Cell, Complex, cast, encode, read, write},
+    compound::*,
+    number::{Float, Integer, between},
+    operator::{Operator, Parameters, Yields, map, map_as},
+    promotion::part_of,
+    select::choose,
+};
+
+pub(crate) use {
+    buffered::{Rounding, rounder},
+    compare::reader,
+    operator::operators,
+};
