@@ -4,7 +4,7 @@
 //! each pair with an overlap can share. Sizes count in whole granules, since no buffer starts
 //! inside one; only the topmost buffer's padding is free.
 
-use crate::model::Model;
+use crate::model::{Model, align_up};
 use crate::sort::Sorter;
 
 #[derive(Clone, Copy, Default)]
@@ -12,6 +12,8 @@ pub(crate) struct Bound {
     pub(crate) bytes: u64,
     /// When the live buffers need that much.
     pub(crate) time: u32,
+    /// The work that finding it took.
+    pub(crate) steps: u64,
 }
 
 /// The bound on the sum of the peaks of `banks` banks that hold the `included` units.
@@ -21,13 +23,21 @@ pub(crate) fn live_bound(
     banks: u32,
     sorter: &mut Sorter<'_>,
 ) -> Bound {
-    let start = |&buffer: &u32| model.buffers[buffer as usize].start;
-    let mut bound = Bound::default();
-    for births in model.lifetimes.by_start.chunk_by(|a, b| start(a) == start(b)) {
-        let time = start(&births[0]);
-        let bytes = bytes_at(model, time, included, banks, sorter);
-        if bytes > bound.bytes {
-            bound = Bound { bytes, time };
+    let weight = |buffer: usize| {
+        u64::from(included(model.root(buffer))) * padded(model, model.buffers[buffer].size)
+    };
+    // The plain sum of sizes is cheap and no smaller, so after the fullest time few need a look.
+    let totals = || model.lifetimes.totals(&weight);
+    let mut times = totals().max_by_key(|&(_, total)| total).into_iter().chain(totals()).peekable();
+    let mut bound = Bound { steps: 8 * model.buffers.len() as u64, ..Bound::default() };
+    while let Some((time, total)) = times.next() {
+        let grows = times.peek().is_some_and(|next| next.0 == time && next.1 >= total);
+        if total > bound.bytes && !grows {
+            let (bytes, steps) = bytes_at(model, time, included, banks, sorter);
+            bound.steps += steps;
+            if bytes > bound.bytes {
+                (bound.bytes, bound.time) = (bytes, time);
+            }
         }
     }
     bound
@@ -39,25 +49,29 @@ pub(crate) fn peak_bound(
     included: &dyn Fn(usize) -> bool,
     banks: u32,
     sorter: &mut Sorter<'_>,
-) -> u64 {
+) -> Bound {
     let extents = model.units().filter(|&unit| included(unit)).map(|unit| model.extent[unit]);
-    extents.fold(live_bound(model, included, banks, sorter).bytes, u64::max)
+    let live = live_bound(model, included, banks, sorter);
+    Bound { bytes: extents.fold(live.bytes, u64::max), ..live }
 }
 
 fn padded(model: &Model<'_>, bytes: u64) -> u64 {
-    (bytes + model.granule - 1) & !(model.granule - 1)
+    align_up(bytes, model.granule)
 }
 
+/// The bound at one time, and the steps that it took.
 fn bytes_at(
     model: &Model<'_>,
     time: u32,
     included: &dyn Fn(usize) -> bool,
     banks: u32,
     sorter: &mut Sorter<'_>,
-) -> u64 {
+) -> (u64, u64) {
+    let mut steps = 16;
     let (mut covered, mut shared, mut padding, mut aliases) = (0, 0u64, 0, 0);
     model.lifetimes.during(time..time + 1, |buffer| {
         let (root, size) = (model.root(buffer), model.buffers[buffer].size);
+        steps += 3;
         if !included(root) {
             return;
         }
@@ -77,7 +91,7 @@ fn bytes_at(
         }
     });
     covered += union_of_aliases(model, aliases, sorter);
-    covered.saturating_sub(shared).saturating_sub(padding * u64::from(banks))
+    (covered.saturating_sub(shared).saturating_sub(padding * u64::from(banks)), steps)
 }
 
 /// The most padded bytes that two buffers can have in common.

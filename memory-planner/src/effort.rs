@@ -16,6 +16,8 @@ impl Effort {
     pub const HEURISTIC: Self = Self::search(0);
     /// A search of at most a fraction of a second on a desktop.
     pub const DEFAULT: Self = Self::search(50_000_000);
+    /// A search of at most several seconds on a desktop, for hundreds of buffers with no slack.
+    pub const THOROUGH: Self = Self::search(4_000_000_000);
 
     /// The heuristic, then a search of about `steps` steps at most.
     pub const fn search(steps: u64) -> Self {
@@ -26,6 +28,11 @@ impl Effort {
     #[must_use]
     pub const fn until_it_fits(self) -> Self {
         Self { stop_at_fit: true, ..self }
+    }
+
+    /// The steps that the search may take.
+    pub const fn steps(&self) -> u64 {
+        self.steps
     }
 }
 

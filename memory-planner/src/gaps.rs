@@ -1,16 +1,13 @@
 //! The addresses that are open to one unit, given the units that are placed.
 
-use core::ops::RangeInclusive;
-
-use crate::model::{Model, UNPLACED, bank_base};
+use crate::model::{Model, UNPLACED, align_up, bank_base};
 use crate::sort::{Pair, Sorter};
-use crate::{MAX_BANKS, MAX_BYTES};
+use crate::{Buffer, MAX_BANKS, MAX_BYTES};
 
 /// Sorted, disjoint, half-open ranges of addresses at which a unit would collide.
 pub(crate) struct Gaps<'s> {
-    blocked: &'s [Pair],
+    pub(crate) blocked: &'s [Pair],
     alignment: u64,
-    extent: u64,
     /// The work that finding them took.
     pub(crate) steps: u64,
 }
@@ -40,44 +37,77 @@ impl<'s> Gaps<'s> {
                     return;
                 }
                 steps += 4;
-                // The unit's address at which the two buffers start together.
-                let level =
-                    addresses[root] + model.aliases.shift[other] - model.aliases.shift[member];
-                let clearance = model.clearance(member, other);
-                let from = level.wrapping_add_signed(1 - clearance.below);
-                let to = level.wrapping_add_signed(clearance.above);
-                if clearance.level {
-                    len = block(sorter, len, [from, to.min(level)]);
-                    len = block(sorter, len, [from.max(level + 1), to]);
-                } else {
-                    len = block(sorter, len, [from, to]);
-                }
+                len = block_pair(model, member, other, addresses[root], sorter, len);
             });
         }
-        let len = merge(sorter, len);
-        Self {
-            blocked: &sorter.pairs[..len],
-            alignment: model.alignment[unit],
-            extent: model.extent[unit],
-            steps,
-        }
+        Self::merged(model, unit, sorter, len, steps)
     }
 
-    /// From the bottom up, the runs of aligned addresses that keep the unit within the first
-    /// `limit` bytes of `bank`.
-    pub(crate) fn within(
-        &self,
-        bank: usize,
-        limit: u64,
-    ) -> impl Iterator<Item = RangeInclusive<u64>> {
-        let (floor, ceiling) = (bank_base(bank), bank_base(bank) + limit - self.extent);
-        let starts = core::iter::once(floor).chain(self.blocked.iter().map(|range| range[1]));
-        let ends = self.blocked.iter().map(|range| range[0] - 1).chain([ceiling]);
-        let mask = self.alignment - 1;
-        starts
-            .zip(ends)
-            .map(move |(start, end)| (start.max(floor) + mask) & !mask..=end.min(ceiling) & !mask)
-            .filter(|run| !run.is_empty())
+    /// The same when only the unit `fixed` is placed, at `address`.
+    pub(crate) fn around(
+        model: &Model<'_>,
+        fixed: usize,
+        address: u64,
+        unit: usize,
+        sorter: &'s mut Sorter<'_>,
+    ) -> Self {
+        let (mut len, mut steps) = (0, 8);
+        for member in model.members(unit) {
+            let Buffer { start, end, .. } = model.buffers[member];
+            for other in model.members(fixed) {
+                steps += 2;
+                if model.buffers[other].start < end && start < model.buffers[other].end {
+                    len = block_pair(model, member, other, address, sorter, len);
+                }
+            }
+        }
+        Self::merged(model, unit, sorter, len, steps)
+    }
+
+    fn merged(
+        model: &Model<'_>,
+        unit: usize,
+        sorter: &'s mut Sorter<'_>,
+        len: usize,
+        steps: u64,
+    ) -> Self {
+        let len = merge(sorter, len);
+        Self { blocked: &sorter.pairs[..len], alignment: model.alignment[unit], steps }
+    }
+
+    /// The lowest open address in `bank`, whatever its capacity.
+    pub(crate) fn lowest(&self, bank: usize) -> u64 {
+        let mut address = bank_base(bank);
+        for &[from, to] in self.blocked {
+            if address < from {
+                break;
+            }
+            address = address.max(align_up(to, self.alignment));
+        }
+        address
+    }
+}
+
+/// Blocks the addresses of `member`'s unit at which it collides with `other`, whose unit is at
+/// `address`.
+#[inline]
+fn block_pair(
+    model: &Model<'_>,
+    member: usize,
+    other: usize,
+    address: u64,
+    sorter: &mut Sorter<'_>,
+    len: usize,
+) -> usize {
+    let level = address + model.aliases.shift[other] - model.aliases.shift[member];
+    let clearance = model.clearance(member, other);
+    let from = level.wrapping_add_signed(1 - clearance.below);
+    let to = level.wrapping_add_signed(clearance.above);
+    if clearance.level {
+        let len = block(sorter, len, [from, to.min(level)]);
+        block(sorter, len, [from.max(level + 1), to])
+    } else {
+        block(sorter, len, [from, to])
     }
 }
 

@@ -1,10 +1,11 @@
 //! The heuristic: first fit in several orders, of which the best plan is kept.
 
+use crate::MAX_BANKS;
+use crate::crowd::Crowd;
 use crate::gaps::Gaps;
 use crate::model::{Model, UNPLACED, bank_base, placement};
 use crate::sort::{Sorter, collect};
 use crate::workspace::{Workspace, words};
-use crate::{MAX_BANKS, MAX_BYTES};
 
 /// No further order starts after this much work, unless no plan fits yet.
 const STEPS: u64 = 50_000_000;
@@ -57,7 +58,7 @@ pub(crate) fn cost(model: &Model<'_>, addresses: &[u64]) -> Cost {
 }
 
 pub(crate) const fn greedy_words(buffers: usize) -> usize {
-    words::<u32>(buffers) + words::<u64>(buffers)
+    words::<u32>(buffers) + words::<u64>(buffers) + Crowd::words(buffers)
 }
 
 /// Fills `best` with a plan that keeps every rule but perhaps the capacities. Stops at a plan that
@@ -84,7 +85,7 @@ pub(crate) fn greedy(
                 sorter.sort_by_key(order, &|unit| (!model.priority[unit]).into());
             }
             sorter.sort_by_key(order, &|unit| model.banks[unit].count_ones().into());
-            steps += first_fit(model, order, addresses, sorter);
+            steps += first_fit(model, order, addresses, sorter, workspace.scope());
             let cost = cost(model, addresses);
             if cost < lowest {
                 lowest = cost;
@@ -108,18 +109,39 @@ fn first_fit(
     order: &[u32],
     addresses: &mut [u64],
     sorter: &mut Sorter<'_>,
+    mut workspace: Workspace<'_>,
 ) -> u64 {
     addresses.fill(UNPLACED);
+    let mut crowd = Crowd::new(model, &mut workspace);
     let mut steps = 0;
     for unit in order.iter().map(|&unit| unit as usize) {
-        let gaps = Gaps::find(model, addresses, unit, sorter);
-        steps += gaps.steps;
-        let lowest = model.allowed_banks(unit).filter_map(|bank| {
-            let address = *gaps.within(bank, 2 * MAX_BYTES).next()?.start();
-            let end = address - bank_base(bank) + model.extent[unit];
-            Some((end.saturating_sub(model.capacity(bank)), address))
-        });
-        addresses[unit] = lowest.min().map_or(bank_base(0), |(_, address)| address);
+        addresses[unit] = match &crowd {
+            Some(crowd) if model.is_plain(unit) && model.buffers[unit].is_solid() => {
+                steps += crowd.len() as u64 / 3;
+                choose_bank(model, unit, &|bank| crowd.lowest(model, unit, bank))
+            }
+            _ => {
+                let gaps = Gaps::find(model, addresses, unit, sorter);
+                steps += gaps.steps;
+                choose_bank(model, unit, &|bank| gaps.lowest(bank))
+            }
+        };
+        if let Some(crowd) = &mut crowd {
+            crowd.add(model, unit, addresses[unit]);
+        }
     }
     steps
+}
+
+fn choose_bank(model: &Model<'_>, unit: usize, lowest: &dyn Fn(usize) -> u64) -> u64 {
+    let mut best = (u64::MAX, UNPLACED);
+    for bank in model.allowed_banks(unit) {
+        let address = lowest(bank);
+        let end = address - bank_base(bank) + model.extent[unit];
+        best = best.min((end.saturating_sub(model.capacity(bank)), address));
+        if best.0 == 0 {
+            break;
+        }
+    }
+    best.1
 }

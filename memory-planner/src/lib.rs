@@ -27,6 +27,7 @@
 mod aliases;
 mod bound;
 mod check;
+mod crowd;
 mod effort;
 mod error;
 mod gaps;
@@ -35,6 +36,7 @@ mod lifetimes;
 mod model;
 mod planner;
 mod problem;
+mod search;
 mod sort;
 mod workspace;
 

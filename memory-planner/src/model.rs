@@ -26,6 +26,11 @@ pub(crate) const fn placement(address: u64) -> Placement {
     Placement::new((address / BANK_STRIDE - 1) as usize, address % BANK_STRIDE)
 }
 
+/// The first multiple of the power of two `alignment` from `value` on.
+pub(crate) const fn align_up(value: u64, alignment: u64) -> u64 {
+    (value + alignment - 1) & !(alignment - 1)
+}
+
 /// How close the starts of two buffers that are live together may come.
 #[derive(Clone, Copy)]
 pub(crate) struct Clearance {
@@ -138,6 +143,11 @@ impl<'w> Model<'w> {
 
     pub(crate) fn has_aliases(&self, unit: usize) -> bool {
         self.next_member[unit] != NONE
+    }
+
+    /// Whether `unit` is one buffer that may overlap nothing.
+    pub(crate) fn is_plain(&self, unit: usize) -> bool {
+        !self.has_aliases(unit) && self.links(unit).is_empty()
     }
 
     /// The solid buffers of `unit`.

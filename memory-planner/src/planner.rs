@@ -5,6 +5,7 @@ use crate::check::{check, check_words};
 use crate::gaps::Gaps;
 use crate::greedy::{greedy, greedy_words, peaks};
 use crate::model::{Model, UNPLACED, placement};
+use crate::search::{search, search_words};
 use crate::sort::Sorter;
 use crate::workspace::{Workspace, either, words};
 use crate::{Effort, Error, MAX_BANKS, MAX_BUFFERS, Placement, Problem};
@@ -41,11 +42,11 @@ pub const fn workspace_len(buffers: usize, overlaps: usize, effort: Effort) -> u
     if buffers > MAX_BUFFERS || overlaps > MAX_BUFFERS {
         return 0;
     }
-    let _ = effort;
+    let search = if effort.steps == 0 { 0 } else { search_words(buffers, overlaps) };
     let shared = Sorter::words(Gaps::sorter_capacity(buffers, overlaps))
         + Model::words(buffers, overlaps)
         + words::<u64>(buffers);
-    either(shared + greedy_words(buffers), check_words(buffers, overlaps))
+    either(shared + either(greedy_words(buffers), search), check_words(buffers, overlaps))
 }
 
 /// Writes a bank and an offset for each buffer of `problem` to `placements`.
@@ -66,12 +67,15 @@ pub fn plan(
 ) -> Result<Plan, Error> {
     problem.validate_placements(placements)?;
     let (model, mut sorter, mut rest) = prepare(problem, effort, workspace)?;
-    let lower_bound = peak_bound(&model, &|_| true, problem.banks.len() as u32, &mut sorter);
+    let lower_bound = peak_bound(&model, &|_| true, problem.banks.len() as u32, &mut sorter).bytes;
     refuse_impossible(&model, lower_bound, &mut sorter)?;
 
     let addresses = rest.take(placements.len(), UNPLACED);
     let enough = if effort.stop_at_fit { u64::MAX } else { lower_bound };
     greedy(&model, enough, addresses, &mut sorter, rest.scope());
+    if effort.steps > 0 {
+        search(&model, effort, addresses, &mut sorter, rest);
+    }
 
     let peaks = peaks(&model, addresses);
     if let Some(bank) = (0..problem.banks.len()).find(|&bank| peaks[bank] > model.capacity(bank)) {
@@ -93,7 +97,7 @@ pub fn plan(
 /// What is wrong with the problem.
 pub fn lower_bound(problem: &Problem<'_>, workspace: &mut [u64]) -> Result<u64, Error> {
     let (model, mut sorter, _) = prepare(problem, Effort::HEURISTIC, workspace)?;
-    Ok(peak_bound(&model, &|_| true, problem.banks.len() as u32, &mut sorter))
+    Ok(peak_bound(&model, &|_| true, problem.banks.len() as u32, &mut sorter).bytes)
 }
 
 fn prepare<'w>(

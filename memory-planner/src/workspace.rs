@@ -23,11 +23,16 @@ impl<'w> Workspace<'w> {
 
     /// An array of `count` copies of `value`.
     pub(crate) fn take<T: Pod>(&mut self, count: usize, value: T) -> &'w mut [T] {
-        let (taken, rest) = core::mem::take(&mut self.0).split_at_mut(words::<T>(count));
-        self.0 = rest;
-        let array = &mut bytemuck::cast_slice_mut(taken)[..count];
+        let array = self.take_uninitialized(count);
         array.fill(value);
         array
+    }
+
+    /// An array that holds whatever the words held, for a taker that writes before it reads.
+    pub(crate) fn take_uninitialized<T: Pod>(&mut self, count: usize) -> &'w mut [T] {
+        let (taken, rest) = core::mem::take(&mut self.0).split_at_mut(words::<T>(count));
+        self.0 = rest;
+        &mut bytemuck::cast_slice_mut(taken)[..count]
     }
 
     /// The same words, for arrays that are given back when the result is dropped.
