@@ -84,7 +84,7 @@ def _selected(
             raise ValueError(f"axis {axis} is repeated")
         if step == 0:
             raise ValueError("a step is zero")
-        size = int(shape[axis])
+        size = shape[axis]
         start += size if start < 0 else 0
         end += size if end < 0 else 0
         lowest, highest = (0, size) if step > 0 else (-1, size - 1)
@@ -100,8 +100,11 @@ def _slice(x: Tensor, *bounds: Sequence[int]) -> Tensor:
 
 
 def _slice_shape(x: Tensor, *bounds: Sequence[int]) -> Tensor:
-    selected = _selected(x.shape, *bounds)
-    return x.new_empty([len(selected[i]) if i in selected else n for i, n in enumerate(x.shape)])
+    shape = list(x.shape)
+    for axis, indices in _selected([_bound(size) for size in shape], *bounds).items():
+        static = isinstance(shape[axis], int)
+        shape[axis] = len(indices) if static else _count_up_to(_bound(shape[axis]))
+    return x.new_empty(shape)
 
 
 def _slice_grad(grad: Tensor, shape: Sequence[int], *bounds: Sequence[int]) -> Tensor:
@@ -215,10 +218,7 @@ _define(
 _define("invert_permutation", "Tensor permutation", ["out"], _invert_permutation, torch.empty_like)
 torch.library.register_autograd(
     "rushlight::slice",
-    lambda ctx, grad: (
-        slice_grad(grad, *ctx.arguments),
-        *(None if bounds else [] for bounds in ctx.arguments[1:]),
-    ),
+    lambda ctx, grad: (slice_grad(grad, *ctx.arguments), None, None, None, None),
     setup_context=_remember_slice,
     lib=_library,
 )

@@ -17,12 +17,23 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 from rushlight._export.rewrite import Quantizable, quantizable
+from rushlight._export.state import Stateful, Stateless
 
 
 def calibrate(
     model: torch.nn.Module, inputs: tuple[Any, ...], samples: Iterable[tuple[Any, ...]]
 ) -> Quantizable:
     """Chooses each tensor's scale and zero point from the ranges that `samples` reach."""
+    stateless = Stateless(model, inputs)
+    if not stateless.names:
+        return _calibrate(model, inputs, samples)
+    inner = _calibrate(stateless, (stateless.initial_state(), *inputs), stateless.threaded(samples))
+    return inner._replace(module=Stateful(inner.module, inner.inputs[0]), inputs=inner.inputs[1:])
+
+
+def _calibrate(
+    model: torch.nn.Module, inputs: tuple[Any, ...], samples: Iterable[tuple[Any, ...]]
+) -> Quantizable:
     module, inputs, explicit_layout = quantizable(model, inputs)
     observed = prepare_pt2e(module, CortexMQuantizer(use_explicit_layout=explicit_layout))
     count = 0
@@ -38,6 +49,8 @@ def lower(
     model: Quantizable, core: str, integer_io: bool
 ) -> tuple[EdgeProgramManager, "Reference"]:
     """The model in `cortex_m::` operators for one member of `CortexM`, and its reference."""
+    if integer_io and isinstance(model.module, Stateful):
+        raise ValueError('a model with state takes quantize="int8", not "int8io"')
     traced = torch.export.export(model.module, model.inputs)
     edge = to_edge(traced, compile_config=cortex_m_edge_compile_config())
     input_quantization = {}
@@ -61,19 +74,17 @@ def lower(
 
 def float_operators(edge: EdgeProgramManager) -> list[str]:
     """The operators that still compute on floats, apart from those that only move data."""
-    aten = ops.edge.aten
-    moving = (aten.view_copy.default, aten.unsqueeze_copy.default, aten.squeeze_copy.dims)
     names = {
         node.target._schema.name
         for node in edge.exported_program().graph.nodes
         if hasattr(node.target, "_schema")
-        and node.target not in moving
         and any(
             isinstance(value, torch.Tensor) and value.is_floating_point()
             for value in tree_leaves(node.meta.get("val"))
         )
     }
-    return sorted(name for name in names if name.startswith("aten::"))
+    moving = ("copy", "::cat", "_scatter", "::full", "::index_put")
+    return sorted(name for name in names if name.startswith("aten::") and not name.endswith(moving))
 
 
 @dataclass

@@ -13,10 +13,12 @@ from executorch.exir import (
     ExecutorchProgramManager,
     to_edge,
 )
+from executorch.exir.passes.sym_shape_eval_pass import ConstraintBasedSymShapeEvalPass
 from executorch.exir.sym_util import eval_upper_bound
 from executorch.exir.tensor import dim_order_from_stride
 from torch.export import ExportedProgram
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, free_unbacked_symbols
+from torch.utils._sympy.value_ranges import ValueRanges
 
 
 def edge_dialect(
@@ -35,7 +37,21 @@ def emit(edge: EdgeProgramManager, **config: Any) -> ExecutorchProgramManager:
         _keep_initial_state(edge.exported_program(name))
     with _data_dependent_strides(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Mutation on a buffer in the model is detected")
-        return edge.to_executorch(ExecutorchBackendConfig(**config))
+        return edge.to_executorch(ExecutorchBackendConfig(sym_shape_eval_pass=_Bounds(), **config))
+
+
+class _Bounds(ConstraintBasedSymShapeEvalPass):
+    """PyTorch leaves the size of `unique`'s result unbounded when its input's is dynamic."""
+
+    def call(self, graph_module: Any) -> Any:
+        for node in graph_module.graph.nodes:
+            if hasattr(node.target, "_schema") and "unique" in node.target._schema.name:
+                source = node.args[0].meta["val"]
+                ranges = source.fake_mode.shape_env.var_to_range
+                limit = ValueRanges(0, max(eval_upper_bound(source.numel()), 2))
+                for symbol in free_unbacked_symbols([spec.shape for spec in node.meta["spec"]]):
+                    ranges[symbol] &= limit
+        return super().call(graph_module)
 
 
 def _keep_initial_state(method: ExportedProgram) -> None:

@@ -108,7 +108,10 @@ def export(
 
     model = copy.deepcopy(model).eval()
     example = _arguments(example_inputs)
-    with torch.no_grad():
+    with torch.no_grad(), warnings.catch_warnings():
+        # These are about the internals of PyTorch and ExecuTorch, not about the model.
+        warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")
+        warnings.filterwarnings("ignore", "This explicit-layout Cortex-M operator may change")
         if calibration is None:
             traced = torch.export.export(model, example, dynamic_shapes=dynamic_shapes)
             return Exported(emit(edge_dialect({"forward": traced})), example, model)

@@ -1,7 +1,8 @@
 """Restates a traced model in the forms that the Cortex-M quantizer recognises.
 
 Left alone, it keeps convolutions in float when their input is not channels-last or their
-padding is "same", and whole recurrent layers too. No rewrite changes what the model computes.
+padding is "same", and 1-D pooling and whole recurrent layers too. No rewrite changes what
+the model computes.
 """
 
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_map_only
 
+from rushlight._export.state import Stateless
+
 aten = torch.ops.aten
 
 _NAMED_PADDING = {
@@ -17,13 +20,23 @@ _NAMED_PADDING = {
     aten.conv2d.padding: aten.conv2d.default,
 }
 _RECURRENT = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
-_SPATIAL = (aten.conv1d.default, aten.conv2d.default, aten.conv_transpose2d.input)
+_WRITES = (aten.copy_.default, aten.fill_.Scalar, aten.fill_.Tensor, aten.index_put_.default)
+# Each with its 2-D form, and the value that each list argument takes for the added dimension.
+_POOLS_1D = {
+    aten.max_pool1d.default: (aten.max_pool2d.default, (1, 1, 0, 1)),
+    aten.avg_pool1d.default: (aten.avg_pool2d.default, (1, 1, 0)),
+    aten.adaptive_avg_pool1d.default: (aten.adaptive_avg_pool2d.default, (1,)),
+}
+_SPATIAL = (
+    *(aten.conv1d.default, aten.conv2d.default, aten.conv_transpose2d.input),
+    *(pool for pool, _ in _POOLS_1D.values()),
+)
 
 
 class Quantizable(NamedTuple):
     """A rewritten model, and inputs in the layout that it is traced for."""
 
-    module: GraphModule
+    module: torch.nn.Module
     inputs: tuple[Any, ...]
     explicit_layout: bool
     """Whether layout changes are instructions, rather than dim orders of the tensors."""
@@ -34,18 +47,21 @@ def quantizable(model: torch.nn.Module, inputs: tuple[Any, ...]) -> Quantizable:
     inputs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, inputs)
     module = _traced(model, inputs)
     _rewrite(module)
-    if not _convolutions(module):
+    if not _spatial_layers(module):
         return Quantizable(module, inputs, explicit_layout=False)
     permuted = tree_map_only(torch.Tensor, _channels_last, inputs)
     retraced = _traced(module, permuted)
-    if all(_is_channels_last(node) for node in _convolutions(retraced)):
+    if all(_is_channels_last(node) for node in _spatial_layers(retraced)):
         return Quantizable(retraced, permuted, explicit_layout=False)
-    return Quantizable(module, inputs, explicit_layout=True)
+    return Quantizable(_traced(module, inputs), inputs, explicit_layout=True)
 
 
 def _traced(model: torch.nn.Module, inputs: tuple[Any, ...]) -> GraphModule:
     program = torch.export.export(model, inputs)
-    if recurrent := {node.target for node in program.graph.nodes}.intersection(_RECURRENT):
+    targets = {node.target for node in program.graph.nodes}
+    recurrent = targets.intersection(_RECURRENT)
+    # Decomposing also removes writes through views, which quantization would cut off.
+    if recurrent or isinstance(model, Stateless) or targets.intersection(_WRITES):
         table = torch.export.default_decompositions()
         program = program.run_decompositions({target: table[target] for target in recurrent})
     return program.module(check_guards=False)
@@ -55,6 +71,8 @@ def _rewrite(module: GraphModule) -> None:
     for node in list(module.graph.nodes):
         if node.target in _NAMED_PADDING:
             _spell_out_padding(module, node)
+        elif node.target in _POOLS_1D:
+            _pool_in_two_dimensions(module, node)
         elif node.target == aten.view.default:
             # `view` raises on most channels-last tensors, where `reshape` copies.
             node.target = aten.reshape.default
@@ -72,7 +90,6 @@ def _spell_out_padding(module: GraphModule, node: Node) -> None:
         sides = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
         with module.graph.inserting_before(node):
             source = module.graph.call_function(aten.pad.default, (source, sides))
-        source.meta["val"] = aten.pad.default(named["input"].meta["val"], sides)
         padding = [0] * len(totals)
     weights = (named["weight"], named["bias"])
     node.target = _NAMED_PADDING[node.target]
@@ -80,7 +97,17 @@ def _spell_out_padding(module: GraphModule, node: Node) -> None:
     node.kwargs = {}
 
 
-def _convolutions(module: GraphModule) -> list[Node]:
+def _pool_in_two_dimensions(module: GraphModule, node: Node) -> None:
+    target, added = _POOLS_1D[node.target]
+    source, *arguments = node.args
+    lists = [[first, *rest] if rest else [] for first, rest in zip(added, arguments, strict=False)]
+    with module.graph.inserting_before(node):
+        image = module.graph.call_function(aten.unsqueeze.default, (source, -2))
+        pooled = module.graph.call_function(target, (image, *lists, *arguments[len(lists) :]))
+    node.target, node.args = aten.squeeze.dim, (pooled, -2)
+
+
+def _spatial_layers(module: GraphModule) -> list[Node]:
     return [node for node in module.graph.nodes if node.target in _SPATIAL]
 
 
@@ -89,6 +116,6 @@ def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
 
 
-def _is_channels_last(convolution: Node) -> bool:
-    tensors = (convolution.args[0].meta["val"], convolution.meta["val"])
+def _is_channels_last(layer: Node) -> bool:
+    tensors = (layer.args[0].meta["val"], layer.meta["val"])
     return all(tensor.is_contiguous(memory_format=torch.channels_last) for tensor in tensors)
