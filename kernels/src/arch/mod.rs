@@ -10,9 +10,21 @@
 //!
 //! `native_lanes` is likewise the one module with the functions of [`lanes`].
 
+#![allow(unsafe_code)]
+
+mod add;
+#[cfg(arm_dsp)]
+pub(crate) mod dsp;
+mod im2col;
 pub(crate) mod lanes;
+mod plan;
+#[cfg(not(arm_dsp))]
 pub(crate) mod portable;
+mod rescale;
 pub(crate) mod scratch;
 
+#[cfg(arm_dsp)]
+pub(crate) use dsp as native;
 pub(crate) use lanes as native_lanes;
+#[cfg(not(arm_dsp))]
 pub(crate) use portable as native;

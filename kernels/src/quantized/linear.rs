@@ -34,6 +34,7 @@ pub(crate) struct LinearJob<'a> {
     pub input: &'a [i8],
     pub output: &'a mut [i8],
     /// At least as long as the size function says.
+    #[allow(dead_code, reason = "most instruction sets need none")]
     pub scratch: &'a mut [i32],
 }
 

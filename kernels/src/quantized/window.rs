@@ -77,6 +77,23 @@ impl Axis {
     pub(crate) fn position(&self, output: usize, tap: usize) -> usize {
         (output * self.stride + tap * self.dilation).wrapping_sub(self.padding)
     }
+
+    /// Whether no tap of `output` lies in the padding.
+    #[inline(always)]
+    pub(crate) fn is_inside(&self, output: usize) -> bool {
+        let first = self.position(output, 0);
+        first < self.input && first + self.span() <= self.input
+    }
+
+    /// The taps of `output` that do not lie in the padding.
+    #[inline(never)]
+    pub(crate) fn taps_inside(&self, output: usize) -> Range<usize> {
+        let before = |padded: usize| {
+            let taps = padded.saturating_sub(output * self.stride).div_ceil(self.dilation.max(1));
+            taps.min(self.kernel)
+        };
+        before(self.padding)..before(self.padding + self.input)
+    }
 }
 
 /// A window's travel over an image.

@@ -1,0 +1,103 @@
+//! The sum of two tensors, an element at a time.
+//!
+//! Exporters scale the coarser operand by exactly a half, so it needs no rounding. With that form
+//! an element takes about 14 instructions on Cortex-M4.
+
+use super::rescale::{self, Rescale, multiply_high};
+use crate::quantized::{Add, Addend, Requantization, Source};
+
+/// `factor * (value - zero_point)`, with the operand's sign.
+#[derive(Clone, Copy)]
+struct Affine {
+    factor: i32,
+    offset: i32,
+}
+
+impl Affine {
+    fn new(addend: &Addend, bits: u32) -> Self {
+        let factor = addend.requantization.multiplier.signum() << bits;
+        Self { factor, offset: -factor * i32::from(addend.zero_point) }
+    }
+
+    #[inline(always)]
+    fn apply(self, value: i8) -> i32 {
+        self.factor * i32::from(value) + self.offset
+    }
+}
+
+/// A sum in the exporters' form.
+#[derive(Clone, Copy)]
+struct Usual {
+    coarse: Affine,
+    /// Doubled, for a multiplication that keeps the high word.
+    fine: Affine,
+    multiplier: i32,
+    half: i32,
+    shift: u32,
+    output: Rescale,
+}
+
+impl Usual {
+    fn new(add: &Add, coarse: &Addend, fine: &Addend) -> Option<Self> {
+        let is_half =
+            |scale: Requantization| scale.multiplier.unsigned_abs() == 1 << 30 && scale.shift == 0;
+        // A half is twice the operand times a quarter.
+        let extra = u32::from(is_half(fine.requantization));
+        let shift = extra as i32 - fine.requantization.shift;
+        (is_half(coarse.requantization) && shift > 0).then_some(())?;
+        Some(Self {
+            coarse: Affine::new(coarse, Addend::HEADROOM - 1),
+            fine: Affine::new(fine, Addend::HEADROOM + 1 + extra),
+            multiplier: fine.requantization.multiplier.checked_abs()?,
+            half: 1 << (shift - 1),
+            shift: shift as u32,
+            output: Rescale::new(add.requantization, add.output.zero_point)?,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Each pointer leads to `count` elements. The operands are the output or lie apart from it.
+    #[inline(never)]
+    unsafe fn run(self, coarse: *const i8, fine: *const i8, output: *mut i8, count: usize) {
+        for index in 0..count {
+            // SAFETY: the index is below `count`.
+            let (coarse, fine) = unsafe { (*coarse.add(index), *fine.add(index)) };
+            let fine = self.fine.apply(fine);
+            let fine = multiply_high(fine, self.multiplier, self.half + (fine >> 31))
+                .wrapping_shr(self.shift);
+            // SAFETY: as above.
+            unsafe { *output.add(index) = self.output.apply(self.coarse.apply(coarse) + fine) };
+        }
+    }
+}
+
+pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
+    let (length, start) = (output.len(), output.as_mut_ptr());
+    let locate = |source| match source {
+        Source::InPlace => (start.cast_const(), length),
+        Source::Slice(values) => (<[i8]>::as_ptr(values), values.len()),
+    };
+    let ((left, _), (right, period)) = (locate(left), locate(right));
+    let forward = Usual::new(add, &add.left, &add.right);
+    let usual = forward.or_else(|| Usual::new(add, &add.right, &add.left));
+    let mut done = 0;
+    while done < length {
+        // SAFETY: `left` is as long as the output and `period` divides that length, so all three
+        // have `period` elements from here. A `Source` is the output or a borrow apart from it.
+        unsafe {
+            let (left, output) = (left.add(done), start.add(done));
+            match usual {
+                Some(usual) if forward.is_some() => usual.run(left, right, output, period),
+                Some(usual) => usual.run(right, left, output, period),
+                None => (0..period).for_each(|at| {
+                    let sum =
+                        add.left.scale(*left.add(at)).wrapping_add(add.right.scale(*right.add(at)));
+                    *output.add(at) = rescale::requantize(sum, add.requantization, add.output);
+                }),
+            }
+        }
+        done += period;
+    }
+    rescale::clamp(output, add.output);
+}

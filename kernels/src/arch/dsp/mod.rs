@@ -1,0 +1,22 @@
+//! Arm's DSP extension: two 16-bit multiplications an instruction, and 14 registers.
+//!
+//! Costs are Cortex-M4 cycles: a run of loads takes one more than their number, and a taken branch
+//! three. Loops address by constant offsets, since a load that writes back does not pipeline.
+
+mod bytes;
+mod depthwise;
+mod dot;
+mod product;
+
+pub(crate) use super::add::add;
+pub(crate) use super::im2col::{convolve, linear};
+pub(crate) use bytes::{clamp_words, copy, widen};
+pub(crate) use depthwise::depthwise;
+pub(crate) use dot::dot;
+pub(crate) use product::Product;
+
+/// `value` in both halves of a word.
+#[inline(always)]
+fn both_halves(value: i32) -> u32 {
+    u32::from(value as u16) * 0x1_0001
+}

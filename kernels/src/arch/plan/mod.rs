@@ -1,0 +1,4 @@
+//! The decisions that a kernel and its scratch size share. They are compiled for every target.
+
+pub(crate) mod im2col;
+pub(crate) mod strips;

@@ -1,0 +1,89 @@
+//! Requantization in five instructions, for the scales that exporters write.
+//!
+//! Kernels that use it only saturate to int8. An activation's narrower limits are rare, since
+//! calibration moves them into the scale, so [`clamp`] applies them in a pass of its own.
+
+use crate::quantized::{OutputRange, Requantization};
+
+/// A factor below 1/4 with a normalized multiplier, and a zero point.
+#[derive(Clone, Copy)]
+pub(crate) struct Rescale {
+    /// Twice the multiplier, less 2^32.
+    multiplier: i32,
+    /// One less than the right shift.
+    shift: u32,
+    /// The zero point and a half, in halves.
+    rounding: i32,
+}
+
+impl Rescale {
+    /// Whether `multiplier` and `shift` have this form.
+    #[inline(always)]
+    pub(crate) fn covers(multiplier: i32, shift: i32) -> bool {
+        multiplier >= 1 << 30 && shift < -1
+    }
+
+    #[inline(always)]
+    pub(crate) fn new(scale: Requantization, zero_point: i8) -> Option<Self> {
+        Self::covers(scale.multiplier, scale.shift).then_some(Self {
+            multiplier: scale.multiplier << 1,
+            shift: !scale.shift as u32,
+            rounding: 2 * i32::from(zero_point) + 1,
+        })
+    }
+
+    /// The multiplier is positive, so the sum's sign tells which way a tie rounds.
+    #[inline(always)]
+    pub(crate) fn apply(self, sum: i32) -> i8 {
+        let high = multiply_high(sum, self.multiplier, sum).wrapping_add(sum >> 31);
+        ((high.wrapping_shr(self.shift) + self.rounding) >> 1).clamp(-128, 127) as i8
+    }
+}
+
+/// `addend` plus the high word of the product, rounded: Arm's `smmlar`.
+#[inline(always)]
+pub(crate) fn multiply_high(left: i32, right: i32, addend: i32) -> i32 {
+    addend.wrapping_add(((i64::from(left) * i64::from(right) + (1 << 31)) >> 32) as i32)
+}
+
+/// Requantizes with any scale.
+#[inline(never)]
+pub(crate) fn requantize(sum: i32, scale: Requantization, output: OutputRange) -> i8 {
+    output.narrow(scale.apply(sum))
+}
+
+/// Applies the activation's limits to values that are already saturated.
+#[inline(never)]
+pub(crate) fn clamp(values: &mut [i8], range: OutputRange) {
+    if (range.min, range.max) == (i8::MIN, i8::MAX) {
+        return;
+    }
+    let each =
+        |values: &mut [i8]| values.iter_mut().for_each(|v| *v = range.max.min(range.min.max(*v)));
+    #[cfg(arm_dsp)]
+    {
+        let (head, words, tail) = bytemuck::pod_align_to_mut(values);
+        super::dsp::clamp_words(words, range);
+        [head, tail].into_iter().for_each(each);
+    }
+    #[cfg(not(arm_dsp))]
+    each(values);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equals_the_general_form() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..50_000 {
+            let multiplier = [1 << 30, 3 << 29, i32::MAX, random.i32(1 << 30..)][random.usize(..4)];
+            let scale = Requantization { multiplier, shift: random.i32(-31..-1) };
+            let sum = [i32::MIN, i32::MAX, random.i32(..)][random.usize(..3)] >> random.u32(..32);
+            let output = OutputRange::new(random.i32(-128..128), -128, 127).unwrap();
+            let rescale = Rescale::new(scale, output.zero_point).unwrap();
+            assert_eq!(rescale.apply(sum), requantize(sum, scale, output), "{sum} {scale:?}");
+        }
+    }
+}
