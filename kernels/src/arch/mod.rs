@@ -15,6 +15,7 @@
 mod add;
 #[cfg(arm_dsp)]
 pub(crate) mod dsp;
+pub(crate) mod group;
 mod im2col;
 pub(crate) mod lanes;
 mod plan;

@@ -7,10 +7,8 @@ use super::Operand;
 use super::operand::walk;
 use super::operator::{Job, Operator, Parameters};
 use crate::Result;
+use crate::arch::group::{Group, apply};
 use crate::tensor::{DType, TensorMut, cast_elements_mut};
-
-/// Elements in one pass of an unrolled loop: two operands' worth fill half a Cortex-M's FPU.
-const GROUP: usize = 8;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -105,10 +103,23 @@ pub(super) fn rows<O: Operator>(block: &Block<'_>, out: &mut [f32]) -> bool {
 }
 
 /// One row of an operand.
-trait Feed<'a>: Sized {
+trait Feed<'a>: Copy {
     fn open(data: &'a [f32], start: usize, len: usize) -> Option<Self>;
-    /// The next `N` values, where the output holds `held`.
-    fn take<const N: usize>(&mut self, held: &[f32; N]) -> Option<[f32; N]>;
+
+    /// Element `at`, where the output holds `held`.
+    fn element(self, at: usize, held: f32) -> Option<f32>;
+
+    /// The first group of the row, and the rest.
+    #[inline(always)]
+    fn split(self) -> Option<(Self, Self)> {
+        Some((self, self))
+    }
+
+    /// The first group as [`apply`] takes it, if that lies in memory.
+    #[inline(always)]
+    fn memory(self) -> Option<Option<&'a Group>> {
+        None
+    }
 }
 
 impl<'a> Feed<'a> for &'a [f32] {
@@ -118,10 +129,18 @@ impl<'a> Feed<'a> for &'a [f32] {
     }
 
     #[inline(always)]
-    fn take<const N: usize>(&mut self, _: &[f32; N]) -> Option<[f32; N]> {
-        let (values, rest) = self.split_first_chunk()?;
-        *self = rest;
-        Some(*values)
+    fn element(self, at: usize, _: f32) -> Option<f32> {
+        self.get(at).copied()
+    }
+
+    #[inline(always)]
+    fn split(self) -> Option<(Self, Self)> {
+        self.split_at_checked(8)
+    }
+
+    #[inline(always)]
+    fn memory(self) -> Option<Option<&'a Group>> {
+        self.first_chunk().map(Some)
     }
 }
 
@@ -132,22 +151,28 @@ impl Feed<'_> for f32 {
     }
 
     #[inline(always)]
-    fn take<const N: usize>(&mut self, _: &[f32; N]) -> Option<[f32; N]> {
-        Some([*self; N])
+    fn element(self, _: usize, _: f32) -> Option<f32> {
+        Some(self)
     }
 }
 
+#[derive(Clone, Copy)]
 struct Itself;
 
-impl Feed<'_> for Itself {
+impl<'a> Feed<'a> for Itself {
     #[inline(always)]
     fn open(_: &[f32], _: usize, _: usize) -> Option<Self> {
         Some(Self)
     }
 
     #[inline(always)]
-    fn take<const N: usize>(&mut self, held: &[f32; N]) -> Option<[f32; N]> {
-        Some(*held)
+    fn element(self, _: usize, held: f32) -> Option<f32> {
+        Some(held)
+    }
+
+    #[inline(always)]
+    fn memory(self) -> Option<Option<&'a Group>> {
+        Some(None)
     }
 }
 
@@ -162,18 +187,22 @@ fn sweep<'a, O: Operator, A: Feed<'a>, B: Feed<'a>>(
         let mut row = out.get_mut(start..)?.get_mut(..len)?;
         let mut a = A::open(left.data, left.start, len)?;
         let mut b = B::open(right.data, right.start, len)?;
-        while row.len() >= GROUP {
-            let (group, rest) = row.split_first_chunk_mut::<GROUP>()?;
-            let (x, y) = (a.take(group)?, b.take(group)?);
+        while row.len() >= 8 {
+            let (group, x, y): (&mut Group, _, _);
+            ((group, row), (x, a), (y, b)) = (row.split_first_chunk_mut()?, a.split()?, b.split()?);
             // Spelled out, since a build for size unrolls nothing.
             macro_rules! each {
-                ($($i:literal)*) => { [$(O::float([x[$i], y[$i], 0.0], &parameters)),*] };
+                ($($i:literal)*) => {
+                    [$(O::float([x.element($i, group[$i])?, y.element($i, group[$i])?, 0.0], &parameters)),*]
+                };
             }
-            (*group, row) = (each!(0 1 2 3 4 5 6 7), rest);
+            match (O::ARITHMETIC, x.memory(), y.memory()) {
+                (Some(operation), Some(x), Some(y)) if apply(operation, [x, y], group) => {}
+                _ => *group = each!(0 1 2 3 4 5 6 7),
+            }
         }
-        for slot in row {
-            let ([x], [y]) = (a.take(&[*slot])?, b.take(&[*slot])?);
-            *slot = O::float([x, y, 0.0], &parameters);
+        for (i, slot) in row.iter_mut().enumerate() {
+            *slot = O::float([a.element(i, *slot)?, b.element(i, *slot)?, 0.0], &parameters);
         }
         start = start.wrapping_add_signed(row_stride);
         left.start = left.start.wrapping_add_signed(left.row_stride);

@@ -5,6 +5,7 @@ use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use super::number::{between, truth};
 use super::operator::operators;
 use super::{Complex, Float, Integer};
+use crate::arch::group::Arithmetic;
 use crate::tensor::{DType, DTypes};
 
 const fn without(dtypes: DTypes, dtype: DType) -> DTypes {
@@ -137,10 +138,16 @@ operators! {
     Gate: FLOAT => Same, |[a, b, _], _| float: a * sigmoid(b),;
 
     /// `a + b`.
-    Add: ANY => Same [const UNROLLED: usize = 2;], |[a, b, _], _|
+    Add: ANY => Same [
+        const UNROLLED: usize = 2;
+        const ARITHMETIC: Option<Arithmetic> = Some(Arithmetic::Add);
+    ], |[a, b, _], _|
         float: a + b, integer: a.wrapping_add(&b), complex: a + b,;
     /// `a - b`.
-    Sub: SIGNED => Same [const UNROLLED: usize = 2;], |[a, b, _], _|
+    Sub: SIGNED => Same [
+        const UNROLLED: usize = 2;
+        const ARITHMETIC: Option<Arithmetic> = Some(Arithmetic::Sub);
+    ], |[a, b, _], _|
         float: a - b, integer: a.wrapping_sub(&b), complex: a - b,;
     /// `a + alpha * b`.
     AddScaled: ANY => Same, |[a, b, alpha], _|
@@ -148,7 +155,11 @@ operators! {
         integer: a.wrapping_add(&alpha.wrapping_mul(&b)),
         complex: a + b * alpha.re,;
     /// `a * b`.
-    Mul: ANY => Same [const UNROLLED: usize = 2; const KEEPS_SCALAR: bool = true;], |[a, b, _], _|
+    Mul: ANY => Same [
+        const UNROLLED: usize = 2;
+        const ARITHMETIC: Option<Arithmetic> = Some(Arithmetic::Mul);
+        const KEEPS_SCALAR: bool = true;
+    ], |[a, b, _], _|
         float: a * b, integer: a.wrapping_mul(&b), complex: a * b,;
     /// `a / b`, as floats.
     Div: ANY => Float [const UNROLLED: usize = 2; const KEEPS_SCALAR: bool = true;], |[a, b, _], _|

@@ -6,6 +6,7 @@ use super::number::{Float, Integer};
 use super::operand::MAX_OPERANDS;
 use super::promotion::{can_cast, common_dtype, part_of};
 use super::{Operand, direct};
+use crate::arch::group::Arithmetic;
 use crate::tensor::{DType, DTypes, Element, Scalar, TensorMut};
 use crate::{Error, Result};
 
@@ -40,6 +41,8 @@ pub trait Operator {
     const YIELDS: Yields;
     /// The number of operands for which `f32` has unrolled loops; 0 for none. They cost flash.
     const UNROLLED: usize = 0;
+    /// The instruction that the unrolled loops may use in place of the function.
+    const ARITHMETIC: Option<Arithmetic> = None;
     /// Whether a second operand of one element is used as it is, not rounded to a 16-bit float.
     const KEEPS_SCALAR: bool = false;
 

@@ -121,13 +121,32 @@ impl Grid {
     ) -> Option<()> {
         let len = self.len;
         for _ in 0..self.rows {
-            let (out, mask) = (out.get_mut(to..)?.get_mut(..len)?, mask.get(at..)?.get(..len)?);
-            let a = a.get(a_at..)?.get(..if A == 0 { 1 } else { len })?;
-            let b = b.get(b_at..)?.get(..if B == 0 { 1 } else { len })?;
-            for i in 0..len {
-                let (a, b) = (*a.get(i * A)?, *b.get(i * B)?);
-                *out.get_mut(i)? = if *mask.get(i)? != 0 { a } else { b };
+            let mut out = out.get_mut(to..)?.get_mut(..len)?;
+            let mut mask = mask.get(at..)?.get(..len)?;
+            let mut a = a.get(a_at..)?.get(..if A == 0 { 1 } else { len })?;
+            let mut b = b.get(b_at..)?.get(..if B == 0 { 1 } else { len })?;
+            let (a_first, b_first) = (*a.first()?, *b.first()?);
+            // Spelled out, since a build for size unrolls nothing.
+            macro_rules! sweep {
+                ($count:literal in $word:ty: $($i:literal)*) => {
+                    while out.len() >= $count {
+                        let (group, rest) = out.split_first_chunk_mut::<$count>()?;
+                        // One load brings all the flags of a group.
+                        let flags = <$word>::from_le_bytes(*mask.first_chunk()?);
+                        let x = a.get(..=($count - 1) * A)?;
+                        let y = b.get(..=($count - 1) * B)?;
+                        $(
+                            let p = if A == 0 { a_first } else { *x.get($i)? };
+                            let q = if B == 0 { b_first } else { *y.get($i)? };
+                            group[$i] = if flags & 0xff << (8 * $i) != 0 { p } else { q };
+                        )*
+                        (out, mask) = (rest, mask.get($count..)?);
+                        (a, b) = (a.get($count * A..)?, b.get($count * B..)?);
+                    }
+                };
             }
+            sweep!(8 in u64: 0 1 2 3 4 5 6 7);
+            sweep!(1 in u8: 0);
             let [to_step, step, a_step, b_step] = self.row_strides;
             (to, at) = (to.wrapping_add_signed(to_step), at.wrapping_add_signed(step));
             (a_at, b_at) = (a_at.wrapping_add_signed(a_step), b_at.wrapping_add_signed(b_step));
