@@ -102,11 +102,11 @@ impl fmt::Display for Error {
             }
             Self::BufferTooLarge { buffer, needed, capacity } => write!(
                 f,
-                "buffer {buffer} needs {needed} bytes in one piece, and its largest bank has {capacity}"
+                "buffer {buffer} spans {needed} bytes, and its largest bank has {capacity}"
             ),
             Self::Overcommitted { time, needed, capacity, .. } => write!(
                 f,
-                "the buffers live at time {time} need {needed} bytes, and their banks have {capacity}"
+                "at time {time} the buffers need {needed} bytes, and their banks have {capacity}"
             ),
             Self::NotFound { bank, needed, capacity } => write!(
                 f,

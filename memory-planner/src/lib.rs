@@ -6,19 +6,20 @@
 //! plans that [`check`] has accepted.
 //!
 //! ```
-//! use rushlight_planner::{Buffer, Effort, Overlap, Placement, Problem, plan, workspace_len};
+//! use rushlight_planner::{Bank, Buffer, Effort, Overlap, Placement, Problem, plan, workspace_len};
 //!
 //! // Two layers, at times 1 and 2. Each may write over the input rows that it is done with.
 //! let buffers = [Buffer::new(800, 0..2), Buffer::new(800, 1..3), Buffer::new(800, 2..4)];
 //! let overlaps = [Overlap::starts_before(1, 0, 80), Overlap::starts_before(2, 1, 80)];
-//! let problem = Problem::new(&buffers).with_overlaps(&overlaps);
+//! let banks = [Bank::new(1024), Bank::new(65_536)];
+//! let problem = Problem::new(&buffers).with_overlaps(&overlaps).with_banks(&banks);
 //!
 //! let mut workspace = [0; workspace_len(3, 2, Effort::DEFAULT)];
 //! let mut placements = [Placement::default(); 3];
 //! let plan = plan(&problem, Effort::DEFAULT, &mut workspace, &mut placements)?;
 //!
 //! assert_eq!(placements.map(|placement| placement.offset), [160, 80, 0]);
-//! assert_eq!(plan.peak(0), 960);
+//! assert_eq!((plan.peak(0), plan.peak(1)), (960, 0));
 //! # Ok::<(), rushlight_planner::Error>(())
 //! ```
 

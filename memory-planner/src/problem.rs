@@ -179,7 +179,7 @@ impl<'a> Problem<'a> {
         Self { banks, ..self }
     }
 
-    /// The workspace, in words, that this problem needs: see [`workspace_len`](crate::workspace_len).
+    /// The words of workspace for this problem: see [`workspace_len`](crate::workspace_len).
     pub const fn workspace_len(&self, effort: crate::Effort) -> usize {
         crate::workspace_len(self.buffers.len(), self.overlaps.len(), effort)
     }

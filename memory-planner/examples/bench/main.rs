@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use fastrand::Rng;
-use networks::{Network, chain_optimum, layers};
+use networks::{Network, chain_optimum, drifting_layers, layers};
 use rushlight_planner::{Bank, Effort, Error, Placement, Plan, Problem, plan};
 
 const SEARCH_LIMIT: Duration = Duration::from_secs(60);
@@ -72,21 +72,23 @@ fn heuristic() -> Result<bool> {
 }
 
 fn networks() -> Result<()> {
-    println!(
-        "\n| Network | Buffers | Lower bound | Optimum | Heuristic | Search | Seconds |\n|---|--:|--:|--:|--:|--:|--:|"
-    );
+    println!("\n| Network | Buffers | Lower bound | Optimum | Heuristic | Search | Seconds |");
+    println!("|---|--:|--:|--:|--:|--:|--:|");
     let mut cases = Vec::new();
-    for (name, reversible) in [("chain, forwards", false), ("chain, both ways", true)] {
-        for count in [100, 1000, 10_000] {
-            let layers = layers(&mut Rng::with_seed(2), count, reversible);
-            cases.push((name, Network::chain(&layers), chain_optimum(&layers).to_string()));
-        }
-    }
-    for blocks in [10, 100, 1000] {
+    for count in [100, 3000] {
+        let rng = || Rng::with_seed(2);
+        let chains = [
+            ("chain, forwards", layers(&mut rng(), count, false)),
+            ("chain, both ways", layers(&mut rng(), count, true)),
+            ("chain, drifting", drifting_layers(&mut rng(), count)),
+        ];
+        cases.extend(chains.map(|(name, layers)| {
+            (name, Network::chain(&layers), chain_optimum(&layers).to_string())
+        }));
         cases.push((
             "residual blocks",
-            Network::residual(&mut Rng::with_seed(3), blocks),
-            String::new(),
+            Network::residual(&mut rng(), count as u32 / 7),
+            "unknown".to_owned(),
         ));
     }
     for (name, network, optimum) in cases {
@@ -113,9 +115,8 @@ fn files(folder: &Path, capacity: u64) -> Result<bool> {
     paths.sort();
     ensure!(!paths.is_empty(), "{} holds no CSV file", folder.display());
 
-    println!(
-        "\n| File | Buffers | Lower bound | Heuristic | Search | Seconds |\n|---|--:|--:|--:|--:|--:|"
-    );
+    println!("\n| File | Buffers | Lower bound | Heuristic | Search | Seconds |");
+    println!("|---|--:|--:|--:|--:|--:|");
     let mut passed = true;
     for path in paths {
         let network = Network { buffers: table::read(&path)?, overlaps: Vec::new() };

@@ -1,10 +1,9 @@
 //! Reads a packing problem from CSV: a header, then a buffer a row.
 //!
 //! The columns `lower`, `upper` and `size` are required, in any order and case. `alignment` is
-//! optional, and `id` is allowed but not read. A buffer is live over `[lower, upper)`.
+//! optional, `id` is for people, and other columns are skipped with a warning.
+//! A buffer is live over `[lower, upper)`.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -15,11 +14,11 @@ const COLUMNS: [&str; 5] = ["id", "lower", "upper", "size", "alignment"];
 
 /// The buffers in the file at `path`, in the order of its rows.
 pub fn read(path: &Path) -> Result<Vec<Buffer>> {
-    let parse_file = || parse(File::open(path)?);
+    let parse_file = || parse(&std::fs::read(path)?);
     parse_file().with_context(|| path.display().to_string())
 }
 
-fn parse(file: impl Read) -> Result<Vec<Buffer>> {
+fn parse(file: &[u8]) -> Result<Vec<Buffer>> {
     let mut reader =
         ReaderBuilder::new().has_headers(false).flexible(true).trim(Trim::All).from_reader(file);
     let mut columns = None;
@@ -29,7 +28,7 @@ fn parse(file: impl Read) -> Result<Vec<Buffer>> {
         if row.iter().all(<[u8]>::is_empty) {
             continue;
         }
-        let place = || format!("line {}", row.position().map_or(0, csv::Position::line));
+        let place = || format!("line {}", line_of(&row, file));
         match &columns {
             None => columns = Some(Columns::from_header(&row).with_context(place)?),
             Some(columns) => buffers.push(columns.buffer(&row).with_context(place)?),
@@ -39,7 +38,15 @@ fn parse(file: impl Read) -> Result<Vec<Buffer>> {
     Ok(buffers)
 }
 
-/// The name of each column, or `None` for one with an empty heading.
+/// The reader's own line number is that of the previous row's end, before any CRLF or blank line.
+fn line_of(row: &ByteRecord, file: &[u8]) -> usize {
+    let (before, rest) =
+        file.split_at(row.position().map_or(0, |position| position.byte() as usize));
+    let breaks = rest.iter().take_while(|byte| b"\r\n".contains(byte));
+    1 + before.iter().chain(breaks).filter(|&&byte| byte == b'\n').count()
+}
+
+/// The name of each column, or `None` for one that is skipped.
 struct Columns(Vec<Option<&'static str>>);
 
 impl Columns {
@@ -48,13 +55,6 @@ impl Columns {
         for heading in header {
             let name =
                 COLUMNS.into_iter().find(|name| heading.eq_ignore_ascii_case(name.as_bytes()));
-            // An unknown column may be a rule, which a plan must not silently break.
-            ensure!(
-                name.is_some() || heading.is_empty(),
-                "unknown column {}; the header should be `id,lower,upper,size` and optionally \
-                 `alignment`, in UTF-8 and separated by commas",
-                quoted(heading)
-            );
             ensure!(
                 name.is_none() || !names.contains(&name),
                 "two columns are named {}",
@@ -63,7 +63,19 @@ impl Columns {
             names.push(name);
         }
         for name in ["lower", "upper", "size"] {
-            ensure!(names.contains(&Some(name)), "the header has no column `{name}`");
+            ensure!(
+                names.contains(&Some(name)),
+                "no column is named `{name}`; the header should be `id,lower,upper,size`, in UTF-8 \
+                 and with commas, but starts with {}",
+                quoted(&header[0])
+            );
+        }
+        for (heading, _) in header
+            .iter()
+            .zip(&names)
+            .filter(|(heading, name)| name.is_none() && !heading.is_empty())
+        {
+            eprintln!("warning: column {} is skipped", quoted(heading));
         }
         Ok(Self(names))
     }
@@ -72,6 +84,12 @@ impl Columns {
         if let Some(extra) = row.iter().skip(self.0.len()).find(|cell| !cell.is_empty()) {
             bail!("{} is past the header's last column", quoted(extra));
         }
+        let is_sum =
+            |id: &[u8]| [&b"total"[..], b"sum"].iter().any(|word| id.eq_ignore_ascii_case(word));
+        ensure!(
+            !self.cell(row, "id").is_some_and(is_sum),
+            "this looks like a spreadsheet's totals; delete the row, or give it another `id`"
+        );
         let time = |name| {
             Ok::<_, anyhow::Error>(u32::try_from(self.number(row, name, u32::MAX.into())?)?)
         };
@@ -93,7 +111,9 @@ impl Columns {
 
     fn number(&self, row: &ByteRecord, name: &str, most: u64) -> Result<u64> {
         let cell = self.cell(row, name).with_context(|| format!("`{name}` is missing"))?;
-        let number = String::from_utf8_lossy(cell).parse().ok().filter(|&number| number <= most);
+        // Data frames write 16 as 16.0. More zeros could be a thousands group.
+        let digits = cell.strip_suffix(b".0").unwrap_or(cell);
+        let number = String::from_utf8_lossy(digits).parse().ok().filter(|&number| number <= most);
         number.ok_or_else(|| {
             anyhow!("`{name}` is {}; it should be plain digits, from 0 to {most}", quoted(cell))
         })
@@ -114,6 +134,7 @@ mod tests {
         let files = [
             "id,lower,upper,size\na,0,3,16\nb,2,5,8\n",
             "\u{feff}id,lower,upper,size\r\na,0,3,16\r\nb,2,5,8",
+            "lower,upper,remarks,size\n0.0,3.0,first,16.0\n2.0,5.0,,8.0\n",
             "\n Size , LOWER,upper,\n\n 16 ,\"0\",3,\n,,,\n8,2,5\n",
         ];
         for file in files {
@@ -135,12 +156,15 @@ mod tests {
     fn refusals_name_the_line_and_the_cause() {
         let cases = [
             ("", "the file is empty"),
-            ("id;lower;upper;size\n", "line 1: unknown column \"id;lower;upper;size\""),
-            ("id,lower,size\n", "line 1: the header has no column `upper`"),
+            ("id;lower;upper;size\n", "line 1: no column is named `lower`"),
+            ("id,lower,size\n", "line 1: no column is named `upper`"),
             ("size,lower,upper,size\n", "line 1: two columns are named \"size\""),
             ("lower,upper,size\n0,1,1,024\n", "line 2: \"024\" is past the header's last column"),
             ("lower,upper,size\n0,1,1.024\n", "line 2: `size` is \"1.024\""),
             ("lower,upper,size\n0,1,4\n0,1\n", "line 3: `size` is missing"),
+            ("id,lower,upper,size\nTotal,1,9,4\n", "line 2: this looks like a spreadsheet's"),
+            ("lower,upper,size\n0,1,1.000\n", "line 2: `size` is \"1.000\""),
+            ("lower,upper,size\r\n0,1,4\r\n\r\n0,1,x\r\n", "line 4: `size` is \"x\""),
             ("lower,upper,size\n-1,1,4\n", "line 2: `lower` is \"-1\""),
             ("lower,upper,size\n0,4294967296,4\n", "line 2: `upper` is \"4294967296\""),
             ("lower,upper,size\n2,1,4\n", "line 2: `upper` (1) is before `lower` (2)"),

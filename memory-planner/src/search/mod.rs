@@ -24,8 +24,8 @@ enum Outcome {
     OutOfSteps,
 }
 
-/// Term `index` of 1, 1, 2, 1, 1, 2, 4, …: run lengths for restarts that are within a logarithm of
-/// the best fixed length, whatever that is (Luby, Sinclair and Zuckerman).
+/// Term `index` of 1, 1, 2, 1, 1, 2, 4, …: run lengths for restarts, within a logarithm of
+/// the best fixed length, whatever that is.
 fn luby(index: u64) -> u64 {
     let mut position = index + 1;
     while !(position + 1).is_power_of_two() {

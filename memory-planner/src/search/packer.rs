@@ -12,6 +12,8 @@ use crate::workspace::Workspace;
 const FIRST_STEPS_A_UNIT: u64 = 4096;
 /// After so many limits without an answer, the tries get longer.
 const PATIENCE: u32 = 3;
+/// The solver that is less likely to answer gets this fraction of the steps.
+const SECOND_BEST: u64 = 8;
 /// More permanent units than this cost the solvers more than a hole could gain.
 const FEW_PERMANENT: usize = 8;
 
@@ -58,7 +60,7 @@ impl<'w> Packer<'w> {
                 && root.size.is_multiple_of(alignment)
                 && model.partners(unit).next().is_none()
         };
-        // Putting those at the bottom loses nothing, unless one could lie in a hole of another unit.
+        // At the bottom those lose nothing, unless one could lie in a hole of another unit.
         let each = || units.iter().map(|&unit| unit as usize);
         let set_aside = each().filter(|&unit| spans_all(unit)).count() > FEW_PERMANENT
             || !each().any(|unit| !is_idle(unit) && has_hole(model, unit, sorter));
@@ -142,8 +144,14 @@ impl<'w> Packer<'w> {
         let Some(room) = limit.checked_sub(self.floor).filter(fits) else {
             return Outcome::Exhausted;
         };
-        let steps = self.steps_a_try;
+        let (steps, before) = (self.steps_a_try, budget.left());
         let mut outcome = budget.lend(steps, |budget| self.skyline.solve(room, budget));
+        // On plain rectangles, a skyline that had the steps to start is the better bet.
+        let steps = if self.skyline.is_exact() && before - budget.left() >= steps {
+            steps / SECOND_BEST
+        } else {
+            steps
+        };
         if outcome == Outcome::Found {
             self.store(&|index| self.skyline.offset(index), addresses);
         } else if let Some(stacking) = &mut self.stacking

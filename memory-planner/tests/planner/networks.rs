@@ -37,6 +37,17 @@ pub fn layers(rng: &mut Rng, count: usize, reversible: bool) -> Vec<Layer> {
     (0..count).map(layer).collect()
 }
 
+/// Layers of much the same size that run only forwards. Their offsets drift down until a layer
+/// must jump to the top, so the optimum is far above the lower bound.
+pub fn drifting_layers(rng: &mut Rng, count: usize) -> Vec<Layer> {
+    let layer = |_| Layer {
+        size: 16 * rng.u64(400..512),
+        forwards: Some(16 * rng.u64(1..40)),
+        backwards: None,
+    };
+    (0..count).map(layer).collect()
+}
+
 impl Network {
     /// `count` buffers with unrelated sizes, each live for up to `longest` births.
     pub fn scattered(rng: &mut Rng, count: u32, longest: u32) -> Self {

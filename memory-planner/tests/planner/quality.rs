@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use rushlight_planner::{Bank, Buffer, Effort, Overlap, Plan, Problem};
 
-use crate::networks::{Layer, Network, chain_optimum, layers};
+use crate::networks::{Layer, Network, chain_optimum, drifting_layers, layers};
 use crate::solve;
 
 fn plan(network: &Network, effort: Effort) -> Plan {
@@ -20,6 +20,16 @@ fn long_chains_reach_their_optimum() {
             chain_optimum(&layers),
             "seed {seed}"
         );
+    }
+}
+
+#[test]
+fn drifting_chains_jump_at_the_best_places() {
+    for seed in 0..20 {
+        let layers = drifting_layers(&mut Rng::with_seed(seed), 20 + 10 * seed as usize);
+        let plan = plan(&Network::chain(&layers), Effort::DEFAULT);
+        assert_eq!(plan.total(), chain_optimum(&layers), "seed {seed}");
+        assert!(plan.total() > plan.lower_bound(), "seed {seed}");
     }
 }
 
@@ -44,7 +54,7 @@ fn the_heuristic_stays_near_the_bound_on_scattered_buffers() {
     assert!(plan.total() <= plan.lower_bound() * 11 / 10, "{plan:?}");
 }
 
-/// Fills `height` bytes at all times: neighbouring buffers end together, and others take their bytes.
+/// Fills `height` bytes at all times: neighbours end together, and others take their bytes.
 fn tiling(rng: &mut Rng, height: u64, times: u32) -> Vec<Buffer> {
     let (mut live, mut buffers) = (vec![(height, 0)], Vec::new());
     for time in 1..times {

@@ -23,8 +23,10 @@ use crate::sort::Sorter;
 use crate::workspace::{Workspace, words};
 
 const WAITING: u64 = u64::MAX;
-/// Failures in the shortest run.
-const FAILURES_A_RUN: u64 = 40;
+/// The shortest run allows a failure for so many blocks, since a restart places them all again.
+const BLOCKS_A_FAILURE: u64 = 5;
+/// Smaller islands get the runs of one with so many blocks.
+const SMALLEST_ISLAND: usize = 100;
 /// A run that needs more decisions than this at once starts again.
 const DECISIONS_A_BLOCK: usize = 8;
 /// What one failure adds to a section's weight, and the weight that every section has anyway.
@@ -73,6 +75,12 @@ struct Decision {
     part: [u32; 2],
 }
 
+/// Blocks that share no section with any others.
+struct Island {
+    blocks: Range<usize>,
+    sections: Range<usize>,
+}
+
 /// A section is a time at which no block can be added to those that are live together. The
 /// arrays of `u64` and `topmost` and `ready` have an element a section.
 pub(super) struct Skyline<'w> {
@@ -113,7 +121,7 @@ impl<'w> Skyline<'w> {
     pub(super) fn new(model: &Model<'_>, units: &[u32], workspace: &mut Workspace<'w>) -> Self {
         let count = units.len();
         let mut sorter = Sorter::new(count, workspace);
-        let blocks = workspace.take(count, Block::zeroed());
+        let blocks = workspace.take(count, Block { offset: WAITING, ..Block::zeroed() });
         let each = || units.iter().map(|&unit| unit as usize);
         let granule = each().map(|unit| model.alignment[unit]).min().unwrap_or(1);
         for (index, (block, unit)) in blocks.iter_mut().zip(each()).enumerate() {
@@ -167,42 +175,71 @@ impl<'w> Skyline<'w> {
         self.blocks[index].offset
     }
 
+    /// Solves one island after another, so that a restart in one does not undo those before it.
+    /// An island whose last plan is within `limit` keeps it.
     pub(super) fn solve(&mut self, limit: u64, budget: &mut Budget) -> Outcome {
+        let mut next = 0;
+        while next < self.blocks.len() {
+            let (count, sections) = first_connected(self.blocks[next..].iter());
+            let island = Island { blocks: next..next + count, sections };
+            let fits = |block: &Block| {
+                block.offset != WAITING && block.offset + block.size - block.padding <= limit
+            };
+            if !self.blocks[island.blocks.clone()].iter().all(fits) {
+                let outcome = self.solve_island(&island, limit, budget);
+                if outcome != Outcome::Found {
+                    return outcome;
+                }
+            }
+            next += count;
+        }
+        Outcome::Found
+    }
+
+    fn solve_island(&mut self, island: &Island, limit: u64, budget: &mut Budget) -> Outcome {
         // Each placement looks at every block, so a smaller budget cannot reach a plan.
-        if budget.left() < (self.blocks.len() as u64).pow(2) {
+        if budget.left() < (island.blocks.len() as u64).pow(2) {
             return Outcome::OutOfSteps;
         }
-        for run in 0.. {
-            self.restart(budget);
-            let outcome = self.run(limit, FAILURES_A_RUN * luby(run), budget);
+        let mut run = 0;
+        loop {
+            self.restart(island, budget);
+            // Every order has a run of each length.
+            let failures = island.blocks.len().max(SMALLEST_ISLAND) as u64 / BLOCKS_A_FAILURE
+                * luby(run / rank::ORDER_COUNT);
+            let outcome = self.run(&island.sections, limit, failures, budget);
             if outcome != Outcome::OutOfSteps || budget.is_spent() {
                 return outcome;
             }
+            run += 1;
         }
-        Outcome::OutOfSteps
     }
 
-    fn restart(&mut self, budget: &mut Budget) {
-        for block in &mut *self.blocks {
+    fn restart(&mut self, island: &Island, budget: &mut Budget) {
+        for block in &mut self.blocks[island.blocks.clone()] {
             (block.offset, block.allowed_from) = (WAITING, 0);
         }
-        for weight in &mut *self.weight {
+        for weight in &mut self.weight[island.sections.clone()] {
             *weight /= 2;
         }
         self.depth = 0;
-        self.top.fill(0);
-        self.topmost.fill(NONE);
-        budget.spend(self.rank());
+        self.replay(&island.sections, budget);
+        budget.spend(self.rank(island));
         self.runs += 1;
     }
 
-    fn run(&mut self, limit: u64, mut failures: u64, budget: &mut Budget) -> Outcome {
-        let everything = 0..self.top.len();
+    fn run(
+        &mut self,
+        everything: &Range<usize>,
+        limit: u64,
+        mut failures: u64,
+        budget: &mut Budget,
+    ) -> Outcome {
         let mut part = everything.clone();
-        while !budget.is_spent() && self.depth < self.decisions.len().max(1) {
+        while !budget.is_spent() && self.depth < self.decisions.len() {
             budget.spend(self.list_waiting(&part));
             if self.waiting_count == 0 {
-                if part == everything {
+                if part == *everything {
                     return Outcome::Found;
                 }
                 part = everything.clone();
@@ -214,11 +251,16 @@ impl<'w> Skyline<'w> {
             });
             match choice {
                 Ok(block) => self.place(block, &part),
-                Err(section) => match self.backtrack(section, budget) {
-                    None => return Outcome::Exhausted,
-                    Some(_) if failures == 0 => break,
-                    Some(parent) => (part, failures) = (parent, failures - 1),
-                },
+                Err(section) => {
+                    let Some(parent) = self.backtrack(section) else {
+                        return Outcome::Exhausted;
+                    };
+                    if failures == 0 {
+                        break;
+                    }
+                    (part, failures) = (parent, failures - 1);
+                    self.replay(everything, budget);
+                }
             }
         }
         Outcome::OutOfSteps
@@ -227,7 +269,7 @@ impl<'w> Skyline<'w> {
     /// Lists the blocks that wait in `part`, and returns the steps that a decision on them takes.
     fn list_waiting(&mut self, part: &Range<usize>) -> u64 {
         let from = self.blocks.partition_point(|block| (block.first as usize) < part.start);
-        let mut steps = 32 + 2 * part.len();
+        let mut steps = 32 + 2 * part.len() as u64;
         self.waiting_count = 0;
         for (index, block) in self.blocks.iter().enumerate().skip(from) {
             if block.first as usize >= part.end {
@@ -237,24 +279,17 @@ impl<'w> Skyline<'w> {
             if block.offset == WAITING {
                 self.waiting[self.waiting_count] = index as u32;
                 self.waiting_count += 1;
-                steps = steps.saturating_add(20 + 2 * block.sections().len());
+                steps += 20 + 2 * block.sections().len() as u64;
             }
         }
-        steps as u64
+        steps
     }
 
     /// Narrows the waiting blocks to the first run that they connect, and returns its sections.
     fn keep_first_part(&mut self) -> Range<usize> {
-        let mut part = self.blocks[self.waiting[0] as usize].sections();
-        let connected = self.waiting[..self.waiting_count].iter().take_while(|&&index| {
-            let sections = self.blocks[index as usize].sections();
-            let is_connected = sections.start < part.end;
-            if is_connected {
-                part.end = part.end.max(sections.end);
-            }
-            is_connected
-        });
-        self.waiting_count = connected.count();
+        let waiting = self.waiting[..self.waiting_count].iter();
+        let (count, part) = first_connected(waiting.map(|&index| &self.blocks[index as usize]));
+        self.waiting_count = count;
         part
     }
 
@@ -307,22 +342,25 @@ impl<'w> Skyline<'w> {
 
     /// Turns the last placement that bears on `section` into a ban, and returns its part. Parts
     /// nest or are disjoint, so a decision in a part without the section is not to blame.
-    fn backtrack(&mut self, section: usize, budget: &mut Budget) -> Option<Range<usize>> {
-        let part = loop {
+    fn backtrack(&mut self, section: usize) -> Option<Range<usize>> {
+        loop {
             let decision = self.decisions[..self.depth].last_mut()?;
             let block = &mut self.blocks[decision.block as usize];
             let offset = core::mem::replace(&mut block.offset, WAITING);
             let part = decision.part[0] as usize..decision.part[1] as usize;
             if decision.is_ban == 0 && part.contains(&section) {
                 (decision.is_ban, block.allowed_from) = (1, offset + 1);
-                break part;
+                return Some(part);
             }
             block.allowed_from = decision.allowed_from;
             self.depth -= 1;
-        };
-        // Replaying the placements keeps the workspace linear, where a log of old tops would not.
-        self.top.fill(0);
-        self.topmost.fill(NONE);
+        }
+    }
+
+    /// Finds the tops from the decisions. That keeps the workspace linear, as a log would not.
+    fn replay(&mut self, sections: &Range<usize>, budget: &mut Budget) {
+        self.top[sections.clone()].fill(0);
+        self.topmost[sections.clone()].fill(NONE);
         for depth in 0..self.depth {
             let Decision { block, is_ban, .. } = self.decisions[depth];
             if is_ban == 0 {
@@ -330,6 +368,17 @@ impl<'w> Skyline<'w> {
                 budget.spend(4 + self.blocks[block as usize].sections().len() as u64 / 4);
             }
         }
-        Some(part)
     }
+}
+
+/// How many of `blocks`, which are in order, are connected to the first, and their sections.
+fn first_connected<'b>(mut blocks: impl Iterator<Item = &'b Block>) -> (usize, Range<usize>) {
+    let (mut count, mut sections) = (1, blocks.next().map_or(0..0, Block::sections));
+    for block in blocks {
+        if block.sections().start >= sections.end {
+            break;
+        }
+        (count, sections.end) = (count + 1, sections.end.max(block.sections().end));
+    }
+    (count, sections)
 }

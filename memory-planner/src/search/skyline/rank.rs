@@ -1,6 +1,7 @@
 //! The order in which one run prefers its blocks. No single order suits all problems.
 
-use super::{Block, Skyline};
+use super::{Block, Island, Skyline};
+use crate::sort::collect;
 
 #[derive(Clone, Copy)]
 enum Measure {
@@ -19,6 +20,8 @@ const ORDERS: [[Measure; 3]; 4] = [
     [Measure::Area, Measure::Width, Measure::Pressure],
 ];
 
+pub(super) const ORDER_COUNT: u64 = ORDERS.len() as u64;
+
 /// Once each order has had a run, widths count as up to `JITTER / UNIT` more than they are.
 const JITTER: u64 = 80;
 const UNIT: u64 = 256;
@@ -29,18 +32,18 @@ fn scatter(value: u64) -> u64 {
 }
 
 impl Skyline<'_> {
-    /// Ranks the blocks for the next run, and returns the steps taken.
-    pub(super) fn rank(&mut self) -> u64 {
+    /// Ranks the blocks of `island` for the next run, and returns the steps taken.
+    pub(super) fn rank(&mut self, island: &Island) -> u64 {
         let mut steps = 1;
-        self.load.fill(0);
-        for (index, block) in self.blocks.iter().enumerate() {
-            self.waiting[index] = index as u32;
+        let order = collect(self.waiting, island.blocks.clone());
+        self.load[island.sections.clone()].fill(0);
+        for block in &self.blocks[island.blocks.clone()] {
             self.load[block.sections()].iter_mut().for_each(|load| *load += block.size);
             steps += 48 + block.sections().len() as u64;
         }
-        let jitter = if self.runs < ORDERS.len() as u64 { 1 } else { JITTER };
-        for measure in ORDERS[(self.runs % ORDERS.len() as u64) as usize].into_iter().rev() {
-            self.sorter.sort_by_key(self.waiting, &|index| {
+        let jitter = if self.runs < ORDER_COUNT { 1 } else { JITTER };
+        for measure in ORDERS[(self.runs % ORDER_COUNT) as usize].into_iter().rev() {
+            self.sorter.sort_by_key(order, &|index| {
                 let block: &Block = &self.blocks[index];
                 let scale = UNIT + scatter(self.runs << 32 | index as u64) % jitter;
                 let width = block.sections().len() as u64 * scale;
@@ -53,7 +56,7 @@ impl Skyline<'_> {
                 }
             });
         }
-        for (rank, &index) in self.waiting.iter().enumerate() {
+        for (rank, &index) in order.iter().enumerate() {
             self.blocks[index as usize].rank = rank as u32;
         }
         steps
