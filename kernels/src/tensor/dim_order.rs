@@ -30,6 +30,12 @@ impl<'a> DimOrder<'a> {
         const DIMS: &[u8; MAX_RANK] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
         DIMS.get(..rank).map(Self).ok_or(Error::RankTooLarge)
     }
+
+    /// The dimensions, outermost first.
+    #[inline]
+    pub fn as_slice(self) -> &'a [u8] {
+        self.0
+    }
 }
 
 impl Deref for DimOrder<'_> {

@@ -92,6 +92,13 @@ impl<'a, T: Copy> ViewMut<'a, T> {
         self.layout.shape()
     }
 
+    /// Writes `values` to the elements in row-major order, as far as both go.
+    pub fn fill_from(&mut self, values: impl IntoIterator<Item = T>) {
+        for (offset, value) in Runs::offsets(&self.layout).zip(values) {
+            self.data.get_mut(offset).into_iter().for_each(|slot| *slot = value);
+        }
+    }
+
     /// The same tensor, read-only.
     pub fn as_view(&self) -> View<'_, T> {
         View { data: self.data, layout: self.layout.clone() }

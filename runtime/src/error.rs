@@ -1,0 +1,192 @@
+//! What went wrong, and where. Making an error pulls in no formatting code.
+
+use rushlight_kernels as kernels;
+
+/// The result of loading or running a program.
+pub type Result<T> = core::result::Result<T, Error>;
+
+macro_rules! error_kinds {
+    ($($variant:ident = $code:literal, $message:literal;)*) => {
+        /// The cause of an [`Error`].
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+        #[non_exhaustive]
+        pub enum ErrorKind {
+            /// A kernel refused its arguments.
+            Kernel(kernels::Error),
+            $(#[doc = concat!("Code ", stringify!($code), ": ", $message, ".")] $variant,)*
+        }
+
+        impl ErrorKind {
+            /// A stable number for the class of error: ExecuTorch's, where it has one.
+            pub const fn code(self) -> u8 {
+                match self {
+                    Self::Kernel(kernels::Error::UnsupportedDtype | kernels::Error::UnsupportedLayout) => 0x10,
+                    Self::Kernel(kernels::Error::DtypeMismatch) => 0x13,
+                    Self::Kernel(kernels::Error::ScratchTooSmall) => 0x21,
+                    Self::Kernel(_) => 0x12,
+                    $(Self::$variant => $code,)*
+                }
+            }
+
+            /// The cause, in words.
+            pub const fn message(self) -> &'static str {
+                match self {
+                    Self::Kernel(error) => error.message(),
+                    $(Self::$variant => $message,)*
+                }
+            }
+        }
+    };
+}
+
+error_kinds! {
+    InputNotSet = 0x02, "the input is not set; each execution consumes its inputs";
+    NotFinished = 0x02, "the method has not run to its end";
+    NoStorage = 0x02, "a tensor has no memory; pass the caller's buffer for it";
+    UnsupportedVersion = 0x10, "the file is of a later format version than this runtime reads";
+    UnsupportedTensor = 0x10, "a tensor is sparse, has a storage offset, or has an unknown dtype";
+    InputShape = 0x12, "the input has the wrong shape";
+    InputLength = 0x12, "the buffer has the wrong number of elements";
+    InputFixed = 0x12, "the scalar input was fixed at export and cannot take another value";
+    Misaligned = 0x12, "the memory is not aligned to 16 bytes";
+    NotUnplanned = 0x12, "only an unplanned tensor can lie in the caller's buffer";
+    WrongType = 0x13, "the value has the wrong dtype or kind";
+    MissingOperator = 0x14, "the operator is not in the operator table";
+    NoSuchMethod = 0x20, "the program has no method of that name";
+    NoSuchPort = 0x20, "the method has no input or output of that number";
+    MissingBackend = 0x20, "the program was lowered to a backend that is not available";
+    ArenaTooSmall = 0x21, "the arena is too small";
+    BankTooSmall = 0x21, "a memory bank is too small";
+    OutOfMemory = 0x21, "the heap is exhausted";
+    NotAProgram = 0x23, "the file is not an ExecuTorch program (.pte): bytes 4 to 8 are not ET12";
+    NotABundle = 0x23, "the file is not an ExecuTorch bundle (.bpte): bytes 4 to 8 are not BP08";
+    Truncated = 0x23, "the file is truncated";
+    Malformed = 0x23, "the file is truncated or damaged: an offset points outside it";
+    BadIndex = 0x23, "an index in the file refers to nothing, or to a value of the wrong kind";
+    BadJump = 0x23, "a jump leads outside the method";
+    ShortData = 0x23, "a tensor's data is shorter than the tensor";
+    MisalignedTensor = 0x23, "a tensor is not aligned for its dtype";
+    OutsideBank = 0x23, "a tensor lies outside its memory bank";
+    Overlap = 0x23, "an output overlaps another argument, which the operator does not allow";
+    WriteToConstant = 0x23, "a constant would be written";
+    ArgumentCount = 0x23, "the operator is called with the wrong number of arguments";
+    ArgumentKind = 0x23, "the argument is of the wrong kind";
+    NotData = 0x24, "the file is not ExecuTorch data (.ptd): bytes 4 to 8 are not FT01";
+    MissingData = 0x24, "the tensor's data is external, and no .ptd file that was given holds it";
+    DataMismatch = 0x24, "the .ptd file holds the tensor with another dtype, shape or dim order";
+    TooLarge = 0x25, "a size is negative or over the limit of 2 GiB";
+    TooMany = 0x25, "there are more methods, inputs, outputs, banks or buffers than the limit";
+    TooComplex = 0x25, "the file's tables refer to each other far more often than its size explains";
+    BudgetExhausted = 0x25, "the execution used up its instruction budget";
+    DelegateFailed = 0x30, "the delegate failed";
+}
+
+impl ErrorKind {
+    /// Fails with this kind unless `condition` holds.
+    #[inline(always)]
+    pub const fn unless(self, condition: bool) -> core::result::Result<(), Self> {
+        if condition { Ok(()) } else { Err(self) }
+    }
+
+    /// This kind at a place in method number `method`.
+    pub(crate) fn at(self, method: usize, place: Place) -> Error {
+        Error { method: method as u16, place, ..self.into() }
+    }
+
+    /// This kind with the figure that was needed and the one that was given.
+    pub(crate) fn with_sizes(self, needed: usize, given: usize) -> Error {
+        Error::from(self).with_sizes(needed, given)
+    }
+}
+
+impl From<kernels::Error> for ErrorKind {
+    #[inline(always)]
+    fn from(error: kernels::Error) -> Self {
+        Self::Kernel(error)
+    }
+}
+
+/// Where in a program an [`Error`] arose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Place {
+    /// The file or the instance as a whole.
+    Program,
+    /// A method as a whole.
+    Method,
+    /// The value with this index in its method.
+    Value(u32),
+    /// The instruction with this index in its method.
+    Instruction(u32),
+    /// This input of a method.
+    Input(u32),
+    /// This output of a method.
+    Output(u32),
+}
+
+/// A cause and a place. It displays in words; [`describe`](Self::describe) adds the names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Error {
+    kind: ErrorKind,
+    /// One more than the argument's index, or 0.
+    argument: u8,
+    method: u16,
+    place: Place,
+    sizes: [u32; 2],
+}
+
+impl Error {
+    /// The cause.
+    pub const fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The cause's stable number.
+    pub const fn code(&self) -> u8 {
+        self.kind.code()
+    }
+
+    /// The index of the method that [`place`](Self::place) lies in.
+    pub fn method(&self) -> Option<usize> {
+        (self.place != Place::Program).then_some(self.method.into())
+    }
+
+    /// Where it arose.
+    pub const fn place(&self) -> Place {
+        self.place
+    }
+
+    /// The index of the instruction's argument that was at fault, where one alone was.
+    pub fn argument(&self) -> Option<usize> {
+        usize::from(self.argument).checked_sub(1)
+    }
+
+    /// What was needed and what was given, in bytes or elements, where a size was wrong.
+    pub fn sizes(&self) -> Option<(usize, usize)> {
+        let [needed, given] = self.sizes;
+        (needed != given).then_some((needed as usize, given as usize))
+    }
+
+    pub(crate) fn with_argument(self, argument: Option<u8>) -> Self {
+        Self { argument: argument.map_or(0, |index| index.wrapping_add(1)), ..self }
+    }
+
+    pub(crate) fn with_sizes(self, needed: usize, given: usize) -> Self {
+        Self { sizes: [needed, given].map(|size| size.try_into().unwrap_or(u32::MAX)), ..self }
+    }
+}
+
+impl From<ErrorKind> for Error {
+    fn from(kind: ErrorKind) -> Self {
+        Self { kind, argument: 0, method: 0, place: Place::Program, sizes: [0; 2] }
+    }
+}
+
+impl From<kernels::Error> for Error {
+    fn from(error: kernels::Error) -> Self {
+        ErrorKind::from(error).into()
+    }
+}

@@ -1,0 +1,73 @@
+//! What the three file formats share: an identifier, a FlatBuffer, and segments after it.
+
+use super::Long;
+use super::flatbuffer::{Table, Tables};
+use crate::limits::{ALIGNMENT, MAX_BYTES};
+use crate::ops::Result;
+use crate::{Error, ErrorKind};
+
+const SEGMENT_OFFSET: usize = 0;
+const SEGMENT_SIZE: usize = 1;
+
+/// The words of an aligned file with the given identifier.
+pub fn open(bytes: &[u8], identifier: [u8; 4], other_format: ErrorKind) -> Result<&[u32]> {
+    let Some([_, _, _, _, found @ ..]) = bytes.first_chunk::<8>() else {
+        return Err(ErrorKind::Truncated);
+    };
+    // The two digits after the letters are the format's version.
+    other_format.unless(found[..2] == identifier[..2] && found[2].is_ascii_digit())?;
+    ErrorKind::UnsupportedVersion.unless(*found == identifier)?;
+    ErrorKind::TooLarge.unless(bytes.len() <= MAX_BYTES)?;
+    ErrorKind::Misaligned.unless(bytes.as_ptr().addr().is_multiple_of(ALIGNMENT))?;
+    Ok(rushlight_kernels::tensor::cast_elements(bytes)?)
+}
+
+/// The 64-bit field at byte `at` of the header that follows the identifier, if it is there.
+pub fn header_field(words: &[u32], magic: [u8; 4], at: usize) -> Result<usize> {
+    if words.get(2) != Some(&u32::from_le_bytes(magic)) {
+        return Ok(0);
+    }
+    let field = words.get(at / 4..).and_then(<[u32]>::first_chunk).ok_or(ErrorKind::Truncated)?;
+    Long(*field).size()
+}
+
+/// Fails unless the file reaches `end`.
+pub fn reaches(bytes: &[u8], end: usize) -> crate::Result<()> {
+    if end <= bytes.len() { Ok(()) } else { Err(ErrorKind::Truncated.with_sizes(end, bytes.len())) }
+}
+
+/// The segments of a file. Holding one proves that all of them lie inside it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Segments<'a> {
+    bytes: &'a [u8],
+    list: Tables<'a>,
+}
+
+impl<'a> Segments<'a> {
+    pub fn new(
+        file: &'a [u8],
+        base: usize,
+        root: &Table<'a>,
+        field: usize,
+    ) -> core::result::Result<Self, Error> {
+        let segments =
+            Self { bytes: file.get(base..).unwrap_or_default(), list: root.tables(field)? };
+        for index in 0..segments.list.len() {
+            let (offset, size) = segments.range(index)?;
+            if size > 0 {
+                reaches(file, base.saturating_add(offset + size))?;
+            }
+        }
+        Ok(segments)
+    }
+
+    fn range(&self, index: u32) -> Result<(usize, usize)> {
+        let segment = self.list.get(index)?;
+        Ok((segment.long(SEGMENT_OFFSET)?.size()?, segment.long(SEGMENT_SIZE)?.size()?))
+    }
+
+    pub fn get(&self, index: u32) -> Result<&'a [u8]> {
+        let (offset, size) = self.range(index)?;
+        Ok(self.bytes.get(offset..offset + size).unwrap_or_default())
+    }
+}

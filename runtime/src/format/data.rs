@@ -1,0 +1,58 @@
+//! External weights: a `.ptd` file of named tensors.
+
+use super::container::{self, Segments};
+use super::flatbuffer::{Table, Tables};
+use crate::ops::Result;
+use crate::{ErrorKind, TensorInfo};
+
+const HEADER_SEGMENT_BASE: usize = 32;
+const VERSION: usize = 0;
+const SEGMENTS: usize = 1;
+const NAMED_DATA: usize = 2;
+const NAMED_KEY: usize = 0;
+const NAMED_SEGMENT: usize = 1;
+const NAMED_LAYOUT: usize = 2;
+const LAYOUT_DTYPE: usize = 0;
+const LAYOUT_SIZES: usize = 1;
+const LAYOUT_DIM_ORDER: usize = 2;
+
+/// A `.ptd` file.
+#[derive(Clone, Copy, Debug)]
+pub struct Data<'a> {
+    segments: Segments<'a>,
+    entries: Tables<'a>,
+}
+
+impl<'a> Data<'a> {
+    pub fn parse(bytes: &'a [u8]) -> crate::Result<Self> {
+        let words = container::open(bytes, *b"FT01", ErrorKind::NotData)?;
+        let base = container::header_field(words, *b"FH01", HEADER_SEGMENT_BASE)?;
+        let root = Table::follow(words, 0)?;
+        ErrorKind::UnsupportedVersion.unless(root.u32(VERSION)? == 0)?;
+        Ok(Self {
+            segments: Segments::new(bytes, base, &root, SEGMENTS)?,
+            entries: root.tables(NAMED_DATA)?,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len() as usize
+    }
+
+    /// The bytes of the tensor called `name`, which must be stored as `info` says.
+    pub fn find(&self, name: &[u8], info: &TensorInfo<'_>) -> Result<&'a [u8]> {
+        for index in 0..self.entries.len() {
+            let entry = self.entries.get(index)?;
+            if entry.bytes(NAMED_KEY)? != name {
+                continue;
+            }
+            let layout = entry.table(NAMED_LAYOUT)?;
+            let same = layout.u8(LAYOUT_DTYPE)? == info.dtype.code()
+                && layout.words(LAYOUT_SIZES)? == info.sizes
+                && info.has_dim_order(layout.bytes(LAYOUT_DIM_ORDER)?);
+            ErrorKind::DataMismatch.unless(same || entry.field(NAMED_LAYOUT).is_none())?;
+            return self.segments.get(entry.u32(NAMED_SEGMENT)?);
+        }
+        Err(ErrorKind::MissingData)
+    }
+}

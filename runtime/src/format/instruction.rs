@@ -1,0 +1,38 @@
+//! The instructions of a method.
+
+use super::flatbuffer::Table;
+use crate::ErrorKind;
+use crate::ops::Result;
+
+const KIND: usize = 0;
+const BODY: usize = 1;
+
+/// One instruction. Operands are indices into the method's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Instruction<'a> {
+    /// Calls an operator with its arguments, which most operators follow with their return value.
+    Kernel { operator: u32, args: &'a [u32] },
+    /// Calls a backend with its inputs, then its outputs.
+    Delegate { delegate: u32, args: &'a [u32] },
+    /// Copies a value.
+    Move { from: u32, to: u32 },
+    /// Goes on at `target` if any element of `condition` is false.
+    JumpFalse { condition: u32, target: u32 },
+    /// Does nothing: planned memory is never freed.
+    Free { value: u32 },
+}
+
+impl<'a> Instruction<'a> {
+    pub(super) fn new(table: &Table<'a>) -> Result<Self> {
+        let body = table.table(BODY)?;
+        let (first, second) = (body.u32(0)?, body.u32(1)?);
+        Ok(match table.u8(KIND)? {
+            1 => Self::Kernel { operator: first, args: body.words(1)? },
+            2 => Self::Delegate { delegate: first, args: body.words(1)? },
+            3 => Self::Move { from: first, to: second },
+            4 => Self::JumpFalse { condition: first, target: second },
+            5 => Self::Free { value: first },
+            _ => return Err(ErrorKind::BadIndex),
+        })
+    }
+}

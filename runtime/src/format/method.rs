@@ -1,0 +1,184 @@
+//! One method of a program: ExecuTorch's execution plan.
+
+use core::fmt;
+
+use super::flatbuffer::{Table, Tables};
+use super::{Entry, Instruction, Long, Payload, TensorEntry, Values, text};
+use crate::ops::Result;
+use crate::{ErrorKind, ValueInfo};
+
+const NAME: usize = 0;
+const CONTAINER: usize = 1;
+const VALUES: usize = 2;
+const INPUTS: usize = 3;
+const OUTPUTS: usize = 4;
+const CHAINS: usize = 5;
+const OPERATORS: usize = 6;
+const DELEGATES: usize = 7;
+const BANK_SIZES: usize = 8;
+const CHAIN_INSTRUCTIONS: usize = 2;
+const OPERATOR_NAME: usize = 0;
+const OPERATOR_OVERLOAD: usize = 1;
+
+/// An operator's name as a program spells it. It displays as `aten::add.out`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct OperatorName<'a> {
+    pub(crate) name: &'a [u8],
+    pub(crate) overload: &'a [u8],
+}
+
+impl OperatorName<'_> {
+    /// Whether this is the operator that displays as `full_name`.
+    pub fn is(&self, full_name: &str) -> bool {
+        match full_name.as_bytes().split_at_checked(self.name.len()) {
+            Some((name, [])) => self.overload.is_empty() && name == self.name,
+            Some((name, [b'.', overload @ ..])) => overload == self.overload && name == self.name,
+            _ => false,
+        }
+    }
+}
+
+/// What a program says of one method.
+#[derive(Clone, Copy)]
+pub struct MethodInfo<'a> {
+    pub(crate) index: usize,
+    table: Table<'a>,
+    pub(crate) values: Values<'a>,
+    instructions: Tables<'a>,
+}
+
+impl<'a> MethodInfo<'a> {
+    pub(super) fn new(list: &Tables<'a>, index: u32) -> Result<Self> {
+        let table = list.get(index)?;
+        let chains = table.tables(CHAINS)?;
+        let instructions = match chains.len() {
+            0 => Tables::default(),
+            1 => chains.get(0)?.tables(CHAIN_INSTRUCTIONS)?,
+            _ => return Err(ErrorKind::UnsupportedVersion),
+        };
+        Ok(Self {
+            index: index as usize,
+            table,
+            values: Values(table.tables(VALUES)?),
+            instructions,
+        })
+    }
+
+    /// The method's name.
+    pub fn name(&self) -> &'a str {
+        text(self.name_bytes().unwrap_or_default())
+    }
+
+    /// The inputs, in order.
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = ValueInfo<'a>> + use<'a> {
+        self.ports(self.input_values())
+    }
+
+    /// The outputs, in order.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = ValueInfo<'a>> + use<'a> {
+        self.ports(self.output_values())
+    }
+
+    fn ports(
+        &self,
+        indices: Result<&'a [u32]>,
+    ) -> impl ExactSizeIterator<Item = ValueInfo<'a>> + use<'a> {
+        let method = *self;
+        indices.unwrap_or_default().iter().map(move |&index| match method.values.get(index) {
+            Ok(Entry::Scalar(scalar)) => ValueInfo::Scalar(scalar),
+            Ok(Entry::String(text)) => ValueInfo::String(text),
+            Ok(Entry::Tensor(tensor)) => ValueInfo::Tensor {
+                info: tensor.info,
+                dynamic: tensor.dynamic,
+                unplanned: tensor.is_unplanned() == Ok(true),
+            },
+            _ => ValueInfo::None,
+        })
+    }
+
+    /// The operators that the method names.
+    pub fn operators(&self) -> impl Iterator<Item = OperatorName<'a>> + use<'a> {
+        let method = *self;
+        (0..).map_while(move |index| method.operator(index).ok())
+    }
+
+    /// The backend of each part of the method that was lowered to one.
+    pub fn backends(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let method = *self;
+        (0..).map_while(move |index| Some(method.delegate(index).ok()?.backend()))
+    }
+
+    /// Bytes that the memory plan asks for, over all banks.
+    pub fn planned_bytes(&self) -> usize {
+        let sizes = self.bank_sizes().unwrap_or_default().iter();
+        sizes.fold(0, |total, size| total.saturating_add(size.size().unwrap_or(0)))
+    }
+
+    /// The number of instructions.
+    pub fn instruction_count(&self) -> u32 {
+        self.instructions.len()
+    }
+}
+
+/// The plan itself, for the compiler and the tools.
+#[doc(hidden)]
+impl<'a> MethodInfo<'a> {
+    pub fn name_bytes(&self) -> Result<&'a [u8]> {
+        self.table.bytes(NAME)
+    }
+
+    /// The encoded nesting of the inputs and of the outputs in Python.
+    pub fn containers(&self) -> Result<[&'a [u8]; 2]> {
+        let table = self.table.table(CONTAINER)?;
+        Ok([table.bytes(0)?, table.bytes(1)?])
+    }
+
+    pub fn values(&self) -> &Values<'a> {
+        &self.values
+    }
+
+    pub fn tensor(&self, index: u32) -> Result<TensorEntry<'a>> {
+        self.values.tensor(index)
+    }
+
+    pub fn input_values(&self) -> Result<&'a [u32]> {
+        self.table.words(INPUTS)
+    }
+
+    pub fn output_values(&self) -> Result<&'a [u32]> {
+        self.table.words(OUTPUTS)
+    }
+
+    pub fn instruction(&self, index: u32) -> Result<Instruction<'a>> {
+        Instruction::new(&self.instructions.get(index)?)
+    }
+
+    pub fn operator_count(&self) -> Result<u32> {
+        Ok(self.table.tables(OPERATORS)?.len())
+    }
+
+    pub fn operator(&self, index: u32) -> Result<OperatorName<'a>> {
+        let table = self.table.tables(OPERATORS)?.get(index)?;
+        Ok(OperatorName {
+            name: table.bytes(OPERATOR_NAME)?,
+            overload: table.bytes(OPERATOR_OVERLOAD)?,
+        })
+    }
+
+    /// A delegate's name and compile specs; [`Program::payload`](super::Program::payload) adds its bytes.
+    pub fn delegate(&self, index: u32) -> Result<Payload<'a>> {
+        Payload::new(&self.table.tables(DELEGATES)?, index)
+    }
+
+    /// The size of each bank, from memory id 1 on.
+    pub fn bank_sizes(&self) -> Result<&'a [Long]> {
+        Ok(self.table.longs(BANK_SIZES)?.get(1..).unwrap_or_default())
+    }
+}
+
+impl fmt::Debug for MethodInfo<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MethodInfo({:?}, {} instructions)", self.name(), self.instruction_count())
+    }
+}

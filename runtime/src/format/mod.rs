@@ -1,0 +1,24 @@
+//! ExecuTorch's files, read in place.
+//!
+//! Every accessor checks its offsets, so none reads outside the file. Field numbers follow
+//! `program.fbs`, `flat_tensor.fbs` and `bundled_program_schema.fbs` of ExecuTorch 1.6.
+
+mod bundle;
+mod container;
+mod data;
+mod flatbuffer;
+mod instruction;
+mod method;
+mod program;
+mod value;
+
+pub use bundle::{Bundle, Case, Suite};
+pub use instruction::Instruction;
+pub use method::{MethodInfo, OperatorName};
+pub use program::{Payload, Program};
+pub use value::{Allocation, Entry, Long, TensorEntry, Values};
+
+/// A name from a file; one that is not UTF-8 reads as the replacement character.
+fn text(bytes: &[u8]) -> &str {
+    core::str::from_utf8(bytes).unwrap_or("\u{fffd}")
+}

@@ -1,0 +1,221 @@
+//! A `.pte` file: methods, and the data that they refer to.
+
+use core::fmt;
+
+use super::container::{self, Segments};
+use super::data::Data;
+use super::flatbuffer::{Table, Tables};
+use super::{Long, MethodInfo, TensorEntry, text};
+use crate::ops::Result;
+use crate::{ErrorKind, TensorInfo, verify};
+
+const HEADER_PROGRAM_SIZE: usize = 16;
+const HEADER_SEGMENT_BASE: usize = 24;
+const VERSION: usize = 0;
+const METHODS: usize = 1;
+const INLINE_CONSTANTS: usize = 2;
+const INLINE_PAYLOADS: usize = 3;
+const SEGMENTS: usize = 4;
+const CONSTANT_SEGMENT: usize = 5;
+const STATE_SEGMENTS: usize = 6;
+const SUBSEGMENT_INDEX: usize = 0;
+const SUBSEGMENT_OFFSETS: usize = 1;
+const BUFFER_BYTES: usize = 0;
+const DELEGATE_BACKEND: usize = 0;
+const DELEGATE_PAYLOAD: usize = 1;
+const DELEGATE_SPECS: usize = 2;
+const PAYLOAD_IN_SEGMENT: usize = 0;
+const PAYLOAD_INDEX: usize = 1;
+const SPEC_KEY: usize = 0;
+const SPEC_VALUE: usize = 1;
+
+/// One segment that holds many tensors' data.
+#[derive(Clone, Copy, Default)]
+struct Subsegments<'a> {
+    bytes: &'a [u8],
+    offsets: &'a [Long],
+}
+
+impl<'a> Subsegments<'a> {
+    fn new(table: &Table<'a>, segments: &Segments<'a>) -> Result<Self> {
+        match table.longs(SUBSEGMENT_OFFSETS)? {
+            // Offset 0 is reserved, so a list of one holds no tensor.
+            [] | [_] => Ok(Self::default()),
+            offsets => Ok(Self { bytes: segments.get(table.u32(SUBSEGMENT_INDEX)?)?, offsets }),
+        }
+    }
+
+    #[inline]
+    fn get(&self, index: u32) -> Result<&'a [u8]> {
+        let offset = self.offsets.get(index as usize).ok_or(ErrorKind::BadIndex)?.size()?;
+        Ok(self.bytes.get(offset..).unwrap_or_default())
+    }
+}
+
+/// Finds an external tensor. As a pointer, it keeps the `.ptd` reader out of firmware without one.
+type FindData = for<'a> fn(&'a [u8], &[u8], &TensorInfo<'_>) -> Result<&'a [u8]>;
+
+/// An ExecuTorch program, read in place.
+///
+/// Holding one proves that its structure is verified: every index, size and offset in it is valid.
+/// Its calls are checked against an operator table when it is [loaded](crate::Loader).
+#[derive(Clone, Copy)]
+pub struct Program<'a> {
+    len: usize,
+    root: Table<'a>,
+    segments: Segments<'a>,
+    constants: Subsegments<'a>,
+    pub(crate) data: &'a [u8],
+    find_data: Option<FindData>,
+}
+
+impl<'a> Program<'a> {
+    /// Reads and verifies a `.pte` file, in time linear in its size.
+    ///
+    /// Constants are used where they lie, so `bytes` must be [aligned](crate::Aligned) to 16.
+    pub fn parse(bytes: &'a [u8]) -> crate::Result<Self> {
+        let words = container::open(bytes, *b"ET12", ErrorKind::NotAProgram)?;
+        container::reaches(bytes, container::header_field(words, *b"eh00", HEADER_PROGRAM_SIZE)?)?;
+        let base = container::header_field(words, *b"eh00", HEADER_SEGMENT_BASE)?;
+        let root = Table::follow(words, 0)?;
+        ErrorKind::UnsupportedVersion.unless(root.u32(VERSION)? == 0)?;
+        let segments = Segments::new(bytes, base, &root, SEGMENTS)?;
+        let constants = Subsegments::new(&root.table(CONSTANT_SEGMENT)?, &segments)?;
+        let program =
+            Self { len: bytes.len(), root, segments, constants, data: &[], find_data: None };
+        verify::structure(&program)?;
+        Ok(program)
+    }
+
+    /// Adds the `.ptd` file that holds the program's external tensors, aligned as the program is.
+    pub fn with_data(self, data: &'a [u8]) -> crate::Result<Self> {
+        let find: FindData =
+            |data, name, info| Data::parse(data).map_err(|error| error.kind())?.find(name, info);
+        let program = Self { data, find_data: Some(find), ..self };
+        verify::external_data(&program, Data::parse(data)?.len())?;
+        Ok(program)
+    }
+
+    /// The methods, in the file's order.
+    pub fn methods(&self) -> impl Iterator<Item = MethodInfo<'a>> + Clone + use<'a> {
+        let list = self.root.tables(METHODS).unwrap_or_default();
+        (0..list.len()).map_while(move |index| MethodInfo::new(&list, index).ok())
+    }
+
+    /// The method called `name`.
+    pub fn method(&self, name: &str) -> crate::Result<MethodInfo<'a>> {
+        Ok(self.method_named(name.as_bytes())?)
+    }
+
+    pub(crate) fn method_named(&self, name: &[u8]) -> Result<MethodInfo<'a>> {
+        for index in 0..self.method_count()? {
+            let method = self.method_at(index)?;
+            if method.name_bytes()? == name {
+                return Ok(method);
+            }
+        }
+        Err(ErrorKind::NoSuchMethod)
+    }
+
+    pub(crate) fn method_count(&self) -> Result<usize> {
+        Ok(self.root.tables(METHODS)?.len() as usize)
+    }
+
+    pub(crate) fn method_at(&self, index: usize) -> Result<MethodInfo<'a>> {
+        MethodInfo::new(&self.root.tables(METHODS)?, index as u32)
+    }
+
+    /// Bytes in the file and its external data.
+    pub(crate) fn byte_len(&self) -> usize {
+        self.len.saturating_add(self.data.len())
+    }
+
+    /// The bytes from the start of constant number `index` on.
+    #[inline]
+    pub(crate) fn constant(&self, index: u32) -> Result<&'a [u8]> {
+        if self.constants.offsets.is_empty() {
+            self.inline(INLINE_CONSTANTS, index)
+        } else {
+            self.constants.get(index)
+        }
+    }
+
+    fn inline(&self, field: usize, index: u32) -> Result<&'a [u8]> {
+        self.root.tables(field)?.get(index)?.bytes(BUFFER_BYTES)
+    }
+
+    /// A constant's elements, or the initial value of state; `None` for any other tensor.
+    #[doc(hidden)]
+    pub fn tensor_data(&self, tensor: &TensorEntry<'_>) -> Result<Option<&'a [u8]>> {
+        let rest = if tensor.is_external()? {
+            self.find_data.ok_or(ErrorKind::MissingData)?(self.data, tensor.name()?, &tensor.info)?
+        } else if tensor.data_index == 0 {
+            return Ok(None);
+        } else if tensor.allocation.is_some() {
+            let segment = self.root.tables(STATE_SEGMENTS)?.get(tensor.state_segment()?)?;
+            Subsegments::new(&segment, &self.segments)?.get(tensor.data_index)?
+        } else {
+            self.constant(tensor.data_index)?
+        };
+        rest.get(..tensor.info.byte_len()).map(Some).ok_or(ErrorKind::ShortData)
+    }
+
+    /// What the exporter stored for one of a method's delegates.
+    #[doc(hidden)]
+    pub fn payload(&self, method: &MethodInfo<'a>, delegate: u32) -> Result<Payload<'a>> {
+        let mut payload = method.delegate(delegate)?;
+        let reference = payload.table.table(DELEGATE_PAYLOAD)?;
+        let index = reference.u32(PAYLOAD_INDEX)?;
+        payload.bytes = match reference.u8(PAYLOAD_IN_SEGMENT)? {
+            0 => self.inline(INLINE_PAYLOADS, index)?,
+            _ => self.segments.get(index)?,
+        };
+        Ok(payload)
+    }
+}
+
+impl fmt::Debug for Program<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.methods()).finish()
+    }
+}
+
+/// What a backend's exporter stored for one part of a method.
+#[derive(Clone, Copy)]
+pub struct Payload<'a> {
+    table: Table<'a>,
+    pub(crate) backend: &'a [u8],
+    bytes: &'a [u8],
+}
+
+impl<'a> Payload<'a> {
+    pub(super) fn new(list: &Tables<'a>, index: u32) -> Result<Self> {
+        let table = list.get(index)?;
+        Ok(Self { table, backend: table.bytes(DELEGATE_BACKEND)?, bytes: &[] })
+    }
+
+    /// The backend's name.
+    pub fn backend(&self) -> &'a str {
+        text(self.backend)
+    }
+
+    /// The bytes that the backend's `preprocess` returned. They are as untrusted as the file.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// The key and value of each compile spec, up to the first that is damaged.
+    pub fn compile_specs(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
+        let specs = self.table.tables(DELEGATE_SPECS).unwrap_or_default();
+        (0..specs.len()).map_while(move |index| {
+            let spec = specs.get(index).ok()?;
+            Some((text(spec.bytes(SPEC_KEY).ok()?), spec.bytes(SPEC_VALUE).ok()?))
+        })
+    }
+}
+
+impl fmt::Debug for Payload<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Payload({:?}, {} bytes)", self.backend(), self.bytes.len())
+    }
+}

@@ -1,0 +1,141 @@
+//! Finds a value's current contents, from the file and the records together.
+
+use rushlight_kernels::tensor::Scalar;
+
+use super::{Banks, Fragment, Records, Slot};
+use crate::format::{Entry, MethodInfo, TensorEntry, Values};
+use crate::ops::Result;
+use crate::{ErrorKind, Program, TensorInfo, TensorRef, Value};
+
+/// Where a tensor's elements are.
+#[derive(Clone, Copy)]
+pub enum Location<'a> {
+    /// At the start of these bytes of a file.
+    Constant(&'a [u8]),
+    /// At this address.
+    Ram(usize),
+    /// It is empty, or has been given no memory.
+    Nowhere,
+}
+
+/// A tensor as it is now.
+#[derive(Clone, Copy)]
+pub struct Located<'a> {
+    pub info: TensorInfo<'a>,
+    pub location: Location<'a>,
+}
+
+/// A method's values at one moment.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    pub program: &'a Program<'a>,
+    pub values: &'a Values<'a>,
+    pub records: Option<&'a Records<'a>>,
+    /// The address of each of the method's banks.
+    pub banks: &'a Banks,
+    pub memory: &'a [Fragment<'a>],
+}
+
+impl<'a> Frame<'a> {
+    /// The values as the file has them: upper bounds for sizes, and no data but constants.
+    pub fn at_load(program: &'a Program<'a>, method: &'a MethodInfo<'a>) -> Self {
+        Self { program, values: &method.values, records: None, banks: &[0; _], memory: &[] }
+    }
+
+    #[inline]
+    fn slot(&self, index: u32) -> Option<&'a Slot> {
+        self.records?.slot(index)
+    }
+
+    pub fn scalar(&self, index: u32) -> Result<Scalar> {
+        if let Some(scalar) = self.slot(index).and_then(Slot::scalar) {
+            return Ok(scalar);
+        }
+        match self.values.get(index)? {
+            Entry::Scalar(scalar) => Ok(scalar),
+            _ => Err(ErrorKind::ArgumentKind),
+        }
+    }
+
+    /// The value that holds the memory of `index`: itself, unless it is a view.
+    pub fn base(&self, index: u32) -> u32 {
+        self.slot(index).filter(|slot| slot.tag == Slot::VIEW).map_or(index, |slot| slot.payload[0])
+    }
+
+    /// The current sizes and place of `tensor`, which is value `index`.
+    pub fn locate(&self, index: u32, tensor: &TensorEntry<'a>) -> Result<Located<'a>> {
+        let mut info = tensor.info;
+        let (Some(records), Some(slot)) = (self.records, self.slot(index)) else {
+            return Ok(Located { info, location: self.planned(tensor)? });
+        };
+        if tensor.dynamic {
+            let sizes =
+                records.sizes.get(slot.sizes as usize..).and_then(|sizes| sizes.get(..info.rank()));
+            info.sizes = sizes.ok_or(ErrorKind::BadIndex)?;
+        }
+        let base = self.base(index);
+        let location = match self.slot(base) {
+            Some(&Slot { payload: [_, address @ 1..=u32::MAX], .. })
+            | Some(&Slot { tag: Slot::UNPLANNED, payload: [address, _], .. }) => {
+                Location::Ram(address as usize)
+            }
+            Some(&Slot { tag: Slot::EXTERNAL, payload: [offset, _], .. }) => {
+                Location::Constant(self.program.data.get(offset as usize..).unwrap_or_default())
+            }
+            _ => self.planned(&self.values.tensor(base)?)?,
+        };
+        Ok(Located { info, location })
+    }
+
+    /// The place that the file gives.
+    fn planned(&self, tensor: &TensorEntry<'a>) -> Result<Location<'a>> {
+        Ok(match tensor.allocation {
+            Some(allocation) => {
+                let bank = self
+                    .banks
+                    .get(allocation.memory_id.wrapping_sub(1) as usize)
+                    .ok_or(ErrorKind::OutsideBank)?;
+                Location::Ram(bank.wrapping_add(allocation.offset) as usize)
+            }
+            None if tensor.data_index != 0 => {
+                Location::Constant(self.program.constant(tensor.data_index)?)
+            }
+            None => Location::Nowhere,
+        })
+    }
+
+    pub fn tensor(&self, index: u32) -> Result<Located<'a>> {
+        self.locate(index, &self.values.tensor(index)?)
+    }
+
+    /// The elements of a tensor. It fails for one that overlaps the running instruction's outputs.
+    pub fn read(&self, tensor: &Located<'a>) -> Result<TensorRef<'a>> {
+        let len = tensor.info.byte_len();
+        let bytes = match tensor.location {
+            _ if len == 0 => &[],
+            Location::Constant(bytes) => bytes.get(..len).ok_or(ErrorKind::ShortData)?,
+            Location::Ram(address) => self
+                .memory
+                .iter()
+                .find_map(|fragment| fragment.read(address, len))
+                .ok_or(ErrorKind::Overlap)?,
+            Location::Nowhere => return Err(ErrorKind::NoStorage),
+        };
+        Ok(TensorRef { info: tensor.info, bytes })
+    }
+
+    /// Any value but a list; `read` gets a tensor's elements.
+    pub fn value(
+        &self,
+        index: u32,
+        read: impl FnOnce(&Located<'a>) -> Result<TensorRef<'a>>,
+    ) -> Result<Value<'a>> {
+        Ok(match self.values.get(index)? {
+            Entry::None => Value::None,
+            Entry::Scalar(_) => Value::Scalar(self.scalar(index)?),
+            Entry::Tensor(tensor) => Value::Tensor(read(&self.locate(index, &tensor)?)?),
+            Entry::String(text) => Value::String(text),
+            _ => return Err(ErrorKind::WrongType),
+        })
+    }
+}

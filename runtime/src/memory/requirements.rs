@@ -1,0 +1,123 @@
+//! How much memory an instance needs, and where each method's banks lie in it.
+//!
+//! Methods without state take turns in the same bytes. A method that may keep state has banks of
+//! its own, since a plan mixes state with activations. The exporter's `share_mutable_buffers` puts
+//! shared state in memory id 2; a file shows that only by giving every method that one size there,
+//! and such a bank is common to all.
+
+use rushlight_kernels::Isa;
+
+use super::Needs;
+use crate::limits::{ALIGNMENT, MAX_BANKS, MAX_BYTES};
+use crate::ops::Result;
+use crate::verify::{self, Fuel};
+use crate::{ErrorKind, Loader, Place, Program};
+
+/// A number for each bank, from memory id 1 on.
+pub type Banks = [u32; MAX_BANKS];
+
+/// `len` rounded up to the alignment; over [`MAX_BYTES`] if it was.
+pub fn align(len: usize) -> usize {
+    len.saturating_add(ALIGNMENT - 1) & !(ALIGNMENT - 1)
+}
+
+/// The exact memory that a program needs, stack aside. It is the same on the host and on a device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Requirements {
+    pub(crate) directory: usize,
+    pub(crate) records: usize,
+    pub(crate) scratch: usize,
+    /// Bytes of each bank that belong to one method; the common part follows them.
+    private: [usize; MAX_BANKS],
+    common: [usize; MAX_BANKS],
+}
+
+impl Requirements {
+    /// The directory's entry for a bank in the common part.
+    const COMMON: u32 = u32::MAX;
+
+    /// Verifies every call, and writes each method's entry of the directory where it has room.
+    pub(crate) fn new(
+        loader: &Loader<'_>,
+        isa: Isa,
+        directory: &mut [Banks],
+    ) -> crate::Result<Self> {
+        let program = &loader.program;
+        let mut needed =
+            Self { directory: program.method_count()? * size_of::<Banks>(), ..Self::default() };
+        let (mut fuel, shared_state) = (Fuel::new(program), has_shared_state(program)?);
+        for index in 0..program.method_count()? {
+            let method = program.method_at(index)?;
+            let calls = verify::calls(loader, &method, isa, &mut fuel)?;
+            let needs = Needs::of(loader, &method).map_err(|kind| kind.at(index, Place::Method))?;
+            needed.scratch = needed.scratch.max(align(calls.scratch));
+            needed.records = needed.records.max(align(needs.record_bytes()));
+
+            let mut entry = [Self::COMMON; MAX_BANKS];
+            for (bank, offset) in entry.iter_mut().enumerate() {
+                let planned = method.bank_sizes()?.get(bank).map_or(Ok(0), |size| size.size())?;
+                let size = align(planned).saturating_add(if bank == 0 { needs.storage } else { 0 });
+                if (calls.mutates || needs.initial_data) && !(shared_state && bank == 1) {
+                    *offset = needed.private[bank] as u32;
+                    needed.private[bank] = needed.private[bank].saturating_add(size);
+                } else {
+                    needed.common[bank] = needed.common[bank].max(size);
+                }
+            }
+            if let Some(slot) = directory.get_mut(index) {
+                *slot = entry;
+            }
+        }
+        ErrorKind::TooLarge.unless(needed.total() <= MAX_BYTES)?;
+        Ok(needed)
+    }
+
+    /// Bytes in all: the size of the one arena that [`Loader::load`] takes.
+    pub fn total(&self) -> usize {
+        self.arena(0)
+    }
+
+    /// Bytes of the arena that [`Loader::load_banked`] takes beside `banks` separate banks.
+    pub fn arena(&self, banks: usize) -> usize {
+        let rest = (banks..MAX_BANKS).fold(0usize, |sum, bank| sum.saturating_add(self.bank(bank)));
+        rest.saturating_add(self.directory)
+            .saturating_add(self.records)
+            .saturating_add(self.scratch)
+    }
+
+    /// Bytes of tensors in bank `index`, which holds memory id `index + 1`.
+    pub fn bank(&self, index: usize) -> usize {
+        self.private
+            .get(index)
+            .zip(self.common.get(index))
+            .map_or(0, |(own, common)| own.saturating_add(*common))
+    }
+
+    /// Bytes of scratch, which all operators share.
+    pub fn scratch(&self) -> usize {
+        self.scratch
+    }
+
+    /// Turns a method's entry of the directory into addresses.
+    pub(crate) fn place(&self, entry: &mut Banks) {
+        let mut start = 0;
+        for (bank, offset) in entry.iter_mut().enumerate() {
+            *offset =
+                start + if *offset == Self::COMMON { self.private[bank] as u32 } else { *offset };
+            start += self.bank(bank) as u32;
+        }
+    }
+}
+
+fn has_shared_state(program: &Program<'_>) -> Result<bool> {
+    let mut shared = None;
+    for index in 0..program.method_count()? {
+        match program.method_at(index)?.bank_sizes()? {
+            [] => {}
+            [_, state] if *shared.get_or_insert(state) == state => {}
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,264 @@
+//! The interpreter.
+
+use core::cell::Cell;
+
+use rushlight_kernels::tensor::{Bool, Scalar};
+
+use super::{Callee, Site};
+use crate::format::MethodInfo;
+use crate::limits::DEFAULT_BUDGET;
+use crate::memory::{Banks, Fragment, Frame, Loan, Location, Records, Slot};
+use crate::ops::{self, Args, Call, Effect, Kind, Output};
+use crate::{Buffer, ErrorKind, Loader, Outputs, Place, Result};
+
+/// What a method borrows from its instance.
+pub(super) struct Machine<'m, 'a> {
+    pub loader: &'m Loader<'a>,
+    pub info: MethodInfo<'a>,
+    pub banks: &'m Banks,
+    pub records: Records<'m>,
+    /// Holds dynamic outputs' sizes until their instruction has succeeded.
+    pub staging: &'m mut [u32],
+    pub scratch: &'m mut [u8],
+    pub memory: &'m mut [Fragment<'a>],
+    pub random: &'m mut u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    /// Inputs are being set.
+    Ready,
+    Running {
+        next: u32,
+        budget: u32,
+    },
+    /// Outputs can be read.
+    Finished,
+}
+
+/// Whether an execution has more to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[must_use]
+pub enum Step {
+    /// Instructions remain.
+    More,
+    /// The outputs are ready.
+    Done,
+}
+
+/// One method of an [`Instance`](crate::Instance), ready to run.
+///
+/// Set every input, then [`execute`](Self::execute) or [`step`](Self::step). An execution consumes
+/// its inputs, since memory plans reuse their bytes. After an error the method can run again.
+pub struct Method<'m, 'a> {
+    pub(super) machine: Machine<'m, 'a>,
+    pub(super) state: State,
+    budget: u32,
+}
+
+impl<'m, 'a> Method<'m, 'a> {
+    pub(super) fn new(machine: Machine<'m, 'a>) -> Self {
+        Self { machine, state: State::Ready, budget: DEFAULT_BUDGET }
+    }
+
+    /// What the program says of the method.
+    pub fn info(&self) -> &MethodInfo<'a> {
+        &self.machine.info
+    }
+
+    /// Limits each later execution to this many instructions, which ends an endless loop.
+    pub fn set_budget(&mut self, instructions: u32) {
+        self.budget = instructions;
+    }
+
+    /// Runs to the end, from the start or from where [`step`](Self::step) has got to.
+    pub fn execute(&mut self) -> Result<Outputs<'_>> {
+        while self.step()? == Step::More {}
+        self.outputs()
+    }
+
+    /// As [`execute`](Self::execute) from the start, with unplanned tensors in the caller's memory.
+    ///
+    /// Banks, buffers and the outputs of one instruction are at most 16 together.
+    pub fn execute_with<'s>(&'s mut self, buffers: &'s mut [Buffer<'_>]) -> Result<Outputs<'s>> {
+        self.bind(buffers).inspect_err(|_| self.cancel())?;
+        while self.step_with(buffers)? == Step::More {}
+        self.deliver(buffers)?;
+        Ok(Outputs::new(self.machine.frame(), &self.machine.info, buffers))
+    }
+
+    /// Runs one instruction, so that the caller can feed a watchdog or yield between them.
+    pub fn step(&mut self) -> Result<Step> {
+        self.step_with(&mut [])
+    }
+
+    /// The instruction that the next [`step`](Self::step) runs.
+    pub fn position(&self) -> u32 {
+        match self.state {
+            State::Running { next, .. } => next,
+            State::Ready | State::Finished => 0,
+        }
+    }
+
+    /// Abandons the execution and its inputs. State that it has already written stays written.
+    pub fn cancel(&mut self) {
+        self.machine.records.rewind();
+        self.state = State::Ready;
+    }
+
+    fn step_with(&mut self, buffers: &mut [Buffer<'_>]) -> Result<Step> {
+        let (mut next, mut budget) = match self.state {
+            State::Running { next, budget } => (next, budget),
+            _ => self.check_inputs().map(|()| (0, self.budget))?,
+        };
+        let count = self.machine.info.instruction_count();
+        if next < count {
+            let (place, argument) = (Place::Instruction(next), Cell::new(None));
+            let result = ErrorKind::BudgetExhausted.unless(budget > 0);
+            next = result.and_then(|()| self.machine.run(next, buffers, &argument)).map_err(
+                |kind| {
+                    self.cancel();
+                    kind.at(self.machine.info.index, place).with_argument(argument.get())
+                },
+            )?;
+            budget -= 1;
+        }
+        self.state = if next < count { State::Running { next, budget } } else { State::Finished };
+        Ok(if next < count { Step::More } else { Step::Done })
+    }
+}
+
+impl<'a> Machine<'_, 'a> {
+    pub fn frame(&self) -> Frame<'_> {
+        let Self { loader, info, banks, records, memory, .. } = self;
+        Frame {
+            program: &loader.program,
+            values: &info.values,
+            records: Some(records),
+            banks,
+            memory,
+        }
+    }
+
+    /// Runs instruction `index`, and gives the next one's.
+    fn run(
+        &mut self,
+        index: u32,
+        buffers: &mut [Buffer<'_>],
+        argument: &Cell<Option<u8>>,
+    ) -> ops::Result<u32> {
+        let (loader, info) = (self.loader, self.info);
+        Site::with(loader, &info, index, Some(self.records.operators), |site| {
+            let written = site.written(&info.values)?;
+            let kind = site.kind(site.outputs.start);
+            // A list of outputs can be of any length, so its items are computed one at a time.
+            let (parts, width) =
+                if kind == Kind::Outs { (written.len(), 1) } else { (1, written.len()) };
+            for part in 0..parts {
+                let outputs = written.get(part..part + width).unwrap_or_default();
+                match (self.call(&site, outputs, part, buffers, argument)?, site.callee, outputs) {
+                    (Effect::Scalar(Scalar::Bool(false)), Callee::JumpFalse(target), _) => {
+                        return Ok(target);
+                    }
+                    (Effect::Scalar(scalar), _, &[output]) if kind == Kind::ScalarOut => {
+                        self.records.set_scalar(output, scalar)?;
+                    }
+                    (Effect::View(base), _, &[view]) if kind == Kind::View && base != view => {
+                        let slot = self.records.slot_mut(view)?;
+                        (slot.tag, slot.payload[0]) = (Slot::VIEW, base);
+                    }
+                    _ => {}
+                }
+            }
+            Ok(index + 1)
+        })
+    }
+
+    /// Lends the callee its tensors, and keeps its outputs' new sizes if it succeeds.
+    fn call(
+        &mut self,
+        site: &Site<'_>,
+        outputs: &[u32],
+        part: usize,
+        buffers: &mut [Buffer<'_>],
+        argument: &Cell<Option<u8>>,
+    ) -> ops::Result<Effect> {
+        let kind = site.kind(site.outputs.start);
+        let outputs = if kind == Kind::ScalarOut { &[] } else { outputs };
+        let (program, values, records) =
+            (&self.loader.program, &self.info.values, Some(&self.records));
+        let frame = Frame { program, values, records, banks: self.banks, memory: &[] };
+        let mut loan = Loan::default();
+        for fragment in self.memory.iter_mut() {
+            loan.add(fragment)?;
+        }
+        for buffer in buffers {
+            loan.add(&mut buffer.fragment)?;
+        }
+
+        #[expect(clippy::needless_late_init, reason = "it must outlive the call")]
+        let lent;
+        let mut call =
+            Call::new(Args::new(&frame, site.args, argument), part, self.scratch, self.random);
+        let (mut staging, mut any_dynamic) = (&mut *self.staging, false);
+        for &index in outputs {
+            let entry = values.tensor(index)?;
+            let (now, capacity) = (frame.locate(index, &entry)?, entry.info.byte_len());
+            // A view's upper bound may exceed its base's, and it can only be changed in place.
+            let len = if frame.base(index) == index { capacity } else { now.info.byte_len() };
+            let (address, bytes) = match now.location {
+                _ if len == 0 || kind == Kind::View => (0, &mut [][..]),
+                Location::Ram(address) => (address, loan.take(address, len)?),
+                Location::Constant(_) => return Err(ErrorKind::WriteToConstant),
+                Location::Nowhere => return Err(ErrorKind::NoStorage),
+            };
+            let sizes =
+                if entry.dynamic { staging.split_off_mut(..entry.info.rank()) } else { None };
+            any_dynamic |= entry.dynamic;
+            call.add_output(Output::new(now.info, sizes, capacity, bytes), address)?;
+        }
+        lent = Frame { memory: loan.fragments(), ..frame };
+        call.args = Args::new(&lent, site.args, argument);
+        match site.callee {
+            Callee::Operator(operator) => (operator.run)(&mut call)?,
+            Callee::Delegate(delegate, number) => {
+                delegate.execute(&program.payload(&self.info, number)?, &mut call)?
+            }
+            Callee::Move(Kind::ScalarOut) => call.set_scalar(call.scalar(0)?),
+            Callee::Move(_) => move_tensor(&mut call)?,
+            Callee::JumpFalse(_) => call.set_scalar(all_true(&call)?.into()),
+            Callee::Nothing => {}
+        }
+        let effect = call.effect;
+        drop(call);
+
+        let mut staged = &*self.staging;
+        for &index in outputs.iter().take_while(|_| any_dynamic) {
+            let entry = self.info.tensor(index)?;
+            if entry.dynamic {
+                self.records
+                    .set_sizes(index, staged.split_off(..entry.info.rank()).unwrap_or_default())?;
+            }
+        }
+        Ok(effect)
+    }
+}
+
+/// Copies data and shape, so that a view of the target sees the result.
+fn move_tensor(call: &mut Call<'_>) -> ops::Result<()> {
+    let mut out = call.output(0)?;
+    out.set_sizes(call.info(0)?.sizes)?;
+    if !call.is_output(0)? {
+        let dim_order = out.dim_order();
+        call.raw(0)?.copy_to(out.into_bytes(), dim_order);
+    }
+    Ok(())
+}
+
+fn all_true(call: &Call<'_>) -> ops::Result<bool> {
+    match call.scalar(0) {
+        Ok(scalar) => Ok(Slot::bits(scalar).1 != [0; 2]),
+        Err(_) => Ok(call.raw(0)?.data::<Bool>()?.iter().all(|&element| element.into())),
+    }
+}

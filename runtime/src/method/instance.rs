@@ -1,0 +1,141 @@
+//! A loaded program and the memory that it runs in.
+
+use rushlight_kernels::Isa;
+use rushlight_kernels::tensor::cast_elements_mut;
+
+use super::execute::Machine;
+use crate::format::{Entry, MethodInfo};
+use crate::limits::{ALIGNMENT, MAX_BANKS};
+use crate::memory::{Banks, Fragment, Frame, Location, Memory, Records, align};
+use crate::ops::{self, Operator};
+use crate::value::copy_prefix;
+use crate::{ErrorKind, Loader, Method, Place, Program, Requirements, Result, Suite};
+
+/// A program with its memory and its state.
+///
+/// State starts zeroed or as the file gives it, and lasts from one execution to the next.
+pub struct Instance<'a> {
+    loader: Loader<'a>,
+    directory: &'a [Banks],
+    records: &'a mut [u8],
+    scratch: &'a mut [u8],
+    memory: heapless::Vec<Fragment<'a>, MAX_BANKS>,
+    random: u64,
+}
+
+impl<'a> Instance<'a> {
+    /// Verifies every call of `program` against `operators`, and lays the program out in `arena`.
+    ///
+    /// [`Loader::requirements`] gives the arena's exact size; [`Arena`](crate::Arena) aligns it.
+    pub fn new(
+        program: Program<'a>,
+        operators: &'a [Operator],
+        arena: &'a mut [u8],
+    ) -> Result<Self> {
+        Loader::new(program, operators).load(arena)
+    }
+
+    pub(super) fn load(
+        loader: &Loader<'a>,
+        mut arena: &'a mut [u8],
+        banks: &mut [&'a mut [u8]],
+    ) -> Result<Self> {
+        let aligned =
+            |bytes: &[u8]| bytes.is_empty() || bytes.as_ptr().addr().is_multiple_of(ALIGNMENT);
+        ErrorKind::Misaligned.unless(aligned(arena) && banks.iter().all(|bank| aligned(bank)))?;
+        ErrorKind::TooMany.unless(banks.len() <= MAX_BANKS)?;
+        let needed = Requirements::new(loader, Isa::NATIVE, cast_elements_mut(arena)?)?;
+        if arena.len() < needed.arena(banks.len()) {
+            return Err(ErrorKind::ArenaTooSmall.with_sizes(needed.arena(banks.len()), arena.len()));
+        }
+
+        let [directory, records, scratch] = [needed.directory, needed.records, needed.scratch]
+            .map(|len| arena.split_off_mut(..len).unwrap_or_default());
+        let directory = cast_elements_mut(directory)?;
+        directory.iter_mut().for_each(|entry| needed.place(entry));
+        let mut instance = Self {
+            loader: *loader,
+            directory,
+            records,
+            scratch,
+            memory: heapless::Vec::new(),
+            random: 0,
+        };
+        let mut start = 0;
+        for index in 0..MAX_BANKS {
+            let (source, len) = (banks.get_mut(index).unwrap_or(&mut arena), needed.bank(index));
+            let given = source.len();
+            let bytes = source
+                .split_off_mut(..len)
+                .ok_or_else(|| ErrorKind::BankTooSmall.with_sizes(len, given))?;
+            if len > 0 {
+                let _ = instance.memory.push(Fragment { start, memory: Memory::Exclusive(bytes) });
+            }
+            start += len;
+        }
+        instance.reset()?;
+        Ok(instance)
+    }
+
+    /// The program.
+    pub fn program(&self) -> &Program<'a> {
+        &self.loader.program
+    }
+
+    /// Puts all state back to its initial value.
+    pub fn reset(&mut self) -> Result<()> {
+        for fragment in &mut self.memory {
+            if let Memory::Exclusive(bytes) = &mut fragment.memory {
+                bytes.fill(0);
+            }
+        }
+        let program = &self.loader.program;
+        for (number, banks) in self.directory.iter().enumerate() {
+            let method = program.method_at(number)?;
+            let frame = Frame { banks, ..Frame::at_load(program, &method) };
+            for index in 0..method.values.count() {
+                initialize(&frame, index, &mut self.memory)
+                    .map_err(|kind| kind.at(number, Place::Value(index)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Seeds the generator that `rand`, `randn` and dropout draw from. It starts at seed 0.
+    pub fn seed(&mut self, seed: u64) {
+        self.random = seed;
+    }
+
+    /// Lends the memory to the method called `name`. Keep the result to run it many times.
+    pub fn method(&mut self, name: &str) -> Result<Method<'_, 'a>> {
+        self.lend(self.loader.program.method_named(name.as_bytes())?)
+    }
+
+    /// As [`method`](Self::method), for the one that a bundle's suite tests.
+    pub fn method_for(&mut self, suite: &Suite<'_>) -> Result<Method<'_, 'a>> {
+        self.lend(self.loader.program.method_named(suite.method)?)
+    }
+
+    fn lend(&mut self, info: MethodInfo<'a>) -> Result<Method<'_, 'a>> {
+        let banks = self.directory.get(info.index).ok_or(ErrorKind::NoSuchMethod)?;
+        let planned = info.bank_sizes()?.first().map_or(Ok(0), |size| size.size())?;
+        let (records, staging) =
+            Records::new(&self.loader, &info, self.records, banks[0] as usize + align(planned))?;
+        let (loader, memory, scratch, random) =
+            (&self.loader, &mut self.memory, &mut *self.scratch, &mut self.random);
+        Ok(Method::new(Machine { loader, info, banks, records, staging, scratch, memory, random }))
+    }
+}
+
+/// Gives value `index` its initial data, if it has some. It also finds a missing `.ptd` file.
+fn initialize(frame: &Frame<'_>, index: u32, memory: &mut [Fragment<'_>]) -> ops::Result<()> {
+    let Entry::Tensor(tensor) = frame.values.get(index)? else { return Ok(()) };
+    if let Some(data) = frame.program.tensor_data(&tensor)?
+        && let Location::Ram(address) = frame.locate(index, &tensor)?.location
+        && let Some(bytes) =
+            memory.iter_mut().find_map(|fragment| fragment.write(address, data.len()))
+    {
+        copy_prefix(bytes, data);
+    }
+    Ok(())
+}

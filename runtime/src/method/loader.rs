@@ -1,0 +1,94 @@
+//! Everything that decides what an instance needs.
+
+use rushlight_kernels::Isa;
+
+use crate::delegate::Delegate;
+use crate::ops::Operator;
+use crate::{Instance, OperatorName, Program, Requirements, Result};
+
+/// A program, and the operators and delegates to run it with.
+///
+/// [`Instance::new`] is the short form for a program that needs none of the options here.
+#[derive(Clone, Copy)]
+pub struct Loader<'a> {
+    pub(crate) program: Program<'a>,
+    operators: &'a [Operator],
+    custom: &'a [Operator],
+    pub(crate) delegates: &'a [&'a dyn Delegate],
+    pub(crate) caller_buffers: bool,
+}
+
+impl<'a> Loader<'a> {
+    /// Runs `program` with a table from [`operators!`](crate::operators) or [`ops::all`](crate::ops::all).
+    pub fn new(program: Program<'a>, operators: &'a [Operator]) -> Self {
+        Self { program, operators, custom: &[], delegates: &[], caller_buffers: false }
+    }
+
+    /// Adds operators of the caller's own. One of them replaces a built-in one of the same name.
+    pub fn custom_operators(self, custom: &'a [Operator]) -> Self {
+        Self { custom, ..self }
+    }
+
+    /// Adds backends for the parts of the program that were lowered to them.
+    pub fn delegates(self, delegates: &'a [&'a dyn Delegate]) -> Self {
+        Self { delegates, ..self }
+    }
+
+    /// Leaves unplanned inputs and outputs out of the arena: each execution brings a
+    /// [`Buffer`](crate::Buffer) for every one.
+    pub fn caller_buffers(self) -> Self {
+        Self { caller_buffers: true, ..self }
+    }
+
+    /// The operators that the program names and the table lacks, once for each method naming them.
+    pub fn missing_operators(&self) -> impl Iterator<Item = OperatorName<'a>> + '_ {
+        self.program
+            .methods()
+            .flat_map(|method| method.operators())
+            .filter(|name| self.find(name).is_none())
+    }
+
+    /// The backends that the program calls and no delegate serves, once for each lowered part.
+    pub fn missing_backends(&self) -> impl Iterator<Item = &'a str> + '_ {
+        let backends = self.program.methods().flat_map(|method| method.backends());
+        backends.filter(|name| self.delegate(name.as_bytes()).is_none())
+    }
+
+    /// Verifies every call, and gives the exact memory needed on a core with instruction set `isa`.
+    pub fn requirements(&self, isa: Isa) -> Result<Requirements> {
+        Requirements::new(self, isa, &mut [])
+    }
+
+    /// Verifies every call, and makes an instance in `arena`, which is aligned to 16.
+    pub fn load(&self, arena: &'a mut [u8]) -> Result<Instance<'a>> {
+        self.load_banked(arena, [])
+    }
+
+    /// As [`load`](Self::load), with the first `N` memory ids in memories of their own.
+    pub fn load_banked<const N: usize>(
+        &self,
+        arena: &'a mut [u8],
+        mut banks: [&'a mut [u8]; N],
+    ) -> Result<Instance<'a>> {
+        Instance::load(self, arena, &mut banks)
+    }
+
+    /// The operator's index, for [`operator`](Self::operator).
+    pub(crate) fn find(&self, name: &OperatorName<'_>) -> Option<u32> {
+        (0..)
+            .map_while(|index| self.operator(index))
+            .position(|operator| name.is(operator.name()))
+            .map(|at| at as u32)
+    }
+
+    #[inline]
+    pub(crate) fn operator(&self, index: u32) -> Option<&'a Operator> {
+        self.custom
+            .get(index as usize)
+            .or_else(|| self.operators.get((index as usize).wrapping_sub(self.custom.len())))
+    }
+
+    pub(crate) fn delegate(&self, backend: &[u8]) -> Option<&'a dyn Delegate> {
+        self.delegates.iter().copied().find(|delegate| delegate.backend().as_bytes() == backend)
+    }
+}

@@ -1,0 +1,330 @@
+//! A method's inputs and outputs.
+
+use rushlight_kernels::tensor::{Element, Scalar, cast_elements_mut};
+
+use super::execute::State;
+use crate::format::{Entry, Instruction, MethodInfo, TensorEntry};
+use crate::memory::{Direction, Frame, Located, Location, Slot};
+use crate::value::copy_prefix;
+use crate::{Buffer, Error, ErrorKind, Method, Place, Result, TensorInfo, TensorRef, Value, ops};
+
+impl<'a> Method<'_, 'a> {
+    /// Copies `data` to a tensor input, in the dim order that the program declares for it.
+    ///
+    /// A dynamic input has its upper bound for a shape until it is [resized](Self::resize_input).
+    pub fn set_input<T: Element>(&mut self, index: usize, data: &[T]) -> Result<()> {
+        let len = self.on_input(index, |method, value| {
+            Ok(method.machine.frame().tensor(value)?.info.numel())
+        })?;
+        if len != data.len() {
+            return Err(self
+                .input_error(ErrorKind::InputLength, index)
+                .with_sizes(len, data.len()));
+        }
+        self.input_mut(index).map(|input| copy_prefix(input, data))
+    }
+
+    /// A tensor input's memory, to fill in place. The input then counts as set.
+    pub fn input_mut<T: Element>(&mut self, index: usize) -> Result<&mut [T]> {
+        let value = self.on_input(index, |method, value| {
+            ErrorKind::WrongType
+                .unless(method.input_tensor(value)?.info.dtype == T::DTYPE)
+                .map(|()| value)
+        })?;
+        let error = self.input_error(ErrorKind::NoStorage, index);
+        Ok(cast_elements_mut(self.input_bytes(index, value).map_err(|_| error)?)?)
+    }
+
+    /// Gives a dynamic input other sizes, of the same rank and with no more elements than its bound.
+    pub fn resize_input(&mut self, index: usize, sizes: &[u32]) -> Result<()> {
+        self.on_input(index, |method, value| {
+            method.mark(index, false);
+            method.resize(value, sizes)
+        })
+    }
+
+    /// Sets an input of any kind. A tensor brings its shape, and may be in any dim order.
+    pub fn set_value(&mut self, index: usize, value: Value<'_>) -> Result<()> {
+        self.on_input(index, |method, target| {
+            match (value, method.machine.info.values.get(target)?) {
+                (Value::Tensor(tensor), Entry::Tensor(entry))
+                    if tensor.info.dtype == entry.info.dtype =>
+                {
+                    method.resize(target, tensor.info.sizes)?;
+                    tensor.copy_to(method.input_bytes(index, target)?, entry.info.dim_order);
+                }
+                (Value::Scalar(scalar), Entry::Scalar(exported)) => {
+                    method.set_scalar(target, scalar, exported)?
+                }
+                (Value::String(text), Entry::String(exported)) => {
+                    ErrorKind::InputFixed.unless(text == exported)?
+                }
+                (Value::None, Entry::None) => {}
+                _ => return Err(ErrorKind::WrongType),
+            }
+            method.mark(index, true);
+            Ok(())
+        })
+    }
+
+    /// The outputs of the execution that has just ended.
+    pub fn outputs(&self) -> Result<Outputs<'_>> {
+        if self.state != State::Finished {
+            return Err(ErrorKind::NotFinished.at(self.machine.info.index, Place::Method));
+        }
+        Ok(Outputs::new(self.machine.frame(), &self.machine.info, &[]))
+    }
+
+    /// Any value of the method as it is now, by its index in the file.
+    #[doc(hidden)]
+    pub fn value(&self, index: u32) -> Result<Value<'_>> {
+        let frame = self.machine.frame();
+        frame
+            .value(index, |tensor| frame.read(tensor))
+            .map_err(|kind| kind.at(self.info().index, Place::Value(index)))
+    }
+
+    /// Leaves any earlier execution, and calls `then` with the value index of input `index`.
+    #[inline]
+    fn on_input<T>(
+        &mut self,
+        index: usize,
+        then: impl FnOnce(&mut Self, u32) -> ops::Result<T>,
+    ) -> Result<T> {
+        if self.state != State::Ready {
+            self.cancel();
+        }
+        let value =
+            self.machine.info.input_values()?.get(index).copied().ok_or(ErrorKind::NoSuchPort);
+        value.and_then(|value| then(self, value)).map_err(|kind| self.input_error(kind, index))
+    }
+
+    fn input_error(&self, kind: ErrorKind, index: usize) -> Error {
+        let kind = if kind == ErrorKind::ArgumentKind { ErrorKind::WrongType } else { kind };
+        kind.at(self.machine.info.index, Place::Input(index as u32))
+    }
+
+    fn input_tensor(&self, value: u32) -> ops::Result<TensorEntry<'a>> {
+        self.machine.info.tensor(value)
+    }
+
+    fn mark(&mut self, index: usize, set: bool) {
+        if let Some(word) = self.machine.records.inputs_set.get_mut(index / 32) {
+            *word = *word & !(1 << (index % 32)) | u32::from(set) << (index % 32);
+        }
+    }
+
+    fn input_bytes(&mut self, index: usize, value: u32) -> ops::Result<&mut [u8]> {
+        let tensor = self.machine.frame().tensor(value)?;
+        let (address, len) = match (tensor.location, tensor.info.byte_len()) {
+            (Location::Ram(address), len) => (address, len),
+            (_, 0) => (0, 0),
+            _ => return Err(ErrorKind::NoStorage),
+        };
+        self.mark(index, true);
+        Ok(self
+            .machine
+            .memory
+            .iter_mut()
+            .find_map(|fragment| fragment.write(address, len))
+            .unwrap_or_default())
+    }
+
+    fn resize(&mut self, value: u32, sizes: &[u32]) -> ops::Result<()> {
+        let TensorEntry { info: bound, dynamic, .. } = self.input_tensor(value)?;
+        if !dynamic {
+            return ErrorKind::InputShape.unless(sizes == bound.sizes);
+        }
+        let resized = TensorInfo::with_dim_order(bound.dtype, sizes, bound.dim_order);
+        ErrorKind::InputShape.unless(resized.is_ok_and(|info| info.numel() <= bound.numel()))?;
+        self.machine.records.set_sizes(value, sizes)
+    }
+
+    fn set_scalar(&mut self, value: u32, scalar: Scalar, exported: Scalar) -> ops::Result<()> {
+        ErrorKind::WrongType
+            .unless(core::mem::discriminant(&scalar) == core::mem::discriminant(&exported))?;
+        // The exporter folds a scalar that is not symbolic into the instructions, where another
+        // value would go unnoticed.
+        ErrorKind::InputFixed
+            .unless(Slot::bits(scalar) == Slot::bits(exported) || is_read(self.info(), value)?)?;
+        self.machine.records.set_scalar(value, scalar)
+    }
+
+    pub(super) fn check_inputs(&mut self) -> Result<()> {
+        if self.state != State::Ready {
+            self.cancel();
+        }
+        let info = &self.machine.info;
+        for (index, &value) in info.input_values()?.iter().enumerate() {
+            let set = self
+                .machine
+                .records
+                .inputs_set
+                .get(index / 32)
+                .is_some_and(|word| word >> (index % 32) & 1 != 0);
+            if !set && !matches!(info.values.get(value)?, Entry::None | Entry::String(_)) {
+                return Err(self.input_error(ErrorKind::InputNotSet, index));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each buffer an address after the banks, and points its tensor there.
+    pub(super) fn bind(&mut self, buffers: &mut [Buffer<'_>]) -> Result<()> {
+        if self.state != State::Ready {
+            self.cancel();
+        }
+        let info = self.machine.info;
+        let mut address =
+            self.machine.memory.last().map_or(0, |bank| bank.start + bank.bytes().len()) + 1;
+        for buffer in buffers {
+            let (values, place) = match buffer.direction {
+                Direction::Input => (info.input_values()?, Place::Input(buffer.port as u32)),
+                Direction::Output => (info.output_values()?, Place::Output(buffer.port as u32)),
+            };
+            let fail = |kind: ErrorKind| kind.at(info.index, place);
+            let &value = values.get(buffer.port).ok_or(fail(ErrorKind::NoSuchPort))?;
+            let entry = info.tensor(value).ok().filter(|entry| entry.info.dtype == buffer.dtype);
+            let entry = entry.ok_or(fail(ErrorKind::WrongType))?;
+            let given = buffer.fragment.bytes().len() / buffer.dtype.width();
+            let (needed, fits) = match buffer.direction {
+                Direction::Input => {
+                    let needed = self.machine.frame().tensor(value)?.info.numel();
+                    self.mark(buffer.port, true);
+                    (needed, given == needed)
+                }
+                Direction::Output => (entry.info.numel(), given >= entry.info.numel()),
+            };
+            if !entry.is_unplanned()? {
+                return Err(fail(ErrorKind::NotUnplanned));
+            } else if !fits {
+                return Err(fail(ErrorKind::InputLength).with_sizes(needed, given));
+            } else if needed > 0 {
+                let slot = self
+                    .machine
+                    .records
+                    .slot_mut(value)
+                    .map_err(|_| fail(ErrorKind::NotUnplanned))?;
+                slot.payload[1] = u32::try_from(address).map_err(|_| fail(ErrorKind::TooLarge))?;
+            }
+            buffer.fragment.start = address;
+            address = address
+                .checked_add(buffer.fragment.bytes().len())
+                .ok_or(fail(ErrorKind::TooLarge))?;
+        }
+        Ok(())
+    }
+
+    /// Fills the buffer of each output that no instruction wrote there: a view, or an input.
+    pub(super) fn deliver(&self, buffers: &mut [Buffer<'_>]) -> Result<()> {
+        for at in 0..buffers.len() {
+            let Some((before, [buffer, after @ ..])) = buffers.split_at_mut_checked(at) else {
+                break;
+            };
+            if buffer.direction == Direction::Input {
+                continue;
+            }
+            let frame = self.machine.frame();
+            let tensor = frame.tensor(
+                *self.info().output_values()?.get(buffer.port).ok_or(ErrorKind::NoSuchPort)?,
+            )?;
+            if let Ok(source) =
+                read(&frame, before, &tensor).or_else(|_| read(&frame, after, &tensor))
+            {
+                let start = buffer.fragment.start;
+                copy_prefix(
+                    buffer.fragment.write(start, source.bytes.len()).unwrap_or_default(),
+                    source.bytes,
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether an instruction, a list or an output refers to scalar `value`.
+fn is_read(method: &MethodInfo<'_>, value: u32) -> ops::Result<bool> {
+    let mut read = method.output_values()?.contains(&value);
+    for index in 0..method.instruction_count() {
+        read |= match method.instruction(index)? {
+            Instruction::Kernel { args, .. } | Instruction::Delegate { args, .. } => {
+                args.contains(&value)
+            }
+            Instruction::Move { from, .. } | Instruction::JumpFalse { condition: from, .. } => {
+                from == value
+            }
+            Instruction::Free { .. } => false,
+        };
+    }
+    for index in 0..method.values.count() {
+        if let Entry::IntList(items) = method.values.get(index)? {
+            read |= items.iter().any(|item| item.index() == value);
+        }
+    }
+    Ok(read)
+}
+
+/// A tensor's elements, from the instance's memory or from a caller's buffer.
+fn read<'a>(
+    frame: &Frame<'a>,
+    buffers: &'a [Buffer<'a>],
+    tensor: &Located<'a>,
+) -> ops::Result<TensorRef<'a>> {
+    let mut sources =
+        buffers.iter().map(|buffer| core::slice::from_ref(&buffer.fragment)).chain([frame.memory]);
+    sources
+        .find_map(|memory| Frame { memory, ..*frame }.read(tensor).ok())
+        .ok_or(ErrorKind::NoStorage)
+}
+
+/// The outputs of an execution, read where they lie.
+#[derive(Clone, Copy)]
+pub struct Outputs<'a> {
+    frame: Frame<'a>,
+    method: &'a MethodInfo<'a>,
+    buffers: &'a [Buffer<'a>],
+}
+
+impl<'a> Outputs<'a> {
+    pub(super) fn new(
+        frame: Frame<'a>,
+        method: &'a MethodInfo<'a>,
+        buffers: &'a [Buffer<'a>],
+    ) -> Self {
+        Self { frame, method, buffers }
+    }
+
+    /// The number of outputs.
+    pub fn len(&self) -> usize {
+        self.method.output_values().map_or(0, <[u32]>::len)
+    }
+
+    /// Whether the method returns nothing.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The elements of a tensor output, in the dim order that the program declares for it.
+    pub fn get<T: Element>(&self, index: usize) -> Result<&'a [T]> {
+        match self.value(index)? {
+            Value::Tensor(tensor) if tensor.info.dtype == T::DTYPE => Ok(tensor.data()?),
+            _ => Err(ErrorKind::WrongType.at(self.method.index, Place::Output(index as u32))),
+        }
+    }
+
+    /// An output of any kind; a tensor comes with its current shape.
+    pub fn value(&self, index: usize) -> Result<Value<'a>> {
+        let value = self.method.output_values()?.get(index).ok_or(ErrorKind::NoSuchPort);
+        value
+            .and_then(|&value| {
+                self.frame.value(value, |tensor| read(&self.frame, self.buffers, tensor))
+            })
+            .map_err(|kind| kind.at(self.method.index, Place::Output(index as u32)))
+    }
+}
+
+impl core::fmt::Debug for Outputs<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_list().entries((0..self.len()).map(|index| self.value(index))).finish()
+    }
+}

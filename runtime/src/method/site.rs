@@ -1,0 +1,128 @@
+//! An instruction with its callee found and its outputs known: what verification and execution
+//! both work from.
+
+use core::ops::Range;
+
+use crate::delegate::Delegate;
+use crate::format::{Entry, Instruction, MethodInfo, Values};
+use crate::limits::MAX_OUTPUTS;
+use crate::ops::{Kind, Operator, Overlap, Result};
+use crate::{ErrorKind, Loader};
+
+#[derive(Clone, Copy)]
+pub enum Callee<'a> {
+    Operator(&'a Operator),
+    /// The delegate, and the index of its payload in the method.
+    Delegate(&'a dyn Delegate, u32),
+    /// Copies argument 0 to argument 1, which is of this kind.
+    Move(Kind),
+    /// Goes to this instruction unless argument 0 is true.
+    JumpFalse(u32),
+    Nothing,
+}
+
+pub struct Site<'a> {
+    pub callee: Callee<'a>,
+    /// Value indices, without the repeated return value.
+    pub args: &'a [u32],
+    /// Which of the arguments are written.
+    pub outputs: Range<usize>,
+}
+
+impl Site<'_> {
+    /// Calls `then` with instruction `index`. `resolved` spares the search for an operator's name.
+    #[inline(always)]
+    pub fn with<'p, T>(
+        loader: &Loader<'p>,
+        method: &MethodInfo<'p>,
+        index: u32,
+        resolved: Option<&[u32]>,
+        then: impl FnOnce(Site<'_>) -> Result<T>,
+    ) -> Result<T> {
+        then(Site::new(loader, method, index, resolved, &mut [0; 2])?)
+    }
+
+    /// `operands` holds the arguments of the instructions that have no list of them in the file.
+    #[inline(never)]
+    fn new<'a>(
+        loader: &Loader<'a>,
+        method: &MethodInfo<'a>,
+        index: u32,
+        resolved: Option<&[u32]>,
+        operands: &'a mut [u32; 2],
+    ) -> Result<Site<'a>> {
+        let (callee, args, outputs): (_, &[u32], _) = match method.instruction(index)? {
+            Instruction::Kernel { operator, args } => {
+                let found = match resolved {
+                    Some(resolved) => resolved.get(operator as usize).copied(),
+                    None => loader.find(&method.operator(operator)?),
+                };
+                let operator = found
+                    .and_then(|found| loader.operator(found))
+                    .ok_or(ErrorKind::MissingOperator)?;
+                let (args, outputs) = operator.split(args)?;
+                (Callee::Operator(operator), args, outputs)
+            }
+            Instruction::Delegate { delegate: number, args } => {
+                let delegate = loader
+                    .delegate(method.delegate(number)?.backend)
+                    .ok_or(ErrorKind::MissingBackend)?;
+                let outputs = delegate.outputs(&loader.program.payload(method, number)?)?;
+                ErrorKind::TooMany.unless(outputs <= MAX_OUTPUTS)?;
+                let first = args.len().checked_sub(outputs).ok_or(ErrorKind::ArgumentCount)?;
+                (Callee::Delegate(delegate, number), args, first..args.len())
+            }
+            Instruction::Move { from, to } => {
+                *operands = [from, to];
+                match method.values.get(to)? {
+                    Entry::Tensor(_) if from != to => (Callee::Move(Kind::Out), operands, 1..2),
+                    Entry::Scalar(_) => (Callee::Move(Kind::ScalarOut), operands, 1..2),
+                    _ => (Callee::Nothing, &[], 0..0),
+                }
+            }
+            Instruction::JumpFalse { condition, target } => {
+                operands[0] = condition;
+                (Callee::JumpFalse(target), &operands[..1], 0..0)
+            }
+            Instruction::Free { .. } => (Callee::Nothing, &[], 0..0),
+        };
+        Ok(Site { callee, args, outputs })
+    }
+
+    /// What the callee takes argument `position` for.
+    pub fn kind(&self, position: usize) -> Kind {
+        match self.callee {
+            Callee::Operator(operator) if self.outputs.contains(&position) => {
+                operator.output_kind()
+            }
+            Callee::Operator(operator) => {
+                operator.kinds().get(position).copied().unwrap_or(Kind::Unused)
+            }
+            Callee::Move(kind) if position == 1 => kind,
+            _ if self.outputs.contains(&position) => Kind::Out,
+            _ => Kind::Any,
+        }
+    }
+
+    pub fn overlap(&self) -> Overlap {
+        match self.callee {
+            Callee::Operator(operator) => operator.overlap(),
+            Callee::Move(_) => Overlap::SameElements,
+            _ => Overlap::None,
+        }
+    }
+}
+
+impl<'a> Site<'a> {
+    /// The values that are written: the outputs, or the items of a list of them.
+    pub fn written(&self, values: &Values<'a>) -> Result<&'a [u32]> {
+        let outputs = self.args.get(self.outputs.clone()).unwrap_or_default();
+        match outputs {
+            &[list] if self.kind(self.outputs.start) == Kind::Outs => match values.get(list)? {
+                Entry::TensorList(items) => Ok(items),
+                _ => Err(ErrorKind::ArgumentKind),
+            },
+            _ => Ok(outputs),
+        }
+    }
+}

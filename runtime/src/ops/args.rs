@@ -1,0 +1,247 @@
+//! An instruction's arguments, read from the file as they are asked for.
+
+use core::cell::Cell;
+
+use rushlight_kernels::Error as KernelError;
+use rushlight_kernels::tensor::{DType, Element, MAX_RANK, Scalar, Tensor};
+
+use super::Result;
+use crate::format::{Entry, Long, Values};
+use crate::memory::{Frame, Located};
+use crate::{ErrorKind, TensorInfo, TensorRef};
+
+/// The arguments of a call, by their position in the schema; or the items of a list of tensors.
+///
+/// Each read decodes the file again, so read an argument once.
+#[derive(Clone, Copy)]
+pub struct Args<'a> {
+    pub(super) frame: &'a Frame<'a>,
+    pub(super) indices: &'a [u32],
+    /// The argument whose read failed last.
+    blame: &'a Cell<Option<u8>>,
+    /// For a list, its own position.
+    list: Option<u8>,
+}
+
+impl<'a> Args<'a> {
+    pub(crate) fn new(
+        frame: &'a Frame<'a>,
+        indices: &'a [u32],
+        blame: &'a Cell<Option<u8>>,
+    ) -> Self {
+        Self { frame, indices, blame, list: None }
+    }
+
+    /// Calls `read` with an argument's value index, and notes the position if it fails.
+    #[inline(always)]
+    fn read<T>(&self, position: usize, read: impl FnOnce(u32) -> Result<T>) -> Result<T> {
+        let index = self.indices.get(position).ok_or(ErrorKind::ArgumentCount);
+        index
+            .and_then(|&index| read(index))
+            .inspect_err(|_| self.blame.set(self.list.or(Some(position as u8))))
+    }
+
+    /// The number of arguments, or of items.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// Whether there are none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.indices.is_empty()
+    }
+
+    /// Whether the argument is `None`.
+    pub fn is_none(&self, position: usize) -> bool {
+        let none = |&index| {
+            index == Values::ABSENT || matches!(self.frame.values.get(index), Ok(Entry::None))
+        };
+        self.indices.get(position).is_some_and(none)
+    }
+
+    /// An optional argument, such as `call.optional(2, Args::int)`.
+    #[inline]
+    pub fn optional<T>(
+        &self,
+        position: usize,
+        read: impl FnOnce(&Self, usize) -> Result<T>,
+    ) -> Result<Option<T>> {
+        if self.is_none(position) { Ok(None) } else { read(self, position).map(Some) }
+    }
+
+    /// A `Scalar`.
+    pub fn scalar(&self, position: usize) -> Result<Scalar> {
+        self.read(position, |index| self.frame.scalar(index))
+    }
+
+    /// An `int`.
+    pub fn int(&self, position: usize) -> Result<i64> {
+        self.read(position, |index| int(self.frame, index))
+    }
+
+    /// An `int` that must fit `T`.
+    pub fn int_as<T: TryFrom<i64>>(&self, position: usize) -> Result<T> {
+        self.read(position, |index| narrow(int(self.frame, index)?))
+    }
+
+    /// A `float`, or any other scalar as one.
+    pub fn float(&self, position: usize) -> Result<f64> {
+        self.scalar(position).map(Scalar::to)
+    }
+
+    /// A `bool`.
+    pub fn bool(&self, position: usize) -> Result<bool> {
+        self.int(position).map(|value| value != 0)
+    }
+
+    /// A `ScalarType`.
+    pub fn dtype(&self, position: usize) -> Result<DType> {
+        DType::from_code(self.int_as(position)?).ok_or(KernelError::UnsupportedDtype.into())
+    }
+
+    /// A `str`.
+    pub fn string(&self, position: usize) -> Result<&'a [u8]> {
+        self.read(position, |index| match self.frame.values.get(index)? {
+            Entry::String(text) => Ok(text),
+            _ => Err(ErrorKind::ArgumentKind),
+        })
+    }
+
+    /// An `int[]` of any length.
+    pub fn ints(&self, position: usize) -> Result<Ints<'a>> {
+        self.read(position, |index| match self.frame.values.get(index)? {
+            Entry::IntList(items) => Ok(Ints { frame: self.frame, items }),
+            _ => Err(ErrorKind::ArgumentKind),
+        })
+    }
+
+    /// An `int[]` with an item for each of some dimensions; `None` reads as empty.
+    #[doc(hidden)]
+    pub fn dims(&self, position: usize) -> Result<heapless::Vec<i64, MAX_RANK>> {
+        let mut dims = heapless::Vec::new();
+        for item in self.optional(position, Self::ints)?.iter().flat_map(Ints::iter) {
+            dims.push(item?).map_err(|_| KernelError::RankTooLarge)?;
+        }
+        Ok(dims)
+    }
+
+    /// An `int[N]` whose items must fit `T`. As in PyTorch, a single item stands for all.
+    pub fn int_array<T: TryFrom<i64> + Copy + Default, const N: usize>(
+        &self,
+        position: usize,
+    ) -> Result<[T; N]> {
+        let (ints, mut array) = (self.ints(position)?, [T::default(); N]);
+        self.read(position, |_| {
+            KernelError::InvalidArgument.unless(ints.len() == N || ints.len() == 1)?;
+            for (at, slot) in array.iter_mut().enumerate() {
+                *slot = narrow(ints.get(if ints.len() == 1 { 0 } else { at })?)?;
+            }
+            Ok(array)
+        })
+    }
+
+    /// A `float[]`.
+    pub fn floats(
+        &self,
+        position: usize,
+    ) -> Result<impl ExactSizeIterator<Item = f64> + Clone + use<'a>> {
+        self.read(position, |index| match self.frame.values.get(index)? {
+            Entry::FloatList(items) => Ok(items.iter().map(|item| item.float())),
+            _ => Err(ErrorKind::ArgumentKind),
+        })
+    }
+
+    /// A `bool[]`.
+    pub fn bools(
+        &self,
+        position: usize,
+    ) -> Result<impl ExactSizeIterator<Item = bool> + Clone + use<'a>> {
+        self.read(position, |index| match self.frame.values.get(index)? {
+            Entry::BoolList(items) => Ok(items.iter().map(|&item| item != 0)),
+            _ => Err(ErrorKind::ArgumentKind),
+        })
+    }
+
+    /// The items of a `Tensor[]` or `Tensor?[]`, to read as arguments are.
+    pub fn list(&self, position: usize) -> Result<Self> {
+        self.read(position, |index| match self.frame.values.get(index)? {
+            Entry::TensorList(indices) | Entry::OptionalTensorList(indices) => {
+                Ok(Self { indices, list: Some(position as u8), ..*self })
+            }
+            _ => Err(ErrorKind::ArgumentKind),
+        })
+    }
+
+    pub(super) fn locate(&self, position: usize) -> Result<Located<'a>> {
+        self.read(position, |index| self.frame.tensor(index))
+    }
+
+    /// A tensor's dtype, current sizes and dim order, without its elements.
+    pub fn info(&self, position: usize) -> Result<TensorInfo<'a>> {
+        Ok(self.locate(position)?.info)
+    }
+
+    /// A tensor as it is stored. This costs less code and stack than [`tensor`](Self::tensor).
+    pub fn raw(&self, position: usize) -> Result<TensorRef<'a>> {
+        self.read(position, |index| self.frame.read(&self.frame.tensor(index)?))
+    }
+
+    /// A tensor's elements in memory order, if its dtype is `T`'s.
+    pub fn data<T: Element>(&self, position: usize) -> Result<&'a [T]> {
+        let tensor = self.raw(position)?;
+        self.read(position, |_| tensor.data())
+    }
+
+    /// A tensor, as the kernels take it.
+    pub fn tensor(&self, position: usize) -> Result<Tensor<'a>> {
+        self.raw(position)?.tensor()
+    }
+}
+
+fn int(frame: &Frame<'_>, index: u32) -> Result<i64> {
+    match frame.scalar(index)? {
+        Scalar::Int(value) => Ok(value),
+        Scalar::Bool(value) => Ok(value.into()),
+        _ => Err(ErrorKind::ArgumentKind),
+    }
+}
+
+fn narrow<T: TryFrom<i64>>(value: i64) -> Result<T> {
+    T::try_from(value).map_err(|_| KernelError::InvalidArgument.into())
+}
+
+/// An `int[]`, whose items may be computed while the method runs.
+#[derive(Clone, Copy)]
+pub struct Ints<'a> {
+    frame: &'a Frame<'a>,
+    items: &'a [Long],
+}
+
+impl<'a> Ints<'a> {
+    /// The number of items.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// Whether there are none.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+
+    /// Item number `index`.
+    pub fn get(&self, index: usize) -> Result<i64> {
+        int(self.frame, self.items.get(index).ok_or(KernelError::InvalidArgument)?.index())
+    }
+
+    /// The items, in order.
+    pub fn iter(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = Result<i64>> + ExactSizeIterator + Clone + use<'a> {
+        let ints = *self;
+        (0..self.len()).map(move |index| ints.get(index))
+    }
+}

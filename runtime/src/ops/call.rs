@@ -1,0 +1,234 @@
+//! What a running operator is lent beside its arguments: outputs and scratch.
+
+use core::ops::Deref;
+
+use rushlight_kernels::Error as KernelError;
+use rushlight_kernels::tensor::{DType, Element, MAX_RANK, Scalar, TensorMut, cast_elements_mut};
+
+use super::{Args, Result};
+use crate::limits::MAX_OUTPUTS;
+use crate::memory::Location;
+use crate::value::copy_prefix;
+use crate::{ErrorKind, TensorInfo};
+
+/// What a call does beside writing tensors.
+#[derive(Clone, Copy)]
+pub enum Effect {
+    None,
+    Scalar(Scalar),
+    /// The output becomes an alias of this value.
+    View(u32),
+}
+
+/// One call of an operator. It dereferences to its [`Args`].
+pub struct Call<'a> {
+    pub(crate) args: Args<'a>,
+    pub(crate) effect: Effect,
+    outputs: heapless::Vec<Option<Output<'a>>, MAX_OUTPUTS>,
+    /// The address and length of the first output.
+    first: (usize, usize),
+    part: usize,
+    scratch: &'a mut [u8],
+    random: &'a mut u64,
+}
+
+impl<'a> Deref for Call<'a> {
+    type Target = Args<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Args<'a> {
+        &self.args
+    }
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub(crate) fn new(
+        args: Args<'a>,
+        part: usize,
+        scratch: &'a mut [u8],
+        random: &'a mut u64,
+    ) -> Self {
+        Self {
+            args,
+            effect: Effect::None,
+            outputs: heapless::Vec::new(),
+            first: (0, 0),
+            part,
+            scratch,
+            random,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn add_output(&mut self, output: Output<'a>, address: usize) -> Result<()> {
+        if self.outputs.is_empty() {
+            self.first = (address, output.bytes.len());
+        }
+        self.outputs.push(Some(output)).map_err(|_| ErrorKind::TooMany)
+    }
+
+    /// Takes output number `index`, counted from the first output. Each can be taken once.
+    pub fn output(&mut self, index: usize) -> Result<Output<'a>> {
+        self.outputs.get_mut(index).and_then(Option::take).ok_or(ErrorKind::ArgumentCount)
+    }
+
+    /// Takes the first output, resized to `shape`.
+    pub fn out(&mut self, shape: &[usize]) -> Result<TensorMut<'a>> {
+        self.output(0)?.into_tensor(shape)
+    }
+
+    /// Takes the scratch: aligned to 16, at least as long as declared, and holding anything.
+    pub fn scratch(&mut self) -> &'a mut [u8] {
+        core::mem::take(&mut self.scratch)
+    }
+
+    /// For an operator with a list of outputs, the item that this call computes as its output 0.
+    pub fn part(&self) -> usize {
+        self.part
+    }
+
+    /// Sets the operator's scalar output.
+    pub fn set_scalar(&mut self, scalar: Scalar) {
+        self.effect = Effect::Scalar(scalar);
+    }
+
+    /// Where a tensor argument starts inside the first output, if it lies there. Such an argument
+    /// cannot be borrowed: its elements are read through the output.
+    #[doc(hidden)]
+    pub fn offset_in_output(&self, position: usize) -> Result<Option<usize>> {
+        let (tensor, (start, len)) = (self.locate(position)?, self.first);
+        let Location::Ram(address) = tensor.location else { return Ok(None) };
+        let (offset, own) = (address.wrapping_sub(start), tensor.info.byte_len());
+        Ok((own > 0 && offset < len && own <= len - offset).then_some(offset))
+    }
+
+    /// Whether a tensor argument starts where the first output does: the operator runs in place.
+    #[doc(hidden)]
+    pub fn is_output(&self, position: usize) -> Result<bool> {
+        Ok(self.offset_in_output(position)? == Some(0))
+    }
+
+    /// Makes the output an alias of a tensor argument.
+    pub(super) fn alias(&mut self, position: usize) -> Result<()> {
+        self.effect = Effect::View(
+            self.frame.base(*self.indices.get(position).ok_or(ErrorKind::ArgumentCount)?),
+        );
+        Ok(())
+    }
+
+    /// 64 random bits from the instance's generator, SplitMix64.
+    #[doc(hidden)]
+    pub fn random(&mut self) -> u64 {
+        *self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let bits = (*self.random ^ *self.random >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        bits ^ bits >> 31
+    }
+}
+
+enum Sizes<'a> {
+    Fixed(&'a [u32]),
+    Dynamic(&'a mut [u32]),
+}
+
+/// An output of a call. Its dtype, rank and dim order are the program's; the operator gives it
+/// its shape, which for a static output only checks the program's.
+pub struct Output<'a> {
+    dtype: DType,
+    sizes: Sizes<'a>,
+    dim_order: &'a [u8],
+    /// The most bytes that its shape may cover.
+    capacity: usize,
+    bytes: &'a mut [u8],
+}
+
+impl<'a> Output<'a> {
+    #[inline(always)]
+    pub(crate) fn new(
+        now: TensorInfo<'a>,
+        staged: Option<&'a mut [u32]>,
+        capacity: usize,
+        bytes: &'a mut [u8],
+    ) -> Self {
+        let sizes = staged.map_or(Sizes::Fixed(now.sizes), |staged| {
+            copy_prefix(staged, now.sizes);
+            Sizes::Dynamic(staged)
+        });
+        Self { dtype: now.dtype, sizes, dim_order: now.dim_order, capacity, bytes }
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub(crate) fn dim_order(&self) -> &'a [u8] {
+        self.dim_order
+    }
+
+    /// The dtype, current sizes and dim order.
+    #[inline]
+    pub fn info(&self) -> TensorInfo<'_> {
+        let sizes = match &self.sizes {
+            Sizes::Fixed(sizes) => *sizes,
+            Sizes::Dynamic(sizes) => &**sizes,
+        };
+        TensorInfo { dtype: self.dtype, sizes, dim_order: self.dim_order }
+    }
+
+    /// Gives the output these sizes. Its bytes stay as they are.
+    pub fn set_sizes(&mut self, sizes: &[u32]) -> Result<()> {
+        match &mut self.sizes {
+            Sizes::Fixed(fixed) => KernelError::OutputShape.unless(*fixed == sizes)?,
+            Sizes::Dynamic(current) => {
+                KernelError::OutputShape.unless(current.len() == sizes.len())?;
+                let resized = TensorInfo::with_dim_order(self.dtype, sizes, self.dim_order)?;
+                KernelError::OutputTooSmall.unless(resized.byte_len() <= self.capacity)?;
+                copy_prefix(current, sizes);
+            }
+        }
+        Ok(())
+    }
+
+    /// As [`set_sizes`](Self::set_sizes), with a shape as the kernels give it.
+    pub fn resize(&mut self, shape: &[usize]) -> Result<()> {
+        let mut sizes = [0; MAX_RANK];
+        for (size, &wide) in sizes.iter_mut().zip(shape) {
+            *size = wide.try_into().map_err(|_| KernelError::OutputTooSmall)?;
+        }
+        self.set_sizes(sizes.get(..shape.len()).ok_or(KernelError::RankTooLarge)?)
+    }
+
+    /// The output with its current shape.
+    pub fn tensor(&mut self) -> Result<TensorMut<'_>> {
+        let layout = self.info().layout()?;
+        Ok(TensorMut::from_bytes(self.dtype, self.bytes, layout)?)
+    }
+
+    /// The output, resized to `shape`.
+    pub fn into_tensor(mut self, shape: &[usize]) -> Result<TensorMut<'a>> {
+        self.resize(shape)?;
+        let layout = self.info().layout()?;
+        Ok(TensorMut::from_bytes(self.dtype, self.bytes, layout)?)
+    }
+
+    /// All of its memory, up to its upper bound: for a result whose size is known only afterwards.
+    #[inline]
+    pub fn storage(&mut self) -> &mut [u8] {
+        self.bytes
+    }
+
+    /// The bytes of its current shape, in memory order.
+    pub fn into_bytes(self) -> &'a mut [u8] {
+        let len = self.info().byte_len();
+        self.bytes.get_mut(..len).unwrap_or_default()
+    }
+
+    /// The elements of its current shape in memory order, if the dtype is `T`'s.
+    pub fn into_data<T: Element>(self) -> Result<&'a mut [T]> {
+        KernelError::DtypeMismatch.unless(self.dtype == T::DTYPE)?;
+        Ok(cast_elements_mut(self.into_bytes())?)
+    }
+}

@@ -1,0 +1,226 @@
+//! An operator's one declaration.
+
+use core::fmt;
+use core::ops::Range;
+
+use rushlight_kernels::Isa;
+use rushlight_kernels::tensor::DTypes;
+
+use super::{Args, Call, Result};
+use crate::ErrorKind;
+use crate::format::Entry;
+use crate::limits::MAX_OUTPUTS;
+
+/// What an operator takes an argument for. A call whose arguments do not fit is refused at load.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Kind {
+    /// `Tensor`
+    Tensor,
+    /// `Tensor?`
+    OptTensor,
+    /// `Tensor[]` or `Tensor?[]`
+    Tensors,
+    /// `Scalar`
+    Scalar,
+    /// `int`, `SymInt`, or an enum such as `ScalarType`
+    Int,
+    /// `float`
+    Float,
+    /// `bool`
+    Bool,
+    /// `Scalar?`, `int?`, `float?`, `bool?` or an optional enum
+    OptScalar,
+    /// `int[]`
+    Ints,
+    /// `int[]?`
+    OptInts,
+    /// `float[]` or `float[]?`
+    Floats,
+    /// `bool[]`
+    Bools,
+    /// `str` or `str?`
+    Str,
+    /// Anything.
+    Any,
+    /// Never read. Those that stand directly before the outputs may all be absent from a file.
+    Unused,
+    /// `Tensor(a!)`: an output. An operator's outputs follow each other.
+    Out,
+    /// `Tensor(a!)[]`: the only output. The operator runs once for each [part](Call::part).
+    Outs,
+    /// `Tensor(a!) self`: the only output, whose elements the operator also reads.
+    InOut,
+    /// The only output, a scalar that the operator [sets](Call::set_scalar).
+    ScalarOut,
+    /// The only output, which the operator makes an alias of an input.
+    #[doc(hidden)]
+    View,
+}
+
+impl Kind {
+    /// Whether the operator writes an argument of this kind.
+    pub const fn is_output(self) -> bool {
+        matches!(self, Self::Out | Self::Outs | Self::InOut | Self::ScalarOut | Self::View)
+    }
+
+    pub(crate) fn accepts(self, entry: &Entry<'_>) -> bool {
+        use Kind::*;
+        matches!(self, Any | Unused)
+            || match entry {
+                Entry::None => matches!(self, OptTensor | OptScalar | OptInts | Floats | Str),
+                // A scalar can change its type while the method runs.
+                Entry::Scalar(_) => {
+                    matches!(self, Scalar | Int | Float | Bool | OptScalar | ScalarOut)
+                }
+                Entry::Tensor(_) => matches!(self, Tensor | OptTensor | Out | InOut | View),
+                Entry::String(_) => self == Str,
+                Entry::IntList(_) => matches!(self, Ints | OptInts),
+                Entry::FloatList(_) => self == Floats,
+                Entry::BoolList(_) => self == Bools,
+                Entry::TensorList(_) => matches!(self, Tensors | Outs),
+                Entry::OptionalTensorList(_) => self == Tensors,
+            }
+    }
+}
+
+/// How an input may share bytes with an operator's first output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    /// Not at all.
+    None,
+    /// Exactly, with the same sizes, dim order and element width; see [`Call::is_output`].
+    SameElements,
+    /// Anywhere inside it; see [`Call::offset_in_output`].
+    Enclosed,
+}
+
+/// Bytes of scratch for a call on a core with this instruction set.
+type Scratch = fn(&Args<'_>, Isa) -> Result<usize>;
+
+/// An operator's name, arguments, kernel, scratch need and in-place rule.
+#[derive(Clone, Copy)]
+pub struct Operator {
+    name: &'static str,
+    kinds: &'static [Kind],
+    pub(crate) run: fn(&mut Call<'_>) -> Result<()>,
+    pub(crate) scratch: Option<Scratch>,
+    dtypes: DTypes,
+    overlap: Overlap,
+    first_output: u8,
+    outputs: u8,
+    /// How many arguments before the outputs may be absent.
+    optional: u8,
+    repeats_result: bool,
+}
+
+impl Operator {
+    /// Declares the operator `namespace::name.overload`, with its arguments in schema order.
+    ///
+    /// Only the first [`MAX_OUTPUTS`] outputs that follow each other are lent to `run`.
+    pub const fn new(
+        name: &'static str,
+        kinds: &'static [Kind],
+        run: fn(&mut Call<'_>) -> Result<()>,
+    ) -> Self {
+        let (mut first, mut optional, mut outputs) = (0, 0, 0);
+        while first < kinds.len() && !kinds[first].is_output() {
+            optional = if matches!(kinds[first], Kind::Unused) { optional + 1 } else { 0 };
+            first += 1;
+        }
+        while outputs < MAX_OUTPUTS
+            && first + outputs < kinds.len()
+            && kinds[first + outputs].is_output()
+        {
+            outputs += 1;
+        }
+        Self {
+            name,
+            kinds,
+            run,
+            scratch: None,
+            dtypes: DTypes::ALL,
+            overlap: Overlap::None,
+            first_output: first as u8,
+            outputs: outputs as u8,
+            optional,
+            repeats_result: outputs > 0 && !matches!(kinds[first], Kind::ScalarOut | Kind::View),
+        }
+    }
+
+    /// The operator needs as many bytes of [scratch](Call::scratch) as `size` says.
+    ///
+    /// `size` runs at load, where dynamic tensors have their upper bounds, computed scalars have
+    /// meaningless values, and only constants have data. An error from it refuses the program.
+    pub const fn with_scratch(self, size: fn(&Args<'_>, Isa) -> Result<usize>) -> Self {
+        Self { scratch: Some(size), ..self }
+    }
+
+    /// The dtypes that its main input may have, for the manual.
+    #[doc(hidden)]
+    pub const fn for_dtypes(self, dtypes: DTypes) -> Self {
+        Self { dtypes, ..self }
+    }
+
+    #[doc(hidden)]
+    pub const fn with_overlap(self, overlap: Overlap) -> Self {
+        Self { overlap, ..self }
+    }
+
+    /// Its calls do not end with the return value.
+    #[doc(hidden)]
+    pub const fn without_result(self) -> Self {
+        Self { repeats_result: false, ..self }
+    }
+
+    /// The full name, such as `aten::add.out`.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The arguments, in schema order.
+    pub const fn kinds(&self) -> &'static [Kind] {
+        self.kinds
+    }
+
+    #[doc(hidden)]
+    pub const fn dtypes(&self) -> DTypes {
+        self.dtypes
+    }
+
+    #[doc(hidden)]
+    pub const fn overlap(&self) -> Overlap {
+        self.overlap
+    }
+
+    /// Whether its calls end with the return value: the output again, or a list of the outputs.
+    #[doc(hidden)]
+    pub const fn repeats_result(&self) -> bool {
+        self.repeats_result
+    }
+
+    /// The kind of its outputs.
+    #[doc(hidden)]
+    pub fn output_kind(&self) -> Kind {
+        self.kinds.get(self.first_output as usize).copied().unwrap_or(Kind::Unused)
+    }
+
+    /// A call's arguments without the return value, and which of them are outputs.
+    #[doc(hidden)]
+    pub fn split<'a>(&self, args: &'a [u32]) -> Result<(&'a [u32], Range<usize>)> {
+        let args = args
+            .get(..args.len().wrapping_sub(self.repeats_result.into()))
+            .ok_or(ErrorKind::ArgumentCount)?;
+        let absent = self.kinds.len().wrapping_sub(args.len());
+        ErrorKind::ArgumentCount.unless(absent == 0 || absent == self.optional.into())?;
+        let first = usize::from(self.first_output).wrapping_sub(absent);
+        Ok((args, first..first.wrapping_add(self.outputs.into())))
+    }
+}
+
+impl fmt::Debug for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.name, self.kinds)
+    }
+}

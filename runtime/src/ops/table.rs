@@ -1,0 +1,102 @@
+//! The built-in operators, whole or selected by name and dtype.
+
+use super::Operator;
+
+/// Every family of built-in operators, with code for the dtypes in the mask `D`.
+const fn families<const D: u32>() -> &'static [&'static [Operator]] {
+    const {
+        &[
+            // One line a family.
+            super::prim::operators::<D>(),
+        ]
+    }
+}
+
+const EVERY_DTYPE: &[&[Operator]] = families::<{ u32::MAX }>();
+
+const COUNT: usize = {
+    let (mut count, mut families) = (0, EVERY_DTYPE);
+    while let [family, rest @ ..] = families {
+        (count, families) = (count + family.len(), rest);
+    }
+    count
+};
+
+const ALL: [Operator; COUNT] = {
+    let mut all = [EVERY_DTYPE[0][0]; COUNT];
+    let (mut count, mut families) = (0, EVERY_DTYPE);
+    while let [family, rest @ ..] = families {
+        all.split_at_mut(count).1.split_at_mut(family.len()).0.copy_from_slice(family);
+        (count, families) = (count + family.len(), rest);
+    }
+    all
+};
+
+/// Every built-in operator, for every dtype. Firmware takes [`operators!`](crate::operators).
+// A host compiles the operators once, here. Firmware compiles them only if it calls this.
+#[cfg_attr(target_os = "none", inline(always))]
+#[cfg_attr(not(target_os = "none"), inline(never))]
+pub fn all() -> &'static [Operator] {
+    &ALL
+}
+
+/// The built-in operator called `name`, for the dtypes in `D`. It is meant for compile time, where
+/// its panic is an error that names the operator.
+pub const fn select<const D: u32>(name: &str) -> Operator {
+    let mut families = families::<D>();
+    while let [family, later @ ..] = families {
+        let mut operators = *family;
+        while let [operator, rest @ ..] = operators {
+            if same(operator.name().as_bytes(), name.as_bytes()) {
+                return *operator;
+            }
+            operators = rest;
+        }
+        families = later;
+    }
+    panic!("{}", name)
+}
+
+const fn same(mut a: &[u8], mut b: &[u8]) -> bool {
+    if a.len() != b.len() {
+        return false;
+    }
+    while let ([first, a_rest @ ..], [other, b_rest @ ..]) = (a, b) {
+        if *first != *other {
+            return false;
+        }
+        (a, b) = (a_rest, b_rest);
+    }
+    true
+}
+
+/// A table of the named built-in operators, with code for the given [`DTypes`] only.
+///
+/// A name that is not built in is a compile error. `rushlight inspect` lists a program's operators.
+///
+/// ```
+/// use rushlight::{operators, ops::Operator, tensor::{DType, DTypes}};
+///
+/// const OPERATORS: &[Operator] =
+///     operators![DTypes::of(&[DType::F32]); "aten::sym_size.int", "aten::_local_scalar_dense"];
+/// assert_eq!(OPERATORS[0].name(), "aten::sym_size.int");
+/// ```
+///
+/// [`DTypes`]: crate::tensor::DTypes
+#[macro_export]
+macro_rules! operators {
+    ($dtypes:expr; $($name:expr),* $(,)?) => {
+        &[$(const { $crate::ops::select::<{ $crate::tensor::DTypes::bits($dtypes) }>($name) }),*]
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_name_is_declared_twice() {
+        let mut seen = std::collections::HashSet::new();
+        let repeated: Vec<_> =
+            super::all().iter().map(|op| op.name()).filter(|name| !seen.insert(*name)).collect();
+        assert_eq!(repeated, [""; 0]);
+    }
+}

@@ -1,0 +1,124 @@
+//! Checks each call of a method against the operator that it names.
+
+use core::cell::Cell;
+
+use rushlight_kernels::Isa;
+
+use super::Fuel;
+use crate::format::{Entry, MethodInfo, TensorEntry, Values};
+use crate::memory::Frame;
+use crate::method::{Callee, Site};
+use crate::ops::{Args, Kind, Overlap, Result};
+use crate::{ErrorKind, Loader, Place};
+
+/// What a method's calls need.
+#[derive(Default)]
+pub struct Calls {
+    /// Bytes of scratch for the most demanding one.
+    pub scratch: usize,
+    /// Whether one changes a tensor in place, and so may keep state in it.
+    pub mutates: bool,
+}
+
+/// Verifies the operators, arguments and overlaps of every call in `method`.
+pub fn calls<'a>(
+    loader: &Loader<'a>,
+    method: &MethodInfo<'a>,
+    isa: Isa,
+    fuel: &mut Fuel,
+) -> crate::Result<Calls> {
+    let mut calls = Calls::default();
+    let frame = Frame::at_load(&loader.program, method);
+    let argument = Cell::new(None);
+    for index in 0..method.instruction_count() {
+        let check = |site: Site<'_>| {
+            let args = Args::new(&frame, site.args, &argument);
+            calls.mutates |= arguments(&site, &method.values, &argument, fuel)?;
+            argument.set(None);
+            let scratch = match site.callee {
+                Callee::Operator(operator) => {
+                    operator.scratch.map_or(Ok(0), |scratch| scratch(&args, isa))?
+                }
+                Callee::Delegate(delegate, number) => {
+                    calls.mutates = true;
+                    delegate.scratch(&loader.program.payload(method, number)?, &args)?
+                }
+                _ => 0,
+            };
+            calls.scratch = calls.scratch.max(scratch);
+            Ok(())
+        };
+        Site::with(loader, method, index, None, check).map_err(|kind| {
+            kind.at(method.index, Place::Instruction(index)).with_argument(argument.get())
+        })?;
+    }
+    Ok(calls)
+}
+
+/// The tensors that an argument stands for: itself, or its items.
+fn members<'a>(values: &Values<'a>, arg: &'a u32) -> Result<&'a [u32]> {
+    Ok(match values.get(*arg)? {
+        Entry::TensorList(items) | Entry::OptionalTensorList(items) => items,
+        _ => core::slice::from_ref(arg),
+    })
+}
+
+/// Checks kinds and overlaps, and says whether the call changes a tensor in place.
+fn arguments(
+    site: &Site<'_>,
+    values: &Values<'_>,
+    argument: &Cell<Option<u8>>,
+    fuel: &mut Fuel,
+) -> Result<bool> {
+    let mut mutates = false;
+    for (position, arg) in site.args.iter().enumerate() {
+        argument.set(position.try_into().ok());
+        let kind = site.kind(position);
+        ErrorKind::ArgumentKind.unless(kind.accepts(&values.get(*arg)?))?;
+        mutates |= kind == Kind::InOut;
+        let members = members(values, arg)?;
+        fuel.spend(members.len())?;
+        if !matches!(kind, Kind::Out | Kind::Outs | Kind::InOut) {
+            continue;
+        }
+        for &written in members {
+            let output = values.tensor(written)?;
+            ErrorKind::WriteToConstant.unless(!output.is_constant()?)?;
+            for (other, arg) in site.args.iter().enumerate() {
+                if other == position || site.kind(other) == Kind::Unused {
+                    continue;
+                }
+                let members = self::members(values, arg)?;
+                fuel.spend(members.len())?;
+                for &read in members {
+                    let Ok(input) = values.tensor(read) else { continue };
+                    mutates |= read == written;
+                    let shared = position == site.outputs.start && !site.outputs.contains(&other);
+                    let rule = if shared { site.overlap() } else { Overlap::None };
+                    ErrorKind::Overlap.unless(may_coexist(&output, &input, rule))?;
+                }
+            }
+        }
+    }
+    Ok(mutates)
+}
+
+fn may_coexist(output: &TensorEntry<'_>, input: &TensorEntry<'_>, rule: Overlap) -> bool {
+    let (Some(to), Some(from)) = (output.allocation, input.allocation) else { return true };
+    let (to_start, from_start) = (to.offset as usize, from.offset as usize);
+    let (to_end, from_end) =
+        (to_start + output.info.byte_len(), from_start + input.info.byte_len());
+    if to.memory_id != from.memory_id || to_start.max(from_start) >= to_end.min(from_end) {
+        return true;
+    }
+    match rule {
+        Overlap::None => false,
+        Overlap::SameElements => {
+            to_start == from_start
+                && output.info.dtype.width() == input.info.dtype.width()
+                && output.info.sizes == input.info.sizes
+                && output.info.has_dim_order(input.info.dim_order)
+        }
+        Overlap::Enclosed => to_start <= from_start && from_end <= to_end,
+    }
+}
