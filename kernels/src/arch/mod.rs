@@ -12,20 +12,29 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(not(arm_helium))]
 mod add;
 #[cfg(arm_dsp)]
 pub(crate) mod dsp;
 pub(crate) mod group;
+#[cfg(arm_helium)]
+pub(crate) mod helium;
+#[cfg(not(arm_helium))]
 mod im2col;
+#[cfg_attr(arm_helium, expect(unused, reason = "Helium falls back on a few of them"))]
 pub(crate) mod lanes;
 mod plan;
-#[cfg(not(arm_dsp))]
+#[cfg(not(any(arm_dsp, arm_helium)))]
 pub(crate) mod portable;
+#[cfg(not(arm_helium))]
 mod rescale;
 pub(crate) mod scratch;
 
 #[cfg(arm_dsp)]
 pub(crate) use dsp as native;
+#[cfg(arm_helium)]
+pub(crate) use helium::{self as native, lanes as native_lanes};
+#[cfg(not(arm_helium))]
 pub(crate) use lanes as native_lanes;
-#[cfg(not(arm_dsp))]
+#[cfg(not(any(arm_dsp, arm_helium)))]
 pub(crate) use portable as native;

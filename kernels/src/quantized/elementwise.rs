@@ -19,6 +19,21 @@ pub struct Multiply {
     pub output_zero_point: i8,
 }
 
+/// `period`, which repeats over `length` elements; or several copies of it in `buffer`, if it is
+/// too short to pay for a loop's set-up.
+pub(crate) fn lengthen<'a>(
+    period: &'a [i8],
+    length: usize,
+    buffer: &'a mut Option<[i8; 128]>,
+) -> &'a [i8] {
+    if period.is_empty() || period.len() > 64 || length < 256 {
+        return period;
+    }
+    let buffer = buffer.insert([0; 128]);
+    buffer.iter_mut().zip(period.iter().cycle()).for_each(|(slot, &value)| *slot = value);
+    buffer.get(..128 - 128 % period.len()).unwrap_or(period)
+}
+
 /// Multiplies `left` and `right`. At most one is shorter than `output`, whose length it divides:
 /// it repeats, as a value for each channel does.
 pub fn multiply(product: &Multiply, left: &[i8], right: &[i8], output: &mut [i8]) -> Result<()> {
@@ -33,12 +48,8 @@ pub fn multiply(product: &Multiply, left: &[i8], right: &[i8], output: &mut [i8]
     }
     Error::OutputShape.unless(long.len() == output.len())?;
     Error::ShapeMismatch.unless(long.len().checked_rem(short.len()) == Some(0))?;
-    // A few channels are repeated to make a run that is worth the loop's set-up.
-    let mut repeated = [0; 128];
-    if short.len() <= repeated.len() / 2 && short.len() < long.len() {
-        repeated.iter_mut().zip(short.iter().cycle()).for_each(|(slot, &value)| *slot = value);
-        short = repeated.get(..128 - 128 % short.len().max(1)).unwrap_or(short);
-    }
+    let mut buffer = None;
+    let short = lengthen(short, long.len(), &mut buffer);
     let period = short.len().max(1);
     for (output, long) in output.chunks_mut(period).zip(long.chunks(period)) {
         arch::native_lanes::multiply(&product, long, short, output);

@@ -4,6 +4,7 @@
 //! implementation for each instruction set. Sums wrap in 32 bits, as they do in CMSIS-NN.
 
 mod add;
+mod clip;
 mod convolution;
 mod elementwise;
 mod linear;
@@ -27,6 +28,8 @@ pub use softmax::{Softmax, softmax};
 pub use transposed::{TransposedAxis, TransposedConvolution, transposed_convolve};
 pub use window::{Axis, Window};
 
+pub(crate) use clip::Clip;
 pub(crate) use convolution::ConvolutionJob;
+pub(crate) use elementwise::lengthen;
 pub(crate) use linear::LinearJob;
 pub(crate) use pool::Patches;

@@ -1,6 +1,6 @@
 //! Average and maximum pooling. Padding takes no part in either.
 
-use super::{Axis, OutputRange, Window};
+use super::{Axis, Clip, OutputRange, Window};
 use crate::{Error, Result, arch};
 
 /// Neighbouring windows of one row of outputs, all cut to the same taps by the image's edges.
@@ -38,15 +38,6 @@ impl Axis {
         axis.output -= usize::from((axis.output - 1) * stride >= input + padding);
         Ok(axis)
     }
-
-    /// The position of the first tap of `output` that lies in the input, and how many do.
-    fn clip(&self, output: usize) -> (usize, usize) {
-        let start = output * self.stride;
-        let before = |end: usize| end.saturating_sub(start).div_ceil(self.dilation.max(1));
-        let first = before(self.padding);
-        let end = before(self.padding + self.input).min(self.kernel);
-        (self.position(output, first), end.saturating_sub(first))
-    }
 }
 
 /// Calls `kernel` on every run of equally cut windows, with the outputs that they make. A window
@@ -59,29 +50,26 @@ fn for_each_run(
     kernel: &dyn Fn(&Patches, &mut [i8]),
 ) -> Result<()> {
     let line = columns.input.saturating_mul(channels);
-    // Windows that start before this one end inside the row.
-    let last_whole = (columns.padding + columns.input).saturating_sub(columns.span());
-    let last_whole = (last_whole / columns.stride.max(1)).min(columns.output - 1);
     while !output.is_empty() {
         let image;
         (image, input) =
             input.split_at_checked(line.saturating_mul(rows.input)).ok_or(Error::ShapeMismatch)?;
         for y in 0..rows.output {
-            let (top, height) = rows.clip(y);
+            let Clip { position: top, taps: height, .. } = rows.clip(y, rows.kernel);
             let mut x = 0;
             while x < columns.output {
-                let (left, width) = columns.clip(x);
-                let more = if width == columns.kernel { last_whole.saturating_sub(x) } else { 0 };
+                let (Clip { position: left, taps: width, .. }, count) = columns.run(x);
                 let pixels;
                 (pixels, output) = output
-                    .split_at_mut_checked((more + 1).saturating_mul(channels))
+                    .split_at_mut_checked(count.saturating_mul(channels))
                     .ok_or(Error::OutputShape)?;
-                x += more + 1;
+                x += count;
                 if height == 0 || width == 0 {
                     continue;
                 }
                 let bottom = top + (height - 1) * rows.dilation;
-                let right = left + more * columns.stride + (width - 1) * columns.dilation + 1;
+                let right =
+                    left + (count - 1) * columns.stride + (width - 1) * columns.dilation + 1;
                 let taps =
                     image.get(top * line + left * channels..bottom * line + right * channels);
                 let patches = Patches {

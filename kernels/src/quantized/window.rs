@@ -80,6 +80,7 @@ impl Axis {
 
     /// Whether no tap of `output` lies in the padding.
     #[inline(always)]
+    #[cfg(not(arm_helium))]
     pub(crate) fn is_inside(&self, output: usize) -> bool {
         let first = self.position(output, 0);
         first < self.input && first + self.span() <= self.input
@@ -87,12 +88,10 @@ impl Axis {
 
     /// The taps of `output` that do not lie in the padding.
     #[inline(never)]
+    #[cfg(not(arm_helium))]
     pub(crate) fn taps_inside(&self, output: usize) -> Range<usize> {
-        let before = |padded: usize| {
-            let taps = padded.saturating_sub(output * self.stride).div_ceil(self.dilation.max(1));
-            taps.min(self.kernel)
-        };
-        before(self.padding)..before(self.padding + self.input)
+        let clip = self.clip(output, self.kernel);
+        clip.skipped..clip.skipped + clip.taps
     }
 }
 

@@ -26,6 +26,7 @@ impl Travel {
         };
         let input = match random.u8(..10) {
             0 => 1,
+            2 if random.u8(..4) == 0 => random.usize(70..=400),
             1 => random.usize(1..=70),
             _ => random.usize(1..=9),
         };
@@ -87,6 +88,24 @@ fn draw_shape(random: &mut Rng, depthwise: bool) -> Option<(Convolution, [Travel
     Some((Convolution { window, input_channels, output_channels, groups }, [rows, columns]))
 }
 
+/// The constants of `outputs` channels with `depth` weights each, in four buffers.
+pub fn draw_filter(
+    random: &mut Rng,
+    fences: &mut Fences,
+    outputs: usize,
+    depth: usize,
+) -> Filter<'static> {
+    let scales = Scales::new(random, depth);
+    Filter {
+        weights: fences.buffer(outputs * depth, || random::value(random)),
+        bias: (random.u8(..6) != 0).then(|| &*fences.buffer(outputs, || scales.bias(random))),
+        multipliers: fences.buffer(outputs, || scales.requantization(random).multiplier),
+        shifts: fences.buffer(outputs, || scales.requantization(random).shift),
+        input_offset: -i32::from(random::value(random)),
+        output: random::output_range(random),
+    }
+}
+
 impl Case {
     /// It takes five of the seven buffers.
     pub fn draw(random: &mut Rng, fences: &mut Fences, depthwise: bool) -> Self {
@@ -100,16 +119,7 @@ impl Case {
             if inputs.max(results).max(weights) > CAPACITY / 2 || results * shape.depth() > 60_000 {
                 continue;
             }
-            let scales = Scales::new(random, shape.depth());
-            let filter = Filter {
-                weights: fences.buffer(weights, || random::value(random)),
-                bias: (random.u8(..6) != 0)
-                    .then(|| &*fences.buffer(outputs, || scales.bias(random))),
-                multipliers: fences.buffer(outputs, || scales.requantization(random).multiplier),
-                shifts: fences.buffer(outputs, || scales.requantization(random).shift),
-                input_offset: -i32::from(random::value(random)),
-                output: random::output_range(random),
-            };
+            let filter = draw_filter(random, fences, outputs, shape.depth());
             let input = fences.buffer(inputs, || random::value(random));
             return Self { shape, filter, input, travels, batch, depthwise };
         }

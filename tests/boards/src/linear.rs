@@ -19,7 +19,10 @@ impl Case {
     pub fn draw(random: &mut Rng, fences: &mut Fences) -> Self {
         let rows = if random.bool() { 1 } else { random.usize(1..=7) };
         let inputs = [random.usize(1..=20), 4 * random.usize(1..=40), random.usize(1..=300)];
-        let (inputs, outputs) = (inputs[random.usize(..3)], random.usize(1..=70));
+        let (inputs, outputs) = match random.u8(..16) {
+            0 => (random.usize(1..=12), random.usize(300..=1100)),
+            _ => (inputs[random.usize(..3)], random.usize(1..=70)),
+        };
         let scales = Scales::new(random, inputs);
         let layer = Linear {
             inputs,

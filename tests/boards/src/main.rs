@@ -8,9 +8,12 @@
 
 mod add;
 mod convolution;
+mod elementwise;
 mod fence;
 mod linear;
+mod pool;
 mod random;
+mod transposed;
 
 use fastrand::Rng;
 use fence::Fences;
@@ -25,6 +28,13 @@ const TESTS: &[(&str, u64, Test)] = &[
     ("depthwise", 1500, convolution::depthwise),
     ("linear", 600, linear::linear),
     ("add", 600, add::add),
+    ("transposed convolution", 300, transposed::transposed),
+    ("pooling", 400, pool::pool),
+    ("multiply", 300, elementwise::multiply),
+    ("minimum and maximum", 200, elementwise::extremum),
+    ("look-up", 100, elementwise::look_up),
+    ("quantize and dequantize", 300, elementwise::convert),
+    ("transpose", 60, elementwise::transpose),
 ];
 
 #[cortex_m_rt::entry]

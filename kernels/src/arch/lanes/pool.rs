@@ -101,7 +101,6 @@ fn larger(a: u32, b: u32) -> u32 {
 
 /// The larger of each pair of signed bytes.
 #[cfg(any(arm_dsp, arm_helium))]
-#[expect(unsafe_code)]
 #[inline(always)]
 fn larger(a: u32, b: u32) -> u32 {
     let result;

@@ -1,4 +1,5 @@
 //! The decisions that a kernel and its scratch size share. They are compiled for every target.
 
+pub(crate) mod helium;
 pub(crate) mod im2col;
 pub(crate) mod strips;

@@ -1,0 +1,247 @@
+//! The fully connected layer. Each weight is used once a row, so a load goes with every dot
+//! product, and whatever else a loop does comes on top of the floor.
+
+use super::products::fold_offset;
+use super::requantize::{Block, Limits};
+use crate::arch::plan::helium::linear_block;
+use crate::quantized::{LinearJob, Requantization};
+
+/// The inputs that [`long_chunk`] takes.
+const CHUNK: usize = 128;
+
+/// Rows of weights to multiply by one input. No count is zero.
+#[repr(C)]
+struct Rows {
+    weights: *const i8,
+    /// From one row to the next.
+    stride: usize,
+    count: usize,
+    /// Where each row's sum comes from, and where it goes. They may be the same.
+    from: *const i32,
+    to: *mut i32,
+}
+
+pub(crate) fn linear(job: &mut LinearJob) {
+    let layer = job.layer;
+    let (inputs, outputs) = (layer.inputs, layer.outputs);
+    let Requantization { multiplier, shift } = layer.requantization;
+    let mut block = Block {
+        multipliers: &[multiplier; 8],
+        shifts: &[shift; 8],
+        stride: 8,
+        lanes: 8,
+        limits: Limits::new(layer.output),
+        range: layer.output,
+        regular: shift & !multiplier < 0,
+    };
+    let mut first = 0;
+    while first < outputs {
+        let count = linear_block(job.rows).min(outputs - first);
+        let weights = layer.weights.get(first * inputs..(first + count) * inputs);
+        let (Some(weights), Some(folded)) = (weights, job.scratch.get_mut(..count)) else { return };
+        let bias = layer.bias.and_then(|bias| bias.get(first..first + count));
+        let bias = bias.filter(|_| layer.input_offset == 0).map(<[i32]>::as_ptr).or_else(|| {
+            fold_offset(weights, bias, layer.input_offset, folded);
+            None
+        });
+        let scratch = job.scratch.as_mut_ptr();
+        let sums = scratch.wrapping_add(if job.rows > 1 { count.next_multiple_of(8) } else { 0 });
+        for row in 0..job.rows {
+            let Some(input) = job.input.get(row * inputs..(row + 1) * inputs) else { return };
+            let from = bias.unwrap_or(scratch);
+            let rows = Rows { weights: weights.as_ptr(), stride: inputs, count, from, to: sums };
+            // SAFETY: a job's slices have the lengths of its shape, and its scratch holds `count`
+            // words, rounded up to eight, once for one row and twice for several.
+            unsafe {
+                multiply(input, rows);
+                if layer.weight_offset != 0 {
+                    let sums = core::slice::from_raw_parts_mut(sums, count);
+                    add_weight_offset(input, layer.input_offset, layer.weight_offset, sums);
+                }
+                let (output, whole) =
+                    (job.output.as_mut_ptr().add(row * outputs + first), count & !7);
+                if whole > 0 {
+                    block.lanes = 8;
+                    block.narrow(sums, output, whole / 8);
+                }
+                if whole < count {
+                    block.lanes = count - whole;
+                    block.narrow(sums.add(whole), output.add(whole), 1);
+                }
+            }
+        }
+        first += count;
+    }
+}
+
+/// The weights' zero point adds the same to every output of a row.
+#[inline(never)]
+fn add_weight_offset(input: &[i8], input_offset: i32, weight_offset: i32, sums: &mut [i32]) {
+    let mut total = [0];
+    fold_offset(input, Some(&[input_offset.wrapping_mul(input.len() as i32)]), 1, &mut total);
+    let term = total[0].wrapping_mul(weight_offset);
+    sums.iter_mut().for_each(|sum| *sum = sum.wrapping_add(term));
+}
+
+/// Adds to each row's sum its product with `input`.
+///
+/// # Safety
+///
+/// Every row holds as many weights as `input` has elements, and has a sum at both places.
+#[inline(always)]
+unsafe fn multiply(input: &[i8], mut rows: Rows) {
+    let (chunks, rest) = input.as_chunks::<CHUNK>();
+    let (whole, odd) = (rows.count & !3, rows.count % 4);
+    // SAFETY: each call stays within the rows and the part of them that its input stands for.
+    unsafe {
+        if odd > 0 {
+            let (weights, to) = (rows.weights.add(whole * rows.stride), rows.to.add(whole));
+            let from = rows.from.add(whole);
+            one_by_one(
+                input.as_ptr(),
+                input.len(),
+                &Rows { weights, count: odd, from, to, ..rows },
+            );
+        }
+        if whole == 0 {
+            return;
+        }
+        for chunk in chunks {
+            long_chunk(chunk, &rows);
+            (rows.weights, rows.from) = (rows.weights.add(CHUNK), rows.to);
+        }
+        if !rest.is_empty() {
+            four_by_four(rest.as_ptr(), rest.len(), &rows);
+        }
+    }
+}
+
+/// The product of the input in `$x` with the weights at `$offset` of two rows, or of four.
+macro_rules! dot {
+    ($x:literal, $offset:literal, $(($sum:literal, $row:literal)),+) => {
+        lines!($(
+            concat!("vldrb.u8 q7, [", $row, ", #", $offset, "]"),
+            concat!("vmlava.s8 ", $sum, ", q7, ", $x)
+        ),+)
+    };
+    ($x:literal, $offset:literal) => {
+        dot!($x, $offset, ("r4", "r1"), ("r6", "r3"), ("r8", "r5"), ("r10", "r7"))
+    };
+}
+
+/// Four rows at a time against 128 inputs, of which 96 stay in registers: 75 cycles, or 0.146 a
+/// MAC. Rows after the last whole four are left out.
+///
+/// Registers: q0-q5 the input, q6 the rest of it in turn, q7 the weights; r4, r6, r8 and r10 the
+/// sums, r1, r3, r5 and r7 the rows, r2 their stride, r9 and r11 where sums come from and go.
+#[unsafe(naked)]
+unsafe extern "C" fn long_chunk(input: &[i8; CHUNK], rows: &Rows) {
+    assembly!(
+        "push {{r4-r11, lr}}",
+        "vpush {{d8-d15}}",
+        "vldrb.u8 q0, [r0]",
+        "ldm r1, {{r1-r3, r9, r11}}",
+        "vldrb.u8 q1, [r0, #16]",
+        "lsr lr, r3, #2",
+        "vldrb.u8 q2, [r0, #32]",
+        "adds r3, r1, r2",
+        "vldrb.u8 q3, [r0, #48]",
+        "adds r5, r3, r2",
+        "vldrb.u8 q4, [r0, #64]",
+        "adds r7, r5, r2",
+        "vldrb.u8 q5, [r0, #80]",
+        "1:",
+        "ldrd r4, r6, [r9], #8",
+        dot!("q0", 0, ("r4", "r1"), ("r6", "r3")),
+        "vldrb.u8 q6, [r0, #96]",
+        "ldrd r8, r10, [r9], #8",
+        dot!("q0", 0, ("r8", "r5"), ("r10", "r7")),
+        dot!("q6", 96),
+        dot!("q1", 16),
+        dot!("q2", 32),
+        dot!("q3", 48),
+        dot!("q4", 64),
+        dot!("q5", 80),
+        "vldrb.u8 q6, [r0, #112]",
+        dot!("q6", 112),
+        "adds r1, r7, r2",
+        "strd r4, r6, [r11], #8",
+        "adds r3, r1, r2",
+        "adds r5, r3, r2",
+        "adds r7, r5, r2",
+        "strd r8, r10, [r11], #8",
+        "le lr, 1b",
+        "vpop {{d8-d15}}",
+        "pop {{r4-r11, pc}}",
+    )
+}
+
+/// Four rows at a time against any number of inputs: 10 cycles a vector, or 0.156 a MAC. Rows
+/// after the last whole four are left out.
+///
+/// Registers: q0 the input, q1 the weights, the scalars of [`long_chunk`], and r12 the input's
+/// position; the stack holds its length and the groups left.
+#[unsafe(naked)]
+unsafe extern "C" fn four_by_four(input: *const i8, length: usize, rows: &Rows) {
+    assembly!(
+        "push {{r4-r11, lr}}",
+        "ldm r2, {{r2-r4, r9, r11}}",
+        "lsrs r4, #2",
+        "push {{r0, r1, r4}}",
+        "mov r0, r2",
+        "mov r2, r3",
+        "1:",
+        "ldrd r12, lr, [sp]",
+        "mov r1, r0",
+        "adds r3, r1, r2",
+        "adds r5, r3, r2",
+        "adds r7, r5, r2",
+        "ldrd r4, r6, [r9], #8",
+        "ldrd r8, r10, [r9], #8",
+        "dlstp.8 lr, lr",
+        "2:",
+        "vldrb.u8 q0, [r12], #16",
+        "vldrb.u8 q1, [r1], #16",
+        "vmlava.s8 r4, q1, q0",
+        "vldrb.u8 q1, [r3], #16",
+        "vmlava.s8 r6, q1, q0",
+        "vldrb.u8 q1, [r5], #16",
+        "vmlava.s8 r8, q1, q0",
+        "vldrb.u8 q1, [r7], #16",
+        "vmlava.s8 r10, q1, q0",
+        "letp lr, 2b",
+        "ldr r1, [sp, #8]",
+        "strd r4, r6, [r11], #8",
+        "add r0, r0, r2, lsl #2",
+        "subs r1, #1",
+        "strd r8, r10, [r11], #8",
+        "str r1, [sp, #8]",
+        "bne 1b",
+        "add sp, #12",
+        "pop {{r4-r11, pc}}",
+    )
+}
+
+/// One row at a time: 4 cycles a vector. Registers: q0, q1 and ten scalars.
+#[unsafe(naked)]
+unsafe extern "C" fn one_by_one(input: *const i8, length: usize, rows: &Rows) {
+    assembly!(
+        "push {{r4-r9, lr}}",
+        "ldm r2, {{r2-r6}}",
+        "1:",
+        "ldr r12, [r5], #4",
+        "mov r8, r0",
+        "mov r9, r2",
+        "dlstp.8 lr, r1",
+        "2:",
+        "vldrb.u8 q0, [r8], #16",
+        "vldrb.u8 q1, [r9], #16",
+        "vmlava.s8 r12, q1, q0",
+        "letp lr, 2b",
+        "add r2, r3",
+        "subs r4, #1",
+        "str r12, [r6], #4",
+        "bne 1b",
+        "pop {{r4-r9, pc}}",
+    )
+}

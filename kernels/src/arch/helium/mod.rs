@@ -1,0 +1,77 @@
+//! Arm's Helium vector extension: Cortex-M52, M55 and M85.
+//!
+//! The core runs a vector instruction in two cycles, and overlaps it with the next only if that
+//! uses another of its three pipes: memory, multiply and integer. So every loop alternates pipes,
+//! and then costs a cycle an instruction. A 16-term dot product needs the multiplier for two
+//! cycles, which makes 0.125 cycles a MAC the floor, with room for one other instruction.
+//!
+//! Convolution and the linear layer leave 32-bit sums in scratch, and [`requantize`] narrows them.
+//! The assembly is in naked functions under the C convention, whose callers check the extents.
+
+/// The body of a naked function. The compiler also parses it without `-Ctarget-cpu`, to list its
+/// symbols, so it names its own processor.
+macro_rules! assembly {
+    ($($body:tt)*) => { core::arch::naked_asm!(".cpu cortex-m55", $($body)*) };
+}
+
+/// Joins lines of assembly, so that a macro can stand for several.
+macro_rules! lines {
+    ($($line:expr),* $(,)?) => { concat!($($line, "\n"),*) };
+}
+
+mod add;
+mod convolution;
+mod copy;
+mod depthwise;
+mod depthwise_3x3;
+pub(crate) mod lanes;
+mod linear;
+mod pool;
+mod products;
+mod requantize;
+mod slab;
+
+pub(crate) use add::add;
+pub(crate) use convolution::convolve;
+pub(crate) use depthwise::depthwise;
+pub(crate) use linear::linear;
+
+use crate::quantized::Axis;
+
+/// The size of the most even parts, of at most `most`, that make up `total`.
+fn even_part(total: usize, most: usize) -> usize {
+    if total <= most { total } else { total.div_ceil(total.div_ceil(most.max(1)).max(1)) }
+}
+
+impl Axis {
+    /// The most outputs that lie a dilation apart. Their windows fall on one grid of inputs, on
+    /// which the convolution has no dilation.
+    fn undilated_outputs(&self) -> usize {
+        self.output.div_ceil(self.dilation.max(1))
+    }
+
+    /// The points of that grid that `outputs` of them read, from the first to the last.
+    fn reach(&self, outputs: usize) -> usize {
+        (outputs - 1) * self.stride + self.kernel
+    }
+
+    /// Covers the outputs with tiles of at most `most` that lie a dilation apart. Yields the first
+    /// output of each, and their number.
+    fn tiles(&self, most: usize) -> impl Iterator<Item = (usize, usize)> {
+        let (mut phase, mut first) = (0, 0);
+        core::iter::from_fn(move || {
+            if first >= self.output {
+                phase += 1;
+                first = phase;
+            }
+            if phase >= self.dilation || first >= self.output {
+                return None;
+            }
+            let left = self.output - first;
+            let left = if self.dilation > 1 { left.div_ceil(self.dilation) } else { left };
+            let tile = (first, left.min(most).max(1));
+            first += tile.1 * self.dilation;
+            Some(tile)
+        })
+    }
+}

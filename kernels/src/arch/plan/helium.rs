@@ -1,0 +1,53 @@
+//! The scratch of the Helium kernels, in bytes. They fit their tiles to what they are given, so
+//! each size only has to hold the smallest tile, and to grow with the image.
+
+use crate::quantized::{Axis, Convolution, Window};
+
+/// What a layer takes unless it needs less, or its smallest tile needs more.
+const BUDGET: usize = 5120;
+
+/// The sums of eight channels of one pixel.
+pub(crate) const PIXEL_SUMS: usize = 32;
+
+/// A spare pixel of sums at each end, and a vector that may be read after the last window.
+pub(crate) const CONVOLUTION_SPARE: usize = 2 * PIXEL_SUMS + 16;
+
+/// The bias, multipliers and shifts of eight channels, in vectors.
+pub(crate) const DEPTHWISE_CONSTANTS: usize = 6;
+
+/// The outputs of a linear layer whose sums are held at once, for one row and for several.
+pub(crate) const fn linear_block(rows: usize) -> usize {
+    if rows > 1 { 384 } else { 768 }
+}
+
+pub(crate) fn convolution(shape: &Convolution) -> usize {
+    let outputs = shape.output_channels.checked_div(shape.groups).unwrap_or(0);
+    let bias = (outputs.saturating_add(1) & !1).saturating_mul(4);
+    let pixels = shape.window.rows.output.saturating_mul(shape.window.columns.output);
+    let tile = |pixels: usize| {
+        let pixel = shape.depth().saturating_add(PIXEL_SUMS);
+        pixel.saturating_mul(pixels).saturating_add(CONVOLUTION_SPARE + 3) & !3
+    };
+    let budget = BUDGET.saturating_sub(bias).max(3072);
+    tile(pixels).min(budget).max(tile(pixels.min(4))).saturating_add(bias)
+}
+
+pub(crate) fn depthwise(shape: &Convolution) -> usize {
+    let Window { rows, columns } = shape.window;
+    let reach = |axis: Axis| (axis.output - 1) * axis.stride + axis.kernel;
+    let taps = rows.kernel.saturating_mul(columns.kernel);
+    // In vectors: the inputs, the sums of a line, the weights, the constants and one spare.
+    let tile = |inputs: usize, line: usize| {
+        let vectors =
+            inputs.saturating_add(taps).saturating_add(2 * line + DEPTHWISE_CONSTANTS + 3);
+        vectors.saturating_mul(16)
+    };
+    let whole = tile(reach(rows).saturating_mul(reach(columns)), rows.output.max(columns.output));
+    whole.min(BUDGET.max(tile(taps.saturating_mul(2), 16))).max(tile(taps, 1))
+}
+
+pub(crate) fn linear(rows: usize, outputs: usize) -> usize {
+    // With several rows, the sums that every row starts from are kept beside those of one.
+    let block = outputs.min(linear_block(rows)).next_multiple_of(8);
+    4 * block * rows.clamp(1, 2)
+}
