@@ -3,21 +3,16 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-/// Bytes whose first lies at a multiple of 32, as programs, bundles and arenas need.
-pub struct AlignedBytes {
-    storage: Vec<u8>,
-    start: usize,
-}
+use rushlight::AlignedVec;
+
+/// An [`AlignedVec`] for hosts, which like a `Vec` panics when memory runs out.
+#[derive(Clone)]
+pub struct AlignedBytes(AlignedVec);
 
 impl AlignedBytes {
-    const ALIGNMENT: usize = 32;
-
     /// `len` zero bytes.
     pub fn zeroed(len: usize) -> Self {
-        let mut storage = vec![0; len + Self::ALIGNMENT];
-        let start = storage.as_ptr().addr().wrapping_neg() % Self::ALIGNMENT;
-        storage.truncate(start + len);
-        Self { storage, start }
+        Self(AlignedVec::zeroed(len).expect("the host has memory left"))
     }
 }
 
@@ -29,23 +24,17 @@ impl From<&[u8]> for AlignedBytes {
     }
 }
 
-impl Clone for AlignedBytes {
-    fn clone(&self) -> Self {
-        Self::from(&**self)
-    }
-}
-
 impl Deref for AlignedBytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.storage[self.start..]
+        &self.0
     }
 }
 
 impl DerefMut for AlignedBytes {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.storage[self.start..]
+        &mut self.0
     }
 }
 

@@ -1,13 +1,23 @@
-//! The host's side of Rushlight: writes ExecuTorch programs.
+//! The host's side of Rushlight: writes and rewrites ExecuTorch programs.
 //!
-//! [`ProgramBuilder`] writes a program from Rust, with no Python.
+//! [`ProgramBuilder`] writes a program from Rust, with no Python. [`Optimizer`] turns a program
+//! into one that gives the same outputs in less RAM or less time.
 
 mod builder;
 mod bytes;
+mod error;
+mod graph;
 mod ir;
+mod optimize;
+mod passes;
+mod plan;
+mod read;
 mod write;
 
 pub use builder::{Argument, MethodBuilder, ProgramBuilder};
 pub use bytes::AlignedBytes;
+pub use error::Error;
 pub use ir::{Datum, Tensor, ValueId};
+pub use optimize::{Footprint, Goal, Optimized, Optimizer};
+pub use rushlight::Isa;
 pub use rushlight_kernels::tensor::DType;

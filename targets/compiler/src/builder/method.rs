@@ -1,7 +1,7 @@
 //! The values, instructions and test cases of one method.
 
 use super::Argument;
-use crate::ir::{Case, Datum, Delegate, Instruction, Method, Place, Tensor, Value, ValueId};
+use crate::ir::{Call, Case, Datum, Delegate, Instruction, Method, Place, Tensor, Value, ValueId};
 
 /// Builds one method; [`ProgramBuilder::method`](super::ProgramBuilder::method) makes it.
 #[derive(Clone, Debug)]
@@ -90,13 +90,13 @@ impl MethodBuilder {
         let mut arguments = self.add_all(arguments);
         arguments.extend(outs);
         arguments.push(if let [out] = outs { *out } else { self.value(outs) });
-        self.push(Instruction::Kernel { operator: operator.to_owned(), arguments });
+        self.push(Instruction::Kernel(Call::new(operator, arguments)));
     }
 
     /// Calls an operator with `arguments` and nothing else, as the primitives are called.
     pub fn call_exactly(&mut self, operator: &str, arguments: &[&dyn Argument]) {
         let arguments = self.add_all(arguments);
-        self.push(Instruction::Kernel { operator: operator.to_owned(), arguments });
+        self.push(Instruction::Kernel(Call::new(operator, arguments)));
     }
 
     /// Calls a backend, which is given `data` when the program loads.

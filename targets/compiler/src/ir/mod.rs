@@ -37,25 +37,35 @@ pub(crate) enum Value {
     OptionalTensorList(Vec<ValueId>),
 }
 
+impl Value {
+    /// The values that a list refers to.
+    pub fn items(&self) -> &[ValueId] {
+        match self {
+            Self::IntList(ids) | Self::TensorList(ids) | Self::OptionalTensorList(ids) => ids,
+            _ => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Call {
+    /// `namespace::name.overload`, or `namespace::name` if the overload is empty.
+    pub operator: String,
+    pub arguments: Vec<ValueId>,
+}
+
+impl Call {
+    pub fn new(operator: &str, arguments: impl Into<Vec<ValueId>>) -> Self {
+        Self { operator: operator.to_owned(), arguments: arguments.into() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Instruction {
-    /// `operator` is `namespace::name.overload`, or `namespace::name` if the overload is empty.
-    Kernel {
-        operator: String,
-        arguments: Vec<ValueId>,
-    },
-    Delegate {
-        delegate: usize,
-        arguments: Vec<ValueId>,
-    },
-    Move {
-        from: ValueId,
-        to: ValueId,
-    },
-    JumpFalse {
-        condition: ValueId,
-        target: usize,
-    },
+    Kernel(Call),
+    Delegate { delegate: usize, arguments: Vec<ValueId> },
+    Move { from: ValueId, to: ValueId },
+    JumpFalse { condition: ValueId, target: usize },
     Free(ValueId),
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rushlight_kernels::tensor::{DType, Element};
+use rushlight_kernels::tensor::{DType, DimOrder, Element, Layout};
 
 /// Where a planned tensor lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -101,6 +101,43 @@ impl Tensor {
     pub(crate) fn checked_bytes(&self) -> Option<u64> {
         let width = self.dtype.width() as u64;
         self.sizes.iter().try_fold(width, |bytes, &size| bytes.checked_mul(size.try_into().ok()?))
+    }
+
+    /// The size in bytes of a tensor that the runtime has verified.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.checked_bytes().unwrap_or(0)
+    }
+
+    /// Where the elements lie; `None` if the shape is dynamic.
+    pub(crate) fn layout(&self) -> Option<Layout> {
+        let shape: Vec<usize> = self.sizes.iter().map(|&size| size as usize).collect();
+        let layout = Layout::with_dim_order(&shape, DimOrder::new(&self.dim_order).ok()?);
+        layout.ok().filter(|_| !self.dynamic)
+    }
+
+    /// The dimensions longer than 1, outermost first: all of the dim order that matters.
+    pub(crate) fn long_dims(&self) -> impl Iterator<Item = usize> {
+        self.dim_order.iter().map(|&dim| usize::from(dim)).filter(|&dim| self.sizes[dim] != 1)
+    }
+
+    /// Whether the positions along `dim` are runs of bytes that follow each other.
+    pub(crate) fn is_outermost(&self, dim: usize) -> bool {
+        let outer = self.dim_order.iter().map(|&dim| usize::from(dim)).take_while(|&d| d != dim);
+        outer.into_iter().all(|outer| self.sizes[outer] == 1)
+    }
+
+    /// Whether each element lies at the same byte offset in both tensors.
+    pub(crate) fn is_laid_out_as(&self, other: &Self) -> bool {
+        (self.dtype, &self.sizes, self.dynamic) == (other.dtype, &other.sizes, other.dynamic)
+            && (self.dim_order == other.dim_order
+                || !self.dynamic && self.long_dims().eq(other.long_dims()))
+    }
+
+    /// The same dtype and dim order with `size` positions along `dim`, and no data or place.
+    pub(crate) fn with_size(&self, dim: usize, size: usize) -> Self {
+        let mut tensor = Self::new(self.dtype, &self.sizes).dim_order(&self.dim_order);
+        tensor.sizes[dim] = size as i32;
+        tensor
     }
 }
 

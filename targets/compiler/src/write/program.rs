@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::flatbuffer::Field::{self, Absent, Byte, Long, Ref, Word};
 use super::flatbuffer::{Offset, Writer};
 use super::{append_aligned, fill_header};
-use crate::ir::{Instruction, Method, Tensor, Value, ValueId};
+use crate::ir::{Call, Instruction, Method, Tensor, Value, ValueId};
 
 /// Where a file keeps its constants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -183,7 +183,7 @@ fn write_instruction<'a>(
 ) -> Offset {
     let id = |id: &ValueId| Word(id.0 as u32);
     let (tag, fields) = match instruction {
-        Instruction::Kernel { operator, arguments } => {
+        Instruction::Kernel(Call { operator, arguments }) => {
             (1, [Word(operators.index(operator)), write_ids(out, arguments)])
         }
         Instruction::Delegate { delegate, arguments } => {

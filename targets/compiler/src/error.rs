@@ -1,0 +1,73 @@
+//! Why a program cannot be optimized.
+
+use std::fmt;
+
+/// Why a program cannot be optimized. It displays as a sentence that names the cause.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Error {
+    /// The runtime refuses the file.
+    #[non_exhaustive]
+    Refused {
+        /// The runtime's error.
+        cause: rushlight::Error,
+        /// The same in words, with the program's names.
+        description: String,
+    },
+    /// A method's tensors do not fit the banks.
+    #[non_exhaustive]
+    DoesNotFit {
+        /// The method's name.
+        method: String,
+        /// The bytes that its tensors would need in a single bank.
+        needed: u64,
+    },
+    /// There are more banks than the program has memory ids for.
+    #[non_exhaustive]
+    TooManyBanks {
+        /// The most that it can use: one, if its methods share state.
+        most: usize,
+    },
+    /// Following a method's tensors through its instructions takes unreasonably long.
+    #[non_exhaustive]
+    TooTangled {
+        /// The method's name.
+        method: String,
+    },
+    /// The memory planner refuses a method.
+    #[non_exhaustive]
+    Plan {
+        /// The method's name.
+        method: String,
+        /// The planner's error.
+        cause: rushlight_planner::Error,
+    },
+}
+
+impl From<rushlight::Error> for Error {
+    fn from(cause: rushlight::Error) -> Self {
+        Self::Refused { cause, description: cause.to_string() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused { description, .. } => f.write_str(description),
+            Self::DoesNotFit { method, needed } => write!(
+                f,
+                "method {method:?} does not fit the banks: its tensors need {needed} bytes in one bank"
+            ),
+            Self::TooManyBanks { most: 1 } => {
+                f.write_str("a program whose methods share state can use only one bank")
+            }
+            Self::TooManyBanks { most } => write!(f, "a program can use at most {most} banks"),
+            Self::TooTangled { method } => {
+                write!(f, "method {method:?} keeps too many tensors for too many instructions")
+            }
+            Self::Plan { method, cause } => write!(f, "method {method:?} has no plan: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

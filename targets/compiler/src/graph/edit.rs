@@ -1,0 +1,114 @@
+//! The changes that passes make to a graph.
+
+use std::mem;
+
+use super::{Graph, Kind, Storage};
+use crate::ir::{Call, Instruction, Place, Tensor, Value, ValueId};
+
+impl Graph<'_> {
+    pub fn add_int(&mut self, value: i64) -> ValueId {
+        self.method.add(Value::Int(value))
+    }
+
+    pub fn add_ints(&mut self, values: &[i64]) -> ValueId {
+        let items = values.iter().map(|&value| self.add_int(value)).collect();
+        self.method.add(Value::IntList(items))
+    }
+
+    /// Adds a tensor that has data, or no elements.
+    #[allow(dead_code)]
+    pub fn add_constant(&mut self, tensor: Tensor) -> ValueId {
+        self.method.add(Value::Tensor(tensor))
+    }
+
+    /// Adds a storage in the same memory as the planned tensor `beside`.
+    pub fn add_storage(&mut self, kind: Kind, beside: ValueId) -> usize {
+        let memory = self.extent(beside).map_or(1, |extent| self.storages[extent.storage].memory);
+        self.storages.push(Storage { kind, memory, size: 0, tensors: Vec::new(), solid: false });
+        self.storages.len() - 1
+    }
+
+    /// Adds a planned tensor, and grows its storage to hold it.
+    pub fn add_planned(&mut self, tensor: Tensor, storage: usize, offset: u64) -> ValueId {
+        let id = self.method.add(Value::Tensor(tensor));
+        self.place(id, storage, offset);
+        id
+    }
+
+    pub fn tensor_mut(&mut self, id: ValueId) -> Option<&mut Tensor> {
+        match self.method.values.get_mut(id.index())? {
+            Value::Tensor(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    pub(super) fn place(&mut self, id: ValueId, storage: usize, offset: u64) {
+        let Some(tensor) = self.tensor_mut(id) else { return };
+        tensor.place = Some(Place { memory: storage as u32, offset });
+        let end = offset + tensor.bytes();
+        let storage = &mut self.storages[storage];
+        storage.size = storage.size.max(end);
+        storage.tensors.push(id);
+    }
+
+    /// Empties a storage, and returns its tensors with their offsets.
+    fn evict(&mut self, storage: usize) -> Vec<(ValueId, u64)> {
+        self.storages[storage].size = 0;
+        let tensors = mem::take(&mut self.storages[storage].tensors).into_iter();
+        tensors.filter_map(|id| Some((id, self.tensor(id)?.place?.offset))).collect()
+    }
+
+    /// Whether [`merge`](Self::merge) would keep each tensor aligned and in its memory.
+    pub fn can_merge(&self, from: usize, into: usize, offset: u64) -> bool {
+        from != into
+            && self.storages[from].memory == self.storages[into].memory
+            && offset.is_multiple_of(self.alignment(from))
+    }
+
+    /// Moves all tensors of the storage `from` to `offset` bytes into the storage `into`.
+    pub fn merge(&mut self, from: usize, into: usize, offset: u64) {
+        self.storages[into].solid |= self.storages[from].solid;
+        for (id, within) in self.evict(from) {
+            self.place(id, into, offset + within);
+        }
+    }
+
+    /// Turns the tensors of a storage into constants that hold their parts of `bytes`.
+    pub fn freeze(&mut self, storage: usize, bytes: &[u8]) {
+        for (id, offset) in self.evict(storage) {
+            self.assigned.remove(&id);
+            if let Some(tensor) = self.tensor_mut(id) {
+                let part = &bytes[offset as usize..][..tensor.bytes() as usize];
+                (tensor.place, tensor.data) = (None, Some(part.into()));
+            }
+        }
+    }
+
+    /// Replaces each call for which `rewrite`, given its index, returns calls. Jumps follow.
+    ///
+    /// `rewrite` sees the old instructions throughout.
+    pub fn rewrite(
+        &mut self,
+        mut rewrite: impl FnMut(&mut Self, usize, &Call) -> Option<Vec<Call>>,
+    ) {
+        let mut instructions = Vec::new();
+        let mut starts = Vec::new();
+        for (index, instruction) in self.method.instructions.clone().into_iter().enumerate() {
+            starts.push(instructions.len());
+            if let Instruction::Kernel(call) = &instruction
+                && let Some(calls) = rewrite(self, index, call)
+            {
+                instructions.extend(calls.into_iter().map(Instruction::Kernel));
+            } else {
+                instructions.push(instruction);
+            }
+        }
+        starts.push(instructions.len());
+        for instruction in &mut instructions {
+            if let Instruction::JumpFalse { target, .. } = instruction {
+                *target = starts[*target];
+            }
+        }
+        self.method.instructions = instructions;
+    }
+}

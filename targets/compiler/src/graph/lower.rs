@@ -1,0 +1,150 @@
+//! Turns a graph and a plan back into a method, with only the values that it uses.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Graph, Role};
+use crate::ir::{Call, Instruction, Method, Place, Value, ValueId};
+
+struct Lowering<'a> {
+    graph: &'a Graph<'a>,
+    places: &'a HashMap<usize, Place>,
+    method: Method,
+    /// Values whose identity matters, and which so stand in for no other.
+    distinct: HashSet<ValueId>,
+    renamed: HashMap<ValueId, ValueId>,
+    interned: HashMap<Value, ValueId>,
+}
+
+impl Graph<'_> {
+    /// The method with each storage at its entry of `places`, in memories of the given sizes.
+    pub fn lower(&self, places: &HashMap<usize, Place>, memories: Vec<u64>) -> Method {
+        let Method { name, inputs, outputs, instructions, nesting, .. } = &self.method;
+        let mut distinct: HashSet<_> = inputs.iter().chain(outputs).copied().collect();
+        for instruction in instructions {
+            if let Instruction::Move { from, to } = instruction {
+                distinct.extend([*from, *to]);
+            }
+        }
+        let mut lowering = Lowering::new(self, places, distinct);
+        for id in self.declared_state() {
+            lowering.value(id);
+        }
+        let inputs = lowering.values(inputs);
+        let instructions = instructions.iter().map(|old| lowering.instruction(old)).collect();
+        let outputs = lowering.values(outputs);
+        let (name, nesting) = (name.clone(), nesting.clone());
+        Method { name, inputs, outputs, instructions, memories, nesting, ..lowering.method }
+    }
+
+    /// A method that makes one call on constants, and returns its `results` from their storages.
+    pub fn isolate(&self, call: &Call, results: &[(ValueId, usize)]) -> Method {
+        let mut size = 0u64;
+        let mut places = HashMap::new();
+        for &(_, storage) in results {
+            places.insert(storage, Place { memory: 1, offset: size });
+            size = (size + self.storages[storage].size).next_multiple_of(16);
+        }
+        let mut lowering = Lowering::new(self, &places, HashSet::new());
+        let instructions = vec![Instruction::Kernel(lowering.call(call))];
+        let outputs = results.iter().map(|&(id, _)| lowering.value(id)).collect();
+        Method { outputs, instructions, memories: vec![0, size], ..lowering.method }
+    }
+}
+
+impl<'a> Lowering<'a> {
+    fn new(
+        graph: &'a Graph,
+        places: &'a HashMap<usize, Place>,
+        distinct: HashSet<ValueId>,
+    ) -> Self {
+        let renamed = HashMap::from([(ValueId::ABSENT, ValueId::ABSENT)]);
+        Self {
+            graph,
+            places,
+            method: Method::default(),
+            distinct,
+            renamed,
+            interned: HashMap::new(),
+        }
+    }
+
+    fn instruction(&mut self, instruction: &Instruction) -> Instruction {
+        match *instruction {
+            Instruction::Kernel(ref call) => Instruction::Kernel(self.call(call)),
+            Instruction::Delegate { delegate, ref arguments } => {
+                Instruction::Delegate { delegate, arguments: self.values(arguments) }
+            }
+            Instruction::Move { from, to } => {
+                Instruction::Move { from: self.value(from), to: self.value(to) }
+            }
+            Instruction::JumpFalse { condition, target } => {
+                Instruction::JumpFalse { condition: self.value(condition), target }
+            }
+            Instruction::Free(id) => Instruction::Free(self.value(id)),
+        }
+    }
+
+    /// The call with its return value after the arguments, as the exporter writes it.
+    fn call(&mut self, call: &Call) -> Call {
+        let mut arguments = self.values(&call.arguments);
+        let mut results = Vec::new();
+        for (index, (old, role)) in self.graph.roles(call).enumerate() {
+            // One value as both operand and result would tell the runtime that it is state.
+            let new = arguments[index];
+            let is_operand = |other: usize| arguments[other] == new && call.arguments[other] != old;
+            if role == Role::Write && (0..index).any(is_operand) {
+                arguments[index] = self.method.add(self.method.values[new.index()].clone());
+            }
+            results.extend(matches!(role, Role::Write | Role::Update).then_some(arguments[index]));
+        }
+        if self.graph.signatures.of(call).repeats_result() {
+            arguments.push(match results[..] {
+                [result] => result,
+                _ => self.intern(Value::TensorList(results)),
+            });
+        }
+        Call::new(&call.operator, arguments)
+    }
+
+    fn values(&mut self, ids: &[ValueId]) -> Vec<ValueId> {
+        ids.iter().map(|&id| self.value(id)).collect()
+    }
+
+    fn value(&mut self, id: ValueId) -> ValueId {
+        if let Some(&renamed) = self.renamed.get(&id) {
+            return renamed;
+        }
+        let mut value = self.graph.value(id).clone();
+        let mut interchangeable = self.graph.literal(id).is_some();
+        match &mut value {
+            Value::IntList(ids) | Value::TensorList(ids) | Value::OptionalTensorList(ids) => {
+                *ids = self.values(ids);
+            }
+            Value::Tensor(tensor) => {
+                let is_empty = tensor.bytes() == 0;
+                if let Some(place) = &mut tensor.place {
+                    *place = if is_empty {
+                        Place { memory: 1, offset: 0 }
+                    } else {
+                        let base = self.places[&(place.memory as usize)];
+                        Place { offset: base.offset + place.offset, ..base }
+                    };
+                }
+                let has_address = tensor.place.is_some() || tensor.data.is_some();
+                interchangeable = !tensor.dynamic && (has_address || is_empty);
+            }
+            _ => {}
+        }
+        let renamed = if interchangeable && !self.distinct.contains(&id) {
+            self.intern(value)
+        } else {
+            self.method.add(value)
+        };
+        self.renamed.insert(id, renamed);
+        renamed
+    }
+
+    fn intern(&mut self, value: Value) -> ValueId {
+        *self.interned.entry(value).or_insert_with_key(|value| self.method.add(value.clone()))
+    }
+}
