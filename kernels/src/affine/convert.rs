@@ -46,14 +46,7 @@ impl Grid {
 
 /// The least and greatest integer as parameters, if `dtype` holds them.
 fn limits([low, high]: [i64; 2], dtype: DType) -> Result<[Scalar; 2]> {
-    let (least, greatest) = match dtype {
-        DType::U8 => (0, u8::MAX.into()),
-        DType::I8 => (i8::MIN.into(), i8::MAX.into()),
-        DType::U16 => (0, u16::MAX.into()),
-        DType::I16 => (i16::MIN.into(), i16::MAX.into()),
-        DType::I32 => (i32::MIN.into(), i32::MAX.into()),
-        _ => return Err(Error::UnsupportedDtype),
-    };
+    let [least, greatest] = dtype.limits().ok_or(Error::UnsupportedDtype)?;
     Error::InvalidQuantization.unless(least <= low && low <= high && high <= greatest)?;
     Ok([low.into(), high.into()])
 }

@@ -18,7 +18,6 @@ pub enum Arithmetic {
 
 /// Sets `out` to `a` with `b`, where `None` is `out` itself; false if this build has no such code.
 #[cfg(all(arm_dsp, target_abi = "eabihf"))]
-#[expect(unsafe_code, reason = "inline assembly")]
 #[inline(always)]
 pub(crate) fn apply(operation: Arithmetic, [a, b]: [Option<&Group>; 2], out: &mut Group) -> bool {
     let out = core::ptr::from_mut(out);

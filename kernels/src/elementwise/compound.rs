@@ -73,7 +73,10 @@ pub fn power<const D: u32>(operands: [Operand<'_>; 2], out: &mut TensorMut<'_>) 
             0.5 if common != DType::F16 => return map_as::<D, Sqrt>(common, base, &[], out),
             -0.5 if common != DType::F16 => return map_as::<D, Rsqrt>(common, base, &[], out),
             -1.0 if float => return map_as::<D, Reciprocal>(common, base, &[], out),
-            exponent => Error::InvalidArgument.unless(exponent >= 0.0 || !common.is_integer())?,
+            exponent => {
+                let valid = |[_, greatest]: [i64; 2]| (0.0..=greatest as f64).contains(&exponent);
+                Error::InvalidArgument.unless(common.limits().is_none_or(valid))?;
+            }
         }
     }
     map_as::<D, Pow>(common, &operands, &[], out)
@@ -82,9 +85,20 @@ pub fn power<const D: u32>(operands: [Operand<'_>; 2], out: &mut TensorMut<'_>) 
 /// Holds `input` between the bounds, of which there is at least one.
 pub fn clamp<const D: u32>(
     input: Operand<'_>,
-    bounds: [Option<Operand<'_>>; 2],
+    mut bounds: [Option<Operand<'_>>; 2],
     out: &mut TensorMut<'_>,
 ) -> Result<()> {
+    // An integer bound beyond the dtype's range must not wrap: it has no effect, or cannot be met.
+    if let Some([least, greatest]) = input.dtype(out.dtype()).limits().filter(|_| out.dtype().is_integer()) {
+        if let [Some(Operand::Scalar(Scalar::Int(low))), _] = &mut bounds {
+            Error::ValueOutOfRange.unless(*low <= greatest)?;
+            *low = least.max(*low);
+        }
+        if let [_, Some(Operand::Scalar(Scalar::Int(high)))] = &mut bounds {
+            Error::ValueOutOfRange.unless(*high >= least)?;
+            *high = greatest.min(*high);
+        }
+    }
     let number = |bound: Option<Operand<'_>>, absent: f32| match bound {
         Some(Operand::Scalar(bound)) => Some(bound).filter(|bound| !bound.to::<f32>().is_nan()),
         Some(_) => None,
@@ -108,10 +122,9 @@ pub fn hardtanh<const D: u32>(
     [low, high]: [Scalar; 2],
     out: &mut TensorMut<'_>,
 ) -> Result<()> {
-    if input.dtype(out.dtype()).is_float() {
-        return clamp::<D>(input, [Some(low.into()), Some(high.into())], out);
-    }
-    map::<D, Clamp>(&[input, low.to::<i64>().into(), high.to::<i64>().into()], &[], out)
+    let float = input.dtype(out.dtype()).is_float();
+    let bound = |bound: Scalar| Some(if float { bound.into() } else { bound.to::<i64>().into() });
+    clamp::<D>(input, [bound(low), bound(high)], out)
 }
 
 /// Flips every bit of an integer, or a bool.

@@ -26,7 +26,7 @@ impl Float8 {
     pub fn of(dtype: DType) -> Option<Self> {
         let (mantissa_bits, bias, greatest, overflow) = match dtype {
             DType::F8E5M2 => (2, 15, 0x7b, INFINITY),
-            DType::F8E4M3Fn => (3, 7, 0x7e, NAN),
+            DType::F8E4M3Fn => (3, 7, 0x7e, 0x7e),
             DType::F8E5M2Fnuz => (2, 16, 0x7f, SIGN),
             DType::F8E4M3Fnuz => (3, 8, 0x7f, SIGN),
             _ => return None,
@@ -85,7 +85,7 @@ mod tests {
     #[test]
     fn values_round_as_in_pytorch() {
         let cases = [
-            (DType::F8E4M3Fn, 448.0, 448.0),
+            (DType::F8E4M3Fn, 1e9, 448.0),
             (DType::F8E4M3Fn, 17.0, 16.0),
             (DType::F8E4M3Fn, 19.0, 20.0),
             (DType::F8E4M3Fn, 0.001, 0.001953125),

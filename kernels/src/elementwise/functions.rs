@@ -8,30 +8,24 @@ use super::{Complex, Float, Integer};
 use crate::arch::group::Arithmetic;
 use crate::tensor::{DType, DTypes};
 
-const fn without(dtypes: DTypes, dtype: DType) -> DTypes {
-    DTypes::from_bits(dtypes.bits() & !(1 << dtype.code()))
-}
-
 const FLOAT: DTypes = DTypes::FLOAT;
 const REAL: DTypes = DTypes::REAL;
 const ANY: DTypes = REAL.union(DTypes::COMPLEX);
-const SIGNED: DTypes = without(ANY, DType::Bool);
-/// `U64` computes in `i64`, which is wrong wherever order counts. PyTorch has no such kernels either.
-const ORDERED: DTypes = without(REAL, DType::U64);
-const NUMBER: DTypes = without(ORDERED, DType::Bool);
+const SIGNED: DTypes = DTypes::NUMBER.union(DTypes::COMPLEX);
+const NUMBER: DTypes = DTypes::NUMBER;
 const BITS: DTypes = DTypes::INTEGER.with(DType::Bool);
 const SHIFTED: DTypes = without(DTypes::INTEGER, DType::U64);
 
 operators! {
     /// The magnitude.
-    Abs: NUMBER.union(DTypes::COMPLEX) => Real, |[x, ..], _|
+    Abs: SIGNED => Real, |[x, ..], _|
         float: x.abs(),
         integer: if x < I::ZERO { x.wrapping_neg() } else { x },
         complex: x.norm().into(),;
     /// The negative.
     Neg: SIGNED => Same, |[x, ..], _| float: -x, integer: x.wrapping_neg(), complex: -x,;
     /// -1, 0 or 1; 0 for NaN.
-    Sign: ORDERED => Same, |[x, ..], _|
+    Sign: REAL => Same, |[x, ..], _|
         float: truth::<F>(x > F::ZERO) - truth(x < F::ZERO),
         integer: truth::<I>(x > I::ZERO) - truth(x < I::ZERO),;
     /// The complex conjugate.
@@ -112,8 +106,8 @@ operators! {
     Relu: NUMBER => Same [const UNROLLED: usize = 1;], |[x, ..], _|
         float: if x < F::ZERO { F::ZERO } else { x }, integer: x.maximum(I::ZERO),;
     /// Holds `x` between two parameters.
-    Hardtanh: NUMBER => Same [const UNROLLED: usize = 1;], |[x, ..], [low, high, ..]|
-        float: between(x, low, high), integer: between(x, low, high),;
+    Hardtanh: FLOAT => Same [const UNROLLED: usize = 1;], |[x, ..], [low, high, ..]|
+        float: between(x, low, high),;
     /// Scales what is negative by a parameter.
     LeakyRelu: FLOAT => Same, |[x, ..], [slope, ..]| float: if x > F::ZERO { x } else { x * slope },;
     /// The exponential linear unit, with the parameters alpha, scale and input scale.
@@ -180,16 +174,16 @@ operators! {
         },
         integer: a.divide_down(b)?.1,;
     /// `a` to the power `b`.
-    Pow: ORDERED.union(DTypes::COMPLEX) => Same, |[a, b, _], _|
+    Pow: ANY => Same, |[a, b, _], _|
         float: a.pow(b), integer: power(a, b), complex: a.powc(b),;
     /// The angle of the point `(b, a)`.
     Atan2: REAL => Float, |[a, b, _], _| float: a.atan2(b),;
     /// The greater; NaN wins.
-    Maximum: ORDERED => Same, |[a, b, _], _| float: a.maximum(b), integer: a.maximum(b),;
+    Maximum: REAL => Same, |[a, b, _], _| float: a.maximum(b), integer: a.maximum(b),;
     /// The lesser; NaN wins.
-    Minimum: ORDERED => Same, |[a, b, _], _| float: a.minimum(b), integer: a.minimum(b),;
+    Minimum: REAL => Same, |[a, b, _], _| float: a.minimum(b), integer: a.minimum(b),;
     /// Holds the first operand between the other two; NaN wins.
-    Clamp: ORDERED => Same, |[x, low, high], _|
+    Clamp: REAL => Same, |[x, low, high], _|
         float: x.maximum(low).minimum(high), integer: between(x, low, high),;
     /// The second operand where the first is not zero, and elsewhere the third.
     Select: ANY => Same, |[condition, a, b], _|
@@ -202,13 +196,13 @@ operators! {
     /// `a != b`.
     Ne: ANY => Bool, |[a, b, _], _| float: truth(a != b), integer: truth(a != b), complex: flag(a != b),;
     /// `a < b`.
-    Lt: ORDERED => Bool, |[a, b, _], _| float: truth(a < b), integer: truth(a < b),;
+    Lt: REAL => Bool, |[a, b, _], _| float: truth(a < b), integer: truth(a < b),;
     /// `a <= b`.
-    Le: ORDERED => Bool, |[a, b, _], _| float: truth(a <= b), integer: truth(a <= b),;
+    Le: REAL => Bool, |[a, b, _], _| float: truth(a <= b), integer: truth(a <= b),;
     /// `a > b`.
-    Gt: ORDERED => Bool, |[a, b, _], _| float: truth(a > b), integer: truth(a > b),;
+    Gt: REAL => Bool, |[a, b, _], _| float: truth(a > b), integer: truth(a > b),;
     /// `a >= b`.
-    Ge: ORDERED => Bool, |[a, b, _], _| float: truth(a >= b), integer: truth(a >= b),;
+    Ge: REAL => Bool, |[a, b, _], _| float: truth(a >= b), integer: truth(a >= b),;
     /// Whether neither is zero.
     LogicalAnd: ANY => Bool, |[a, b, _], _|
         float: truth(a != F::ZERO && b != F::ZERO),

@@ -1,4 +1,4 @@
-//! The four types that elementwise operators compute in, and their functions.
+//! The types that elementwise operators compute in, and their functions.
 //!
 //! The functions come from `libm` everywhere, so that a board and the host give the same bits.
 
@@ -84,7 +84,7 @@ floats! {
     sqrt(); tan(); tanh(); trunc();
 }
 
-/// `i32` or `i64`.
+/// `i32`, `i64` or `u64`.
 pub trait Integer:
     Element + PrimInt + WrappingAdd + WrappingSub + WrappingMul + WrappingNeg + CheckedDiv + CheckedRem
 {
@@ -118,6 +118,7 @@ pub trait Integer:
 
 impl Integer for i32 {}
 impl Integer for i64 {}
+impl Integer for u64 {}
 
 /// One for true and zero for false.
 #[inline(always)]

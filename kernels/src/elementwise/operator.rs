@@ -112,7 +112,8 @@ const IN_I32: DTypes = {
     use DType::*;
     DTypes::of(&[Bool, U8, I8, U16, I16, I32])
 };
-const IN_I64: DTypes = DTypes::of(&[DType::U32, DType::I64, DType::U64]);
+const IN_I64: DTypes = DTypes::of(&[DType::U32, DType::I64]);
+const INTEGRAL: DTypes = DTypes::INTEGER.with(DType::Bool);
 
 /// A call of an operator, whichever it is.
 pub(super) struct Job<'a> {
@@ -130,7 +131,7 @@ impl Job<'_> {
     fn check(&mut self, dtypes: DTypes, yields: Yields, out: DType) -> Result<()> {
         Error::InvalidArgument.unless((1..=MAX_OPERANDS).contains(&self.operands.len()))?;
         Error::UnsupportedDtype.unless(dtypes.contains(self.common))?;
-        if yields == Yields::Float && IN_I32.union(IN_I64).contains(self.common) {
+        if yields == Yields::Float && INTEGRAL.contains(self.common) {
             self.common = DType::F32;
         }
         self.result = match yields {
@@ -166,7 +167,7 @@ const fn reaches<O: Operator>(mask: u32, dtypes: DTypes) -> bool {
     if matches!(O::YIELDS, Yields::Bool | Yields::Any) {
         mask = mask.with(DType::F32).with(DType::I64);
     }
-    let needs_float = matches!(O::YIELDS, Yields::Float) && IN_I32.union(IN_I64).intersects(dtypes);
+    let needs_float = matches!(O::YIELDS, Yields::Float) && INTEGRAL.intersects(dtypes);
     !needs_float && DTypes::from_bits(mask.bits() & O::DTYPES.bits()).intersects(dtypes)
 }
 
@@ -192,6 +193,8 @@ pub fn map_as<const D: u32, O: Operator>(
         through::<D, i32>(job, out, integers::<O, i32>)
     } else if const { reaches::<O>(D, IN_I64) } && IN_I64.contains(job.common) {
         through::<D, i64>(job, out, integers::<O, i64>)
+    } else if const { reaches::<O>(D, DTypes::of(&[DType::U64])) } && job.common == DType::U64 {
+        through::<D, u64>(job, out, integers::<O, u64>)
     } else if const { reaches::<O>(D, DTypes::COMPLEX) } && DTypes::COMPLEX.contains(job.common) {
         complex::run::<D>(job, out, O::complex)
     } else {

@@ -283,3 +283,17 @@ fn buckets_count_the_boundaries_below() {
         [Ok(false), Ok(true)]
     );
 }
+
+#[test]
+fn bounds_beyond_an_integer_dtype_do_not_wrap() {
+    let clamped = |low: i64, high: i64| {
+        let mut data = [0u8, 5, 250];
+        let mut out = TensorMut::new(&mut data, &[3])?;
+        clamp::<ALL>(Operand::Output, [Some(low.into()), Some(high.into())], &mut out)?;
+        Ok(data)
+    };
+    assert_eq!(clamped(-1, 300), Ok([0, 5, 250]));
+    assert_eq!(clamped(9, 7), Ok([7, 7, 7]));
+    assert_eq!(clamped(0, -1), Err(Error::ValueOutOfRange));
+    assert_eq!(apply::<Maximum, u64>(u64::MAX, 1), Ok(u64::MAX));
+}

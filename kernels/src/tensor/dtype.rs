@@ -81,6 +81,19 @@ impl DType {
         if self.width() < 8 { self.width() } else { 8 }
     }
 
+    /// The least and the greatest value of an integer dtype, as far as an `i64` reaches.
+    pub(crate) const fn limits(self) -> Option<[i64; 2]> {
+        let unused = 64 - 8 * self.alignment();
+        match self {
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => {
+                Some([i64::MIN >> unused, i64::MAX >> unused])
+            }
+            Self::U8 | Self::U16 | Self::U32 => Some([0, (u64::MAX >> unused) as i64]),
+            Self::U64 => Some([0, i64::MAX]),
+            _ => None,
+        }
+    }
+
     /// Whether this is `F16`, `BF16`, `F32` or `F64`.
     #[inline]
     pub const fn is_float(self) -> bool {
