@@ -120,5 +120,5 @@ pub fn select<'a>(
     b: impl Into<Operand<'a>>,
     out: &mut TensorMut<'_>,
 ) -> Result<()> {
-    choose::<ALL>(condition, [a.into(), b.into()], None, out)
+    choose::<ALL>([condition.into(), a.into(), b.into()], None, out)
 }

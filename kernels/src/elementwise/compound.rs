@@ -127,6 +127,15 @@ pub fn hardtanh<const D: u32>(
     clamp::<D>(input, [bound(low), bound(high)], out)
 }
 
+/// The inverse of the sigmoid, of values held at least `eps` from 0 and 1.
+pub fn logit<const D: u32>(operands: &[Operand<'_>], eps: Option<f64>, out: &mut TensorMut<'_>) -> Result<()> {
+    let bounds = eps.map_or([f64::NEG_INFINITY, f64::INFINITY], |eps| match out.dtype() {
+        DType::F64 => [eps, 1.0 - eps],
+        _ => [eps, (1.0 - eps as f32).into()],
+    });
+    map::<D, Logit>(operands, &bounds.map(Scalar::Float), out)
+}
+
 /// Flips every bit of an integer, or a bool.
 pub fn invert<const D: u32>(input: Operand<'_>, out: &mut TensorMut<'_>) -> Result<()> {
     if input.dtype(out.dtype()) == DType::Bool {

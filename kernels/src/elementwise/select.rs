@@ -7,7 +7,7 @@ use super::functions::Select;
 use super::operand::{Walk, walk};
 use super::{Operand, common_dtype, map_as};
 use crate::index::advance;
-use crate::tensor::{DType, DTypes, Tensor, TensorMut, cast_elements, cast_elements_mut};
+use crate::tensor::{DType, DTypes, TensorMut, cast_elements, cast_elements_mut};
 use crate::{Error, Result};
 
 /// The dtypes in the mask `D` whose elements take `width` bytes.
@@ -26,14 +26,12 @@ const fn has_width(mask: u32, width: usize) -> bool {
 
 /// `a` where `condition` holds and elsewhere `b`, meeting in `common` if that is given.
 pub fn choose<const D: u32>(
-    condition: &Tensor<'_>,
-    [a, b]: [Operand<'_>; 2],
+    operands @ [condition, a, b]: [Operand<'_>; 3],
     common: Option<DType>,
     out: &mut TensorMut<'_>,
 ) -> Result<()> {
-    Error::DtypeMismatch.unless(matches!(condition.dtype(), DType::Bool | DType::U8))?;
+    Error::DtypeMismatch.unless(matches!(condition.dtype(out.dtype()), DType::Bool | DType::U8))?;
     let common = common.map_or_else(|| common_dtype(&[a, b], out), Ok)?;
-    let operands = [condition.into(), a, b];
     let mut cells = [Cell::default(); 2];
     let mut sources = [None; 2];
     let mut same = common == out.dtype();
@@ -50,9 +48,9 @@ pub fn choose<const D: u32>(
             Operand::Output => None,
         };
     }
-    if !same {
+    let (Operand::Tensor(condition), true) = (condition, same) else {
         return map_as::<D, Select>(common, &operands, &[], out);
-    }
+    };
     let (out, layout) = out.parts();
     let (runs, mask) = (&mut walk(&operands, layout)?, condition.bytes());
     match common.width() {
