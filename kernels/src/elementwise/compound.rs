@@ -89,7 +89,9 @@ pub fn clamp<const D: u32>(
     out: &mut TensorMut<'_>,
 ) -> Result<()> {
     // An integer bound beyond the dtype's range must not wrap: it has no effect, or cannot be met.
-    if let Some([least, greatest]) = input.dtype(out.dtype()).limits().filter(|_| out.dtype().is_integer()) {
+    if let Some([least, greatest]) =
+        input.dtype(out.dtype()).limits().filter(|_| out.dtype().is_integer())
+    {
         if let [Some(Operand::Scalar(Scalar::Int(low))), _] = &mut bounds {
             Error::ValueOutOfRange.unless(*low <= greatest)?;
             *low = least.max(*low);
@@ -128,7 +130,11 @@ pub fn hardtanh<const D: u32>(
 }
 
 /// The inverse of the sigmoid, of values held at least `eps` from 0 and 1.
-pub fn logit<const D: u32>(operands: &[Operand<'_>], eps: Option<f64>, out: &mut TensorMut<'_>) -> Result<()> {
+pub fn logit<const D: u32>(
+    operands: &[Operand<'_>],
+    eps: Option<f64>,
+    out: &mut TensorMut<'_>,
+) -> Result<()> {
     let bounds = eps.map_or([f64::NEG_INFINITY, f64::INFINITY], |eps| match out.dtype() {
         DType::F64 => [eps, 1.0 - eps],
         _ => [eps, (1.0 - eps as f32).into()],

@@ -14,7 +14,6 @@ const ANY: DTypes = REAL.union(DTypes::COMPLEX);
 const SIGNED: DTypes = DTypes::NUMBER.union(DTypes::COMPLEX);
 const NUMBER: DTypes = DTypes::NUMBER;
 const BITS: DTypes = DTypes::INTEGER.with(DType::Bool);
-const SHIFTED: DTypes = without(DTypes::INTEGER, DType::U64);
 
 operators! {
     /// The magnitude.
@@ -226,9 +225,9 @@ operators! {
     /// `a ^ b`.
     BitwiseXor: BITS => Same, |[a, b, _], _| integer: a ^ b,;
     /// `a << b`; a shift that is negative or too long leaves zero.
-    ShiftLeft: SHIFTED => Same, |[a, b, _], _| integer: b.as_shift().map_or(I::ZERO, |bits| a << bits),;
+    ShiftLeft: DTypes::INTEGER => Same, |[a, b, _], _| integer: b.as_shift().map_or(I::ZERO, |bits| a << bits),;
     /// `a >> b`; a shift that is negative or too long leaves the sign.
-    ShiftRight: SHIFTED => Same, |[a, b, _], _|
+    ShiftRight: DTypes::INTEGER => Same, |[a, b, _], _|
         integer: a >> b.as_shift().unwrap_or(8 * size_of::<I>() - 1),;
 }
 

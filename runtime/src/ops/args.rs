@@ -194,6 +194,15 @@ impl<'a> Args<'a> {
         self.read(position, |_| tensor.data())
     }
 
+    /// The only element of a tensor whose dtype is in the mask `D`.
+    pub(super) fn item<const D: u32>(&self, position: usize) -> Result<Scalar> {
+        let tensor = self.raw(position)?;
+        rushlight_kernels::dispatch!(D, tensor.info().dtype(), T in real => match tensor.data::<T>()? {
+            [element] => Ok(element.to_scalar()),
+            _ => Err(KernelError::ShapeMismatch.into()),
+        })
+    }
+
     /// A tensor, as the kernels take it.
     pub fn tensor(&self, position: usize) -> Result<Tensor<'a>> {
         self.raw(position)?.tensor()

@@ -20,9 +20,11 @@
 //! ```
 
 mod args;
+mod aten;
 mod call;
 mod operator;
 mod prim;
+mod quantized;
 mod table;
 
 pub use args::{Args, Ints};

@@ -2,9 +2,9 @@
 
 use core::cmp::Ordering;
 
-use rushlight_kernels::movement::copy;
-use rushlight_kernels::tensor::{Element, Scalar, Shape, resolve_dim};
-use rushlight_kernels::{Error, dispatch};
+use rushlight_kernels::Error;
+use rushlight_kernels::movement::{copy, views};
+use rushlight_kernels::tensor::{Element, Scalar, resolve_dim};
 
 use super::Kind::{self, InOut, Int, Ints, ScalarOut, Tensor, View};
 use super::{Call, Operator, Result};
@@ -97,28 +97,13 @@ fn sym_numel(call: &mut Call<'_>) -> Result<()> {
 }
 
 fn item<const D: u32>(call: &mut Call<'_>) -> Result<()> {
-    let tensor = call.raw(0)?;
-    dispatch!(D, tensor.info().dtype(), T in real => match tensor.data::<T>()? {
-        [element] => give(call, element.to_scalar()),
-        _ => Err(Error::ShapeMismatch.into()),
-    })
+    give(call, call.item::<D>(0)?)
 }
 
 fn view(call: &mut Call<'_>) -> Result<()> {
     let (input, sizes, mut out) = (call.info(0)?, call.dims(1)?, call.output(0)?);
     Error::DtypeMismatch.unless(input.dtype() == out.dtype())?;
-    // One size may be -1, and takes up the remaining elements.
-    let known = Shape::from_sizes(
-        sizes
-            .iter()
-            .map(|&size| if size == -1 { 1 } else { size.try_into().unwrap_or(usize::MAX) }),
-    )?;
-    let shape = match sizes.iter().position(|&size| size == -1) {
-        Some(dim) => known.with_size(dim, input.numel().checked_div(known.numel()).unwrap_or(0))?,
-        None => known,
-    };
-    Error::ShapeMismatch.unless(shape.numel() == input.numel())?;
-    out.resize(&shape)?;
+    out.resize(&views::reshaped(input.numel(), &sizes)?)?;
     call.alias(0)
 }
 

@@ -8,6 +8,13 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
         &[
             // One line a family.
             super::prim::operators::<D>(),
+            super::aten::binary::operators::<D>(),
+            super::aten::copies::operators::<D>(),
+            super::aten::creation::operators::<D>(),
+            super::aten::indexing::operators::<D>(),
+            super::aten::padding::operators::<D>(),
+            super::aten::unary::operators::<D>(),
+            super::quantized::operators::<D>(),
         ]
     }
 }

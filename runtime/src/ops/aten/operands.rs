@@ -1,0 +1,62 @@
+//! The preamble of every elementwise operator: read the operands, and size the output to fit them.
+
+use rushlight_kernels::elementwise::Operand;
+use rushlight_kernels::index::broadcast::common_shape;
+use rushlight_kernels::tensor::{Shape, Tensor, TensorMut};
+
+use crate::ErrorKind;
+use crate::format::Entry;
+use crate::ops::{Args, Call, Kind, Operator, Overlap, Result};
+
+/// Gets the call's arguments, its operands and its output.
+pub(in crate::ops) type Kernel = fn(&Args<'_>, &[Operand<'_>], &mut TensorMut<'_>) -> Result<()>;
+
+/// Declares an operator whose output may lie over an input of the same dtype and layout.
+pub(in crate::ops) const fn in_place(
+    name: &'static str,
+    kinds: &'static [Kind],
+    run: fn(&mut Call<'_>) -> Result<()>,
+) -> Operator {
+    Operator::new(name, kinds, run).with_overlap(Overlap::SameElements)
+}
+
+/// Runs `kernel` on the tensors and scalars at `positions`, up to three; `None`s are left out.
+pub(in crate::ops) fn elementwise(
+    call: &mut Call<'_>,
+    positions: &[usize],
+    kernel: Kernel,
+) -> Result<()> {
+    let mut tensors: [Option<Tensor<'_>>; 3] = [const { None }; 3];
+    let mut operands = heapless::Vec::<Operand<'_>, 3>::new();
+    let (mut shape, mut overlaid) = (Shape::default(), None);
+    let output = call.output(0)?;
+    for (&position, slot) in positions.iter().zip(&mut tensors) {
+        let index = *call.indices.get(position).ok_or(ErrorKind::ArgumentCount)?;
+        let operand = match call.frame.values.get(index)? {
+            Entry::None => continue,
+            Entry::Tensor(_) if call.is_output(position)? => {
+                let info = call.info(position)?;
+                ErrorKind::Overlap.unless(info.dtype() == output.dtype())?;
+                shape = common_shape(&shape, overlaid.insert(info.layout()?).shape())?;
+                Operand::Output
+            }
+            Entry::Tensor(_) => {
+                let tensor = slot.insert(call.tensor(position)?);
+                shape = common_shape(&shape, tensor.shape())?;
+                Operand::Tensor(tensor)
+            }
+            _ => Operand::Scalar(call.scalar(position)?),
+        };
+        let _ = operands.push(operand);
+    }
+    // Dynamic shapes can broadcast an operand that has the output's shape at their upper bounds.
+    ErrorKind::Overlap.unless(overlaid.is_none_or(|layout| *layout.shape() == shape))?;
+    kernel(call, &operands, &mut output.into_tensor(&shape)?)
+}
+
+/// Exactly `N` operands.
+pub(in crate::ops) fn exactly<'a, const N: usize>(
+    operands: &[Operand<'a>],
+) -> Result<[Operand<'a>; N]> {
+    operands.try_into().map_err(|_| ErrorKind::ArgumentKind)
+}
