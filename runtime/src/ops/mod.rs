@@ -22,6 +22,7 @@
 mod args;
 mod aten;
 mod call;
+mod cortex_m;
 mod operator;
 mod prim;
 mod quantized;

@@ -7,6 +7,9 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
     const {
         &[
             // One line a family.
+            super::cortex_m::add::operators::<D>(),
+            super::cortex_m::convolution::operators::<D>(),
+            super::cortex_m::linear::operators::<D>(),
             super::prim::operators::<D>(),
             super::aten::binary::operators::<D>(),
             super::aten::copies::operators::<D>(),

@@ -1,0 +1,113 @@
+//! `quantized_conv2d` and `quantized_depthwise_conv2d`, each also with the suffix `_nhwc`.
+
+use rushlight_kernels::quantized::{self, Convolution, Filter};
+use rushlight_kernels::tensor::{DType, DTypes};
+use rushlight_kernels::{Error, Isa};
+
+use super::image::{self, CHANNELS_LAST, NHWC, Order};
+use crate::TensorInfo;
+use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
+use crate::ops::{Args, Call, Operator, Result};
+
+/// `input, weight, bias, stride, padding, dilation, input_offset, output_offset, multipliers,
+/// shifts, activation_min, activation_max, scratch, out`
+const DENSE: &[Kind] =
+    &[Tensor, Tensor, OptTensor, Ints, Ints, Ints, Int, Int, Tensor, Tensor, Int, Int, Unused, Out];
+
+/// The same, with `depth_multiplier` after `dilation`.
+const DEPTHWISE: &[Kind] = &[
+    Tensor, Tensor, OptTensor, Ints, Ints, Ints, Int, Int, Int, Tensor, Tensor, Int, Int, Unused,
+    Out,
+];
+
+pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
+    const {
+        &[
+            dense::<false>("cortex_m::quantized_conv2d.out"),
+            dense::<true>("cortex_m::quantized_conv2d_nhwc.out"),
+            depthwise::<false>("cortex_m::quantized_depthwise_conv2d.out"),
+            depthwise::<true>("cortex_m::quantized_depthwise_conv2d_nhwc.out"),
+        ]
+    }
+}
+
+const fn dense<const IS_NHWC: bool>(name: &'static str) -> Operator {
+    Operator::new(name, DENSE, |call| Form::of(IS_NHWC, false).run(call, quantized::convolve))
+        .with_scratch(|args, isa| {
+            Ok(Form::of(IS_NHWC, false).at_load(args)?.scratch_bytes(planned(isa)?))
+        })
+        .for_dtypes(DTypes::of(&[DType::I8]))
+}
+
+const fn depthwise<const IS_NHWC: bool>(name: &'static str) -> Operator {
+    Operator::new(name, DEPTHWISE, |call| Form::of(IS_NHWC, true).run(call, quantized::depthwise))
+        .with_scratch(|args, isa| {
+            Ok(Form::of(IS_NHWC, true).at_load(args)?.depthwise_scratch_bytes(planned(isa)?))
+        })
+        .for_dtypes(DTypes::of(&[DType::I8]))
+}
+
+/// `isa`, as a constant in firmware, which plans only for itself and so links no other core's sizes.
+#[inline(always)]
+pub(in crate::ops) fn planned(isa: Isa) -> Result<Isa> {
+    if cfg!(target_os = "none") {
+        Error::InvalidArgument.unless(isa == Isa::NATIVE)?;
+        return Ok(Isa::NATIVE);
+    }
+    Ok(isa)
+}
+
+type Kernel =
+    fn(&Convolution, &Filter, &[i8], &mut [i8], &mut [u8]) -> rushlight_kernels::Result<()>;
+
+/// Which of the four operators a call is.
+#[derive(Clone, Copy)]
+struct Form {
+    order: Order,
+    depthwise: bool,
+}
+
+impl Form {
+    const fn of(nhwc: bool, depthwise: bool) -> Self {
+        Self { order: if nhwc { NHWC } else { CHANNELS_LAST }, depthwise }
+    }
+
+    /// The batch and the shape of one image's convolution.
+    #[inline(never)]
+    fn shape(
+        self,
+        args: &Args<'_>,
+        input: &TensorInfo,
+        weights: &TensorInfo,
+    ) -> Result<(usize, Convolution)> {
+        let [batch, height, width, input_channels] = image::sizes(input, self.order)?;
+        let [first, rows, columns, last] = image::sizes(weights, NHWC)?;
+        let window = image::window(args, 3, [height, width], [rows, columns])?;
+        let (output_channels, group_inputs) =
+            if self.depthwise { (last, first) } else { (first, last) };
+        let groups = input_channels.checked_div(group_inputs).unwrap_or(0);
+        Error::ShapeMismatch.unless(groups != 0 && groups * group_inputs == input_channels)?;
+        Ok((batch, Convolution { window, input_channels, output_channels, groups }))
+    }
+
+    #[inline(never)]
+    fn at_load(self, args: &Args<'_>) -> Result<Convolution> {
+        Ok(self.shape(args, &args.info(0)?, &args.info(1)?)?.1)
+    }
+
+    #[inline(never)]
+    fn run(self, call: &mut Call<'_>, kernel: Kernel) -> Result<()> {
+        let (input, weights) = (call.raw(0)?, call.raw(1)?);
+        let (batch, shape) = self.shape(call, input.info(), weights.info())?;
+        if self.depthwise {
+            let multiplier = usize::try_from(call.int_as::<i32>(6)?).unwrap_or(0);
+            Error::ShapeMismatch
+                .unless(multiplier.saturating_mul(shape.groups) == shape.output_channels)?;
+        }
+        let filter = image::filter(call, weights.data()?, 6 + usize::from(self.depthwise))?;
+        let (height, width) = (shape.window.rows.output(), shape.window.columns.output());
+        let output =
+            image::output(call, self.order, [batch, height, width, shape.output_channels])?;
+        Ok(kernel(&shape, &filter, input.data()?, output, call.scratch())?)
+    }
+}

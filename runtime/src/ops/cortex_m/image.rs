@@ -1,0 +1,91 @@
+//! The arguments that the operators on int8 images share.
+
+use rushlight_kernels::Error;
+use rushlight_kernels::quantized::{Axis, Filter, OutputRange, Window};
+
+use crate::TensorInfo;
+use crate::ops::{Args, Call, Result};
+
+/// Which of a tensor's dimensions are its batch, rows, columns and channels. They lie in memory in
+/// that order, so this is also its dim order.
+pub(in crate::ops) type Order = &'static [u8; 4];
+
+/// The plain operators take PyTorch's channels-last tensors.
+pub(in crate::ops) const CHANNELS_LAST: Order = &[0, 2, 3, 1];
+
+/// The `_nhwc` operators take contiguous tensors, and so do all weights.
+pub(in crate::ops) const NHWC: Order = &[0, 1, 2, 3];
+
+/// The batch, height, width and channels of a tensor, which must lie in `order`.
+pub(in crate::ops) fn sizes(info: &TensorInfo<'_>, order: Order) -> Result<[usize; 4]> {
+    let sizes: &[u32; 4] = info.sizes().try_into().map_err(|_| Error::ShapeMismatch)?;
+    Error::UnsupportedLayout.unless(info.dim_order() == order || info.has_dim_order(order))?;
+    Ok(order.map(|dim| sizes[usize::from(dim & 3)] as usize))
+}
+
+/// Takes the output, with this batch, height, width and channels.
+pub(in crate::ops) fn output<'a>(
+    call: &mut Call<'a>,
+    order: Order,
+    nhwc: [usize; 4],
+) -> Result<&'a mut [i8]> {
+    let (mut output, mut logical) = (call.output(0)?, [0; 4]);
+    for (&dim, size) in order.iter().zip(nhwc) {
+        logical[usize::from(dim & 3)] = size.try_into().map_err(|_| Error::OutputTooSmall)?;
+    }
+    output.set_sizes(&logical)?;
+    sizes(&output.info(), order)?;
+    output.into_data()
+}
+
+/// Reads `stride, padding, dilation` from argument `first`. Padding has one value, two, or four:
+/// top, left, bottom and right.
+pub(in crate::ops) fn window(
+    args: &Args<'_>,
+    first: usize,
+    image: [usize; 2],
+    kernel: [usize; 2],
+) -> Result<Window> {
+    let mut lists = [[0; 4]; 3];
+    for (index, list) in lists.iter_mut().enumerate() {
+        let ints = args.ints(first + index)?;
+        let length = ints.len();
+        Error::InvalidArgument.unless(length == 1 || length == 2 || length == 4 && index == 1)?;
+        for at in 0..4 {
+            list[at] = match at < length {
+                true => ints.get(at)?.try_into().map_err(|_| Error::InvalidArgument)?,
+                false => list[(at - length) & 3],
+            };
+        }
+    }
+    let [stride, padding, dilation] = &lists;
+    let axis = |at: usize| {
+        Axis::new(image[at], kernel[at], stride[at], dilation[at], [padding[at], padding[at + 2]])
+    };
+    Ok(Window { rows: axis(0)?, columns: axis(1)? })
+}
+
+/// Reads the output's zero point and its activation's limits from these three arguments.
+pub(in crate::ops) fn output_range(
+    args: &Args<'_>,
+    [zero_point, min, max]: [usize; 3],
+) -> Result<OutputRange> {
+    Ok(OutputRange::new(args.int_as(zero_point)?, args.int_as(min)?, args.int_as(max)?)?)
+}
+
+/// Reads the bias from argument 2 and, from argument `first`: `input_offset, output_offset,
+/// multipliers, shifts, activation_min, activation_max`.
+pub(in crate::ops) fn filter<'a>(
+    args: &Args<'a>,
+    weights: &'a [i8],
+    first: usize,
+) -> Result<Filter<'a>> {
+    Ok(Filter {
+        weights,
+        bias: args.optional(2, Args::data)?,
+        input_offset: args.int_as(first)?,
+        multipliers: args.data(first + 2)?,
+        shifts: args.data(first + 3)?,
+        output: output_range(args, [first + 1, first + 4, first + 5])?,
+    })
+}

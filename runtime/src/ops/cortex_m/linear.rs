@@ -1,0 +1,81 @@
+//! `quantized_linear`, as it is exported for any core.
+
+use rushlight_kernels::quantized::{self, Linear, Requantization};
+use rushlight_kernels::tensor::{DType, DTypes, MAX_RANK};
+use rushlight_kernels::{Error, Isa};
+
+use super::convolution::planned;
+use super::image;
+use crate::TensorInfo;
+use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor};
+use crate::ops::{Args, Call, Operator, Result};
+use crate::value::copy_prefix;
+
+/// `input, weights, bias, kernel_sum, input_offset, filter_offset, output_offset, multipliers,
+/// shifts, activation_max, activation_min, out`
+const KINDS: &[Kind] =
+    &[Tensor, Tensor, OptTensor, OptTensor, Int, Int, Int, Ints, Ints, Int, Int, Out];
+
+pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
+    const {
+        &[Operator::new("cortex_m::quantized_linear.out", KINDS, linear)
+            .with_scratch(scratch)
+            .for_dtypes(DTypes::of(&[DType::I8]))]
+    }
+}
+
+/// The lengths of an output row and of an input row.
+fn lengths(weights: &TensorInfo<'_>) -> Result<[usize; 2]> {
+    let &[outputs, inputs] = weights.sizes() else { return Err(Error::ShapeMismatch.into()) };
+    Ok([outputs as usize, inputs as usize])
+}
+
+fn scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
+    let [outputs, inputs] = lengths(&args.info(1)?)?;
+    let rows = args.info(0)?.numel().checked_div(inputs).ok_or(Error::ShapeMismatch)?;
+    Ok(Linear::scratch_bytes(rows, inputs, outputs, planned(isa)?))
+}
+
+/// Takes the output, which has the sizes of `input` with `outputs` in place of the last, `inputs`.
+pub(in crate::ops) fn output<'a>(
+    call: &mut Call<'a>,
+    input: &TensorInfo<'_>,
+    [outputs, inputs]: [usize; 2],
+) -> Result<&'a mut [i8]> {
+    let mut sizes = [0; MAX_RANK];
+    copy_prefix(&mut sizes, input.sizes());
+    let sizes = sizes.get_mut(..input.rank()).unwrap_or_default();
+    let last = sizes.last_mut().filter(|last| **last as usize == inputs);
+    *last.ok_or(Error::ShapeMismatch)? = outputs as u32;
+    let mut output = call.output(0)?;
+    output.set_sizes(sizes)?;
+    Error::UnsupportedLayout.unless(input.is_contiguous() && output.info().is_contiguous())?;
+    output.into_data()
+}
+
+/// The one item of an `int[]`.
+fn only(args: &Args<'_>, position: usize) -> Result<i32> {
+    let ints = args.ints(position)?;
+    let item = i32::try_from(ints.get(0)?).ok().filter(|_| ints.len() == 1);
+    Ok(item.ok_or(Error::InvalidQuantization)?)
+}
+
+fn linear(call: &mut Call<'_>) -> Result<()> {
+    let (input, weights) = (call.raw(0)?, call.raw(1)?);
+    let [outputs, inputs] = lengths(weights.info())?;
+    Error::UnsupportedLayout.unless(weights.info().is_contiguous())?;
+    // A kernel sum is the bias with the input's offset folded into it.
+    let folded = !call.is_none(3);
+    let layer = Linear {
+        inputs,
+        outputs,
+        weights: weights.data()?,
+        bias: call.optional(2 + usize::from(folded), Args::data)?,
+        input_offset: if folded { 0 } else { call.int_as(4)? },
+        weight_offset: call.int_as(5)?,
+        requantization: Requantization { multiplier: only(call, 7)?, shift: only(call, 8)? },
+        output: image::output_range(call, [6, 10, 9])?,
+    };
+    let output = output(call, input.info(), [outputs, inputs])?;
+    Ok(quantized::linear(&layer, input.data()?, output, call.scratch())?)
+}

@@ -1,0 +1,7 @@
+//! The `cortex_m::` operators. A file exported for any core runs on every other, and the scratch
+//! tensor that it declares is never used.
+
+pub(super) mod add;
+pub(super) mod convolution;
+pub(super) mod image;
+pub(super) mod linear;
