@@ -12,6 +12,8 @@ mod optimize;
 mod passes;
 mod plan;
 mod read;
+#[doc(hidden)]
+pub mod selection;
 mod write;
 
 pub use builder::{Argument, MethodBuilder, ProgramBuilder};

@@ -1,0 +1,58 @@
+//! The figures of one run, as `rushlight measure`, the baseline and the peers' file hold them.
+
+use anyhow::Result;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// How far over the baseline a figure may be, in percent.
+const SLACK: u64 = 2;
+
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub struct Figures {
+    pub instructions: u64,
+    pub cycles: u64,
+    pub ram_bytes: u64,
+    pub stack_bytes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flash_bytes: Option<u64>,
+    #[serde(default, skip_serializing)]
+    pub macs: u64,
+    #[serde(default, skip_serializing)]
+    pub program_bytes: u64,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Row {
+    pub board: String,
+    pub network: String,
+    /// `stock`, `speed` or `ram`; or the name of a peer, which runs CMSIS-NN.
+    #[serde(alias = "peer")]
+    pub variant: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+impl Row {
+    pub fn name(&self) -> String {
+        format!("{} {} {}", self.board, self.network, self.variant)
+    }
+}
+
+pub fn parse_lines<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
+    Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+}
+
+/// Each way in which `row` is worse than the baseline allows. The stack and the flash are left out:
+/// they move with the compiler's version and with what else is in the image.
+pub fn regressions(row: &Row, baseline: &[Row]) -> Vec<String> {
+    let name = row.name();
+    let Some(before) = baseline.iter().find(|before| before.name() == name) else {
+        return vec![format!("{name}: not in the baseline; add it with --update")];
+    };
+    let held = |Figures { instructions, cycles, ram_bytes, .. }| [instructions, cycles, ram_bytes];
+    let pairs = held(row.figures).into_iter().zip(held(before.figures));
+    let worse = pairs
+        .zip(["instructions", "cycles", "bytes of RAM"])
+        .filter(|((now, before), _)| now * 100 > before * (100 + SLACK));
+    worse.map(|((now, before), unit)| format!("{name}: {now} {unit}, up from {before}")).collect()
+}

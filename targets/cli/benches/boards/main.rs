@@ -1,0 +1,157 @@
+//! The board benchmark: what the networks of `tests/fixtures/benchmark` take on emulated boards,
+//! as exported and after `optimize`, beside the peers' recorded figures. `scripts/benchmark` runs it.
+//!
+//! Every figure is deterministic, so `--check` can hold it to `baseline.jsonl`.
+
+mod figures;
+mod table;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use figures::{Figures, Row, parse_lines, regressions};
+
+/// The image whose size is held to [`FLASH_LIMIT`]: its board and its network.
+const SMALL_IMAGE: (&str, &str) = ("m4", "mlperf_kws_int8io");
+const FLASH_LIMIT: u64 = 28 * 1024;
+/// Parts of the mangled names of `core::panicking` and of allocators.
+const FORBIDDEN_SYMBOLS: [&str; 4] = ["4core9panicking", "__rust_alloc", "5alloc", "malloc"];
+
+#[derive(Parser)]
+#[command(name = "scripts/benchmark")]
+struct Arguments {
+    /// Only the networks whose names contain this
+    #[arg(default_value = "")]
+    filter: String,
+    #[arg(long, value_delimiter = ',', default_value = "m4,m55,m3", value_parser = ["m4", "m55", "m3"])]
+    board: Vec<String>,
+    /// The file as exported, or after `optimize --for` this
+    #[arg(long, value_delimiter = ',', default_value = "stock,speed,ram", value_parser = ["stock", "speed", "ram"])]
+    variant: Vec<String>,
+    /// Fail if a figure is more than 2% over the baseline's, or the small image is over its limits
+    #[arg(long)]
+    check: bool,
+    /// Write the figures to the baseline
+    #[arg(long, conflicts_with = "check")]
+    update: bool,
+    /// Cargo passes this to every benchmark.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let (mut rows, mut faults) = (Vec::new(), Vec::new());
+    for board in &arguments.board {
+        let measured = measure(board, &arguments, &mut faults)?;
+        table::print(board, &measured, &parse_lines(include_str!("peers.jsonl"))?);
+        rows.extend(measured);
+    }
+    ensure!(!rows.is_empty(), "no network's name contains {:?}", arguments.filter);
+    println!("{}", table::LEGEND);
+
+    let path = here("benches/boards/baseline.jsonl");
+    let baseline: Vec<Row> = parse_lines(&fs::read_to_string(&path)?)?;
+    if arguments.update {
+        let merged: BTreeMap<_, _> =
+            baseline.iter().chain(&rows).map(|row| (row.name(), row)).collect();
+        let lines = merged.values().map(|row| Ok(serde_json::to_string(row)? + "\n"));
+        fs::write(path, lines.collect::<Result<String>>()?)?;
+    } else if arguments.check {
+        faults.extend(rows.iter().flat_map(|row| regressions(row, &baseline)));
+        ensure!(faults.is_empty(), "the check failed:\n{}", faults.join("\n"));
+    }
+    Ok(())
+}
+
+/// Measures all variants of all networks with one image, and adds the flash of some.
+fn measure(board: &str, arguments: &Arguments, faults: &mut Vec<String>) -> Result<Vec<Row>> {
+    let (fixtures, work) = (here("../../tests/fixtures/benchmark"), TempDir::new()?);
+    let suffix = if board == "m55" { "_m55.bpte" } else { "_m4.bpte" };
+    let (mut rows, mut manifest) = (Vec::new(), String::new());
+    for mut entry in parse_lines::<Value>(&fs::read_to_string(fixtures.join("manifest.jsonl"))?)? {
+        let file = entry["file"].as_str().context("an entry names no file")?.to_owned();
+        let Some(network) = file.strip_suffix(suffix) else { continue };
+        // The portable path that the M3 stands for has a peer's figure for one network only.
+        if !network.contains(&arguments.filter) || board == "m3" && network != SMALL_IMAGE.1 {
+            continue;
+        }
+        for variant in &arguments.variant {
+            let (stock, path) =
+                (fixtures.join(&file), work.path().join(format!("{variant}_{file}")));
+            if variant == "stock" {
+                fs::copy(&stock, &path)?;
+            } else {
+                rushlight(
+                    &["optimize", "--board", board, "--for", variant, "-o"],
+                    &[&path, &stock],
+                )?;
+            }
+            entry["file"] = path.to_str().into();
+            manifest += &format!("{entry}\n");
+            let [board, network, variant] = [board, network, variant].map(str::to_owned);
+            rows.push((Row { board, network, variant, figures: Figures::default() }, path));
+        }
+    }
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
+    fs::write(work.path().join("manifest.jsonl"), manifest)?;
+    let measured =
+        rushlight(&["measure", "--json", "--timeout", "3600", "--board", board], &[work.path()])?;
+
+    for ((row, path), figures) in rows.iter_mut().zip(parse_lines(&measured)?) {
+        row.figures = figures;
+        let is_small = (board, &*row.network) == SMALL_IMAGE && row.variant == "stock";
+        // Each image is a build of its own, so the check makes only the one that it has a limit for.
+        if is_small
+            || !arguments.check && row.network.starts_with("mlperf") && row.variant == "stock"
+        {
+            let image = work.path().join("image.elf");
+            rushlight(&["firmware", "--board", board, "-o"], &[&image, path])?;
+            let (flash, forbidden) = examine(&fs::read(image)?)?;
+            row.figures.flash_bytes = Some(flash);
+            if is_small {
+                faults.extend(
+                    forbidden.iter().map(|symbol| format!("{}: links {symbol}", row.name())),
+                );
+                faults.extend((flash > FLASH_LIMIT).then(|| {
+                    format!("{}: {flash} bytes of flash, over {FLASH_LIMIT}", row.name())
+                }));
+            }
+        }
+    }
+    Ok(rows.into_iter().map(|(row, _)| row).collect())
+}
+
+/// An image's flash less its model, and the forbidden symbols that it links.
+fn examine(image: &[u8]) -> Result<(u64, Vec<String>)> {
+    use SectionKind::{Data, ReadOnlyData, ReadOnlyString, Text};
+    let elf = object::File::parse(image)?;
+    let in_flash = elf.sections().filter(|section| {
+        matches!(section.kind(), Text | Data | ReadOnlyData | ReadOnlyString)
+            && section.name() != Ok(".model")
+    });
+    let names = elf.symbols().filter_map(|symbol| symbol.name().ok());
+    let forbidden = names.filter(|name| FORBIDDEN_SYMBOLS.iter().any(|part| name.contains(part)));
+    Ok((in_flash.map(|section| section.size()).sum(), forbidden.map(str::to_owned).collect()))
+}
+
+fn rushlight(words: &[&str], paths: &[&Path]) -> Result<String> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rushlight"));
+    let output = command.args(words).args(paths).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "{command:?} ended with {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn here(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}

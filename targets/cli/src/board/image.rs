@@ -1,0 +1,163 @@
+//! Builds firmware images with Cargo, and reads their sizes and logs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use object::elf::PT_LOAD;
+use object::read::elf::{ElfFile32, ProgramHeader};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use rushlight_compiler::selection::Selection;
+
+use super::cache::{Cache, write_files};
+use super::{Board, Region};
+use crate::output::{spinner, write_file};
+
+/// The one source file that differs between images.
+const SETTINGS: &str = "targets/firmware/src/bin/settings/mod.rs";
+
+/// What an image does.
+pub enum Role<'a> {
+    /// Loads and runs whatever the host sends.
+    Runner,
+    /// Runs the first case of the bundle that it holds, and compares the outputs.
+    Check { bundle: &'a [u8], data: &'a [u8], arena_size: usize, tolerances: (f64, f64) },
+}
+
+/// A linked ELF file.
+pub struct Image {
+    pub board: Board,
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
+}
+
+impl Image {
+    /// Builds an image that holds only the selected operators and dtypes, or finds it in the cache.
+    /// It may be larger than the board's flash: see [`Image::flash_size`].
+    pub fn build(board: Board, selection: &Selection, role: &Role<'_>) -> Result<Self> {
+        let compiler = check_target(board)?;
+        let settings = settings(board, selection, role);
+        // The linker gets more flash than there is, so that a refusal can give the size needed.
+        let roomy = Board { flash: Region { len: 256 << 20, ..board.flash }, ..board };
+        let memory = roomy.memory_map();
+        let (binary, bundle, data): (_, &[u8], &[u8]) = match role {
+            Role::Runner => ("runner", &[], &[]),
+            Role::Check { bundle, data, .. } => ("check", bundle, data),
+        };
+        let files = [
+            (SETTINGS, settings.as_bytes()),
+            ("targets/firmware/memory.x", memory.as_bytes()),
+            ("targets/firmware/device.x", b""),
+            ("targets/firmware/bundle.bpte", bundle),
+            ("targets/firmware/data.ptd", data),
+        ];
+
+        let cache = Cache::open()?;
+        let path = cache.image((compiler, board.name, binary, files));
+        if !path.exists() {
+            let _progress = spinner(format!("building firmware for {board}"));
+            let _lock = cache.claim(SETTINGS).context("cannot write the firmware's sources")?;
+            if !path.exists() {
+                write_files(&cache.workspace(), files)?;
+                // Cargo does not watch the memory map; a newer source file makes it link again.
+                fs::write(cache.workspace().join(SETTINGS), &settings)?;
+                write_file(&path, &fs::read(compile(&cache, board, binary)?)?)?;
+            }
+        }
+        Ok(Self { board, bytes: fs::read(&path)?, path })
+    }
+
+    pub fn elf(&self) -> Result<ElfFile32<'_, LittleEndian>> {
+        ElfFile32::parse(&*self.bytes).context("the image is not a 32-bit ELF file")
+    }
+
+    /// The bytes from the start of flash to the end of all that is loaded there.
+    pub fn flash_size(&self) -> Result<usize> {
+        let elf = self.elf()?;
+        let loaded = elf.elf_program_headers().iter().filter(|segment| {
+            segment.p_type(LittleEndian) == PT_LOAD && segment.p_filesz(LittleEndian) > 0
+        });
+        let ends = loaded.map(|part| part.p_paddr(LittleEndian) + part.p_filesz(LittleEndian));
+        Ok(ends.max().unwrap_or(0).saturating_sub(self.board.flash.origin) as usize)
+    }
+
+    /// The size of section `name`, or zero.
+    pub fn section_size(&self, name: &str) -> Result<usize> {
+        Ok(self.elf()?.section_by_name(name).map_or(0, |section| section.size() as usize))
+    }
+
+    /// The address of the function `name`.
+    pub fn function(&self, name: &str) -> Result<u32> {
+        let elf = self.elf()?;
+        let symbol = elf.symbol_by_name(name).with_context(|| format!("no {name} in the image"))?;
+        Ok(symbol.address() as u32 & !1)
+    }
+
+    /// The messages in a stream of this image's `defmt` frames.
+    pub fn decode_log(&self, stream: &[u8]) -> Result<Vec<String>> {
+        let Some(table) = defmt_decoder::Table::parse(&self.bytes)? else { return Ok(Vec::new()) };
+        let mut decoder = table.new_stream_decoder();
+        decoder.received(stream);
+        let next = || Some(decoder.decode().ok()?.display_message().to_string());
+        Ok(std::iter::from_fn(next).collect())
+    }
+}
+
+/// The source of the firmware's `settings` module.
+fn settings(board: Board, selection: &Selection, role: &Role<'_>) -> String {
+    let specific = match role {
+        Role::Runner => format!(
+            "pub const ARENA_SIZE: usize = {};\npub const FLASH_END: usize = {:#x};",
+            board.arena_capacity(),
+            board.flash.origin + board.flash.len
+        ),
+        Role::Check { arena_size, tolerances, .. } => format!(
+            "pub const ARENA_SIZE: usize = {arena_size};\n\
+             pub const TOLERANCES: (f64, f64) = {tolerances:?};\n\
+             pub const BUNDLE: &[u8] = include_bytes!(\"../../../bundle.bpte\");\n\
+             pub const DATA: &[u8] = include_bytes!(\"../../../data.ptd\");"
+        ),
+    };
+    format!("{}{specific}\n", selection.to_source())
+}
+
+/// Checks that the board's Rust target is installed, and returns a text that names the toolchain.
+fn check_target(board: Board) -> Result<String> {
+    let target = board.target;
+    let query = ["--print", "target-libdir", "--target", target];
+    let output = Command::new("rustc").args(query).current_dir(env::temp_dir()).output().context(
+        "firmware is built with Rust, and rustc is not on the PATH: install it from rustup.rs",
+    )?;
+    ensure!(output.status.success(), "rustc failed: {}", String::from_utf8_lossy(&output.stderr));
+    let folder = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+    let libraries = fs::read_dir(Path::new(&folder)).into_iter().flatten().flatten();
+    let mut names = libraries.map(|library| library.file_name().to_string_lossy().into_owned());
+    names.find(|name| name.starts_with("libcore-")).with_context(|| {
+        format!("board {board} needs the Rust target {target}: run `rustup target add {target}`")
+    })
+}
+
+/// Runs Cargo, and returns the path of the linked file.
+fn compile(cache: &Cache, board: Board, binary: &str) -> Result<PathBuf> {
+    let firmware = cache.workspace().join("targets/firmware");
+    let mut cargo = Command::new("cargo");
+    // Flags and profiles meant for the caller's own builds must not change an image's figures.
+    for (name, _) in env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PROFILE_")) {
+            cargo.env_remove(name);
+        }
+    }
+    let flags = board.cpu.map(|cpu| format!("-Ctarget-cpu={cpu}")).unwrap_or_default();
+    cargo.current_dir(&firmware).env("CARGO_ENCODED_RUSTFLAGS", flags).env("DEFMT_LOG", "info");
+    cargo.args(["rustc", "--quiet", "--release", "--bin", binary, "--target", board.target]);
+    cargo.arg("--target-dir").arg(cache.target()).args(["--", "-L."]);
+    let memory = (!board.is_arm()).then_some("memory.x");
+    let scripts = memory.into_iter().chain(["link.x", "src/sections.x", "defmt.x"]);
+    cargo.args(scripts.map(|script| format!("-Clink-arg=-T{script}")));
+
+    let output = cargo.output().context("cargo is not on the PATH: install Rust from rustup.rs")?;
+    let messages = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "the firmware for {board} did not build:\n{messages}");
+    Ok(cache.target().join(board.target).join("release").join(binary))
+}

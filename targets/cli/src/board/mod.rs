@@ -1,0 +1,184 @@
+//! The emulated boards: what each is, how firmware is built for it, and how it is started.
+
+pub mod cache;
+pub mod image;
+pub mod qemu;
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+use rushlight::Isa;
+
+use crate::cycles::Timing;
+
+const KB: u32 = 1024;
+const MB: u32 = 1024 * KB;
+
+/// A range of a board's addresses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Region {
+    pub origin: u32,
+    pub len: u32,
+}
+
+/// All that differs between two boards.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Board {
+    pub name: &'static str,
+    pub core: &'static str,
+    /// QEMU's name for the board.
+    pub machine: &'static str,
+    /// The Rust target.
+    pub target: &'static str,
+    /// `-Ctarget-cpu`, where the target alone does not enable the core's extensions.
+    pub cpu: Option<&'static str>,
+    pub isa: Isa,
+    /// How cycles are estimated, where the core's timings are published.
+    pub timing: Option<Timing>,
+    pub flash: Region,
+    pub ram: Region,
+    /// Where the core looks for its stack pointer and reset vector, if not at the start of flash.
+    pub boot: Option<u32>,
+}
+
+pub const M4: Board = Board {
+    name: "m4",
+    core: "Cortex-M4F",
+    machine: "mps2-an386",
+    target: "thumbv7em-none-eabihf",
+    cpu: None,
+    isa: Isa::Dsp,
+    timing: Some(Timing::M4),
+    flash: Region { origin: 0, len: 4 * MB },
+    ram: Region { origin: 0x2000_0000, len: 4 * MB },
+    boot: None,
+};
+
+pub const BOARDS: &[Board] = &[
+    Board {
+        name: "m0",
+        core: "Cortex-M0",
+        machine: "microbit",
+        target: "thumbv6m-none-eabi",
+        isa: Isa::Portable,
+        timing: None,
+        flash: Region { origin: 0, len: 256 * KB },
+        ram: Region { origin: 0x2000_0000, len: 16 * KB },
+        ..M4
+    },
+    Board {
+        name: "m3",
+        core: "Cortex-M3",
+        machine: "mps2-an385",
+        target: "thumbv7m-none-eabi",
+        isa: Isa::Portable,
+        ..M4
+    },
+    M4,
+    Board { name: "m7", core: "Cortex-M7", machine: "mps2-an500", timing: None, ..M4 },
+    Board {
+        name: "m33",
+        core: "Cortex-M33",
+        machine: "mps2-an505",
+        target: "thumbv8m.main-none-eabihf",
+        cpu: Some("cortex-m33"),
+        timing: None,
+        flash: Region { origin: 0x1000_0000, len: 4 * MB },
+        ram: Region { origin: 0x3800_0000, len: 4 * MB },
+        ..M4
+    },
+    Board {
+        name: "m55",
+        core: "Cortex-M55",
+        machine: "mps3-an547",
+        target: "thumbv8m.main-none-eabihf",
+        cpu: Some("cortex-m55"),
+        isa: Isa::Helium,
+        timing: Some(Timing::M55),
+        flash: Region { origin: 0x2800_0000, len: 8 * MB },
+        ram: Region { origin: 0x2100_0000, len: 4 * MB },
+        boot: Some(0),
+    },
+    Board {
+        name: "rv32",
+        core: "RV32IMAC",
+        machine: "virt",
+        target: "riscv32imac-unknown-none-elf",
+        isa: Isa::Portable,
+        timing: None,
+        flash: Region { origin: 0x8000_0000, len: 8 * MB },
+        ram: Region { origin: 0x8080_0000, len: 4 * MB },
+        ..M4
+    },
+];
+
+impl Board {
+    pub fn is_arm(&self) -> bool {
+        self.target.starts_with("thumb")
+    }
+
+    /// The largest arena: the RAM that the stack leaves.
+    pub fn arena_capacity(&self) -> usize {
+        (self.ram.len - (self.ram.len / 2).min(64 * KB)) as usize
+    }
+
+    pub fn check_ram(&self, arena: usize) -> Result<()> {
+        let (capacity, ram) = (self.arena_capacity(), self.ram.len);
+        ensure!(
+            arena <= capacity,
+            "the model needs {arena} bytes of RAM, and board {self} has {capacity} beside the \
+             stack, of {ram} in all"
+        );
+        Ok(())
+    }
+
+    pub fn check_flash(&self, code: usize, model: usize) -> Result<()> {
+        let (flash, code_too) = (self.flash.len as usize, format!(" and its code {code}"));
+        ensure!(
+            code + model <= flash,
+            "the model needs {model} bytes of flash{}, and board {self} has {flash}",
+            if code > 0 { &code_too } else { "" }
+        );
+        Ok(())
+    }
+
+    /// The linker's memory map, as `cortex-m-rt` and `riscv-rt` read it from `memory.x`.
+    pub fn memory_map(&self) -> String {
+        let region = |name, Region { origin, len }| {
+            format!("  {name} : ORIGIN = {origin:#010x}, LENGTH = {}K\n", len / KB)
+        };
+        let mut map =
+            format!("MEMORY\n{{\n{}{}}}\n", region("FLASH", self.flash), region("RAM", self.ram));
+        if let Some(address) = self.boot {
+            map += &format!(
+                "/* The core boots from this address, which lies outside the flash. */\n\
+                 SECTIONS {{ .boot {address:#x} : {{ LONG(_stack_start); LONG(Reset | 1); }} }}\n"
+            );
+        }
+        if !self.is_arm() {
+            for alias in ["TEXT", "RODATA", "DATA", "BSS", "HEAP", "STACK"] {
+                let region = if matches!(alias, "TEXT" | "RODATA") { "FLASH" } else { "RAM" };
+                map += &format!("REGION_ALIAS(\"REGION_{alias}\", {region});\n");
+            }
+        }
+        map
+    }
+}
+
+impl fmt::Display for Board {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl ValueEnum for Board {
+    fn value_variants<'a>() -> &'a [Self] {
+        BOARDS
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name))
+    }
+}

@@ -1,0 +1,103 @@
+//! Starts QEMU, and stops it whatever happens.
+
+use std::fs::{self, File};
+use std::io::{BufReader, ErrorKind};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tempfile::TempDir;
+
+use super::Board;
+use super::image::Image;
+use crate::cycles::{Cost, Meter, QEMU_ARGUMENTS};
+
+/// The meter is at most a pipe's length behind QEMU; after this long, it has missed the call.
+const METER_LAG: Duration = Duration::from_secs(10);
+
+/// The emulator's program and arguments, up to the path of the image.
+pub fn command_line(board: Board) -> Vec<&'static str> {
+    let program: &[_] = match board.is_arm() {
+        true => &["qemu-system-arm"],
+        false => &["qemu-system-riscv32", "-bios", "none"],
+    };
+    let devices = ["-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"];
+    let semihosting = ["-semihosting-config", "enable=on,target=native", "-kernel"];
+    [program, &["-M", board.machine], &devices, &semihosting].concat()
+}
+
+/// Checks that the board's emulator is installed, before any time goes into a build.
+pub fn check_installed(board: Board) -> Result<()> {
+    let program = command_line(board)[0];
+    let package = if board.is_arm() { "qemu-system-arm" } else { "qemu-system-misc" };
+    match Command::new(program).arg("--version").output() {
+        Err(error) if error.kind() == ErrorKind::NotFound => bail!(
+            "board {board} runs in QEMU, and {program} is not on the PATH: install it with \
+             `apt install {package}` or `brew install qemu`"
+        ),
+        result => result.map(drop).with_context(|| format!("cannot start {program}")),
+    }
+}
+
+/// A running emulator, in a folder of its own. Dropping it ends the process.
+pub struct Qemu {
+    child: Child,
+    folder: TempDir,
+    costs: Receiver<Cost>,
+}
+
+impl Qemu {
+    /// Starts `image`, and returns the firmware's standard input and output as well.
+    pub fn start(image: &Image, meter: Option<Meter>) -> Result<(Self, ChildStdin, ChildStdout)> {
+        let folder = TempDir::new().context("cannot create a temporary folder")?;
+        let line = command_line(image.board);
+        let mut command = Command::new(line[0]);
+        command.args(&line[1..]).arg(&image.path).current_dir(&folder);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        match meter {
+            Some(_) => command.args(QEMU_ARGUMENTS).stderr(Stdio::piped()),
+            None => command.stderr(File::create(folder.path().join("stderr"))?),
+        };
+        let mut child = command.spawn().with_context(|| format!("cannot start {}", line[0]))?;
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        let (input, output) = pipes.context("QEMU has no standard streams")?;
+        let (sender, costs) = channel();
+        if let Some((meter, log)) = meter.zip(child.stderr.take()) {
+            let log = BufReader::with_capacity(1 << 16, log);
+            thread::spawn(move || meter.follow(log, |cost| _ = sender.send(cost)));
+        }
+        Ok((Self { child, folder, costs }, input, output))
+    }
+
+    /// The cost of the next call that the meter watches, once that has returned.
+    pub fn next_cost(&self) -> Option<Cost> {
+        self.costs.recv_timeout(METER_LAG).ok()
+    }
+
+    /// Waits for the firmware to exit.
+    pub fn wait(&mut self) -> Result<ExitStatus> {
+        Ok(self.child.wait()?)
+    }
+
+    /// The path of a file that the firmware opens as `name`.
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// What QEMU itself has complained of.
+    pub fn complaints(&self) -> Vec<String> {
+        let text = fs::read_to_string(self.file("stderr")).unwrap_or_default();
+        text.lines().filter(|line| !line.contains("warning:")).take(3).map(str::to_owned).collect()
+    }
+}
+
+impl Drop for Qemu {
+    fn drop(&mut self) {
+        // Both fail only if the process has already gone.
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

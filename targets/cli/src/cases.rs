@@ -1,0 +1,114 @@
+//! Runs the cases of bundles, and compares the outputs with those that they expect.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use rushlight::{Case, Mismatch, Tolerance};
+use rushlight_compiler::selection::Selection;
+
+use crate::engine::{Engine, Failure, Finished, Placement};
+use crate::manifest::{Entry, Overrides};
+use crate::model::{self, Model};
+use crate::output::counted;
+use crate::value::Owned;
+
+/// The arguments that name bundles, and say where and how exactly they run.
+#[derive(Args)]
+pub struct Bundles {
+    /// A bundle (.bpte), or a folder with a manifest.jsonl
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
+    #[command(flatten)]
+    pub placement: Placement,
+}
+
+impl Bundles {
+    pub fn entries(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for path in &self.paths {
+            match path.is_dir() {
+                true => entries.extend(Entry::all_in(path)?),
+                false => entries.push(Entry::of_file(path)?),
+            }
+        }
+        ensure!(!entries.is_empty(), "the manifest lists no file");
+        Ok(entries)
+    }
+
+    /// An engine from `start`. A board's has the operators of all entries that can be loaded.
+    pub fn engine(
+        &self,
+        entries: &[Entry],
+        start: fn(&Placement, Selection) -> Result<Box<dyn Engine>>,
+    ) -> Result<Box<dyn Engine>> {
+        let listed = if self.placement.board.is_some() { entries } else { &[] };
+        let models = listed.iter().filter_map(|entry| self.overrides.open(entry).ok());
+        let mut selection = Selection::default();
+        models
+            .filter(|model| self.placement.admit(model).is_ok())
+            .for_each(|model| selection.add(&model.program()));
+        start(&self.placement, selection)
+    }
+
+    /// Runs the first `limit` cases of `entry` in one instance, and reports each that passes.
+    pub fn run(
+        &self,
+        engine: &mut dyn Engine,
+        entry: &Entry,
+        limit: usize,
+        mut passed: impl FnMut(&Model, Finished),
+    ) -> Result<(), Failure> {
+        let model = Arc::new(self.overrides.open(entry)?);
+        let bundle = model.bundle().context("it is a program with no cases, not a bundle")?;
+        let (rtol, atol) = self.overrides.tolerances(entry);
+        let damaged = |error| Failure::Refused(format!("a case is unreadable: {error}"));
+        engine.load(&model)?;
+        let mut count = 0;
+        for suite in bundle.suites() {
+            let suite = suite.map_err(damaged)?;
+            let method = model.method(Some(suite.method()))?;
+            for (index, case) in suite.cases().take(limit - count).enumerate() {
+                let (case, name) = (case.map_err(damaged)?, method.name());
+                let finished = engine.call(name, model::inputs(&case, &method)?, None)?;
+                let mismatch = compare(&case, &finished.outputs, Tolerance::new(rtol, atol));
+                if let Some(cause) = mismatch.map_err(damaged)? {
+                    return Err(Failure::Failed(format!("method {name:?}, case {index}: {cause}")));
+                }
+                passed(&model, finished);
+                count += 1;
+            }
+        }
+        if count == 0 {
+            Err(Failure::Refused("the bundle has no cases".to_owned()))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The first way in which `outputs` differ from what `case` expects.
+fn compare(
+    case: &Case<'_>,
+    outputs: &[Owned],
+    tolerance: Tolerance,
+) -> rushlight::Result<Option<String>> {
+    if outputs.len() != case.outputs().len() {
+        let (found, expected) = (counted(outputs.len(), "output"), case.outputs().len());
+        return Ok(Some(format!("the method gave {found}, and the case expects {expected}")));
+    }
+    for (port, (expected, found)) in case.outputs().zip(outputs).enumerate() {
+        let expected = expected?;
+        let Err(mismatch) = tolerance.compare(&expected, &found.value()) else { continue };
+        let describe = |value: &Owned| match (mismatch, value.to_array()) {
+            (Mismatch::Element { index }, Some(array)) => array.element(index),
+            _ => value.type_name(),
+        };
+        let (expected, found) = (describe(&expected.into()), describe(found));
+        return Ok(Some(format!("output {port}: {mismatch}: expected {expected}, got {found}")));
+    }
+    Ok(None)
+}

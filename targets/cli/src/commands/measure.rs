@@ -1,0 +1,94 @@
+//! `rushlight measure`: what one inference takes on a board, for many bundles with one build.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde::Serialize;
+
+use super::Status;
+use crate::cases::Bundles;
+use crate::cycles::Cost;
+use crate::engine::{Failure, Finished, Placement};
+use crate::model::Model;
+use crate::output::{grouped, printable, progress_bar};
+use crate::profile::work;
+
+#[derive(Args)]
+pub struct Measure {
+    #[command(flatten)]
+    bundles: Bundles,
+    /// Print a line of JSON for each file
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Figures<'a> {
+    file: &'a str,
+    #[serde(flatten)]
+    cost: Cost,
+    macs: u64,
+    ram_bytes: usize,
+    stack_bytes: u32,
+    program_bytes: usize,
+}
+
+impl Measure {
+    pub fn run(self) -> Result<Status> {
+        let board =
+            self.bundles.placement.board.context("name a board to measure on with --board")?;
+        let entries = self.bundles.entries()?;
+        let mut engine = self.bundles.engine(&entries, Placement::metered_engine)?;
+        if !self.json {
+            print_row(
+                ["instructions", "cycles", "MACs", "RAM", "stack"].map(str::to_owned),
+                "file",
+            )?;
+        }
+        let (progress, mut status) = (progress_bar(entries.len()), Status::Done);
+        for entry in progress.wrap_iter(entries.iter()) {
+            progress.set_message(printable(&entry.name));
+            let mut figures = None;
+            let record = |model: &Model, Finished { cost, stack, .. }| {
+                figures = Some(Figures {
+                    file: &entry.name,
+                    cost,
+                    macs: model.method(None).map_or(0, |method| work::static_macs(&method)),
+                    ram_bytes: model.arena_size(board.isa).unwrap_or(0),
+                    stack_bytes: stack.unwrap_or(0),
+                    program_bytes: model.program_bytes().len() + model.data_bytes().len(),
+                });
+            };
+            if let Err(failure) = self.bundles.run(&mut *engine, entry, 1, record) {
+                progress
+                    .suspend(|| eprintln!("{}", printable(&format!("{}: {failure}", entry.name))));
+                let refused =
+                    matches!(failure, Failure::Refused(_)) && status != Status::CheckFailed;
+                status = if refused { Status::Refused } else { Status::CheckFailed };
+            }
+            figures.map(|figures| progress.suspend(|| self.print(&figures))).transpose()?;
+        }
+        Ok(status)
+    }
+
+    fn print(&self, figures: &Figures<'_>) -> io::Result<()> {
+        if self.json {
+            return writeln!(io::stdout(), "{}", serde_json::to_string(figures)?);
+        }
+        let Figures { cost, macs, ram_bytes, stack_bytes, .. } = *figures;
+        let cells = [
+            cost.instructions,
+            cost.cycles,
+            Some(macs),
+            Some(ram_bytes as u64),
+            Some(stack_bytes.into()),
+        ];
+        print_row(cells.map(|cell| cell.map_or("-".to_owned(), grouped)), figures.file)
+    }
+}
+
+fn print_row([instructions, cycles, macs, ram, stack]: [String; 5], file: &str) -> io::Result<()> {
+    let file = printable(file);
+    writeln!(io::stdout(), "{instructions:>13} {cycles:>13} {macs:>12} {ram:>9} {stack:>6}  {file}")
+}

@@ -1,0 +1,50 @@
+//! The subcommands, one a file, each with its arguments.
+
+mod firmware;
+mod inspect;
+mod measure;
+mod profile;
+mod run;
+mod verify;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a model once and print its outputs
+    Run(run::Run),
+    /// Run every case of some bundles and compare the outputs
+    Verify(verify::Verify),
+    /// List a model's methods, operators and memory, and all that is missing
+    Inspect(inspect::Inspect),
+    /// Build an image that runs a bundle's first case under QEMU
+    Firmware(firmware::Firmware),
+    /// Show what each instruction costs, and the arena over time
+    Profile(profile::Profile),
+    /// Count the cycles, RAM and stack of each bundle's first case on a board
+    Measure(measure::Measure),
+}
+
+/// The exit status. A subcommand that returns an error exits as `Refused`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Status {
+    Done = 0,
+    CheckFailed = 1,
+    Refused = 2,
+    /// The runtime panicked, which is a bug in it. The number is that of any Rust panic.
+    Panicked = 101,
+}
+
+impl Command {
+    pub fn run(self) -> Result<Status> {
+        match self {
+            Self::Run(command) => command.run(),
+            Self::Verify(command) => command.run(),
+            Self::Inspect(command) => command.run(),
+            Self::Firmware(command) => command.run(),
+            Self::Profile(command) => command.run(),
+            Self::Measure(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! `rushlight profile`: executes a method one instruction at a time, and reports on each.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use rushlight::{TensorRef, ValueInfo};
+use rushlight_compiler::selection::Selection;
+
+use super::Status;
+use super::run::CallArguments;
+use crate::engine::Placement;
+use crate::model::{Model, ModelFiles};
+use crate::output::{progress_bar, write_file};
+use crate::profile::{Recorder, Report, page};
+use crate::value::Owned;
+
+#[derive(Args)]
+pub struct Profile {
+    #[command(flatten)]
+    files: ModelFiles,
+    #[command(flatten)]
+    call: CallArguments,
+    /// Also write one self-contained page, with a picture of the arena over time
+    #[arg(long, value_name = "F")]
+    html: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    placement: Placement,
+}
+
+impl Profile {
+    pub fn run(self) -> Result<Status> {
+        let model = Arc::new(self.files.open()?);
+        let report = self.record(&model).with_context(|| self.files.name())?;
+        if let Some(path) = &self.html {
+            write_file(path, page::render(&report).as_bytes())?;
+        }
+        match self.json {
+            true => writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?,
+            false => report.print(&mut io::stdout().lock())?,
+        }
+        Ok(Status::Done)
+    }
+
+    fn record(&self, model: &Arc<Model>) -> Result<Report> {
+        let ram_bytes = self.placement.admit(model)?;
+        let method = self.call.method(model)?;
+        let inputs = self.call.inputs(model, &method)?;
+        let inputs = inputs.unwrap_or_else(|| method.inputs().map(placeholder).collect());
+        let mut engine = self.placement.metered_engine(Selection::of(&model.program()))?;
+
+        let progress = progress_bar(method.instruction_count() as usize);
+        let mut recorder = Recorder::new(method, &inputs);
+        engine.load(model)?;
+        let mut watcher = |step: crate::engine::Stepped| {
+            progress.set_position(step.index.into());
+            recorder.record(&step);
+        };
+        engine.call(method.name(), inputs, Some(&mut watcher))?;
+        Ok(recorder.finish(self.files.name(), self.placement.board, ram_bytes))
+    }
+}
+
+/// An input for a model that comes with none: zeros, or the number that it was exported with.
+fn placeholder(port: ValueInfo<'_>) -> Owned {
+    match port {
+        ValueInfo::Tensor { info, .. } => TensorRef::from_bytes(info, &vec![0; info.byte_len()])
+            .map_or(Owned::None, |zeros| Owned::Tensor(zeros.into())),
+        ValueInfo::Scalar(example) => Owned::Scalar(example),
+        ValueInfo::String(text) => Owned::String(text.to_vec()),
+        _ => Owned::None,
+    }
+}

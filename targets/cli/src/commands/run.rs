@@ -1,0 +1,132 @@
+//! `rushlight run`: executes one method once.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use rushlight::tensor::{DType, Scalar};
+use rushlight::{MethodInfo, ValueInfo};
+use rushlight_compiler::selection::Selection;
+
+use super::Status;
+use crate::engine::{Failure, Placement, Stepped, Watcher};
+use crate::model::{self, Model, ModelFiles};
+use crate::npy;
+use crate::output::spinner;
+use crate::value::{Array, Owned};
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    files: ModelFiles,
+    #[command(flatten)]
+    call: CallArguments,
+    /// Write the outputs there, as output_0.npy, output_1.npy, ...
+    #[arg(long, value_name = "D")]
+    output_dir: Option<PathBuf>,
+    /// Write every instruction's results there, as STEP_OPERATOR_RESULT.npy
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+    #[command(flatten)]
+    placement: Placement,
+}
+
+/// The flags that say what is executed.
+#[derive(Args)]
+pub struct CallArguments {
+    /// An input; give one for each, in order [default: a bundle's first case]
+    #[arg(long = "input", value_name = "X.npy")]
+    inputs: Vec<PathBuf>,
+    /// The method [default: that of a bundle's first case, or forward]
+    #[arg(long, value_name = "M")]
+    method: Option<String>,
+}
+
+impl CallArguments {
+    pub fn method<'a>(&self, model: &'a Model) -> Result<MethodInfo<'a>> {
+        model.method(self.method.as_deref())
+    }
+
+    /// The inputs from the flags, or else from the bundle; `None` if neither has any.
+    pub fn inputs(&self, model: &Model, method: &MethodInfo<'_>) -> Result<Option<Vec<Owned>>> {
+        if self.inputs.is_empty() {
+            let case = model.first_case(Some(method.name()))?;
+            return case.map(|(_, case)| model::inputs(&case, method)).transpose();
+        }
+        model::check_input_count(self.inputs.len(), method)?;
+        let read = |(path, port): (&PathBuf, _)| input(npy::read(path)?, &port, path);
+        self.inputs.iter().zip(method.inputs()).map(read).collect::<Result<_>>().map(Some)
+    }
+}
+
+impl Run {
+    pub fn run(self) -> Result<Status> {
+        let model = Arc::new(self.files.open()?);
+        let outputs = match self.execute(&model) {
+            Err(error) if matches!(error.downcast_ref(), Some(Failure::Panicked)) => {
+                return Ok(Status::Panicked);
+            }
+            outputs => outputs.with_context(|| self.files.name())?,
+        };
+        if let Some(folder) = &self.output_dir {
+            save(folder, "output", &outputs)?;
+        }
+        for (index, output) in outputs.iter().enumerate() {
+            writeln!(io::stdout(), "output {index}: {output}")?;
+        }
+        Ok(Status::Done)
+    }
+
+    fn execute(&self, model: &Arc<Model>) -> Result<Vec<Owned>> {
+        self.placement.admit(model)?;
+        let method = self.call.method(model)?;
+        let inputs = self.call.inputs(model, &method)?.unwrap_or_default();
+        model::check_input_count(inputs.len(), &method).context("give each input with --input")?;
+        let mut engine = self.placement.engine(Selection::of(&model.program()))?;
+
+        let (mut steps, mut saved) = (0.., Ok(()));
+        let mut dump = |Stepped { index, results, .. }| {
+            if let (Some(folder), Some(step), Ok(())) = (&self.dump, steps.next(), &saved) {
+                let name = model::instruction_name(&method, index).replace("::", ".");
+                let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
+                saved = save(folder, &format!("{step:04}_{name}"), &results);
+            }
+        };
+        let watcher = self.dump.is_some().then_some(&mut dump as Watcher<'_>);
+        let _progress = spinner("running".to_owned());
+        engine.load(model)?;
+        let outputs = engine.call(method.name(), inputs, watcher)?.outputs;
+        saved.map(|()| outputs)
+    }
+}
+
+/// `array` as the kind of value that `port` takes: a number comes as an array of one element.
+fn input(array: Array, port: &ValueInfo<'_>, path: &Path) -> Result<Owned> {
+    let ValueInfo::Scalar(example) = port else { return Ok(Owned::Tensor(array)) };
+    let info = *array.tensor().info();
+    let first = |dtype| array.row_major(dtype);
+    Ok(Owned::Scalar(match (example, info.dtype(), info.numel()) {
+        (Scalar::Bool(_), DType::Bool, 1) => Scalar::Bool(array.tensor().bytes()[0] != 0),
+        (Scalar::Int(_), dtype, 1) if dtype.is_integer() => {
+            Scalar::Int(first(DType::I64)?.tensor().data()?[0])
+        }
+        (Scalar::Float(_), dtype, 1) if dtype.is_integer() || dtype.is_float() => {
+            Scalar::Float(first(DType::F64)?.tensor().data()?[0])
+        }
+        _ => bail!("{} holds {info}, and the method takes one {port} there", path.display()),
+    }))
+}
+
+/// Writes each tensor and number as `folder/{stem}_{index}.npy`.
+fn save(folder: &Path, stem: &str, values: &[Owned]) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    for (index, value) in values.iter().enumerate() {
+        if let Some(array) = value.to_array() {
+            npy::write(&folder.join(format!("{stem}_{index}.npy")), &array)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! `rushlight verify`: runs every case of some bundles, and compares the outputs.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use super::Status;
+use crate::cases::Bundles;
+use crate::engine::{Engine, Failure, Placement};
+use crate::manifest::Entry;
+use crate::output::{counted, printable, progress_bar};
+
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    bundles: Bundles,
+    /// Print a line of JSON for each file
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    Pass,
+    Fail,
+    Refused,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    file: &'a str,
+    status: Verdict,
+    detail: String,
+}
+
+impl Verify {
+    pub fn run(self) -> Result<Status> {
+        let entries = self.bundles.entries()?;
+        let mut engine = self.bundles.engine(&entries, Placement::engine)?;
+
+        let progress = progress_bar(entries.len());
+        let mut statuses = Vec::new();
+        for entry in &entries {
+            progress.set_message(printable(&entry.name));
+            let (report, status) = judge(entry, self.check(&mut *engine, entry));
+            progress.suspend(|| self.print(&report, status))?;
+            progress.inc(1);
+            statuses.push(status);
+        }
+        drop(progress);
+
+        let passed = statuses.iter().filter(|&&status| status == Status::Done).count();
+        let summary = format!("{passed} passed, {} failed", statuses.len() - passed);
+        match self.json {
+            true => eprintln!("{summary}"),
+            false => writeln!(io::stdout(), "{summary}")?,
+        }
+        let gravest = [Status::Panicked, Status::CheckFailed, Status::Refused];
+        Ok(gravest.into_iter().find(|status| statuses.contains(status)).unwrap_or(Status::Done))
+    }
+
+    /// Runs all cases in one instance, and returns how many there were.
+    fn check(&self, engine: &mut dyn Engine, entry: &Entry) -> Result<usize, Failure> {
+        let mut count = 0;
+        self.bundles.run(engine, entry, usize::MAX, |_, _| count += 1)?;
+        Ok(count)
+    }
+
+    fn print(&self, report: &Report<'_>, status: Status) -> io::Result<()> {
+        let line = printable(&format!("{}: {}", report.file, report.detail));
+        if self.json {
+            writeln!(io::stdout(), "{}", serde_json::to_string(report)?)?;
+        } else if status == Status::Done {
+            writeln!(io::stdout(), "pass    {line}")?;
+        }
+        match status {
+            Status::Done => {}
+            Status::Refused => eprintln!("REFUSED {line}"),
+            _ => eprintln!("FAIL    {line}"),
+        }
+        Ok(())
+    }
+}
+
+fn judge(entry: &Entry, result: Result<usize, Failure>) -> (Report<'_>, Status) {
+    let (verdict, status, detail) = match result {
+        Ok(_) if entry.expect_refusal => {
+            (Verdict::Fail, Status::CheckFailed, "it ran, but a refusal was expected".to_owned())
+        }
+        Ok(cases) => (Verdict::Pass, Status::Done, counted(cases, "case")),
+        // A file that is not there is not the refusal that the manifest means.
+        Err(Failure::Refused(cause)) if entry.expect_refusal && entry.path.is_file() => {
+            (Verdict::Refused, Status::Done, format!("refused as expected: {cause}"))
+        }
+        Err(Failure::Refused(cause)) => (Verdict::Refused, Status::Refused, cause),
+        Err(Failure::Failed(cause)) => (Verdict::Fail, Status::CheckFailed, cause),
+        Err(failure) => (Verdict::Fail, Status::Panicked, failure.to_string()),
+    };
+    (Report { file: &entry.name, status: verdict, detail }, status)
+}

@@ -1,0 +1,211 @@
+//! Counts the instructions that a function executes under QEMU, and estimates its cycles.
+//!
+//! QEMU logs the extent of each block of code that it translates, and the address of each block
+//! that it runs. The counts are exact and repeatable. The cycles rank two builds on one core; they
+//! do not predict a real board.
+
+mod thumb;
+mod timing;
+
+use std::collections::HashMap;
+use std::io::BufRead;
+use std::ops::AddAssign;
+
+use anyhow::{Context, Result};
+use object::{Object, ObjectSection};
+use serde::Serialize;
+
+use crate::board::image::Image;
+use thumb::Class;
+pub use timing::Timing;
+
+/// The arguments that make QEMU write the log to its standard error.
+pub const QEMU_ARGUMENTS: [&str; 2] = ["-d", "in_asm,exec,nochain"];
+
+/// What some code cost, in each unit that is known where it ran.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Cost {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nanoseconds: Option<u64>,
+}
+
+impl Cost {
+    /// The name and the amount of each unit that is known; the last is the nearest to time.
+    pub fn amounts(self) -> impl DoubleEndedIterator<Item = (&'static str, u64)> {
+        let amounts = [self.instructions, self.cycles, self.nanoseconds];
+        let units = ["instructions", "cycles", "nanoseconds"].into_iter();
+        units.zip(amounts).filter_map(|(unit, amount)| Some((unit, amount?)))
+    }
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        let add = |sum: &mut Option<u64>, more: Option<u64>| {
+            *sum = more.map(|more| more + sum.unwrap_or(0))
+        };
+        add(&mut self.instructions, other.instructions);
+        add(&mut self.cycles, other.cycles);
+        add(&mut self.nanoseconds, other.nanoseconds);
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Block {
+    end: u32,
+    instructions: u64,
+    cycles: u64,
+    /// The extra cycles if the block's last instruction branches.
+    refill: u64,
+}
+
+/// Follows QEMU's log of one image, and totals each call of some of its functions.
+pub struct Meter {
+    code: Vec<u8>,
+    origin: u32,
+    is_arm: bool,
+    timing: Option<Timing>,
+    entries: Vec<u32>,
+    previous: Block,
+    /// Where the call in progress returns to, and its instructions and cycles so far.
+    call: Option<(u32, u64, u64)>,
+}
+
+impl Meter {
+    /// The `functions` must be reached by a call: never inlined, and never jumped to.
+    pub fn new(image: &Image, functions: &[&str]) -> Result<Self> {
+        let elf = image.elf()?;
+        let text = elf.section_by_name(".text").context("the image has no code")?;
+        Ok(Self {
+            code: text.data()?.to_vec(),
+            origin: text.address() as u32,
+            is_arm: image.board.is_arm(),
+            timing: image.board.timing,
+            entries: functions.iter().map(|name| image.function(name)).collect::<Result<_>>()?,
+            previous: Block::default(),
+            call: None,
+        })
+    }
+
+    /// Reads `log` to its end, and reports each call when it has returned.
+    pub fn follow(mut self, mut log: impl BufRead, mut report: impl FnMut(Cost)) {
+        let mut blocks = HashMap::new();
+        let (mut translated, mut entered) = (None, None);
+        let mut line = Vec::new();
+        while log.read_until(b'\n', &mut line).is_ok_and(|len| len > 0) {
+            if let Some((address, len)) = listed_instruction(&line) {
+                translated = Some((translated.map_or(address, |(start, _)| start), address + len));
+            } else if let Some(address) = executed_block(&line) {
+                if let Some((start, end)) = translated.take() {
+                    blocks.insert(start, self.weigh(start, end));
+                }
+                let block = blocks.get(&address).copied().unwrap_or_default();
+                if let Some((address, block)) = entered.replace((address, block)) {
+                    self.run(address, block).into_iter().for_each(&mut report);
+                }
+            } else if line.starts_with(b"Stopped execution") {
+                // QEMU left the block before its first instruction, and logs it again.
+                entered = None;
+            }
+            line.clear();
+        }
+    }
+
+    fn run(&mut self, address: u32, block: Block) -> Option<Cost> {
+        let previous = std::mem::replace(&mut self.previous, block);
+        if self.call.is_none() && self.entries.contains(&address) {
+            self.call = Some((previous.end, 0, 0));
+        }
+        let (return_address, instructions, cycles) = self.call.as_mut()?;
+        if address == *return_address {
+            let cycles = self.timing.map(|_| *cycles);
+            let cost = Cost { instructions: Some(*instructions), cycles, nanoseconds: None };
+            self.call = None;
+            return Some(cost);
+        }
+        *instructions += block.instructions;
+        *cycles += block.cycles + if address == previous.end { 0 } else { previous.refill };
+        None
+    }
+
+    fn weigh(&self, start: u32, end: u32) -> Block {
+        let halfword = |address: u32| {
+            let bytes = self.code.get(address.checked_sub(self.origin)? as usize..)?;
+            Some(u16::from_le_bytes(*bytes.first_chunk()?))
+        };
+        let (mut address, mut classes) = (start, Vec::new());
+        while let Some(first) = halfword(address).filter(|_| address < end) {
+            if self.is_arm {
+                classes.push(thumb::classify(first, halfword(address + 2).unwrap_or(0)));
+                address += thumb::length(first) as u32;
+            } else {
+                classes.push(Class::Other);
+                address += if first & 0b11 == 0b11 { 4 } else { 2 };
+            }
+        }
+        Block {
+            end: address,
+            instructions: classes.len() as u64,
+            cycles: self.timing.map_or(0, |timing| timing.cycles(&classes)),
+            refill: if classes.last() == Some(&Class::LoopEnd) { 0 } else { timing::REFILL },
+        }
+    }
+}
+
+fn hexadecimal(digits: &[u8]) -> Option<u32> {
+    u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+}
+
+/// The address and length in a line such as `0x000000c4:  f000 f802  bl #0xcc`.
+fn listed_instruction(line: &[u8]) -> Option<(u32, u32)> {
+    let address = hexadecimal(line.strip_prefix(b"0x")?.get(..8)?)?;
+    let digits = line.get(13..22)?.iter().filter(|digit| digit.is_ascii_hexdigit()).count();
+    Some((address, digits as u32 / 2))
+}
+
+/// The address in a line such as `Trace 0: 0x7f10 [00800400/000000c4/00000110/ff000200] main`.
+fn executed_block(line: &[u8]) -> Option<u32> {
+    hexadecimal(line.strip_prefix(b"Trace")?.split(|&byte| byte == b'/').nth(1)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_is_totalled_from_entry_to_return() {
+        // 0: bl 8;  4: nop;  6: b 0;  8: ldr r1, [r0];  a: bne 8;  c: bx lr
+        let code = [0xf000u16, 0xf802, 0xbf00, 0xe7fb, 0x6801, 0xd1fd, 0x4770];
+        let meter = Meter {
+            code: code.iter().flat_map(|half| half.to_le_bytes()).collect(),
+            origin: 0,
+            is_arm: true,
+            timing: Some(Timing::M4),
+            entries: vec![8],
+            previous: Block::default(),
+            call: None,
+        };
+        let trace = |address| format!("Trace 0: 0x7f10 [00800400/{address:08x}/0/0] f\n");
+        let log = [
+            "0x00000000:  f000 f802  bl\n",
+            &trace(0),
+            "0x00000008:  6801       ldr\n0x0000000a:  d1fd       bne\n",
+            &trace(8),
+            &trace(8),
+            "Stopped execution of TB chain before 0x7f10 [00000008] f\n",
+            &trace(8),
+            "0x0000000c:  4770       bx\n",
+            &trace(12),
+            "0x00000004:  bf00       nop\n0x00000006:  e7fb       b\n",
+            &trace(4),
+            &trace(0),
+        ];
+        let mut costs = Vec::new();
+        meter.follow(log.concat().as_bytes(), |cost| costs.push(cost));
+        let cycles = Some(7 + 2 * timing::REFILL);
+        assert_eq!(costs, [Cost { instructions: Some(5), cycles, nanoseconds: None }]);
+    }
+}

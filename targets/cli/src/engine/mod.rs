@@ -1,0 +1,166 @@
+//! Where a model runs: on the host or on an emulated board, behind one interface.
+//!
+//! Either engine outlives a model that crashes or hangs, and can then load the next.
+
+mod board;
+mod host;
+#[path = "../../firmware/src/protocol.rs"]
+mod protocol;
+mod wire;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use rushlight::Isa;
+use rushlight::limits::DEFAULT_BUDGET;
+use rushlight_compiler::selection::Selection;
+
+use crate::board::Board;
+use crate::cycles::Cost;
+use crate::model::Model;
+use crate::value::Owned;
+use board::BoardEngine;
+use host::HostEngine;
+use protocol::Cause;
+
+/// An instruction that has run.
+pub struct Stepped {
+    pub index: u32,
+    /// The values that [`results`](crate::model::results) names.
+    pub results: Vec<Owned>,
+    /// The host's time, or what a metered board counted.
+    pub cost: Cost,
+}
+
+pub type Watcher<'a> = &'a mut dyn FnMut(Stepped);
+
+pub trait Engine {
+    /// Makes a fresh instance of `model`, and starts its time limit.
+    fn load(&mut self, model: &Arc<Model>) -> Result<(), Failure>;
+
+    /// Executes a method of that instance; with a `watcher`, one instruction at a time.
+    fn call(
+        &mut self,
+        method: &str,
+        inputs: Vec<Owned>,
+        watcher: Option<Watcher<'_>>,
+    ) -> Result<Finished, Failure>;
+}
+
+/// An execution that has ended.
+#[derive(Default)]
+pub struct Finished {
+    pub outputs: Vec<Owned>,
+    /// What a metered board counted, if there was no watcher.
+    pub cost: Cost,
+    /// On a board, the most bytes of stack in use since the model was loaded.
+    pub stack: Option<u32>,
+}
+
+/// Why an engine gave no outputs.
+#[derive(Debug)]
+pub enum Failure {
+    /// The model was not loaded, or went over a limit.
+    Refused(String),
+    /// The execution ended in an error, or the board crashed.
+    Failed(String),
+    /// The runtime panicked on the host.
+    Panicked,
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Refused(format!("{error:#}"))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Refused(cause) | Self::Failed(cause) => cause,
+            Self::Panicked => "the runtime panicked, which is a bug in it",
+        })
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// The flags that say where a model runs and what it may use.
+#[derive(Args, Clone, Copy)]
+pub struct Placement {
+    /// Run on this emulated board instead of the host
+    #[arg(long, value_name = "B")]
+    pub board: Option<Board>,
+    /// Refuse a model whose arena is larger
+    #[arg(long, value_name = "MIB", default_value_t = 1024, help_heading = "Limits")]
+    max_memory: u32,
+    /// Stop an execution after this many of the program's instructions
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_BUDGET, help_heading = "Limits")]
+    max_instructions: u32,
+    /// Stop a file after this long [default: 15, or 120 on a board]
+    #[arg(long, value_name = "SECONDS", env = "RUSHLIGHT_TIMEOUT", help_heading = "Limits")]
+    timeout: Option<u32>,
+}
+
+impl Placement {
+    /// An engine for models that need no more than `selection`.
+    pub fn engine(&self, selection: Selection) -> Result<Box<dyn Engine>> {
+        Ok(match self.board {
+            Some(board) => Box::new(BoardEngine::new(*self, board, &selection)?),
+            None => Box::new(HostEngine::new(*self)),
+        })
+    }
+
+    /// As [`engine`](Self::engine), but a board counts instructions, and so runs far slower.
+    pub fn metered_engine(&self, selection: Selection) -> Result<Box<dyn Engine>> {
+        match self.board {
+            Some(board) => Ok(Box::new(BoardEngine::new(*self, board, &selection)?.metered())),
+            None => self.engine(selection),
+        }
+    }
+
+    /// The size of the model's arena, unless it lacks something or is over a limit.
+    pub fn admit(&self, model: &Model) -> Result<usize> {
+        let size = model.arena_size(self.board.map_or(Isa::NATIVE, |board| board.isa))?;
+        if let Some(board) = self.board {
+            board.check_ram(size)?;
+            board.check_flash(0, model.program_bytes().len() + model.data_bytes().len())?;
+        }
+        let limit = u64::from(self.max_memory) << 20;
+        ensure!(
+            size as u64 <= limit,
+            "the model needs {size} bytes of memory, and the limit is {limit}: --max-memory raises it"
+        );
+        Ok(size)
+    }
+
+    fn seconds(&self) -> u32 {
+        self.timeout.unwrap_or(if self.board.is_some() { 120 } else { 15 })
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + Duration::from_secs(self.seconds().into())
+    }
+
+    fn timed_out(&self) -> Failure {
+        let seconds = self.seconds();
+        Failure::Refused(format!("it ran past the limit of {seconds} s: --timeout raises it"))
+    }
+
+    /// The failure for a runtime's error, with what its words alone do not say.
+    fn explain(&self, message: String, cause: Cause, inputs: &[Owned]) -> Failure {
+        match cause {
+            Cause::Budget => Failure::Refused(format!(
+                "{message} of {}: --max-instructions raises it",
+                self.max_instructions
+            )),
+            Cause::Input(index) if let Some(input) = inputs.get(index as usize) => {
+                Failure::Failed(format!("{message}; it is {}", input.type_name()))
+            }
+            _ => Failure::Failed(message),
+        }
+    }
+}

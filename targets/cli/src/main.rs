@@ -1,0 +1,43 @@
+//! The `rushlight` command: runs, checks and profiles ExecuTorch programs, on the host and on
+//! emulated boards.
+
+mod board;
+mod cases;
+mod commands;
+mod cycles;
+mod engine;
+mod fallback;
+mod manifest;
+mod model;
+mod npy;
+mod output;
+mod profile;
+mod value;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use commands::{Command, Status};
+
+/// Runs, checks and profiles ExecuTorch programs, on the host and on emulated boards.
+///
+/// Exit status: 0 done, 1 a check failed, 2 bad usage or a refused file.
+#[derive(Parser)]
+#[command(name = "rushlight", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    let status = Arguments::parse().command.run().unwrap_or_else(|error| {
+        // A reader such as `head` has seen enough, which needs no message.
+        if error.downcast_ref().map(io::Error::kind) != Some(ErrorKind::BrokenPipe) {
+            eprintln!("error: {error:#}");
+        }
+        Status::Refused
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,179 @@
+//! A model as the user gives it: a program or a bundle, with its external weights.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
+use rushlight::format::{Entry, Instruction};
+use rushlight::limits::MAX_BYTES;
+use rushlight::{Bundle, Case, ErrorKind, Isa, MethodInfo, Program};
+use rushlight_compiler::{AlignedBytes, selection};
+
+use crate::output::counted;
+use crate::value::Owned;
+
+/// The arguments that name a model.
+#[derive(Args)]
+pub struct ModelFiles {
+    /// A program (.pte) or a bundle (.bpte)
+    #[arg(value_name = "MODEL")]
+    pub path: PathBuf,
+    /// External weights
+    #[arg(long, value_name = "FILE.ptd")]
+    data: Option<PathBuf>,
+}
+
+impl ModelFiles {
+    pub fn open(&self) -> Result<Model> {
+        Model::open(&self.path, self.data.as_deref()).with_context(|| self.name())
+    }
+
+    pub fn name(&self) -> String {
+        self.path.display().to_string()
+    }
+}
+
+/// Holding one proves that the files parse.
+pub struct Model {
+    file: AlignedBytes,
+    data: Option<AlignedBytes>,
+}
+
+impl Model {
+    pub fn open(path: &Path, data: Option<&Path>) -> Result<Self> {
+        let file = read(path).context("cannot read the file")?;
+        let read_data =
+            |path| read(path).with_context(|| format!("cannot read {}", path.display()));
+        let model = Self { file, data: data.map(read_data).transpose()? };
+        if let Err(error) = Bundle::parse(&model.file) {
+            ensure!(error.kind() == ErrorKind::NotABundle, error);
+        }
+        model.parse()?;
+        Ok(model)
+    }
+
+    fn parse(&self) -> rushlight::Result<Program<'_>> {
+        let program = Program::parse(self.program_bytes())?;
+        self.data.as_ref().map_or(Ok(program), |data| program.with_data(data))
+    }
+
+    pub fn program(&self) -> Program<'_> {
+        self.parse().expect("the model parsed when it was opened")
+    }
+
+    pub fn bundle(&self) -> Option<Bundle<'_>> {
+        Bundle::parse(&self.file).ok()
+    }
+
+    pub fn file_bytes(&self) -> &[u8] {
+        &self.file
+    }
+
+    pub fn program_bytes(&self) -> &[u8] {
+        self.bundle().map_or(&self.file, |bundle| bundle.program())
+    }
+
+    /// The `.ptd` file, or nothing.
+    pub fn data_bytes(&self) -> &[u8] {
+        self.data.as_deref().unwrap_or_default()
+    }
+
+    /// The method called `name`. With no name: the first that has a case, else `forward`, else
+    /// the first.
+    pub fn method(&self, name: Option<&str>) -> Result<MethodInfo<'_>> {
+        let program = self.program();
+        let Some(name) = name.or(self.first_case(None)?.map(|(name, _)| name)) else {
+            let method = program.method("forward").ok().or_else(|| program.methods().next());
+            return method.context("the program has no methods");
+        };
+        program.method(name).map_err(|_| {
+            let names: Vec<_> = program.methods().map(|method| method.name()).collect();
+            anyhow!("the program has no method {name:?}; it has {names:?}")
+        })
+    }
+
+    /// The bundle's first case, or its first for `method`, with the method's name.
+    pub fn first_case(&self, method: Option<&str>) -> Result<Option<(&str, Case<'_>)>> {
+        for suite in self.bundle().iter().flat_map(Bundle::suites) {
+            let suite = suite?;
+            if let Some(case) = suite.cases().next()
+                && method.is_none_or(|name| name == suite.method())
+            {
+                return Ok(Some((suite.method(), case?)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The bytes of arena that the model needs, once all else that it needs is known to be there.
+    pub fn arena_size(&self, isa: Isa) -> Result<usize> {
+        selection::arena_size(&self.program(), isa).map_err(anyhow::Error::msg)
+    }
+}
+
+fn read(path: &Path) -> Result<AlignedBytes> {
+    let file = File::open(path)?;
+    let too_large = "it is over the format's limit of 2 GiB";
+    ensure!(file.metadata()?.len() <= MAX_BYTES as u64, too_large);
+    let mut bytes = Vec::new();
+    file.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
+    Ok(AlignedBytes::from(&*bytes))
+}
+
+/// The inputs of `case`.
+pub fn inputs(case: &Case<'_>, method: &MethodInfo<'_>) -> Result<Vec<Owned>> {
+    check_input_count(case.inputs().len(), method)?;
+    Ok(case.inputs().map(|input| input.map(Owned::from)).collect::<Result<_, _>>()?)
+}
+
+pub fn check_input_count(count: usize, method: &MethodInfo<'_>) -> Result<()> {
+    if count == method.inputs().len() {
+        return Ok(());
+    }
+    let types: Vec<_> = method.inputs().map(|input| input.to_string()).collect();
+    let inputs = counted(types.len(), "input");
+    bail!("method {:?} takes {inputs} ({}), but got {count}", method.name(), types.join(", "))
+}
+
+/// The operator of instruction `index`, or what else it does.
+pub fn instruction_name(method: &MethodInfo<'_>, index: u32) -> String {
+    match method.instruction(index) {
+        Ok(Instruction::Kernel { operator, .. }) => {
+            method.operator(operator).map(|name| name.to_string()).unwrap_or_default()
+        }
+        Ok(Instruction::Delegate { .. }) => "delegate".to_owned(),
+        Ok(Instruction::Move { .. }) => "move".to_owned(),
+        Ok(Instruction::JumpFalse { .. }) => "jump".to_owned(),
+        _ => "free".to_owned(),
+    }
+}
+
+/// The indices of the values that instruction `index` uses, with the tensors of each list.
+pub fn arguments(method: &MethodInfo<'_>, index: u32) -> Vec<u32> {
+    let args = match method.instruction(index) {
+        Ok(Instruction::Kernel { args, .. } | Instruction::Delegate { args, .. }) => args,
+        Ok(Instruction::Move { from, to }) => &[from, to],
+        Ok(Instruction::JumpFalse { condition, .. }) => &[condition],
+        _ => &[],
+    };
+    args.iter().flat_map(|&value| unlisted(method, value)).collect()
+}
+
+/// The indices of the values that instruction `index` writes.
+pub fn results(method: &MethodInfo<'_>, index: u32) -> Vec<u32> {
+    match method.instruction(index) {
+        Ok(Instruction::Kernel { args: &[.., last], .. } | Instruction::Move { to: last, .. }) => {
+            unlisted(method, last)
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn unlisted(method: &MethodInfo<'_>, value: u32) -> Vec<u32> {
+    match method.values().get(value) {
+        Ok(Entry::TensorList(items) | Entry::OptionalTensorList(items)) => items.to_vec(),
+        _ => vec![value],
+    }
+}

@@ -1,0 +1,169 @@
+//! A profile: what each instruction of one execution cost, and where its tensors lay.
+
+mod arena;
+pub mod page;
+pub mod work;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use rushlight::MethodInfo;
+use serde::Serialize;
+
+use crate::board::Board;
+use crate::cycles::Cost;
+use crate::engine::Stepped;
+use crate::model::{instruction_name, results};
+use crate::output::grouped;
+use crate::value::Owned;
+use work::{Shapes, Work};
+
+#[derive(Serialize)]
+pub struct Report {
+    file: String,
+    method: String,
+    /// A board's name, or `host`.
+    board: &'static str,
+    ram_bytes: usize,
+    total: Row,
+    /// The instructions that ran, in the program's order.
+    steps: Vec<Step>,
+    buffers: Vec<arena::Buffer>,
+}
+
+#[derive(Default, Serialize)]
+struct Step {
+    index: u32,
+    operator: String,
+    /// The types of its results.
+    output: String,
+    #[serde(flatten)]
+    row: Row,
+}
+
+/// Sums over all the times that an instruction ran.
+#[derive(Default, Serialize)]
+struct Row {
+    calls: u64,
+    #[serde(flatten)]
+    cost: Cost,
+    #[serde(flatten)]
+    work: Work,
+}
+
+impl Row {
+    fn add(&mut self, cost: Cost, work: Work) {
+        self.calls += 1;
+        self.cost += cost;
+        self.work += work;
+    }
+
+    /// The cost in the unit that is nearest to time.
+    fn time(&self) -> f64 {
+        self.cost.amounts().next_back().map_or(0.0, |(_, amount)| amount as f64)
+    }
+}
+
+impl Report {
+    /// The titles of the columns that [`cells`](Self::cells) fills.
+    fn titles(&self) -> Vec<&'static str> {
+        let units = self.total.cost.amounts().map(|(unit, _)| unit);
+        units.chain(["share", "MACs", "per MAC", "bytes in", "bytes out"]).collect()
+    }
+
+    fn share(&self, row: &Row) -> f64 {
+        100.0 * row.time() / self.total.time().max(1.0)
+    }
+
+    fn cells(&self, row: &Row) -> Vec<String> {
+        let Work { macs, bytes_read, bytes_written } = row.work;
+        let [macs, per_mac] = match macs {
+            0 => Default::default(),
+            _ => [grouped(macs), format!("{:.2}", row.time() / macs as f64)],
+        };
+        let share = format!("{:.1}%", self.share(row));
+        let amounts = row.cost.amounts().map(|(_, amount)| grouped(amount));
+        amounts.chain([share, macs, per_mac, grouped(bytes_read), grouped(bytes_written)]).collect()
+    }
+
+    /// Where the figures come from.
+    fn source(&self) -> String {
+        match (self.board, self.total.cost.cycles) {
+            ("host", _) => "Times are of one run on the host.".to_owned(),
+            (board, None) => format!("Instructions are counted on an emulated {board}."),
+            (board, Some(_)) => format!(
+                "Instructions are counted on an emulated {board}; cycles are estimated from them."
+            ),
+        }
+    }
+
+    pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        let line = |index: String, name: &str, cells: Vec<String>| {
+            [vec![index, name.to_owned()], cells].concat()
+        };
+        let titles = self.titles().into_iter().map(str::to_owned).collect();
+        let mut lines = vec![line("#".to_owned(), "operator", titles)];
+        let steps = self.steps.iter();
+        lines.extend(
+            steps.map(|step| line(step.index.to_string(), &step.operator, self.cells(&step.row))),
+        );
+        lines.push(line(String::new(), "total", self.cells(&self.total)));
+
+        let width =
+            |column| lines.iter().filter_map(|line| line.get(column)).map(String::len).max();
+        let widths: Vec<_> = (0..).map_while(width).collect();
+        for line in &lines {
+            let cells = line.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+                if column == 1 { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+            });
+            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  "))?;
+        }
+        writeln!(out, "{} bytes of RAM. {}", grouped(self.ram_bytes as u64), self.source())
+    }
+}
+
+/// Gathers a [`Report`] as the instructions run.
+pub struct Recorder<'a> {
+    method: MethodInfo<'a>,
+    shapes: Shapes<'a>,
+    steps: BTreeMap<u32, Step>,
+    total: Row,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(method: MethodInfo<'a>, inputs: &[Owned]) -> Self {
+        let mut shapes = Shapes::new(method);
+        shapes.update(method.input_values().unwrap_or_default(), inputs);
+        Self { method, shapes, steps: BTreeMap::new(), total: Row::default() }
+    }
+
+    pub fn record(&mut self, stepped: &Stepped) {
+        let index = stepped.index;
+        // A method with no instructions takes one step too.
+        if index >= self.method.instruction_count() {
+            return;
+        }
+        self.shapes.update(&results(&self.method, index), &stepped.results);
+        let work = self.shapes.work(index);
+        let step = self.steps.entry(index).or_insert_with(|| Step {
+            index,
+            operator: instruction_name(&self.method, index),
+            output: stepped.results.iter().map(Owned::type_name).collect::<Vec<_>>().join(", "),
+            row: Row::default(),
+        });
+        step.row.add(stepped.cost, work);
+        self.total.add(stepped.cost, work);
+    }
+
+    pub fn finish(self, file: String, board: Option<Board>, ram_bytes: usize) -> Report {
+        Report {
+            file,
+            method: self.method.name().to_owned(),
+            board: board.map_or("host", |board| board.name),
+            ram_bytes,
+            total: self.total,
+            steps: self.steps.into_values().collect(),
+            buffers: arena::buffers(&self.method),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The work that an instruction asks for, from its operands' shapes.
+
+use std::collections::HashMap;
+use std::ops::AddAssign;
+
+use rushlight::MethodInfo;
+use serde::Serialize;
+
+use crate::model::{arguments, instruction_name, results};
+use crate::value::Owned;
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Work {
+    /// Multiply-accumulates of a convolution or a matrix product, padding included.
+    pub macs: u64,
+    /// The sizes of the tensors that go in, weights included.
+    pub bytes_read: u64,
+    pub bytes_written: u64,
+}
+
+impl AddAssign for Work {
+    fn add_assign(&mut self, other: Self) {
+        self.macs = self.macs.saturating_add(other.macs);
+        self.bytes_read += other.bytes_read;
+        self.bytes_written += other.bytes_written;
+    }
+}
+
+/// The MACs of each of the method's instructions once, at the sizes that it declares.
+pub fn static_macs(method: &MethodInfo<'_>) -> u64 {
+    let shapes = Shapes::new(*method);
+    (0..method.instruction_count())
+        .fold(0, |sum, index| sum.saturating_add(shapes.work(index).macs))
+}
+
+/// The sizes of a method's tensors: the last that were seen, or else the declared ones.
+pub struct Shapes<'a> {
+    method: MethodInfo<'a>,
+    seen: HashMap<u32, Vec<u32>>,
+}
+
+impl<'a> Shapes<'a> {
+    pub fn new(method: MethodInfo<'a>) -> Self {
+        Self { method, seen: HashMap::new() }
+    }
+
+    pub fn update(&mut self, indices: &[u32], values: &[Owned]) {
+        for (&index, value) in indices.iter().zip(values) {
+            if let Owned::Tensor(array) = value {
+                self.seen.insert(index, array.tensor().info().sizes().to_vec());
+            }
+        }
+    }
+
+    fn sizes(&self, value: u32) -> Option<&[u32]> {
+        let declared = self.method.tensor(value).ok()?.info.sizes();
+        Some(self.seen.get(&value).map_or(declared, Vec::as_slice))
+    }
+
+    fn bytes(&self, value: u32) -> Option<u64> {
+        Some(
+            numel(self.sizes(value)?) * self.method.tensor(value).ok()?.info.dtype().width() as u64,
+        )
+    }
+
+    pub fn work(&self, index: u32) -> Work {
+        let written = results(&self.method, index);
+        let read =
+            arguments(&self.method, index).into_iter().filter(|value| !written.contains(value));
+        Work {
+            macs: self.macs(index).unwrap_or(0),
+            bytes_read: read.filter_map(|value| self.bytes(value)).sum(),
+            bytes_written: written.iter().filter_map(|&value| self.bytes(value)).sum(),
+        }
+    }
+
+    fn macs(&self, index: u32) -> Option<u64> {
+        let (name, args) = (instruction_name(&self.method, index), arguments(&self.method, index));
+        let operand = |position: usize| self.sizes(*args.get(position)?);
+        let out = self.sizes(*results(&self.method, index).first()?)?;
+        // Each element of `image` meets the weights of its own channel.
+        let convolution = |image: &[u32]| {
+            Some(numel(image) * numel(operand(1)?).checked_div((*image.get(1)?).into())?)
+        };
+        let product = |left: &[u32]| Some(numel(out) * u64::from(*left.last()?));
+        match name.split_once("::")?.1.split('.').next()? {
+            "convolution" if self.is_true(*args.get(6)?) => convolution(operand(0)?),
+            "quantized_transpose_conv2d" => convolution(operand(0)?),
+            "convolution" | "quantized_conv2d" | "quantized_depthwise_conv2d" => convolution(out),
+            "mm"
+            | "bmm"
+            | "linear"
+            | "mixed_mm"
+            | "mixed_linear"
+            | "quantized_linear"
+            | "quantized_batch_matmul" => product(operand(0)?),
+            "addmm" => product(operand(1)?),
+            _ => None,
+        }
+    }
+
+    fn is_true(&self, value: u32) -> bool {
+        use rushlight::{format::Entry, tensor::Scalar};
+        matches!(self.method.values().get(value), Ok(Entry::Scalar(Scalar::Bool(true))))
+    }
+}
+
+fn numel(sizes: &[u32]) -> u64 {
+    sizes.iter().map(|&size| u64::from(size)).product()
+}

@@ -1,0 +1,73 @@
+//! What firmware must hold to run some programs: their operators and dtypes, and an arena.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use rushlight::tensor::DTypes;
+use rushlight::{Isa, Loader, MethodInfo, Program, ops};
+
+/// The operators and dtypes that some programs use.
+#[derive(Default)]
+pub struct Selection {
+    operators: BTreeSet<String>,
+    dtypes: u32,
+}
+
+impl Selection {
+    /// What `program` uses.
+    pub fn of(program: &Program<'_>) -> Self {
+        let mut selection = Self::default();
+        selection.add(program);
+        selection
+    }
+
+    /// Adds what `program` uses.
+    pub fn add(&mut self, program: &Program<'_>) {
+        for method in program.methods() {
+            self.operators.extend(method.operators().map(|name| name.to_string()));
+            let values = 0..method.values().count();
+            for tensor in values.filter_map(|index| method.tensor(index).ok()) {
+                self.dtypes |= DTypes::of(&[tensor.info.dtype()]).bits();
+            }
+        }
+    }
+
+    /// Rust source for the constants `DTYPES` and `OPERATORS`. Names are escaped literals.
+    pub fn to_source(&self) -> String {
+        let names: String = self.operators.iter().map(|name| format!("    {name:?},\n")).collect();
+        format!(
+            "pub const DTYPES: ::rushlight::tensor::DTypes = \
+             ::rushlight::tensor::DTypes::from_bits({:#x});\n\
+             pub const OPERATORS: &[::rushlight::ops::Operator] = \
+             ::rushlight::operators![DTYPES;\n{names}];\n",
+            self.dtypes
+        )
+    }
+}
+
+/// The operators of `method` that the runtime lacks.
+pub fn missing_operators(method: &MethodInfo<'_>) -> BTreeSet<String> {
+    static BUILT_IN: LazyLock<BTreeSet<&str>> =
+        LazyLock::new(|| ops::all().iter().map(|operator| operator.name()).collect());
+    let names = method.operators().map(|name| name.to_string());
+    names.filter(|name| !BUILT_IN.contains(&**name)).collect()
+}
+
+/// The bytes of arena that `program` needs, or in words all that keeps it from loading.
+pub fn arena_size(program: &Program<'_>, isa: Isa) -> Result<usize, String> {
+    let backends = program.methods().flat_map(|method| method.backends());
+    let backends = backends.map(|name| name.escape_debug().to_string()).collect();
+    let operators = program.methods().flat_map(|method| missing_operators(&method)).collect();
+    let lacks: [(_, BTreeSet<String>); 2] = [
+        ("the program was lowered to a backend that is not available", backends),
+        ("operators are missing", operators),
+    ];
+    let causes = lacks.into_iter().filter(|(_, names)| !names.is_empty());
+    let causes =
+        causes.map(|(cause, names)| format!("{cause}: {}", Vec::from_iter(names).join(", ")));
+    if let Some(all) = causes.reduce(|first, second| format!("{first}; {second}")) {
+        return Err(all);
+    }
+    let needs = Loader::new(*program, ops::all()).requirements(isa);
+    needs.map(|needs| needs.total()).map_err(|error| error.describe(program).to_string())
+}

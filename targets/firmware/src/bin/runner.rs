@@ -1,0 +1,203 @@
+//! Loads and runs whatever the command sends, until its standard input ends.
+//!
+//! Programs and inputs are received into the flash that the image leaves free, as a debugger would
+//! write them there, so that all of the board's RAM is left for the arena and the stack.
+
+#![no_std]
+#![no_main]
+
+mod settings;
+
+use core::fmt::{self, Write as _};
+use core::mem::{self, MaybeUninit};
+use core::slice;
+
+use rushlight::{Aligned, Error, Instance, Method, Program, Step, Value};
+use rushlight_firmware::protocol::{self, BLOB_ALIGNMENT, Cause, Sink, Source};
+use rushlight_firmware::{entry, log, rushlight_inference, stack};
+use semihosting::io::{self, Read, Stdin, Stdout, Write};
+use settings::{ARENA_SIZE, FLASH_END, OPERATORS};
+
+unsafe extern "C" {
+    static mut _free_flash: u8;
+}
+
+/// Start-up leaves this section as it is, so only the part that a model uses is ever cleared.
+#[unsafe(link_section = ".uninit")]
+static mut ARENA: Aligned<[MaybeUninit<u8>; ARENA_SIZE]> =
+    Aligned([MaybeUninit::uninit(); ARENA_SIZE]);
+
+/// The stream from the command, and the flash that is left for its blobs.
+struct Input<'a> {
+    stream: &'a mut Stdin,
+    flash: &'a mut [u8],
+}
+
+impl Input<'_> {
+    /// An input whose blobs give their flash back when it is dropped.
+    fn scope(&mut self) -> Input<'_> {
+        Input { stream: self.stream, flash: self.flash }
+    }
+}
+
+impl<'a> Source for Input<'a> {
+    type Blob = &'a [u8];
+
+    fn word(&mut self) -> Option<u32> {
+        let mut bytes = [0; 4];
+        self.stream.read_exact(&mut bytes).ok().map(|()| u32::from_le_bytes(bytes))
+    }
+
+    fn blob(&mut self) -> Option<&'a [u8]> {
+        let len = self.word()? as usize;
+        let room = len.checked_next_multiple_of(BLOB_ALIGNMENT)?;
+        let (blob, rest) = mem::take(&mut self.flash).split_at_mut_checked(room)?;
+        self.flash = rest;
+        self.stream.read_exact(&mut blob[..len]).ok()?;
+        Some(&blob[..len])
+    }
+}
+
+/// The stream to the command.
+struct Output(Stdout);
+
+impl Sink for Output {
+    fn put_bytes(&mut self, bytes: &[u8]) {
+        // A write fails only if the command has gone, and then the next read ends the runner.
+        _ = self.0.write_all(bytes);
+    }
+}
+
+impl fmt::Write for Output {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if !text.is_empty() {
+            self.put_blob(text.as_bytes());
+        }
+        Ok(())
+    }
+}
+
+impl Output {
+    fn finished(&mut self, outputs: usize) {
+        let stack = stack::high_water_mark().unwrap_or(0);
+        for word in [protocol::FINISHED, stack as u32, outputs as u32] {
+            self.put_word(word);
+        }
+    }
+
+    fn error(&mut self, error: &Error, message: &dyn fmt::Display) {
+        self.put_word(protocol::ERROR);
+        self.put_word(Cause::of(error).into());
+        _ = write!(self, "{message}");
+        self.put_blob(&[]);
+    }
+}
+
+#[entry]
+fn main() -> ! {
+    log::open(c"log");
+    let start = &raw mut _free_flash;
+    // SAFETY: the linker puts nothing in flash past this symbol, and `main` runs once.
+    let flash = unsafe { slice::from_raw_parts_mut(start, FLASH_END - start.addr()) };
+    if let (Ok(mut stream), Ok(output)) = (io::stdin(), io::stdout()) {
+        let (mut input, mut output) = (Input { stream: &mut stream, flash }, Output(output));
+        let mut tag = input.word();
+        while tag == Some(protocol::LOAD) {
+            stack::paint();
+            tag = serve(&mut input.scope(), &mut output);
+        }
+    }
+    semihosting::process::exit(0)
+}
+
+/// Loads a program and answers calls to it. Returns the tag of the first message that is no call.
+#[inline(never)]
+fn serve(input: &mut Input<'_>, output: &mut Output) -> Option<u32> {
+    let (arena_size, bytes, data) = (input.word()? as usize, input.blob()?, input.blob()?);
+    // SAFETY: the arena of the last call to this function is gone, and the bytes are cleared first.
+    let arena = unsafe {
+        let arena = (&raw mut ARENA.0).as_mut_unchecked().get_mut(..arena_size)?;
+        arena.fill(MaybeUninit::new(0));
+        arena.assume_init_mut()
+    };
+    let with_data =
+        |program| if data.is_empty() { Ok(program) } else { Program::with_data(program, data) };
+    let program = match Program::parse(bytes).and_then(with_data) {
+        Ok(program) => program,
+        Err(error) => {
+            output.error(&error, &error);
+            return input.word();
+        }
+    };
+    let mut instance = Instance::new(program, OPERATORS, arena);
+    let mut result = instance.as_ref().map(|_| output.finished(0)).map_err(|error| *error);
+    loop {
+        if let Err(error) = result {
+            output.error(&error, &error.describe(&program));
+        }
+        match input.word()? {
+            protocol::CALL => result = call(instance.as_mut().ok()?, &mut input.scope(), output)?,
+            tag => return Some(tag),
+        }
+    }
+}
+
+/// Receives the whole of a call, and answers it unless it fails.
+fn call(
+    instance: &mut Instance<'_>,
+    input: &mut Input<'_>,
+    output: &mut Output,
+) -> Option<Result<(), Error>> {
+    let mut method = instance.method(str::from_utf8(input.blob()?).ok()?);
+    let (budget, stepped) = (input.word()?, input.word()? != 0);
+    for index in 0..input.word()? as usize {
+        input.scope().value(|value| {
+            if let Ok(ready) = &mut method
+                && let Err(error) = ready.set_value(index, value)
+            {
+                method = Err(error);
+            }
+        })?;
+    }
+    Some(method.and_then(|mut method| {
+        method.set_budget(budget);
+        let outputs = if stepped {
+            step_through(&mut method, input, output)?;
+            method.outputs()?
+        } else {
+            rushlight_inference(&mut method)?
+        };
+        output.finished(outputs.len());
+        for index in 0..outputs.len() {
+            output.put_value(&outputs.value(index).unwrap_or(Value::None));
+        }
+        Ok(())
+    }))
+}
+
+fn step_through(
+    method: &mut Method<'_, '_>,
+    input: &mut Input<'_>,
+    output: &mut Output,
+) -> Result<(), Error> {
+    loop {
+        let position = method.position();
+        let step = rushlight_step(method)?;
+        output.put_word(protocol::STEPPED);
+        output.put_word(position);
+        for _ in 0..input.word().unwrap_or(0) {
+            let value = input.word().and_then(|index| method.value(index).ok());
+            output.put_value(&value.unwrap_or(Value::None));
+        }
+        if step == Step::Done {
+            return Ok(());
+        }
+    }
+}
+
+/// One instruction, as a function that the command's cycle meter can find.
+#[inline(never)]
+#[unsafe(no_mangle)]
+fn rushlight_step(method: &mut Method<'_, '_>) -> Result<Step, Error> {
+    method.step()
+}

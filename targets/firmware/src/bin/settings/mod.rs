@@ -1,0 +1,16 @@
+//! What differs between two images. The command builds each with its own version of this file;
+//! this one lets Cargo check the firmware where it lies.
+
+#![allow(dead_code, reason = "each of the two programs uses a part")]
+
+pub const DTYPES: rushlight::tensor::DTypes = rushlight::tensor::DTypes::FLOAT;
+pub const OPERATORS: &[rushlight::ops::Operator] = rushlight::operators![DTYPES;];
+pub const ARENA_SIZE: usize = 1024;
+
+/// For `runner`: the address past the end of flash.
+pub const FLASH_END: usize = 0x40_0000;
+
+/// For `check`: the relative and the absolute tolerance, the bundle, and its `.ptd` file or nothing.
+pub const TOLERANCES: (f64, f64) = (0.0, 0.0);
+pub const BUNDLE: &[u8] = &[];
+pub const DATA: &[u8] = &[];

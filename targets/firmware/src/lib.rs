@@ -1,0 +1,23 @@
+//! What every image needs of its board: start-up, fault reports, logs and a stack gauge.
+//!
+//! Nothing here allocates or can panic. The host is reached through semihosting.
+
+#![no_std]
+
+mod fault;
+pub mod log;
+pub mod protocol;
+pub mod stack;
+
+#[cfg(target_arch = "arm")]
+pub use cortex_m_rt::entry;
+#[cfg(target_arch = "riscv32")]
+pub use riscv_rt::entry;
+use rushlight::{Method, Outputs};
+
+/// One execution and nothing else, as a function that a cycle meter can find.
+#[inline(never)]
+#[unsafe(no_mangle)]
+pub fn rushlight_inference<'m>(method: &'m mut Method<'_, '_>) -> rushlight::Result<Outputs<'m>> {
+    method.execute()
+}

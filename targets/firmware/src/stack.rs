@@ -1,0 +1,48 @@
+//! Measures the stack's high-water mark, by painting it and looking for where the paint ends.
+
+use core::arch::asm;
+
+const PAINT: u32 = 0xc0de_57ac;
+/// The most bytes that are painted.
+const WINDOW: usize = 64 * 1024;
+
+unsafe extern "C" {
+    /// The end of the static variables.
+    static __sheap: u32;
+    static _stack_start: u32;
+}
+
+/// The painted range: from its lowest address to the start of the stack.
+fn window() -> (usize, usize) {
+    let top = (&raw const _stack_start) as usize;
+    (((&raw const __sheap) as usize).max(top - WINDOW), top)
+}
+
+/// Paints the stack below the caller's frame.
+#[inline(never)]
+pub fn paint() {
+    let mut address: usize;
+    // SAFETY: this only reads the stack pointer.
+    unsafe {
+        #[cfg(target_arch = "arm")]
+        asm!("mov {}, sp", out(reg) address);
+        #[cfg(target_arch = "riscv32")]
+        asm!("mv {}, sp", out(reg) address);
+    }
+    while address > window().0 {
+        address -= 4;
+        // SAFETY: nothing lives between the static variables and the stack pointer.
+        unsafe { (address as *mut u32).write_volatile(PAINT) };
+    }
+}
+
+/// The most bytes of stack in use since [`paint`], or `None` if no paint is left.
+pub fn high_water_mark() -> Option<usize> {
+    let (bottom, top) = window();
+    let mut address = bottom;
+    // SAFETY: the window is aligned RAM.
+    while address < top && unsafe { (address as *const u32).read_volatile() } == PAINT {
+        address += 4;
+    }
+    (address > bottom).then_some(top - address)
+}
