@@ -51,11 +51,7 @@ pub fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) -> Result<
     if output.is_empty() {
         return Ok(());
     }
-    let length = |source| match source {
-        Source::InPlace => output.len(),
-        Source::Slice(values) => <[i8]>::len(values),
-    };
-    let (left_length, right_length) = (length(left), length(right));
+    let (left_length, right_length) = (left.len(output.len()), right.len(output.len()));
     let period = left_length.min(right_length);
     Error::OutputShape.unless(left_length.max(right_length) == output.len())?;
     Error::ShapeMismatch.unless(output.len().checked_rem(period) == Some(0))?;

@@ -1,7 +1,7 @@
 //! Products, quotients, extrema and table look-ups of quantized tensors.
 
 use super::quantize::check_within;
-use super::{Quantization, Quantized, Requantization};
+use super::{Quantization, Quantized, Requantization, Source};
 use crate::index::{Runs, advance};
 use crate::tensor::{View, ViewMut};
 use crate::{Error, Result, arch};
@@ -36,25 +36,64 @@ pub(crate) fn lengthen<'a>(
 
 /// Multiplies `left` and `right`. At most one is shorter than `output`, whose length it divides:
 /// it repeats, as a value for each channel does.
-pub fn multiply(product: &Multiply, left: &[i8], right: &[i8], output: &mut [i8]) -> Result<()> {
+pub fn multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]) -> Result<()> {
     product.requantization.check()?;
-    if output.is_empty() {
+    let length = output.len();
+    if length == 0 {
         return Ok(());
     }
     let (mut product, mut long, mut short) = (*product, left, right);
-    if left.len() < right.len() {
+    if left.len(length) < right.len(length) {
         (long, short) = (right, left);
         core::mem::swap(&mut product.left_zero_point, &mut product.right_zero_point);
     }
-    Error::OutputShape.unless(long.len() == output.len())?;
-    Error::ShapeMismatch.unless(long.len().checked_rem(short.len()) == Some(0))?;
+    Error::OutputShape.unless(long.len(length) == length)?;
+    Error::ShapeMismatch.unless(length.checked_rem(short.len(length)) == Some(0))?;
     let mut buffer = None;
-    let short = lengthen(short, long.len(), &mut buffer);
-    let period = short.len().max(1);
-    for (output, long) in output.chunks_mut(period).zip(long.chunks(period)) {
-        arch::native_lanes::multiply(&product, long, short, output);
+    if let Source::Slice(values) = short {
+        short = Source::Slice(lengthen(values, length, &mut buffer));
     }
+    in_pieces([long, short], output, &|[long, short], output| {
+        arch::native_lanes::multiply(&product, long, short, output);
+    });
     Ok(())
+}
+
+impl Source<'_> {
+    /// Its length beside an output of `output` elements.
+    pub(crate) fn len(self, output: usize) -> usize {
+        match self {
+            Self::InPlace => output,
+            Self::Slice(values) => values.len(),
+        }
+    }
+}
+
+/// Calls `kernel` with slices at least as long as each piece of `output`. A short source, which is
+/// not empty, starts again; one in place is first copied aside.
+#[inline(never)]
+fn in_pieces(sources: [Source; 2], output: &mut [i8], kernel: &dyn Fn([&[i8]; 2], &mut [i8])) {
+    let in_place = sources.iter().any(|source| matches!(source, Source::InPlace));
+    let (mut aside, mut rest, mut left) = (None, output, [&[][..]; 2]);
+    while !rest.is_empty() {
+        let (mut count, mut old) = (rest.len(), &[][..]);
+        for (left, source) in left.iter_mut().zip(sources) {
+            if let Source::Slice(values) = source {
+                *left = if left.is_empty() { values } else { left };
+                count = count.min(left.len().max(1));
+            }
+        }
+        if in_place {
+            let aside = aside.get_or_insert([0; 256]);
+            count = count.min(aside.len());
+            arch::native_lanes::gather(rest, 1, &mut aside[..count]);
+            old = aside;
+        }
+        let [first, second] = &mut left;
+        let pieces =
+            [first.split_off(..count).unwrap_or(old), second.split_off(..count).unwrap_or(old)];
+        kernel(pieces, rest.split_off_mut(..count).unwrap_or_default());
+    }
 }
 
 /// `(left - zero) / (right - zero) * scale + zero`, with the zero points in that order. A quotient
@@ -80,9 +119,11 @@ pub fn divide<T: Quantized>(
 }
 
 /// Replaces each value `v` by `table[v + 128]`.
-pub fn look_up(table: &[i8; 256], input: &[i8], output: &mut [i8]) -> Result<()> {
-    Error::OutputShape.unless(input.len() == output.len())?;
-    arch::native_lanes::look_up(table, input, output);
+pub fn look_up(table: &[i8; 256], input: Source, output: &mut [i8]) -> Result<()> {
+    Error::OutputShape.unless(input.len(output.len()) == output.len())?;
+    in_pieces([input; 2], output, &|[input, _], output| {
+        arch::native_lanes::look_up(table, input, output)
+    });
     Ok(())
 }
 

@@ -10,6 +10,9 @@ use crate::{Error, Isa, Result, arch};
 /// The weights of a phase, and its results, are staged in pieces of about this many bytes.
 const PIECE: usize = 1536;
 
+/// It bounds the time that sizing the scratch takes.
+const MOST_PHASES: usize = 256;
+
 /// How a transposed convolution spreads the rows or the columns of an image.
 ///
 /// Holding one proves that no size is zero, and that the uncropped output is at most
@@ -38,7 +41,8 @@ struct Phase {
 }
 
 impl TransposedAxis {
-    /// `padding` is cropped from both ends, and `output_padding` then added after the last.
+    /// `padding` is cropped from both ends, and `output_padding` then added after the last. The
+    /// stride is at most 256, unless the output is no longer than that.
     pub fn new(
         input: usize,
         kernel: usize,
@@ -54,6 +58,7 @@ impl TransposedAxis {
         Error::SizeOverflow.unless(whole.max(stride).max(dilation) <= Axis::LIMIT)?;
         let output = whole.saturating_sub(padding.saturating_mul(2));
         Error::ShapeMismatch.unless(output != 0)?;
+        Error::SizeOverflow.unless(stride.min(output) <= MOST_PHASES)?;
         Ok(Self { input, output, kernel, stride, dilation, padding })
     }
 

@@ -1,7 +1,7 @@
 //! Products, extrema, look-ups, conversions from and to `f32`, and transposition.
 
 use fastrand::Rng;
-use rushlight_kernels::quantized::{self, Extremum, Multiply};
+use rushlight_kernels::quantized::{self, Extremum, Multiply, Source};
 use rushlight_kernels::tensor::{DimOrder, View, ViewMut};
 
 use crate::fence::Fences;
@@ -23,7 +23,12 @@ pub fn multiply(random: &mut Rng, fences: &mut Fences) {
         requantization: Scales::new(random, 1).requantization(random),
         output_zero_point: zeros[2],
     };
-    quantized::multiply(&product, left, right, output).unwrap();
+    let mut sources = [Source::Slice(left), Source::Slice(right)];
+    if let Some(side) = Some(random.usize(..4)).filter(|&side| lengths.get(side) == Some(&length)) {
+        output.copy_from_slice([&left, &right][side]);
+        sources[side] = Source::InPlace;
+    }
+    quantized::multiply(&product, sources[0], sources[1], output).unwrap();
     let zeros = zeros.map(i32::from);
     for (index, &value) in output.iter().enumerate() {
         let [a, b] = [&left, &right].map(|values| i32::from(values[index % values.len()]));
@@ -54,9 +59,11 @@ pub fn extremum(random: &mut Rng, fences: &mut Fences) {
 }
 
 pub fn look_up(random: &mut Rng, fences: &mut Fences) {
-    let length = random.usize(..50);
+    let length = random.usize(..600);
     let [table, input, output] = [256, length, length].map(|n| values(random, fences, n));
-    quantized::look_up(table.first_chunk().unwrap(), input, output).unwrap();
+    output.copy_from_slice(input);
+    let source = if random.bool() { Source::InPlace } else { Source::Slice(input) };
+    quantized::look_up(table.first_chunk().unwrap(), source, output).unwrap();
     assert!(input.iter().map(|&value| &table[(i32::from(value) + 128) as usize]).eq(&*output));
 }
 

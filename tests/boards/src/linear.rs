@@ -20,6 +20,7 @@ impl Case {
         let rows = if random.bool() { 1 } else { random.usize(1..=7) };
         let inputs = [random.usize(1..=20), 4 * random.usize(1..=40), random.usize(1..=300)];
         let (inputs, outputs) = match random.u8(..16) {
+            1 | 2 => (64 * random.usize(1..=6), random.usize(1..=70)),
             0 => (random.usize(1..=12), random.usize(300..=1100)),
             _ => (inputs[random.usize(..3)], random.usize(1..=70)),
         };

@@ -6,7 +6,7 @@ use super::requantize::{Block, Limits};
 use crate::arch::plan::helium::linear_block;
 use crate::quantized::{LinearJob, Requantization};
 
-/// The inputs that [`long_chunk`] takes.
+/// The inputs that [`rows_apart`] takes.
 const CHUNK: usize = 128;
 
 /// Rows of weights to multiply by one input. No count is zero.
@@ -107,7 +107,10 @@ unsafe fn multiply(input: &[i8], mut rows: Rows) {
             return;
         }
         for chunk in chunks {
-            long_chunk(chunk, &rows);
+            match rows.stride == CHUNK && rows.weights.addr().is_multiple_of(4) {
+                true => rows_adjacent(chunk, &rows),
+                false => rows_apart(chunk, &rows),
+            }
             (rows.weights, rows.from) = (rows.weights.add(CHUNK), rows.to);
         }
         if !rest.is_empty() {
@@ -116,71 +119,98 @@ unsafe fn multiply(input: &[i8], mut rows: Rows) {
     }
 }
 
-/// The product of the input in `$x` with the weights at `$offset` of two rows, or of four.
+/// The products of the inputs in `$x` with the weights at `$offset` of two rows.
 macro_rules! dot {
-    ($x:literal, $offset:literal, $(($sum:literal, $row:literal)),+) => {
-        lines!($(
-            concat!("vldrb.u8 q7, [", $row, ", #", $offset, "]"),
-            concat!("vmlava.s8 ", $sum, ", q7, ", $x)
-        ),+)
+    (apart, $a:literal, $b:literal, $x:literal, $offset:literal, $last:literal) => {
+        lines!(dot!(apart, $a, $b, $x, $offset), "add r1, r12, r2", "add r12, r1, r2")
     };
-    ($x:literal, $offset:literal) => {
-        dot!($x, $offset, ("r4", "r1"), ("r6", "r3"), ("r8", "r5"), ("r10", "r7"))
+    (apart, $a:literal, $b:literal, $x:literal, $offset:literal) => {
+        lines!(
+            concat!("vldrb.u8 q7, [r1, #", $offset, "]"),
+            concat!("vmlava.s8 ", $a, ", q7, ", $x),
+            concat!("vldrb.u8 q7, [r12, #", $offset, "]"),
+            concat!("vmlava.s8 ", $b, ", q7, ", $x),
+        )
+    };
+    // The pointer trails the rows by 48 bytes, so that the last load can move it on by two rows.
+    (adjacent, $a:literal, $b:literal, $x:literal, $offset:literal $(, $last:literal)?) => {
+        lines!(
+            concat!("vldrw.u32 q7, [r1, #48 + ", $offset, "]"),
+            concat!("vmlava.s8 ", $a, ", q7, ", $x),
+            concat!("vldrw.u32 q7, [r1, #176 + ", $offset, "]" $(, $last)?),
+            concat!("vmlava.s8 ", $b, ", q7, ", $x),
+        )
     };
 }
 
-/// Four rows at a time against 128 inputs, of which 96 stay in registers: 75 cycles, or 0.146 a
-/// MAC. Rows after the last whole four are left out.
-///
-/// Registers: q0-q5 the input, q6 the rest of it in turn, q7 the weights; r4, r6, r8 and r10 the
-/// sums, r1, r3, r5 and r7 the rows, r2 their stride, r9 and r11 where sums come from and go.
-#[unsafe(naked)]
-unsafe extern "C" fn long_chunk(input: &[i8; CHUNK], rows: &Rows) {
-    assembly!(
-        "push {{r4-r11, lr}}",
-        "vpush {{d8-d15}}",
-        "vldrb.u8 q0, [r0]",
-        "ldm r1, {{r1-r3, r9, r11}}",
-        "vldrb.u8 q1, [r0, #16]",
-        "lsr lr, r3, #2",
-        "vldrb.u8 q2, [r0, #32]",
-        "adds r3, r1, r2",
-        "vldrb.u8 q3, [r0, #48]",
-        "adds r5, r3, r2",
-        "vldrb.u8 q4, [r0, #64]",
-        "adds r7, r5, r2",
-        "vldrb.u8 q5, [r0, #80]",
-        "1:",
-        "ldrd r4, r6, [r9], #8",
-        dot!("q0", 0, ("r4", "r1"), ("r6", "r3")),
-        "vldrb.u8 q6, [r0, #96]",
-        "ldrd r8, r10, [r9], #8",
-        dot!("q0", 0, ("r8", "r5"), ("r10", "r7")),
-        dot!("q6", 96),
-        dot!("q1", 16),
-        dot!("q2", 32),
-        dot!("q3", 48),
-        dot!("q4", 64),
-        dot!("q5", 80),
-        "vldrb.u8 q6, [r0, #112]",
-        dot!("q6", 112),
-        "adds r1, r7, r2",
-        "strd r4, r6, [r11], #8",
-        "adds r3, r1, r2",
-        "adds r5, r3, r2",
-        "adds r7, r5, r2",
-        "strd r8, r10, [r11], #8",
-        "le lr, 1b",
-        "vpop {{d8-d15}}",
-        "pop {{r4-r11, pc}}",
-    )
+/// The products of two rows with the inputs that stay in registers; then on to the next two.
+macro_rules! resident {
+    ($rows:tt, $a:literal, $b:literal) => {
+        lines!(
+            dot!($rows, $a, $b, "q0", 0),
+            dot!($rows, $a, $b, "q1", 16),
+            dot!($rows, $a, $b, "q2", 32),
+            dot!($rows, $a, $b, "q3", 48),
+            dot!($rows, $a, $b, "q4", 64),
+            dot!($rows, $a, $b, "q5", 80, "!"),
+        )
+    };
 }
+
+macro_rules! long_chunk {
+    ($name:ident, $rows:tt, $start:literal) => {
+        /// Four rows a pass against 128 inputs: 70 cycles, or 0.137 a MAC, if the rows are adjacent
+        /// and aligned, else 74. Rows after the last whole four are left out.
+        ///
+        /// Registers: q0-q5 the first 96 inputs, q6 the others in turn, q7 the weights; r4, r6, r8
+        /// and r10 the sums, r1 and r12 the rows, r2 their stride, r3 and r5 where sums come from
+        /// and go.
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name(input: &[i8; CHUNK], rows: &Rows) {
+            assembly!(
+                "push {{r4-r6, r8, r10, lr}}",
+                "vpush {{d8-d15}}",
+                "vldrb.u8 q0, [r0]",
+                "ldr lr, [r1, #8]",
+                "vldrb.u8 q1, [r0, #16]",
+                "ldrd r3, r5, [r1, #12]",
+                "vldrb.u8 q2, [r0, #32]",
+                "ldrd r1, r2, [r1]",
+                "vldrb.u8 q3, [r0, #48]",
+                "lsr lr, lr, #2",
+                "vldrb.u8 q4, [r0, #64]",
+                $start,
+                "vldrb.u8 q5, [r0, #80]",
+                "vldrb.u8 q6, [r0, #96]",
+                "1:",
+                "ldrd r4, r6, [r3], #8",
+                dot!($rows, "r4", "r6", "q6", 96),
+                "vldrb.u8 q6, [r0, #112]",
+                "ldrd r8, r10, [r3], #8",
+                dot!($rows, "r4", "r6", "q6", 112),
+                resident!($rows, "r4", "r6"),
+                dot!($rows, "r8", "r10", "q6", 112),
+                "vldrb.u8 q6, [r0, #96]",
+                "strd r4, r6, [r5], #8",
+                dot!($rows, "r8", "r10", "q6", 96),
+                resident!($rows, "r8", "r10"),
+                "strd r8, r10, [r5], #8",
+                "le lr, 1b",
+                "vpop {{d8-d15}}",
+                "pop {{r4-r6, r8, r10, pc}}",
+            )
+        }
+    };
+}
+
+long_chunk!(rows_apart, apart, "add r12, r1, r2");
+long_chunk!(rows_adjacent, adjacent, "subs r1, #48");
 
 /// Four rows at a time against any number of inputs: 10 cycles a vector, or 0.156 a MAC. Rows
 /// after the last whole four are left out.
 ///
-/// Registers: q0 the input, q1 the weights, the scalars of [`long_chunk`], and r12 the input's
-/// position; the stack holds its length and the groups left.
+/// Registers: q0 the input, q1 the weights, r4, r6, r8 and r10 the sums, r1, r3, r5 and r7 the rows,
+/// r2 their stride, r9 and r11 where sums come from and go, r12 the input; the stack holds its length and the groups left.
 #[unsafe(naked)]
 unsafe extern "C" fn four_by_four(input: *const i8, length: usize, rows: &Rows) {
     assembly!(

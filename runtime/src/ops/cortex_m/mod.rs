@@ -3,5 +3,10 @@
 
 pub(super) mod add;
 pub(super) mod convolution;
+pub(super) mod elementwise;
 pub(super) mod image;
 pub(super) mod linear;
+pub(super) mod matmul;
+pub(super) mod movement;
+pub(super) mod pool;
+pub(super) mod transposed;

@@ -1,0 +1,122 @@
+//! The operators whose output lies in memory as their input does.
+
+use rushlight_kernels::Error as KernelError;
+use rushlight_kernels::quantized::{self, Multiply, Quantized, Requantization, Softmax, Source};
+use rushlight_kernels::tensor::{DType, DTypes, Element, resolve_dim};
+
+use crate::TensorInfo;
+use crate::ops::Kind::{Float, Int, Out, Tensor};
+use crate::ops::{Call, Kind, Operator, Overlap, Result};
+
+const INT8: DTypes = DTypes::of(&[DType::I8]);
+const INTEGERS: DTypes = DTypes::of(&[DType::I8, DType::I16]);
+
+pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
+    const CONVERSION: &[Kind] = &[Tensor, Float, Int, Int, Int, Int, Out];
+    const PRODUCT: &[Kind] = &[Tensor, Int, Tensor, Int, Int, Int, Int, Out];
+    const QUOTIENT: &[Kind] = &[Tensor, Int, Tensor, Int, Int, Float, Out];
+    const SOFTMAX: &[Kind] = &[Tensor, Int, Int, Int, Int, Int, Int, Out];
+    const {
+        &[
+            Operator::new("cortex_m::quantize_per_tensor.out", CONVERSION, quantize::<D>)
+                .for_dtypes(DTypes::of(&[DType::F32])),
+            Operator::new("cortex_m::dequantize_per_tensor.out", CONVERSION, dequantize::<D>)
+                .for_dtypes(INTEGERS),
+            Operator::new("cortex_m::quantized_mul.out", PRODUCT, multiply)
+                .with_overlap(Overlap::SameElements)
+                .for_dtypes(INT8),
+            Operator::new("cortex_m::quantized_div.out", QUOTIENT, divide::<D>)
+                .for_dtypes(INTEGERS),
+            Operator::new("cortex_m::quantized_activation.out", &[Tensor, Tensor, Out], activation)
+                .with_overlap(Overlap::SameElements)
+                .for_dtypes(INT8),
+            Operator::new("cortex_m::softmax.out", SOFTMAX, softmax).for_dtypes(INT8),
+        ]
+    }
+}
+
+/// The output, with the sizes of `input` and in its dim order.
+fn output_like<'a, T: Element>(call: &mut Call<'a>, input: &TensorInfo<'_>) -> Result<&'a mut [T]> {
+    let mut output = call.output(0)?;
+    output.set_sizes(input.sizes())?;
+    KernelError::UnsupportedLayout.unless(output.info().has_dim_order(input.dim_order()))?;
+    output.into_data()
+}
+
+type Run = fn(&mut Call<'_>) -> Result<()>;
+
+/// `narrow` for int8 and `wide` for int16, if the mask `D` has it.
+#[inline(always)]
+fn by_width<const D: u32>(dtype: DType, narrow: Run, wide: Run) -> Result<Run> {
+    match dtype {
+        DType::I8 => Ok(narrow),
+        DType::I16 if const { DTypes::from_bits(D).contains(DType::I16) } => Ok(wide),
+        _ => Err(KernelError::UnsupportedDtype.into()),
+    }
+}
+
+fn quantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    fn to<T: Element + Quantized>(call: &mut Call<'_>) -> Result<()> {
+        let (input, scale, zero_point) = (call.raw(0)?, call.float(1)?, call.int_as(2)?);
+        let limits = [call.int_as(3)?, call.int_as(4)?];
+        let output = output_like::<T>(call, input.info())?;
+        Ok(quantized::quantize(scale, zero_point, limits, input.data()?, output)?)
+    }
+    by_width::<D>(call.dtype(5)?, to::<i8>, to::<i16>)?(call)
+}
+
+fn dequantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    fn from<T: Element + Quantized>(call: &mut Call<'_>) -> Result<()> {
+        let (input, scale, zero_point) = (call.raw(0)?, call.float(1)?, call.int_as(2)?);
+        let output = output_like(call, input.info())?;
+        Ok(quantized::dequantize(scale, zero_point, input.data::<T>()?, output)?)
+    }
+    by_width::<D>(call.dtype(5)?, from::<i8>, from::<i16>)?(call)
+}
+
+fn multiply(call: &mut Call<'_>) -> Result<()> {
+    let product = Multiply {
+        left_zero_point: call.int_as(1)?,
+        right_zero_point: call.int_as(3)?,
+        output_zero_point: call.int_as(4)?,
+        requantization: Requantization { multiplier: call.int_as(5)?, shift: call.int_as(6)? },
+    };
+    let ([left, right], output) = super::add::operands(call, [0, 2])?;
+    Ok(quantized::multiply(&product, left, right, output)?)
+}
+
+fn divide<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    fn of<T: Element + Quantized>(call: &mut Call<'_>) -> Result<()> {
+        let (left, right) = (call.raw(0)?, call.raw(2)?);
+        KernelError::ShapeMismatch.unless(left.info().sizes() == right.info().sizes())?;
+        KernelError::UnsupportedLayout
+            .unless(right.info().has_dim_order(left.info().dim_order()))?;
+        let zero_points = [call.int_as(1)?, call.int_as(3)?, call.int_as(4)?];
+        let scale = call.float(5)? as f32;
+        let output = output_like::<T>(call, left.info())?;
+        Ok(quantized::divide(zero_points, scale, left.data()?, right.data()?, output)?)
+    }
+    by_width::<D>(call.info(0)?.dtype(), of::<i8>, of::<i16>)?(call)
+}
+
+fn activation(call: &mut Call<'_>) -> Result<()> {
+    let info = call.info(0)?;
+    let input = if call.is_output(0)? { Source::InPlace } else { Source::Slice(call.data(0)?) };
+    KernelError::DtypeMismatch.unless(info.dtype() == DType::I8)?;
+    let table = call.data(1)?.try_into().map_err(|_| KernelError::ShapeMismatch)?;
+    Ok(quantized::look_up(table, input, output_like(call, &info)?)?)
+}
+
+fn softmax(call: &mut Call<'_>) -> Result<()> {
+    let input = call.raw(0)?;
+    let (info, dim) = (input.info(), resolve_dim(call.int(1)?, input.info().rank())?);
+    let size = |dim: usize| info.sizes().get(dim).map_or(1, |&size| size as usize);
+    // The elements along `dim` must be neighbours in memory.
+    let mut inner = info.dim_order().iter().rev().map(|&dim| usize::from(dim));
+    let innermost = inner.find(|&inner| inner == dim || size(inner) != 1).unwrap_or(dim);
+    KernelError::UnsupportedLayout.unless(innermost == dim || size(dim) == 1)?;
+    KernelError::InvalidQuantization.unless(call.int(3)? == -128)?;
+    let scale = Requantization { multiplier: call.int_as(4)?, shift: call.int_as(5)? };
+    let layer = Softmax { scale, least_difference: call.int_as(6)? };
+    Ok(quantized::softmax(&layer, size(dim), input.data()?, output_like(call, info)?)?)
+}

@@ -1,0 +1,69 @@
+//! The operators that take any dim order: extrema with broadcasting, padding and transposition.
+
+use rushlight_kernels::Error as KernelError;
+use rushlight_kernels::index::broadcast::common_shape;
+use rushlight_kernels::quantized::{self, Extremum};
+use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK, Shape, resolve_dim};
+
+use crate::ops::Kind::{Int, Ints, Out, Tensor};
+use crate::ops::{Call, Operator, Result};
+
+pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
+    const INT8: DTypes = DTypes::of(&[DType::I8]);
+    const {
+        &[
+            Operator::new("cortex_m::minimum.out", &[Tensor, Tensor, Out], |call| {
+                extremum(call, Extremum::Minimum)
+            })
+            .for_dtypes(INT8),
+            Operator::new("cortex_m::maximum.out", &[Tensor, Tensor, Out], |call| {
+                extremum(call, Extremum::Maximum)
+            })
+            .for_dtypes(INT8),
+            Operator::new("cortex_m::pad.out", &[Tensor, Ints, Ints, Int, Out], pad)
+                .for_dtypes(INT8),
+            Operator::new("cortex_m::transpose.out", &[Tensor, Ints, Out], transpose)
+                .for_dtypes(INT8),
+        ]
+    }
+}
+
+fn extremum(call: &mut Call<'_>, kind: Extremum) -> Result<()> {
+    let (left, right) = (call.tensor(0)?.view()?, call.tensor(1)?.view()?);
+    let mut out = call.out(&common_shape(left.shape(), right.shape())?)?;
+    Ok(quantized::extremum(kind, &left, &right, &mut out.view_mut()?)?)
+}
+
+fn pad(call: &mut Call<'_>) -> Result<()> {
+    let input = call.tensor(0)?.view()?;
+    let (shape, value) = (input.shape(), call.int_as(3)?);
+    // The exporter lists four pads in NHWC order if the input could be read that way, as one with
+    // a single channel or pixel can. Otherwise the last of them belong to its dimensions.
+    let channels_last = matches!(**shape, [_, 1, _, _] | [_, _, 1, 1])
+        || shape.rank() == 4 && call.info(0)?.dim_order().starts_with(&[0, 2]);
+    let absent = 4usize.checked_sub(shape.rank()).ok_or(KernelError::RankTooLarge)?;
+    let pads = |position| -> Result<[usize; 4]> {
+        let [n, h, w, c] = call.int_array(position)?;
+        let pads = if channels_last { [n, c, h, w] } else { [n, h, w, c] };
+        KernelError::InvalidArgument.unless(pads.iter().take(absent).all(|&pad| pad == 0))?;
+        Ok(pads)
+    };
+    let (before, after) = (pads(1)?, pads(2)?);
+    let (before, after) = (&before[absent..], &after[absent..]);
+    let sizes = shape.iter().zip(before).zip(after);
+    let padded =
+        sizes.map(|((size, &before), &after)| size.saturating_add(before).saturating_add(after));
+    let mut out = call.out(&Shape::from_sizes(padded)?)?;
+    Ok(quantized::pad(&input, before, value, &mut out.view_mut()?)?)
+}
+
+fn transpose(call: &mut Call<'_>) -> Result<()> {
+    let (input, mut order) = (call.tensor(0)?.view()?, [0; MAX_RANK]);
+    let dims = call.dims(1)?;
+    for (slot, &dim) in order.iter_mut().zip(&dims) {
+        *slot = resolve_dim(dim, input.shape().rank())? as u8;
+    }
+    let order = DimOrder::new(order.get(..dims.len()).unwrap_or_default())?;
+    let mut out = call.out(input.layout().permute(order)?.shape())?;
+    Ok(quantized::transpose(&input, order, &mut out.view_mut()?)?)
+}
