@@ -3,6 +3,7 @@
 mod firmware;
 mod inspect;
 mod measure;
+mod optimize;
 mod profile;
 mod run;
 mod verify;
@@ -18,6 +19,8 @@ pub enum Command {
     Verify(verify::Verify),
     /// List a model's methods, operators and memory, and all that is missing
     Inspect(inspect::Inspect),
+    /// Rewrite a model to need less RAM or less time
+    Optimize(optimize::Optimize),
     /// Build an image that runs a bundle's first case under QEMU
     Firmware(firmware::Firmware),
     /// Show what each instruction costs, and the arena over time
@@ -42,6 +45,7 @@ impl Command {
             Self::Run(command) => command.run(),
             Self::Verify(command) => command.run(),
             Self::Inspect(command) => command.run(),
+            Self::Optimize(command) => command.run(),
             Self::Firmware(command) => command.run(),
             Self::Profile(command) => command.run(),
             Self::Measure(command) => command.run(),
