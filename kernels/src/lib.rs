@@ -17,6 +17,8 @@ pub mod index;
 mod isa;
 pub mod movement;
 #[doc(hidden)]
+pub mod nn;
+#[doc(hidden)]
 pub mod quantized;
 pub mod tensor;
 

@@ -22,6 +22,11 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
             super::aten::indexing::operators::<D>(),
             super::aten::padding::operators::<D>(),
             super::aten::unary::operators::<D>(),
+            super::aten::resampling::operators::<D>(),
+            super::aten::products::operators::<D>(),
+            super::aten::pooling::operators::<D>(),
+            super::aten::normalization::operators::<D>(),
+            super::aten::convolution::operators::<D>(),
             super::quantized::operators::<D>(),
         ]
     }

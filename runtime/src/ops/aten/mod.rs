@@ -1,9 +1,14 @@
 //! The operators of PyTorch itself, by family: argument binding only.
 
 pub(super) mod binary;
+pub(super) mod convolution;
 pub(super) mod copies;
 pub(super) mod creation;
 pub(super) mod indexing;
+pub(super) mod normalization;
 pub(super) mod operands;
 pub(super) mod padding;
+pub(super) mod pooling;
+pub(super) mod products;
+pub(super) mod resampling;
 pub(super) mod unary;

@@ -1,0 +1,31 @@
+//! The layers of neural networks, on floats and on the integers that PyTorch allows.
+//!
+//! Each kernel is written once over the type that it computes in, and takes any dtype and dim
+//! order through [`access`]. Convolution and matrix products have a tuned path for `f32` as well.
+
+mod access;
+mod convolution;
+mod direct;
+mod distance;
+mod fft;
+mod gemm;
+mod grid;
+mod image;
+mod matmul;
+mod normalization;
+mod patches;
+mod pool;
+#[cfg(test)]
+mod tests;
+mod upsample;
+mod window;
+
+pub use convolution::{Convolution, bias_gradient};
+pub use distance::{cdist, cdist_shape, pdist, pdist_shape};
+pub use fft::RealFft;
+pub use grid::{Border, GridSampler, Interpolation};
+pub use matmul::{linear, linear_shape, matmul, matmul_shape};
+pub use normalization::{Normalization, Statistics};
+pub use pool::{Divisor, Pool, adaptive_average_pool, max_pool_gradient};
+pub use upsample::{Filter, Upsample};
+pub use window::Slide;

@@ -1,0 +1,93 @@
+//! Matrix products, distances between rows, and the Fourier transform.
+
+use rushlight_kernels::Error;
+use rushlight_kernels::nn::{self, RealFft, cdist_shape, matmul, matmul_shape, pdist_shape};
+use rushlight_kernels::tensor::{DType, DTypes};
+
+use crate::ops::Kind::{Bool, Float, Int, Ints, OptTensor, Out, Scalar, Tensor, Unused};
+use crate::ops::{Args, Call, Operator, Result};
+
+pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
+    const {
+        &[
+            Operator::new("aten::mm.out", &[Tensor, Tensor, Out], |call| product::<D>(call, 2))
+                .for_dtypes(DTypes::NUMBER),
+            Operator::new("aten::bmm.out", &[Tensor, Tensor, Out], |call| product::<D>(call, 3))
+                .for_dtypes(DTypes::NUMBER),
+            Operator::new(
+                "aten::addmm.out",
+                &[Tensor, Tensor, Tensor, Scalar, Scalar, Out],
+                addmm::<D>,
+            )
+            .for_dtypes(DTypes::NUMBER),
+            Operator::new("aten::linear.out", &[Tensor, Tensor, OptTensor, Out], linear::<D>)
+                .for_dtypes(DTypes::NUMBER),
+            Operator::new(
+                "aten::_cdist_forward.out",
+                &[Tensor, Tensor, Float, Unused, Out],
+                cdist::<D>,
+            )
+            .for_dtypes(DTypes::FLOAT),
+            Operator::new("aten::_pdist_forward.out", &[Tensor, Float, Out], pdist::<D>)
+                .for_dtypes(DTypes::FLOAT),
+            Operator::new("aten::_fft_r2c.out", &[Tensor, Ints, Int, Bool, Out], fft::<D>)
+                .with_scratch(|args, _| {
+                    let (input, dims) = (args.info(0)?, args.dims(1)?);
+                    let fft = RealFft { dims: &dims, normalization: 0, one_sided: false };
+                    Ok(fft.scratch_size(input.dtype(), input.layout()?.shape()))
+                })
+                .for_dtypes(DTypes::of(&[DType::F32, DType::F64])),
+        ]
+    }
+}
+
+fn product<const D: u32>(call: &mut Call<'_>, rank: usize) -> Result<()> {
+    let (left, right) = (call.tensor(0)?, call.tensor(1)?);
+    Error::ShapeMismatch.unless(left.shape().rank() == rank)?;
+    Ok(matmul::<D>(
+        &left,
+        &right,
+        None,
+        &mut call.out(&matmul_shape(left.shape(), right.shape())?)?,
+    )?)
+}
+
+fn addmm<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    let (addend, left, right) = (call.tensor(0)?, call.tensor(1)?, call.tensor(2)?);
+    let addend = Some((&addend, [call.scalar(3)?, call.scalar(4)?]));
+    Error::ShapeMismatch.unless(left.shape().rank() == 2)?;
+    Ok(matmul::<D>(
+        &left,
+        &right,
+        addend,
+        &mut call.out(&matmul_shape(left.shape(), right.shape())?)?,
+    )?)
+}
+
+fn linear<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    let (input, weight, bias) = (call.tensor(0)?, call.tensor(1)?, call.optional(2, Args::tensor)?);
+    let mut out = call.out(&nn::linear_shape(input.shape(), weight.shape())?)?;
+    Ok(nn::linear::<D>(&input, &weight, bias.as_ref(), &mut out)?)
+}
+
+fn cdist<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    let (left, right, p) = (call.tensor(0)?, call.tensor(1)?, call.float(2)?);
+    Ok(nn::cdist::<D>(
+        &left,
+        &right,
+        p,
+        &mut call.out(&cdist_shape(left.shape(), right.shape())?)?,
+    )?)
+}
+
+fn pdist<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    let (input, p) = (call.tensor(0)?, call.float(1)?);
+    Ok(nn::pdist::<D>(&input, p, &mut call.out(&pdist_shape(input.shape())?)?)?)
+}
+
+fn fft<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    let (input, dims) = (call.tensor(0)?, call.dims(1)?);
+    let fft = RealFft { dims: &dims, normalization: call.int(2)?, one_sided: call.bool(3)? };
+    let mut out = call.out(&fft.output_shape(input.shape())?)?;
+    Ok(fft.run::<D>(&input, &mut out, call.scratch())?)
+}
