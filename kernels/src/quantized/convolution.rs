@@ -69,7 +69,7 @@ impl Convolution {
     }
 
     /// Checks everything, then runs `kernel` on each image of the batch.
-    fn run(
+    pub(super) fn run(
         &self,
         filter: &Filter,
         mut input: &[i8],

@@ -26,6 +26,7 @@ mod cortex_m;
 mod operator;
 mod prim;
 mod quantized;
+mod rushlight;
 mod table;
 
 pub use args::{Args, Ints};

@@ -16,6 +16,7 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
             super::cortex_m::pool::operators::<D>(),
             super::cortex_m::transposed::operators::<D>(),
             super::prim::operators::<D>(),
+            super::rushlight::folded::operators::<D>(),
             super::aten::binary::operators::<D>(),
             super::aten::copies::operators::<D>(),
             super::aten::creation::operators::<D>(),

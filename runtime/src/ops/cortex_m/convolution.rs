@@ -1,6 +1,6 @@
 //! `quantized_conv2d` and `quantized_depthwise_conv2d`, each also with the suffix `_nhwc`.
 
-use rushlight_kernels::quantized::{self, Convolution, Filter};
+use rushlight_kernels::quantized::{self, Convolution, Filter, Window};
 use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
@@ -57,6 +57,20 @@ pub(in crate::ops) fn planned(isa: Isa) -> Result<Isa> {
     Ok(isa)
 }
 
+/// The convolution that weights of these sizes make of so many input channels.
+#[inline(always)]
+pub(in crate::ops) fn shape_of(
+    window: Window,
+    input_channels: usize,
+    [first, _, _, last]: [usize; 4],
+    depthwise: bool,
+) -> Result<Convolution> {
+    let (output_channels, group_inputs) = if depthwise { (last, first) } else { (first, last) };
+    let groups = input_channels.checked_div(group_inputs).unwrap_or(0);
+    Error::ShapeMismatch.unless(groups != 0 && groups * group_inputs == input_channels)?;
+    Ok(Convolution { window, input_channels, output_channels, groups })
+}
+
 type Kernel =
     fn(&Convolution, &Filter, &[i8], &mut [i8], &mut [u8]) -> rushlight_kernels::Result<()>;
 
@@ -81,13 +95,9 @@ impl Form {
         weights: &TensorInfo,
     ) -> Result<(usize, Convolution)> {
         let [batch, height, width, input_channels] = image::sizes(input, self.order)?;
-        let [first, rows, columns, last] = image::sizes(weights, NHWC)?;
+        let sizes @ [_, rows, columns, _] = image::sizes(weights, NHWC)?;
         let window = image::window(args, 3, [height, width], [rows, columns])?;
-        let (output_channels, group_inputs) =
-            if self.depthwise { (last, first) } else { (first, last) };
-        let groups = input_channels.checked_div(group_inputs).unwrap_or(0);
-        Error::ShapeMismatch.unless(groups != 0 && groups * group_inputs == input_channels)?;
-        Ok((batch, Convolution { window, input_channels, output_channels, groups }))
+        Ok((batch, shape_of(window, input_channels, sizes, self.depthwise)?))
     }
 
     #[inline(never)]

@@ -16,7 +16,6 @@ impl Graph<'_> {
     }
 
     /// Adds a tensor that has data, or no elements.
-    #[allow(dead_code)]
     pub fn add_constant(&mut self, tensor: Tensor) -> ValueId {
         self.method.add(Value::Tensor(tensor))
     }

@@ -110,7 +110,6 @@ impl Graph<'_> {
     }
 
     /// The elements, in memory order, of a constant that the program itself holds.
-    #[allow(dead_code)]
     pub fn constant<T: Pod>(&self, id: ValueId) -> Option<Vec<T>> {
         let Value::Tensor(tensor @ Tensor { place: None, .. }) = self.literal(id)? else {
             return None;

@@ -1,5 +1,8 @@
 //! Replaces int8 layers with operators whose weights are packed for one instruction set.
 
+mod folded;
+mod layers;
+
 use rushlight::Isa;
 
 use crate::graph::Graph;
@@ -9,9 +12,12 @@ use crate::ir::Call;
 type Packer = fn(&mut Graph, &Call) -> Option<Vec<Call>>;
 
 /// The packers of each instruction set. The first that takes a call has it.
-const PACKERS: &[(Isa, Packer)] = &[];
+const PACKERS: &[(Isa, Packer)] = &[(Isa::Helium, folded::pack_convolution)];
 
 pub fn pack_layers(graph: &mut Graph, isa: Isa) {
+    if isa == Isa::Helium {
+        folded::chain_linear_layers(graph);
+    }
     graph.rewrite(|graph, _, call| {
         PACKERS.iter().filter(|(target, _)| *target == isa).find_map(|(_, pack)| pack(graph, call))
     });

@@ -1,0 +1,3 @@
+//! The `rushlight::` operators: those of our own, and those that `optimize` writes.
+
+pub(super) mod folded;
