@@ -89,7 +89,7 @@ impl LinearCall {
         let &[zero_point, multiplier, shift, max, min, out] = rest else { return None };
         let matrix =
             graph.tensor(weights).filter(|it| it.dtype == DType::I8 && it.dim_order == [0, 1])?;
-        let [outputs @ 1.., inputs @ 1..] = matrix.sizes[..] else { return None };
+        let [outputs @ (1..), inputs @ (1..)] = matrix.sizes[..] else { return None };
         let (outputs, inputs) = (outputs as usize, inputs as usize);
         let only = |id| match graph.ints(id)?[..] {
             [item] => i32::try_from(item).ok(),
