@@ -6,8 +6,6 @@ use std::env;
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(arm_dsp, arm_helium)");
-    // The command embeds these sources, to build firmware where there is no checkout.
-    println!("cargo::metadata=root={}", env::var("CARGO_MANIFEST_DIR").unwrap_or_default());
     let target = env::var("TARGET").unwrap_or_default();
     let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
     let cpu = flags.split('\x1f').rev().find_map(|flag| flag.split_once("target-cpu="));

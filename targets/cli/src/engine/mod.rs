@@ -4,7 +4,7 @@
 
 mod board;
 mod host;
-#[path = "../../firmware/src/protocol.rs"]
+#[path = "../../sources/targets/firmware/src/protocol.rs"]
 mod protocol;
 mod wire;
 
