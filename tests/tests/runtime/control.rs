@@ -1,0 +1,68 @@
+//! Stepping, cancelling, budgets, and running again after an error.
+
+use rushlight::{Place, Step, kernels};
+
+use crate::*;
+
+#[test]
+fn an_execution_can_be_stepped_and_cancelled() -> Result<()> {
+    let bytes = program(|method| {
+        let x = method.input(floats(&[1]));
+        let eightfold = (0..3).fold(x, |x, _| add(method, x, x, floats(&[1])));
+        method.output(eightfold);
+    });
+    with_instance(&bytes, |model| {
+        let mut forward = model.method("forward")?;
+        forward.set_input(0, &[1f32])?;
+        assert_eq!((forward.step()?, forward.position()), (Step::More, 1));
+        assert_eq!(kind(forward.outputs()), Some(ErrorKind::NotFinished));
+        forward.cancel();
+        assert_eq!(kind(forward.step()), Some(ErrorKind::InputNotSet));
+
+        forward.set_input(0, &[2f32])?;
+        let steps = [forward.step()?, forward.step()?, forward.step()?];
+        assert_eq!(steps, [Step::More, Step::More, Step::Done]);
+        assert_eq!(forward.outputs()?.get::<f32>(0)?, [16.0]);
+        Ok(())
+    })
+}
+
+#[test]
+fn the_budget_ends_an_endless_loop() -> Result<()> {
+    let bytes = program(|method| {
+        let done = method.input(Tensor::new(DType::Bool, &[1]));
+        method.jump_unless(done, 0);
+    });
+    with_instance(&bytes, |model| {
+        let mut forward = model.method("forward")?;
+        forward.set_budget(1000);
+        for (done, outcome) in [(false, Some(ErrorKind::BudgetExhausted)), (true, None)] {
+            forward.set_input(0, &[kernels::tensor::Bool::from(done)])?;
+            assert_eq!(kind(forward.execute()), outcome);
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_kernel_error_has_a_place_and_the_method_runs_again() -> Result<()> {
+    let bytes = program(|method| {
+        let index = method.input(Tensor::new(DType::I64, &[1]));
+        let picked =
+            method.compute("aten::index_select.out", &[&offsets(), &0, &index], floats(&[1]));
+        method.output(picked);
+    });
+    with_instance(&bytes, |model| {
+        let mut forward = model.method("forward")?;
+        forward.set_input(0, &[3i64])?;
+        let error = forward.execute().unwrap_err();
+        assert_eq!(error.kind(), kernels::Error::IndexOutOfRange.into());
+        assert_eq!(
+            (error.code(), error.method(), error.place()),
+            (0x12, Some(0), Place::Instruction(0))
+        );
+        forward.set_input(0, &[2i64])?;
+        assert_eq!(forward.execute()?.get::<f32>(0)?, [30.0]);
+        Ok(())
+    })
+}

@@ -1,0 +1,86 @@
+//! Arenas, banks and the caller's buffers.
+
+use rushlight::{AlignedVec, Buffer, Isa, Loader, Program, ops};
+
+use crate::*;
+
+#[test]
+fn the_reported_size_runs_and_one_byte_less_gives_both_figures() -> Result<()> {
+    let bytes = program(|method| shift(method, offsets()));
+    let loader = Loader::new(Program::parse(&bytes)?, ops::all());
+    let needed = loader.requirements(Isa::NATIVE)?.total();
+    let mut arena = AlignedVec::zeroed(needed + 4)?;
+    arena.fill(0xa5);
+    let found = call(&mut loader.load(&mut arena[..needed])?, "forward", &[1.0; 3])?;
+    assert_eq!((found, &arena[needed..]), (vec![11.0, 21.0, 31.0], &[0xa5; 4][..]));
+
+    for given in [needed - 1, 0] {
+        let error = loader.load(&mut arena[..given]).err().unwrap();
+        let message = format!("the arena is too small: {needed} bytes needed, {given} given");
+        assert_eq!((error.sizes(), error.to_string()), (Some((needed, given)), message));
+    }
+    assert_eq!(kind(loader.load(&mut arena[4..])), Some(ErrorKind::Misaligned));
+    Ok(())
+}
+
+#[test]
+fn each_bank_can_be_a_memory_of_its_own() -> Result<()> {
+    let bytes = program(|method| {
+        let x = method.input(floats(&[4]).at(1, 0));
+        let sum = add(method, x, x, floats(&[4]).at(2, 16));
+        method.output(sum);
+    });
+    let loader = Loader::new(Program::parse(&bytes)?, ops::all());
+    let needed = loader.requirements(Isa::NATIVE)?;
+    assert_eq!([needed.bank(0), needed.bank(1), needed.arena(2) + 48], [16, 32, needed.total()]);
+    let [mut arena, mut fast, mut slow] =
+        [needed.arena(2), 16, 32].map(|len| AlignedVec::zeroed(len).unwrap());
+    call(&mut loader.load_banked(&mut arena, [&mut fast, &mut slow])?, "forward", &[1.5; 4])?;
+    assert_eq!((&fast[..4], &slow[16..20]), (&1.5f32.to_le_bytes()[..], &3f32.to_le_bytes()[..]));
+
+    let error = loader.load_banked(&mut arena, [&mut fast, &mut slow[..31]]).err().unwrap();
+    assert_eq!((error.kind(), error.sizes()), (ErrorKind::BankTooSmall, Some((32, 31))));
+    Ok(())
+}
+
+#[test]
+fn unplanned_tensors_lie_in_the_arena_or_in_the_callers_buffers() -> Result<()> {
+    let bytes = program(|method| {
+        let (x, sum) = (method.input_value(floats(&[8])), method.value(floats(&[8])));
+        method.call("aten::add.out", &[&x, &x, &1], &[sum]);
+        method.output(sum);
+    });
+    assert_eq!(with_instance(&bytes, |model| call(model, "forward", &[2.0; 8]))?, [4.0; 8]);
+
+    let inside = Loader::new(Program::parse(&bytes)?, ops::all());
+    let outside = inside.caller_buffers();
+    let needed = outside.requirements(Isa::NATIVE)?.total();
+    assert_eq!(needed + 64, inside.requirements(Isa::NATIVE)?.total());
+    let mut arena = AlignedVec::zeroed(needed)?;
+    let mut model = outside.load(&mut arena)?;
+    let mut forward = model.method("forward")?;
+    let mut sum = [0f32; 8];
+    forward.execute_with(&mut [Buffer::input(0, &[3f32; 8]), Buffer::output(0, &mut sum)])?;
+    assert_eq!(sum, [6.0; 8]);
+
+    let mut short = [Buffer::input(0, &[3f32; 8]), Buffer::output(0, &mut sum[..7])];
+    assert_eq!(forward.execute_with(&mut short).unwrap_err().sizes(), Some((8, 7)));
+    let mut no_output = [Buffer::input(0, &[3f32; 8])];
+    assert_eq!(kind(forward.execute_with(&mut no_output)), Some(ErrorKind::NoStorage));
+    Ok(())
+}
+
+#[test]
+fn methods_without_state_share_their_memory() -> Result<()> {
+    let mut builder = ProgramBuilder::new();
+    for name in ["first", "second"] {
+        shift(builder.method(name), offsets());
+    }
+    let bank = |bytes: &[u8]| {
+        Loader::new(Program::parse(bytes)?, ops::all())
+            .requirements(Isa::NATIVE)
+            .map(|it| it.bank(0))
+    };
+    assert_eq!(bank(&builder.build())?, bank(&program(|method| shift(method, offsets())))?);
+    Ok(())
+}
