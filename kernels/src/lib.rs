@@ -18,8 +18,11 @@ mod isa;
 pub mod movement;
 #[doc(hidden)]
 pub mod nn;
+pub mod order;
 #[doc(hidden)]
 pub mod quantized;
+pub mod reduction;
+pub mod sparse;
 pub mod tensor;
 
 pub use error::{Error, Result};

@@ -2,11 +2,18 @@
 
 pub mod broadcast;
 mod dims;
+mod lines;
+mod positions;
+mod reduction;
 mod region;
 mod runs;
 mod slice;
 
 pub use dims::Dims;
+pub(crate) use lines::Lines;
+pub(crate) use positions::Positions;
+pub(crate) use reduction::Extent;
+pub use reduction::Reduction;
 pub use region::Region;
 #[doc(hidden)]
 pub use runs::{Runs, advance, gather_run, scatter_run};

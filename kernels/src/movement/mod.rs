@@ -9,6 +9,7 @@ mod masked;
 mod pad;
 mod pieces;
 mod random;
+mod repeat;
 mod roll;
 mod shuffle;
 mod slice;
@@ -22,6 +23,9 @@ pub mod views;
 pub use copy::copy;
 #[doc(hidden)]
 pub use copy::{convert, copy_reshaped, copy_runs};
+pub use repeat::{
+    expand, expand_shape, repeat, repeat_interleave, repeat_interleave_shape, repeat_shape,
+};
 pub use slice::{slice, slice_assign, slice_grad};
 #[doc(hidden)]
 pub use {
@@ -32,9 +36,13 @@ pub use {
     masked::{count_set, masked_len, masked_scatter, masked_select, nonzero},
     pad::{Border, pad_border, pad_constant, padded_shape},
     random::{dropout, normal, uniform},
+    repeat::repeated_positions,
     roll::roll,
     shuffle::Shuffle,
     triangle::tril,
 };
 
-pub(crate) use {gather::each_row, transfer::offsets_from};
+pub(crate) use {
+    gather::each_row,
+    transfer::{offset_at, offsets_from},
+};

@@ -133,7 +133,7 @@ pub(crate) fn offsets_from(layout: &Layout, start: usize) -> impl Iterator<Item 
 }
 
 /// The offset of the element at a row-major position.
-pub(super) fn offset_at(layout: &Layout, mut position: usize) -> usize {
+pub(crate) fn offset_at(layout: &Layout, mut position: usize) -> usize {
     layout.axes().rev().fold(layout.offset(), |offset, (size, stride)| {
         let coordinate = position.checked_rem(size).unwrap_or(0);
         position = position.checked_div(size).unwrap_or(0);

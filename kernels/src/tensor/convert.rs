@@ -24,10 +24,20 @@ pub fn storer<const D: u32, C: Element>(dtype: DType) -> Result<Store<C>> {
     dispatch!(D, dtype, T in real => Ok(store::<C, T> as Store<C>))
 }
 
-fn load<T: Element, C: Element>(bytes: &[u8], start: usize, stride: isize, buffer: &mut [C]) {
+pub(crate) fn load<T: Element, C: Element>(
+    bytes: &[u8],
+    start: usize,
+    stride: isize,
+    buffer: &mut [C],
+) {
     gather_run(cast_elements::<T>(bytes).unwrap_or_default(), start, stride, buffer, T::cast);
 }
 
-fn store<C: Element, T: Element>(buffer: &[C], bytes: &mut [u8], start: usize, stride: isize) {
+pub(crate) fn store<C: Element, T: Element>(
+    buffer: &[C],
+    bytes: &mut [u8],
+    start: usize,
+    stride: isize,
+) {
     scatter_run(buffer, cast_elements_mut::<T>(bytes).unwrap_or_default(), start, stride, C::cast);
 }

@@ -22,6 +22,7 @@ mod dtype;
 mod element;
 mod erased;
 mod layout;
+mod operand;
 #[cfg(test)]
 pub(crate) mod random;
 mod scalar;
@@ -36,6 +37,9 @@ pub use erased::{Tensor, TensorMut};
 pub use erased::{cast_elements, cast_elements_mut};
 pub use half::{bf16, f16};
 pub use layout::Layout;
+#[doc(hidden)]
+pub use operand::Selected;
+pub use operand::{AsTensor, AsTensorMut};
 pub use scalar::Scalar;
 pub use shape::{MAX_RANK, Shape, resolve_dim};
 pub use view::{View, ViewMut};

@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use super::{DimOrder, Element, Layout, Tensor, TensorMut, View};
+use crate::index::Dims;
 
 /// Up to four sizes below `limit`; now and then one is zero.
 pub(crate) fn shape(rng: &mut Rng, limit: usize) -> Vec<usize> {
@@ -72,5 +73,45 @@ impl<T: Element> Sample<T> {
     /// The elements in row-major order.
     pub(crate) fn to_vec(&self) -> Vec<T> {
         self.view().iter().collect()
+    }
+}
+
+/// A random choice of the dimensions to reduce.
+pub(crate) struct Split {
+    pub(crate) dims: Dims,
+    sizes: Vec<usize>,
+}
+
+impl Split {
+    pub(crate) fn new(rng: &mut Rng, shape: &[usize]) -> Self {
+        let chosen = (0..shape.len() as i64).filter(|_| rng.bool());
+        Self { dims: Dims::new(chosen, shape.len()).unwrap(), sizes: shape.to_vec() }
+    }
+
+    /// One dimension, and its number from the front or from the end.
+    pub(crate) fn one(rng: &mut Rng, shape: &[usize]) -> (Self, i64) {
+        let rank = shape.len().max(1) as i64;
+        let dim = rng.i64(-rank..rank);
+        (Self { dims: Dims::new([dim], shape.len()).unwrap(), sizes: shape.to_vec() }, dim)
+    }
+
+    /// The sizes of the reduced or of the kept dimensions, with 1 for the others.
+    fn only(&self, reduced: bool) -> Vec<usize> {
+        let size = |(dim, &size)| if self.dims.contains(dim) == reduced { size } else { 1 };
+        self.sizes.iter().enumerate().map(size).collect()
+    }
+
+    pub(crate) fn shape(&self, keepdim: bool) -> Vec<usize> {
+        let sizes = self.only(false).into_iter().enumerate();
+        sizes.filter(|&(dim, _)| keepdim || !self.dims.contains(dim)).map(|(_, n)| n).collect()
+    }
+
+    /// For each output, the coordinates of its elements.
+    pub(crate) fn lanes(&self) -> Vec<Vec<Vec<usize>>> {
+        let steps = all_coordinates(&self.only(true));
+        let lane = |first: Vec<usize>| {
+            steps.iter().map(|step| first.iter().zip(step).map(|(a, b)| a + b).collect()).collect()
+        };
+        all_coordinates(&self.only(false)).into_iter().map(lane).collect()
     }
 }

@@ -27,7 +27,9 @@ mod operator;
 mod prim;
 mod quantized;
 mod rushlight;
+mod sparse;
 mod table;
+mod words;
 
 pub use args::{Args, Ints};
 pub(crate) use call::Effect;

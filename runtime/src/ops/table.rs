@@ -21,7 +21,11 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
             super::aten::copies::operators::<D>(),
             super::aten::creation::operators::<D>(),
             super::aten::indexing::operators::<D>(),
+            super::aten::order::operators::<D>(),
             super::aten::padding::operators::<D>(),
+            super::aten::reduction::operators::<D>(),
+            super::aten::slicing::operators::<D>(),
+            super::sparse::operators::<D>(),
             super::aten::unary::operators::<D>(),
             super::aten::resampling::operators::<D>(),
             super::aten::products::operators::<D>(),
@@ -43,6 +47,7 @@ const COUNT: usize = {
     count
 };
 
+#[expect(clippy::large_const_arrays, reason = "a static would compile every operator for firmware")]
 const ALL: [Operator; COUNT] = {
     let mut all = [EVERY_DTYPE[0][0]; COUNT];
     let (mut count, mut families) = (0, EVERY_DTYPE);

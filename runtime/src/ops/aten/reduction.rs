@@ -1,0 +1,202 @@
+//! Reductions, running totals and softmax. The output's own dtype says all that a `dtype` could.
+
+use rushlight_kernels::elementwise::part_of;
+use rushlight_kernels::index::{Dims, Reduction};
+use rushlight_kernels::movement::views::as_parts;
+use rushlight_kernels::reduction as kernel;
+use rushlight_kernels::tensor::{self, DTypes, Selected, TensorMut};
+
+use crate::ops::Kind::{self, Bool, Int, OptInts, OptScalar, Out, Tensor, Unused};
+use crate::ops::{Args, Call, Operator, Result};
+
+type Input<'a, const D: u32> = Selected<D, tensor::Tensor<'a>>;
+type Output<'a, const D: u32> = Selected<D, TensorMut<'a>>;
+type Done = rushlight_kernels::Result<()>;
+
+/// The dtypes of the parts of complex elements.
+const PARTS: u32 = DTypes::FLOAT.bits();
+
+type Single<const D: u32> = fn(&Input<'_, D>, Dims, &mut Output<'_, D>) -> Done;
+type Pair<const D: u32, A> = fn(&Input<'_, D>, A, &mut Output<'_, D>, &mut Output<'_, D>) -> Done;
+
+pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
+    const WHOLE: &[Kind] = &[Tensor, Out];
+    const WHOLE_AS: &[Kind] = &[Tensor, Unused, Out];
+    const LIST: &[Kind] = &[Tensor, OptInts, Bool, Out];
+    const LIST_AS: &[Kind] = &[Tensor, OptInts, Bool, Unused, Out];
+    const ARG: &[Kind] = &[Tensor, OptScalar, Bool, Out];
+    const INDEXED: &[Kind] = &[Tensor, Int, Bool, Out, Out];
+    const RUNNING: &[Kind] = &[Tensor, Int, Out, Out];
+    const ALONG_AS: &[Kind] = &[Tensor, Int, Unused, Out];
+    const SUMMED: DTypes = DTypes::REAL.union(DTypes::COMPLEX);
+    const fn real(
+        name: &'static str,
+        kinds: &'static [Kind],
+        run: fn(&mut Call<'_>) -> Result<()>,
+    ) -> Operator {
+        Operator::new(name, kinds, run).for_dtypes(DTypes::REAL)
+    }
+    // Binds a kernel, which a function pointer cannot name for every lifetime of its tensors.
+    macro_rules! bind {
+        ($over:ident, $kernel:ident) => {
+            |call| reduce::<D>(call, $over, |x, dims, out| kernel::$kernel(x, dims, out))
+        };
+        (linear $over:ident, $kernel:ident) => {
+            |call| {
+                if const { DTypes::from_bits(D).intersects(DTypes::COMPLEX) }
+                    && DTypes::COMPLEX.contains(call.info(0)?.dtype())
+                {
+                    return by_parts(call, $over, |x, dims, out| kernel::$kernel(x, dims, out));
+                }
+                reduce::<D>(call, $over, |x, dims, out| kernel::$kernel(x, dims, out))
+            }
+        };
+    }
+    const {
+        &[
+            real("aten::sum.IntList_out", LIST_AS, bind!(linear listed, sum)).for_dtypes(SUMMED),
+            real("aten::mean.out", LIST_AS, bind!(linear listed, mean)).for_dtypes(SUMMED),
+            real("aten::mean.dtype_out", WHOLE_AS, bind!(linear every, mean)).for_dtypes(SUMMED),
+            real("aten::prod.out", WHOLE_AS, bind!(every, prod)),
+            real("aten::prod.int_out", &[Tensor, Int, Bool, Unused, Out], bind!(one, prod)),
+            real("aten::any.all_out", WHOLE, bind!(every, any)),
+            real("aten::any.out", &[Tensor, Int, Bool, Out], bind!(one, any)),
+            real("aten::any.dims_out", LIST, bind!(exactly_listed, any)),
+            real("aten::amax.out", LIST, bind!(listed, amax)),
+            real("aten::amin.out", LIST, bind!(listed, amin)),
+            real("aten::max.unary_out", WHOLE, bind!(every, amax)),
+            real("aten::min.unary_out", WHOLE, bind!(every, amin)),
+            real("aten::argmax.out", ARG, bind!(one, argmax)),
+            real("aten::argmin.out", ARG, bind!(one, argmin)),
+            real("aten::max.dim_max", INDEXED, |call| {
+                indexed::<D>(call, |x, dims, values, at| kernel::max(x, dims, values, at))
+            }),
+            real("aten::min.dim_min", INDEXED, |call| {
+                indexed::<D>(call, |x, dims, values, at| kernel::min(x, dims, values, at))
+            }),
+            real("aten::cummax.out", RUNNING, |call| {
+                running::<D>(call, |x, dim, values, at| kernel::cummax(x, dim, values, at))
+            }),
+            real("aten::cummin.out", RUNNING, |call| {
+                running::<D>(call, |x, dim, values, at| kernel::cummin(x, dim, values, at))
+            }),
+            real("aten::cumsum.out", ALONG_AS, |call| {
+                along::<D>(call, |x, dim, out| kernel::cumsum(x, dim, out))
+            }),
+            real("aten::_softmax.out", ALONG_AS, |call| {
+                along::<D>(call, |x, dim, out| kernel::softmax(x, dim, out))
+            })
+            .for_dtypes(DTypes::FLOAT),
+            real("aten::_log_softmax.out", ALONG_AS, |call| {
+                along::<D>(call, |x, dim, out| kernel::log_softmax(x, dim, out))
+            })
+            .for_dtypes(DTypes::FLOAT),
+            // `unbiased` is a correction of 1 or 0.
+            real("aten::var.out", &[Tensor, OptInts, Bool, Bool, Out], |call| {
+                variance::<D>(call, false)
+            })
+            .for_dtypes(DTypes::FLOAT),
+            real("aten::var.correction_out", &[Tensor, OptInts, OptScalar, Bool, Out], |call| {
+                variance::<D>(call, false)
+            })
+            .for_dtypes(DTypes::FLOAT),
+            real(
+                "aten::var_mean.correction_out",
+                &[Tensor, OptInts, OptScalar, Bool, Out, Out],
+                |call| variance::<D>(call, true),
+            )
+            .for_dtypes(DTypes::FLOAT),
+        ]
+    }
+}
+
+/// Reads the dimensions to reduce of a tensor of some rank, and `keepdim`.
+type Over = fn(&Args<'_>, usize) -> Result<(Dims, bool)>;
+
+fn every(_: &Args<'_>, _: usize) -> Result<(Dims, bool)> {
+    Ok((Dims::ALL, false))
+}
+
+/// `int? dim`, where `None` is every dimension.
+fn one(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
+    Ok((Dims::new(args.optional(1, Args::int)?, rank)?.or_all(), args.bool(2)?))
+}
+
+/// `int[]? dim`, where both `None` and an empty list are every dimension.
+fn listed(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
+    Ok((list(args, rank)?.or_all(), args.bool(2)?))
+}
+
+/// `int[]? dim`, where `None` is every dimension and an empty list is none.
+fn exactly_listed(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
+    Ok((if args.is_none(1) { Dims::ALL } else { list(args, rank)? }, args.bool(2)?))
+}
+
+fn list(args: &Args<'_>, rank: usize) -> Result<Dims> {
+    Ok(Dims::new(args.dims(1)?.iter().copied(), rank)?)
+}
+
+/// The first output of reducing `input`, with the dimensions that are reduced.
+fn reduced<'a>(
+    call: &mut Call<'a>,
+    input: &tensor::Tensor<'_>,
+    over: Over,
+) -> Result<(TensorMut<'a>, Dims)> {
+    let (dims, keepdim) = over(call, input.shape().rank())?;
+    Ok((call.out(&Reduction::new(input.layout(), dims)?.output_shape(keepdim))?, dims))
+}
+
+fn reduce<const D: u32>(call: &mut Call<'_>, over: Over, kernel: Single<D>) -> Result<()> {
+    let input = Selected(call.tensor(0)?);
+    let (out, dims) = reduced(call, &input.0, over)?;
+    Ok(kernel(&input, dims, &mut Selected(out))?)
+}
+
+/// Reduces a complex tensor, with a kernel that can take the real and imaginary parts one by one.
+fn by_parts(call: &mut Call<'_>, over: Over, kernel: Single<PARTS>) -> Result<()> {
+    let input = call.tensor(0)?;
+    let (mut out, dims) = reduced(call, &input, over)?;
+    rushlight_kernels::Error::DtypeMismatch.unless(DTypes::COMPLEX.contains(out.dtype()))?;
+    let rank = input.shape().rank();
+    let dims = Dims::new((0..rank).filter(|&dim| dims.contains(dim)).map(|dim| dim as i64), rank)?;
+    let (from, to) = (part_of(input.dtype()), part_of(out.dtype()));
+    let input = tensor::Tensor::from_bytes(from, input.bytes(), as_parts(input.layout())?)?;
+    let (bytes, layout) = out.parts();
+    let out = TensorMut::from_bytes(to, bytes, as_parts(layout)?)?;
+    Ok(kernel(&Selected(input), dims, &mut Selected(out))?)
+}
+
+fn indexed<const D: u32>(call: &mut Call<'_>, kernel: Pair<D, Dims>) -> Result<()> {
+    let input = Selected(call.tensor(0)?);
+    let (values, dims) = reduced(call, &input.0, one)?;
+    let indices = call.output(1)?.into_tensor(values.shape())?;
+    Ok(kernel(&input, dims, &mut Selected(values), &mut Selected(indices))?)
+}
+
+fn variance<const D: u32>(call: &mut Call<'_>, with_mean: bool) -> Result<()> {
+    let input = Selected::<D, _>(call.tensor(0)?);
+    let correction = call.optional(2, Args::float)?.unwrap_or(1.0);
+    let over = |args: &Args<'_>, rank| Ok((list(args, rank)?.or_all(), args.bool(3)?));
+    let (var, dims) = reduced(call, &input.0, over)?;
+    let var = &mut Selected::<D, _>(var);
+    if !with_mean {
+        return Ok(kernel::var(&input, dims, correction, var)?);
+    }
+    let mean = &mut Selected(call.output(1)?.into_tensor(var.0.shape())?);
+    Ok(kernel::var_mean(&input, dims, correction, var, mean)?)
+}
+
+fn along<const D: u32>(
+    call: &mut Call<'_>,
+    kernel: fn(&Input<'_, D>, i64, &mut Output<'_, D>) -> Done,
+) -> Result<()> {
+    let input = Selected(call.tensor(0)?);
+    Ok(kernel(&input, call.int(1)?, &mut Selected(call.out(input.0.shape())?))?)
+}
+
+fn running<const D: u32>(call: &mut Call<'_>, kernel: Pair<D, i64>) -> Result<()> {
+    let input = Selected(call.tensor(0)?);
+    let mut values = Selected(call.out(input.0.shape())?);
+    let mut indices = Selected(call.output(1)?.into_tensor(input.0.shape())?);
+    Ok(kernel(&input, call.int(1)?, &mut values, &mut indices)?)
+}

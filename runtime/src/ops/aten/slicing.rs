@@ -1,0 +1,118 @@
+//! Copies that take part of a tensor, reorder it or repeat it.
+
+use rushlight_kernels::elementwise::cast;
+use rushlight_kernels::index::{Dims, Slice};
+use rushlight_kernels::movement::{self, copy};
+use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK, resolve_dim};
+use rushlight_kernels::{Error, dispatch};
+
+use crate::ops::Kind::{Int, Ints, OptScalar, Out, Tensor, Unused};
+use crate::ops::{Args, Call, Operator, Result};
+
+pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
+    const {
+        &[
+            Operator::new(
+                "aten::slice_copy.Tensor_out",
+                &[Tensor, Int, OptScalar, OptScalar, Int, Out],
+                |call| sliced(call, |args, shape| along(args, shape, 1)),
+            ),
+            Operator::new("aten::narrow_copy.out", &[Tensor, Int, Int, Int, Out], |call| {
+                sliced(call, |args, shape| {
+                    Ok(Slice::narrow(shape, args.int(1)?, args.int(2)?, args.int(3)?)?)
+                })
+            }),
+            Operator::new("aten::flip.out", &[Tensor, Ints, Out], |call| {
+                sliced(call, |args, shape| {
+                    Ok(Slice::flip(shape, Dims::new(args.dims(1)?, shape.len())?)?)
+                })
+            }),
+            Operator::new(
+                "aten::slice_scatter.out",
+                &[Tensor, Tensor, Int, OptScalar, OptScalar, Int, Out],
+                slice_scatter::<D>,
+            ),
+            Operator::new("rushlight::slice.out", &[Tensor, Ints, Ints, Ints, Ints, Out], |call| {
+                sliced(call, |args, shape| onnx(args, shape, 1))
+            }),
+            Operator::new(
+                "rushlight::slice_grad.out",
+                &[Tensor, Ints, Ints, Ints, Ints, Ints, Out],
+                slice_grad,
+            ),
+            Operator::new("aten::permute_copy.out", &[Tensor, Ints, Out], permute),
+            Operator::new("aten::expand_copy.out", &[Tensor, Ints, Unused, Out], expand),
+            Operator::new("aten::repeat.out", &[Tensor, Ints, Out], repeat),
+            Operator::new(
+                "aten::repeat_interleave.Tensor_out",
+                &[Tensor, OptScalar, Out],
+                repeat_interleave::<D>,
+            )
+            .for_dtypes(DTypes::of(&[DType::I32, DType::I64])),
+        ]
+    }
+}
+
+/// The slice that `dim, start, end, step` describe, from position `at` on.
+fn along(args: &Args<'_>, shape: &[usize], at: usize) -> Result<Slice> {
+    let (start, end) = (args.optional(at + 1, Args::int)?, args.optional(at + 2, Args::int)?);
+    Ok(Slice::along(shape, args.int(at)?, start, end, args.int(at + 3)?)?)
+}
+
+/// The slice that `starts, ends, axes, steps` describe, from position `at` on.
+fn onnx(args: &Args<'_>, shape: &[usize], at: usize) -> Result<Slice> {
+    let (starts, ends) = (args.dims(at)?, args.dims(at + 1)?);
+    Ok(Slice::onnx(shape, &starts, &ends, &args.dims(at + 2)?, &args.dims(at + 3)?)?)
+}
+
+fn sliced(call: &mut Call<'_>, slice: fn(&Args<'_>, &[usize]) -> Result<Slice>) -> Result<()> {
+    let input = call.tensor(0)?;
+    let slice = slice(call, input.shape())?;
+    Ok(movement::slice(&input, &slice, &mut call.out(slice.output_shape())?)?)
+}
+
+fn slice_scatter<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    let (input, values) = (call.tensor(0)?, call.tensor(1)?);
+    let (slice, mut out) = (along(call, input.shape(), 2)?, call.out(input.shape())?);
+    Error::ShapeMismatch.unless(values.shape() == slice.output_shape())?;
+    copy(&input, &mut out)?;
+    let part = slice.layout(out.layout())?;
+    Ok(cast::<D>(&values, &mut out.with_layout(part)?)?)
+}
+
+fn slice_grad(call: &mut Call<'_>) -> Result<()> {
+    let (grad, shape) = (call.tensor(0)?, movement::views::shape_of(&call.dims(1)?)?);
+    Ok(movement::slice_grad(&grad, &onnx(call, &shape, 2)?, &mut call.out(&shape)?)?)
+}
+
+fn permute(call: &mut Call<'_>) -> Result<()> {
+    let (input, mut order) = (call.tensor(0)?, heapless::Vec::<u8, MAX_RANK>::new());
+    for &dim in &call.dims(1)? {
+        let _ = order.push(resolve_dim(dim, input.shape().rank())? as u8);
+    }
+    let view = input.with_layout(input.layout().permute(DimOrder::new(&order)?)?)?;
+    Ok(copy(&view, &mut call.out(view.shape())?)?)
+}
+
+fn expand(call: &mut Call<'_>) -> Result<()> {
+    let input = call.tensor(0)?;
+    let shape = movement::expand_shape(input.shape(), &call.dims(1)?)?;
+    Ok(movement::expand(&input, &mut call.out(&shape)?)?)
+}
+
+fn repeat(call: &mut Call<'_>) -> Result<()> {
+    let input = call.tensor(0)?;
+    let shape = movement::repeat_shape(input.shape(), &call.dims(1)?)?;
+    Ok(movement::repeat(&input, &mut call.out(&shape)?)?)
+}
+
+fn repeat_interleave<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    let (repeats, promised) = (call.tensor(0)?, call.optional(1, Args::int_as::<usize>)?);
+    Error::ShapeMismatch.unless(repeats.shape().rank() == 1)?;
+    dispatch!(D, repeats.dtype(), I in [i32, i64] => {
+        let repeats = repeats.data::<I>()?;
+        let shape = movement::repeat_interleave_shape(&[repeats.len()], repeats, 0)?;
+        Error::InvalidArgument.unless(promised.is_none_or(|len| len == shape.numel()))?;
+        Ok(movement::repeated_positions(repeats, &mut call.out(&shape)?)?)
+    })
+}
