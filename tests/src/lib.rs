@@ -1,8 +1,13 @@
 //! What the tests of several crates together share.
 
+mod manifest;
+pub mod untrusted;
+
 use std::path::{Path, PathBuf};
 
 use rushlight::{AlignedVec, Instance, Isa, Loader, Program, Result, ops};
+
+pub use manifest::Listed;
 
 /// A path under `tests/fixtures`.
 pub fn fixture(path: &str) -> PathBuf {

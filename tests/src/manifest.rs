@@ -1,0 +1,81 @@
+//! A folder of bundles, and the check that a program gives a bundle's outputs.
+
+use std::path::{Path, PathBuf};
+
+use rushlight::{AlignedVec, Bundle, Isa, Loader, Program, Result, Tolerance, ops};
+use serde::Deserialize;
+
+use crate::read;
+
+/// A line of a `manifest.jsonl`.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Listed {
+    /// The bundle.
+    pub file: PathBuf,
+    /// Its external weights.
+    pub data: Option<PathBuf>,
+    /// The operators that it calls.
+    #[serde(default)]
+    pub operators: Vec<String>,
+    #[serde(default)]
+    tags: Vec<String>,
+    rtol: f64,
+    atol: f64,
+}
+
+impl Listed {
+    /// The bundles that the manifest in `folder` lists.
+    pub fn all_in(folder: &Path) -> Vec<Self> {
+        let manifest = read(&folder.join("manifest.jsonl"));
+        let lines = serde_json::Deserializer::from_slice(&manifest).into_iter::<Self>();
+        let located = |line: Self| Self {
+            file: folder.join(&line.file),
+            data: line.data.as_ref().map(|data| folder.join(data)),
+            ..line
+        };
+        lines.map(|line| located(line.expect("the manifest is well formed"))).collect()
+    }
+
+    /// Whether a runtime must refuse it.
+    pub fn expects_refusal(&self) -> bool {
+        self.tags.iter().any(|tag| tag == "expect_refusal")
+    }
+
+    /// The bytes of its program.
+    pub fn program(&self) -> AlignedVec {
+        AlignedVec::copy_of(Bundle::parse(&read(&self.file)).unwrap().program()).unwrap()
+    }
+
+    /// Runs its cases on `program`, which stands in for its own, and says what went wrong first.
+    pub fn fault(&self, program: &[u8]) -> Option<String> {
+        let fault = self.mismatch(program).unwrap_or_else(|error| Some(error.to_string()));
+        fault.map(|fault| format!("{}: {fault}", self.file.display()))
+    }
+
+    fn mismatch(&self, program: &[u8]) -> Result<Option<String>> {
+        let (bundle, data) = (read(&self.file), self.data.as_deref().map(read));
+        let program = Program::parse(program)?;
+        let program = data.as_ref().map_or(Ok(program), |data| program.with_data(data))?;
+        let loader = Loader::new(program, ops::all());
+        let mut arena = AlignedVec::zeroed(loader.requirements(Isa::NATIVE)?.total())?;
+        let mut instance = loader.load(&mut arena)?;
+        let tolerance = Tolerance::new(self.rtol, self.atol);
+        for suite in Bundle::parse(&bundle)?.suites() {
+            let suite = suite?;
+            let mut method = instance.method_for(&suite)?;
+            for case in suite.cases() {
+                let case = case?;
+                for (index, input) in case.inputs().enumerate() {
+                    method.set_value(index, input?)?;
+                }
+                let outputs = method.execute()?;
+                for (index, expected) in case.outputs().enumerate() {
+                    if let Err(mismatch) = tolerance.compare(&expected?, &outputs.value(index)?) {
+                        return Ok(Some(format!("output {index}: {mismatch}")));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,14 @@
+//! Wrong and damaged files, and what must hold for any file.
+//!
+//! The fuzz targets and the seeded tests share all of this. A broken promise is a panic.
+
+mod damage;
+mod edit;
+mod exercise;
+mod seeds;
+mod sketch;
+
+pub use damage::damage;
+pub use edit::edited;
+pub use exercise::{Reached, bundle, optimize, program, weights};
+pub use seeds::{Seed, seeds};

@@ -1,0 +1,5 @@
+//! The operators and the features of the format, against the outputs of eager PyTorch.
+
+mod dim_order;
+mod fixtures;
+mod manual;

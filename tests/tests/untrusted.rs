@@ -1,0 +1,63 @@
+//! Damaged and wrong files end in a result or an error. These are quick, seeded runs of what the
+//! fuzz targets do; `RUSHLIGHT_ROUNDS=N` makes them N times as long.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+use rushlight_tests::read;
+use rushlight_tests::untrusted::{self, Reached, Seed, damage, edited, seeds};
+
+/// Runs `count` trials, each with a seed of its own. Some must run to the end, and some must not.
+fn survive(count: u64, trial: impl Fn(&mut Rng) -> Reached) {
+    let rounds = std::env::var("RUSHLIGHT_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    let (mut panicked, mut finished) = (Vec::new(), 0);
+    for seed in 0..count * rounds {
+        match catch_unwind(AssertUnwindSafe(|| trial(&mut Rng::with_seed(seed)))) {
+            Ok(reached) => finished += u64::from(reached == Reached::Outputs),
+            Err(_) => panicked.push(seed),
+        }
+    }
+    assert_eq!(panicked, [0; 0], "the trials with these seeds panicked");
+    assert!((count / 20..count * 19 / 20).contains(&(finished / rounds)), "{finished} finished");
+}
+
+fn edited_bundle(seeds: &[&Seed], rng: &mut Rng) -> Vec<u8> {
+    let mut choices = [0; 64];
+    rng.fill(&mut choices);
+    edited(seeds, &choices).to_vec()
+}
+
+fn seeds_where(wanted: impl Fn(&Seed) -> bool) -> Vec<&'static Seed> {
+    seeds().iter().filter(|seed| wanted(seed)).collect()
+}
+
+#[test]
+fn damaged_bundles() {
+    survive(4000, |rng| untrusted::bundle(&damage(rng.choice(seeds()).unwrap().bundle(), rng)));
+}
+
+#[test]
+fn damaged_programs() {
+    survive(2000, |rng| {
+        untrusted::program(&damage(&rng.choice(seeds()).unwrap().listed.program(), rng))
+    });
+}
+
+#[test]
+fn damaged_weights() {
+    let listed = &seeds_where(|seed| seed.listed.data.is_some())[0].listed;
+    let (program, data) = (listed.program(), read(listed.data.as_ref().unwrap()));
+    survive(500, |rng| untrusted::weights(&program, &damage(&data, rng)));
+}
+
+#[test]
+fn wrong_arguments() {
+    let seeds = seeds_where(|_| true);
+    survive(8000, |rng| untrusted::bundle(&edited_bundle(&seeds, rng)));
+}
+
+#[test]
+fn wrong_programs_through_the_optimizer() {
+    let seeds = seeds_where(|seed| seed.listed.operators.len() > 1 || seed.is_int8());
+    survive(500, |rng| untrusted::optimize(&edited_bundle(&seeds, rng), rng.u8(..)));
+}
