@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use rushlight_tests::read;
-use rushlight_tests::untrusted::{self, Reached, Seed, damage, edited, seeds};
+use rushlight_tests::untrusted::{self, Reached, Seed, damage, random_edit, seeds};
 
 /// Runs `count` trials, each with a seed of its own. Some must run to the end, and some must not.
 fn survive(count: u64, trial: impl Fn(&mut Rng) -> Reached) {
@@ -19,12 +19,6 @@ fn survive(count: u64, trial: impl Fn(&mut Rng) -> Reached) {
     }
     assert_eq!(panicked, [0; 0], "the trials with these seeds panicked");
     assert!((count / 20..count * 19 / 20).contains(&(finished / rounds)), "{finished} finished");
-}
-
-fn edited_bundle(seeds: &[&Seed], rng: &mut Rng) -> Vec<u8> {
-    let mut choices = [0; 64];
-    rng.fill(&mut choices);
-    edited(seeds, &choices).to_vec()
 }
 
 fn seeds_where(wanted: impl Fn(&Seed) -> bool) -> Vec<&'static Seed> {
@@ -53,11 +47,11 @@ fn damaged_weights() {
 #[test]
 fn wrong_arguments() {
     let seeds = seeds_where(|_| true);
-    survive(8000, |rng| untrusted::bundle(&edited_bundle(&seeds, rng)));
+    survive(8000, |rng| untrusted::bundle(&random_edit(&seeds, rng)));
 }
 
 #[test]
 fn wrong_programs_through_the_optimizer() {
-    let seeds = seeds_where(|seed| seed.listed.operators.len() > 1 || seed.is_int8());
-    survive(500, |rng| untrusted::optimize(&edited_bundle(&seeds, rng), rng.u8(..)));
+    let seeds = seeds_where(Seed::is_network);
+    survive(500, |rng| untrusted::optimize(&random_edit(&seeds, rng), rng.u8(..)));
 }

@@ -39,17 +39,18 @@ operators! {
     Round: NUMBER => Same, |[x, ..], _| float: x.round_even(), integer: x,;
 
     /// The inverse cosine.
-    Acos: REAL => Float, |[x, ..], _| float: x.acos(),;
+    Acos: ANY => Float, |[x, ..], _| float: x.acos(), complex: x.acos(),;
     /// The inverse hyperbolic cosine.
-    Acosh: REAL => Float, |[x, ..], _| float: if x < F::ONE { F::of(f64::NAN) } else { x.acosh() },;
+    Acosh: ANY => Float, |[x, ..], _|
+        float: if x < F::ONE { F::of(f64::NAN) } else { x.acosh() }, complex: x.acosh(),;
     /// The inverse sine.
-    Asin: REAL => Float, |[x, ..], _| float: x.asin(),;
+    Asin: ANY => Float, |[x, ..], _| float: x.asin(), complex: x.asin(),;
     /// The inverse hyperbolic sine.
-    Asinh: REAL => Float, |[x, ..], _| float: x.asinh(),;
+    Asinh: ANY => Float, |[x, ..], _| float: x.asinh(), complex: x.asinh(),;
     /// The inverse tangent.
-    Atan: REAL => Float, |[x, ..], _| float: x.atan(),;
+    Atan: ANY => Float, |[x, ..], _| float: x.atan(), complex: x.atan(),;
     /// The inverse hyperbolic tangent.
-    Atanh: REAL => Float, |[x, ..], _| float: x.atanh(),;
+    Atanh: ANY => Float, |[x, ..], _| float: x.atanh(), complex: x.atanh(),;
     /// The cosine.
     Cos: ANY => Float, |[x, ..], _| float: x.cos(), complex: x.cos(),;
     /// The hyperbolic cosine.
@@ -59,15 +60,16 @@ operators! {
     /// The hyperbolic sine.
     Sinh: ANY => Float, |[x, ..], _| float: x.sinh(), complex: x.sinh(),;
     /// The tangent.
-    Tan: REAL => Float, |[x, ..], _| float: x.tan(),;
+    Tan: ANY => Float, |[x, ..], _|
+        float: x.tan(), complex: -Complex::I * complex_tanh(Complex::I * x),;
     /// The hyperbolic tangent.
-    Tanh: REAL => Float, |[x, ..], _| float: x.tanh(),;
+    Tanh: ANY => Float, |[x, ..], _| float: x.tanh(), complex: complex_tanh(x),;
     /// The error function.
     Erf: REAL => Float, |[x, ..], _| float: x.erf(),;
     /// `e^x`.
     Exp: ANY => Float, |[x, ..], _| float: x.exp(), complex: x.exp(),;
     /// `e^x - 1`.
-    Expm1: REAL => Float, |[x, ..], _| float: x.expm1(),;
+    Expm1: ANY => Float, |[x, ..], _| float: x.expm1(), complex: x.exp() - 1.0,;
     /// The natural logarithm.
     Log: ANY => Float, |[x, ..], _| float: x.log(), complex: x.ln(),;
     /// The logarithm to base 10.
@@ -75,7 +77,7 @@ operators! {
     /// The logarithm to base 2.
     Log2: ANY => Float, |[x, ..], _| float: x.log2(), complex: x.log2(),;
     /// `ln(1 + x)`.
-    Log1p: REAL => Float, |[x, ..], _| float: x.log1p(),;
+    Log1p: ANY => Float, |[x, ..], _| float: x.log1p(), complex: (x + 1.0).ln(),;
     /// The square root.
     Sqrt: ANY => Float, |[x, ..], _| float: x.sqrt(), complex: x.sqrt(),;
     /// `1 / sqrt(x)`.
@@ -113,7 +115,7 @@ operators! {
     Elu: FLOAT => Same, |[x, ..], [alpha, scale, input_scale, ..]|
         float: if x > F::ZERO { x * scale } else { (x * input_scale).expm1() * (alpha * scale) },;
     /// `1 / (1 + e^-x)`.
-    Sigmoid: REAL => Float, |[x, ..], _| float: sigmoid(x),;
+    Sigmoid: ANY => Float, |[x, ..], _| float: sigmoid(x), complex: ((-x).exp() + 1.0).finv(),;
     /// The inverse of the sigmoid, of `x` held between two parameters.
     Logit: REAL => Float, |[x, ..], [low, high, ..]| float: {
         let x = if x < low { low } else if x > high { high } else { x };
@@ -237,6 +239,11 @@ fn set(value: Complex) -> bool {
 
 fn flag(value: bool) -> Complex {
     truth::<f64>(value).into()
+}
+
+/// Past a real part of 20 the result no longer changes, and the formula would overflow.
+fn complex_tanh(z: Complex) -> Complex {
+    Complex::new(between(z.re, -20.0, 20.0), z.im).tanh()
 }
 
 #[inline(always)]

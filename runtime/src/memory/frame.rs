@@ -131,8 +131,7 @@ impl<'a> Frame<'a> {
         read: impl FnOnce(&Located<'a>) -> Result<TensorRef<'a>>,
     ) -> Result<Value<'a>> {
         Ok(match self.values.get(index)? {
-            Entry::None => Value::None,
-            Entry::Scalar(_) => Value::Scalar(self.scalar(index)?),
+            Entry::None | Entry::Scalar(_) => self.scalar(index).map_or(Value::None, Value::Scalar),
             Entry::Tensor(tensor) => Value::Tensor(read(&self.locate(index, &tensor)?)?),
             Entry::String(text) => Value::String(text),
             _ => return Err(ErrorKind::WrongType),

@@ -145,7 +145,7 @@ fn walk<'a>(
 
     let ports = method.output_values()?;
     let mut written = |index: u32, input: bool| match method.values.get(index)? {
-        Entry::Scalar(_) => visit(index, Need::Slot),
+        Entry::Scalar(_) | Entry::None => visit(index, Need::Slot),
         Entry::Tensor(tensor) if tensor.is_unplanned()? && tensor.info.numel() > 0 => {
             let callers = loader.caller_buffers && (input || ports.contains(&index));
             visit(index, if callers { Need::Slot } else { Need::Storage(tensor.info.byte_len()) })

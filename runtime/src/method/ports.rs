@@ -59,6 +59,10 @@ impl<'a> Method<'_, 'a> {
                 (Value::String(text), Entry::String(exported)) => {
                     ErrorKind::InputFixed.unless(text == exported)?
                 }
+                // The exporter declares an `int` that it keeps symbolic as `None`.
+                (Value::Scalar(scalar @ Scalar::Int(_)), Entry::None) => {
+                    method.machine.records.set_scalar(target, scalar)?
+                }
                 (Value::None, Entry::None) => {}
                 _ => return Err(ErrorKind::WrongType),
             }

@@ -56,7 +56,9 @@ impl<'a> Args<'a> {
     /// Whether the argument is `None`.
     pub fn is_none(&self, position: usize) -> bool {
         let none = |&index| {
-            index == Values::ABSENT || matches!(self.frame.values.get(index), Ok(Entry::None))
+            index == Values::ABSENT
+                || matches!(self.frame.values.get(index), Ok(Entry::None))
+                    && self.frame.scalar(index).is_err()
         };
         self.indices.get(position).is_some_and(none)
     }

@@ -4,7 +4,7 @@ use core::cmp::Ordering;
 
 use rushlight_kernels::Error;
 use rushlight_kernels::movement::{copy, views};
-use rushlight_kernels::tensor::{Element, Scalar, resolve_dim};
+use rushlight_kernels::tensor::{Scalar, resolve_dim};
 
 use super::Kind::{self, InOut, Int, Ints, ScalarOut, Tensor, View};
 use super::{Call, Operator, Result};
@@ -39,10 +39,10 @@ pub(super) const fn operators<const D: u32>() -> &'static [Operator] {
             Operator::new("executorch_prim::mod.int", BINARY, modulo),
             Operator::new("executorch_prim::truediv.Scalar", BINARY, true_divide),
             Operator::new("executorch_prim::sym_max.Scalar", BINARY, |call| {
-                arithmetic(call, |a, b| Some(a.max(b)), Element::maximum)
+                extreme(call, Ordering::Less)
             }),
             Operator::new("executorch_prim::sym_min.Scalar", BINARY, |call| {
-                arithmetic(call, |a, b| Some(a.min(b)), Element::minimum)
+                extreme(call, Ordering::Greater)
             }),
             Operator::new("executorch_prim::eq.Scalar", BINARY, |call| {
                 compare(call, Ordering::is_eq)
@@ -164,12 +164,20 @@ fn float_modulo(a: f64, b: f64) -> f64 {
     if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest }
 }
 
-fn compare(call: &mut Call<'_>, holds: fn(Ordering) -> bool) -> Result<()> {
-    let order = match (call.scalar(0)?, call.scalar(1)?) {
+fn order(call: &Call<'_>) -> Result<Option<Ordering>> {
+    Ok(match (call.scalar(0)?, call.scalar(1)?) {
         (a @ Scalar::Float(_), b) | (a, b @ Scalar::Float(_)) => a.to::<f64>().partial_cmp(&b.to()),
         (a, b) => Some(a.to::<i64>().cmp(&b.to())),
-    };
-    give(call, order.is_some_and(holds))
+    })
+}
+
+fn compare(call: &mut Call<'_>, holds: fn(Ordering) -> bool) -> Result<()> {
+    give(call, order(call)?.is_some_and(holds))
+}
+
+/// Python's `max` or `min`, which keep the winner's type: the first number unless it is `loses`.
+fn extreme(call: &mut Call<'_>, loses: Ordering) -> Result<()> {
+    give(call, call.scalar(usize::from(order(call)? == Some(loses)))?)
 }
 
 fn negate(call: &mut Call<'_>) -> Result<()> {

@@ -33,7 +33,7 @@ pub fn calls<'a>(
     for index in 0..method.instruction_count() {
         let check = |site: Site<'_>| {
             let args = Args::new(&frame, site.args, &argument);
-            calls.mutates |= arguments(&site, &method.values, &argument, fuel)?;
+            calls.mutates |= arguments(&site, method, &argument, fuel)?;
             argument.set(None);
             let scratch = match site.callee {
                 Callee::Operator(operator) => {
@@ -66,15 +66,22 @@ fn members<'a>(values: &Values<'a>, arg: &'a u32) -> Result<&'a [u32]> {
 /// Checks kinds and overlaps, and says whether the call changes a tensor in place.
 fn arguments(
     site: &Site<'_>,
-    values: &Values<'_>,
+    method: &MethodInfo<'_>,
     argument: &Cell<Option<u8>>,
     fuel: &mut Fuel,
 ) -> Result<bool> {
-    let mut mutates = false;
+    let (values, mut mutates) = (&method.values, false);
     for (position, arg) in site.args.iter().enumerate() {
         argument.set(position.try_into().ok());
         let kind = site.kind(position);
-        ErrorKind::ArgumentKind.unless(kind.accepts(&values.get(*arg)?))?;
+        let entry = values.get(*arg)?;
+        if !kind.accepts(&entry) {
+            // An input that is declared as `None` may be given an `int`.
+            let inputs = method.input_values()?;
+            fuel.spend(inputs.len())?;
+            let symbolic = matches!((kind, entry), (Kind::Scalar | Kind::Int, Entry::None));
+            ErrorKind::ArgumentKind.unless(symbolic && inputs.contains(arg))?;
+        }
         mutates |= kind == Kind::InOut;
         let members = members(values, arg)?;
         fuel.spend(members.len())?;

@@ -95,7 +95,8 @@ fn value(
         Entry::IntList(items) => {
             fuel.spend(items.len())?;
             for item in items {
-                BadIndex.unless(matches!(values.get(item.index())?, Entry::Scalar(_)))?;
+                BadIndex
+                    .unless(matches!(values.get(item.index())?, Entry::Scalar(_) | Entry::None))?;
             }
         }
         Entry::TensorList(items) | Entry::OptionalTensorList(items) => {

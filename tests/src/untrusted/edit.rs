@@ -1,6 +1,7 @@
 //! Edits that keep a program well formed, so that its wrong arguments reach the kernels.
 
 use arbitrary::{Result, Unstructured};
+use fastrand::Rng;
 use rushlight::ops;
 use rushlight::tensor::{DType, DTypes};
 use rushlight_compiler::{AlignedBytes, ValueId};
@@ -33,7 +34,7 @@ type Edit = fn(&mut Sketch, &mut Unstructured<'_>) -> Result<()>;
 #[rustfmt::skip]
 const EDITS: &[Edit] = &[
     set_scalar, set_scalar, set_scalar, set_scalar, set_elements, set_elements, set_list_length,
-    rename_size, rename_size, rename_dtype, set_size, set_rank, set_dtype, set_dim_order,
+    rename_size, rename_size, hollow, rename_dtype, set_size, set_rank, set_dtype, set_dim_order,
     set_storage, replace_item, set_argument, set_operator, add_step,
 ];
 
@@ -51,6 +52,13 @@ pub fn edited(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
         sketch.loosen();
     }
     sketch.build()
+}
+
+/// As [`edited`], with random choices.
+pub fn random_edit(seeds: &[&Seed], rng: &mut Rng) -> AlignedBytes {
+    let mut choices = [0; 64];
+    rng.fill(&mut choices);
+    edited(seeds, &choices)
 }
 
 fn one_of<T>(items: impl IntoIterator<Item = T>, choices: &mut Unstructured<'_>) -> Result<T> {
@@ -85,6 +93,23 @@ impl Sketch {
     fn replan(&mut self) {
         let placed = self.drafts().filter(|draft| matches!(draft.storage, Storage::At(..)));
         placed.for_each(|draft| draft.storage = Storage::Own);
+    }
+
+    /// Changes a size wherever it stands, so that shapes still agree.
+    fn rename_size(&mut self, new: i32, choices: &mut Unstructured<'_>) -> Result<()> {
+        self.replan();
+        let old = *one_of(self.drafts().flat_map(|draft| &draft.sizes), choices)?;
+        let in_scalars = choices.arbitrary()?;
+        for item in self.all_items() {
+            match item {
+                Item::Tensor(Draft { sizes, .. }) => {
+                    sizes.iter_mut().filter(|size| **size == old).for_each(|size| *size = new);
+                }
+                Item::Int(value) if in_scalars && *value == i64::from(old) => *value = new.into(),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Changes one tensor, and for an input also what the case gives it.
@@ -165,26 +190,20 @@ fn set_list_length(sketch: &mut Sketch, choices: &mut Unstructured<'_>) -> Resul
     Ok(())
 }
 
-/// Changes a size wherever it stands, so that shapes still agree.
 fn rename_size(sketch: &mut Sketch, choices: &mut Unstructured<'_>) -> Result<()> {
-    sketch.replan();
-    let old = *one_of(sketch.drafts().flat_map(|draft| &draft.sizes), choices)?;
-    let (new, in_scalars) = (*choices.choose(SIZES)?, choices.arbitrary()?);
-    for item in sketch.all_items() {
-        match item {
-            Item::Tensor(draft) => {
-                draft.sizes.iter_mut().filter(|size| **size == old).for_each(|size| *size = new);
-            }
-            Item::Int(value) if in_scalars && *value == i64::from(old) => *value = new.into(),
-            _ => {}
-        }
-    }
-    Ok(())
+    sketch.rename_size(*choices.choose(SIZES)?, choices)
+}
+
+/// Makes tensors vast and empty, where a loop over one dimension is the only work.
+fn hollow(sketch: &mut Sketch, choices: &mut Unstructured<'_>) -> Result<()> {
+    sketch.rename_size(0, choices)?;
+    sketch.rename_size(*choices.choose(&[1 << 20, 1 << 24, 1 << 28])?, choices)
 }
 
 fn rename_dtype(sketch: &mut Sketch, choices: &mut Unstructured<'_>) -> Result<()> {
     sketch.replan();
-    let (old, new) = (one_of(sketch.drafts(), choices)?.dtype, one_of(DTypes::ALL.iter(), choices)?);
+    let (old, new) =
+        (one_of(sketch.drafts(), choices)?.dtype, one_of(DTypes::ALL.iter(), choices)?);
     sketch.drafts().filter(|draft| draft.dtype == old).for_each(|draft| draft.dtype = new);
     Ok(())
 }
@@ -230,7 +249,8 @@ fn set_storage(sketch: &mut Sketch, choices: &mut Unstructured<'_>) -> Result<()
     let (base, offset) = (sketch.any_value(choices)?, *choices.choose(&[0, 0, 0, 1, 2, 4, 8, 64])?);
     let inside = Storage::Inside(base, offset);
     let storages = [inside, inside, Storage::None, Storage::Own, Storage::At(2, offset)];
-    one_of(sketch.items.iter_mut().filter_map(draft), choices)?.storage = one_of(storages, choices)?;
+    one_of(sketch.items.iter_mut().filter_map(draft), choices)?.storage =
+        one_of(storages, choices)?;
     Ok(())
 }
 
@@ -270,7 +290,8 @@ fn add_step(sketch: &mut Sketch, choices: &mut Unstructured<'_>) -> Result<()> {
     let at = choices.int_in_range(0..=sketch.steps.len())?;
     let target = choices.int_in_range(0..=sketch.steps.len() + 1)?;
     let (again, never) = (choices.choose(&sketch.steps)?.clone(), sketch.add(Item::Bool(false)));
-    let steps = [again, Step::Move(a, b), Step::JumpUnless(a, target), Step::JumpUnless(never, target)];
+    let steps =
+        [again, Step::Move(a, b), Step::JumpUnless(a, target), Step::JumpUnless(never, target)];
     sketch.steps.insert(at, one_of(steps, choices)?);
     Ok(())
 }

@@ -33,6 +33,11 @@ impl Seed {
         })
     }
 
+    /// Whether it has something for the optimizer to work on.
+    pub fn is_network(&self) -> bool {
+        self.listed.operators.len() > 1 || self.is_int8()
+    }
+
     /// Whether it calls the int8 operators, whose inner loops are in assembly on Arm cores.
     pub fn is_int8(&self) -> bool {
         self.listed.operators.iter().any(|name| name.starts_with("cortex_m::"))
@@ -47,7 +52,8 @@ pub fn seeds() -> &'static [Seed] {
             if listed.expects_refusal() || listed.file.metadata().unwrap().len() > MAX_FILE {
                 continue;
             }
-            let seed = |optimized| Seed { listed: listed.clone(), optimized, bundle: OnceLock::new() };
+            let seed =
+                |optimized| Seed { listed: listed.clone(), optimized, bundle: OnceLock::new() };
             if seeds.push_mut(seed(None)).is_int8() {
                 seeds.extend(OPTIMIZED.map(Some).map(seed));
             }

@@ -123,7 +123,9 @@ impl Sketch {
             Entry::IntList(items) => Item::Ints(items.iter().map(|it| id(it.index())).collect()),
             Entry::FloatList(items) => Item::Floats(items.iter().map(|it| it.float()).collect()),
             Entry::BoolList(items) => Item::Bools(items.iter().map(|&it| it != 0).collect()),
-            Entry::TensorList(items) | Entry::OptionalTensorList(items) => Item::Tensors(ids(items)),
+            Entry::TensorList(items) | Entry::OptionalTensorList(items) => {
+                Item::Tensors(ids(items))
+            }
         };
         let step = |index| match method.instruction(index).unwrap() {
             Instruction::Kernel { operator, args } => {

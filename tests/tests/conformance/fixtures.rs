@@ -5,7 +5,8 @@ use rushlight_tests::{Listed, fixture};
 fn check(set: &str) {
     let bundles = Listed::all_in(&fixture(set));
     assert!(!bundles.is_empty());
-    let fault = |listed: &Listed| match (listed.fault(&listed.program()), listed.expects_refusal()) {
+    let fault = |listed: &Listed| match (listed.fault(&listed.program()), listed.expects_refusal())
+    {
         (None, true) => Some(format!("{} was not refused", listed.file.display())),
         (fault, refused) => fault.filter(|_| !refused),
     };

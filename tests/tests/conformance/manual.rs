@@ -10,12 +10,17 @@ use rushlight::ops::{self, Operator, Overlap};
 use rushlight::tensor::DTypes;
 
 /// Everything after this line is generated.
-const MARKER: &str = "<!-- Generated from the operator table by tests/tests/conformance/manual.rs. -->\n";
+const MARKER: &str =
+    "<!-- Generated from the operator table by tests/tests/conformance/manual.rs. -->\n";
 
 /// The dtypes in the words of the page's legend.
 fn describe(dtypes: DTypes) -> String {
-    let groups =
-        [("any", DTypes::ALL), ("floats", DTypes::FLOAT), ("integers", DTypes::INTEGER), ("complex", DTypes::COMPLEX)];
+    let groups = [
+        ("any", DTypes::ALL),
+        ("floats", DTypes::FLOAT),
+        ("integers", DTypes::INTEGER),
+        ("complex", DTypes::COMPLEX),
+    ];
     let (mut words, mut rest) = (Vec::new(), dtypes.bits());
     for (name, group) in groups {
         if rest & group.bits() == group.bits() {
@@ -42,7 +47,8 @@ fn tables(operators: &[Operator]) -> String {
         write!(text, "\n### `{namespace}`\n\n| Operator | Overloads | Dtypes | In place |\n|---|---|---|---|\n").unwrap();
         for ((_, name, dtypes, in_place), mut overloads) in rows {
             overloads.sort();
-            writeln!(text, "| `{name}` | {} | {dtypes} | {in_place} |", overloads.join(", ")).unwrap();
+            writeln!(text, "| `{name}` | {} | {dtypes} | {in_place} |", overloads.join(", "))
+                .unwrap();
         }
     }
     text
@@ -57,6 +63,9 @@ fn the_manual_lists_the_operator_table() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, current).unwrap();
     } else {
-        assert!(page == current, "docs/operators.md is out of date: run this test with UPDATE_DOCS=1");
+        assert!(
+            page == current,
+            "docs/operators.md is out of date: run this test with UPDATE_DOCS=1"
+        );
     }
 }

@@ -100,7 +100,9 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 
 const fn plain<const D: u32, F: Function>(name: &'static str, kinds: &'static [Kind]) -> Operator {
     in_place(name, kinds, |call| {
-        elementwise(call, &[0, 1], |_, operands, out| Ok(map::<D, F>(operands, &[], out)?))
+        elementwise(call, &[0, 1], |_, operands, out| {
+            Ok(map::<D, F>(&exactly::<2>(operands)?, &[], out)?)
+        })
     })
     .for_dtypes(F::DTYPES)
 }
@@ -118,11 +120,14 @@ fn sub<const D: u32>(call: &mut Call<'_>, positions: &[usize]) -> Result<()> {
 }
 
 fn divide<const D: u32>(call: &mut Call<'_>) -> Result<()> {
-    elementwise(call, &[0, 1], |args, operands, out| match args.optional(2, Args::string)? {
-        None => Ok(map::<D, Div>(operands, &[], out)?),
-        Some(b"trunc") => Ok(kernels::truncated_quotient::<D>(exactly(operands)?, out)?),
-        Some(b"floor") => Ok(map::<D, DivFloor>(operands, &[], out)?),
-        Some(_) => Err(Error::InvalidArgument.into()),
+    elementwise(call, &[0, 1], |args, operands, out| {
+        let operands = exactly(operands)?;
+        Ok(match args.optional(2, Args::string)? {
+            None => map::<D, Div>(&operands, &[], out),
+            Some(b"trunc") => kernels::truncated_quotient::<D>(operands, out),
+            Some(b"floor") => map::<D, DivFloor>(&operands, &[], out),
+            Some(_) => Err(Error::InvalidArgument),
+        }?)
     })
 }
 

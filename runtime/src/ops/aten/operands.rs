@@ -33,7 +33,7 @@ pub(in crate::ops) fn elementwise(
     for (&position, slot) in positions.iter().zip(&mut tensors) {
         let index = *call.indices.get(position).ok_or(ErrorKind::ArgumentCount)?;
         let operand = match call.frame.values.get(index)? {
-            Entry::None => continue,
+            Entry::None if call.is_none(position) => continue,
             Entry::Tensor(_) if call.is_output(position)? => {
                 let info = call.info(position)?;
                 ErrorKind::Overlap.unless(info.dtype() == output.dtype())?;

@@ -105,7 +105,12 @@ impl Run {
 
 /// `array` as the kind of value that `port` takes: a number comes as an array of one element.
 fn input(array: Array, port: &ValueInfo<'_>, path: &Path) -> Result<Owned> {
-    let ValueInfo::Scalar(example) = port else { return Ok(Owned::Tensor(array)) };
+    let example = match *port {
+        ValueInfo::Scalar(example) => example,
+        // The exporter declares an `int` that it keeps symbolic as `None`.
+        ValueInfo::None => Scalar::Int(0),
+        _ => return Ok(Owned::Tensor(array)),
+    };
     let info = *array.tensor().info();
     let first = |dtype| array.row_major(dtype);
     Ok(Owned::Scalar(match (example, info.dtype(), info.numel()) {
