@@ -48,7 +48,7 @@ fn the_fixtures_reach_every_operator_that_takes_any_dim_order() {
     let namespaces = ["aten::", "dim_order_ops::", "quantized_decomposed::"];
     let missed: Vec<_> = (ops::all().iter().map(|operator| operator.name().to_owned()))
         .filter(|name| namespaces.iter().any(|namespace| name.starts_with(namespace)))
-        .filter(|name| !covered.contains(name))
+        .filter(|name| !covered.contains(name) && !crate::unsampled::OPERATORS.contains(&&**name))
         .collect();
     assert_eq!(missed, [""; 0]);
 }

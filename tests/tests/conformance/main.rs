@@ -3,3 +3,4 @@
 mod dim_order;
 mod fixtures;
 mod manual;
+mod unsampled;
