@@ -23,6 +23,7 @@ pub mod order;
 pub mod quantized;
 pub mod reduction;
 pub mod sparse;
+mod target;
 pub mod tensor;
 
 pub use error::{Error, Result};

@@ -34,10 +34,12 @@ mod describe;
 mod error;
 #[doc(hidden)]
 pub mod format;
+mod include;
 pub mod limits;
 mod memory;
 mod method;
 pub mod ops;
+pub mod trace;
 mod value;
 mod verify;
 

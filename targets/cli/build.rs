@@ -21,7 +21,9 @@ fn list(prefix: &str, folder: &Path) -> io::Result<String> {
         let (name, path) = (format!("{prefix}{}", entry.file_name().display()), entry.path());
         match path.is_dir() {
             true => list(&format!("{name}/"), &path),
-            false => Ok(format!("({:?}, include_bytes!({path:?})),\n", name.trim_end_matches(".in"))),
+            false => {
+                Ok(format!("({:?}, include_bytes!({path:?})),\n", name.trim_end_matches(".in")))
+            }
         }
     });
     lines.collect()

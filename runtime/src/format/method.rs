@@ -22,7 +22,6 @@ const OPERATOR_OVERLOAD: usize = 1;
 
 /// An operator's name as a program spells it. It displays as `aten::add.out`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct OperatorName<'a> {
     pub(crate) name: &'a [u8],
     pub(crate) overload: &'a [u8],

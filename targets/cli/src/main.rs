@@ -12,9 +12,11 @@ mod model;
 mod npy;
 mod output;
 mod profile;
+mod project;
 mod value;
 
 use std::io::{self, ErrorKind};
+use std::panic;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -32,12 +34,18 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let status = Arguments::parse().command.run().unwrap_or_else(|error| {
+    let command = Arguments::parse().command;
+    // A panic has printed its message, and ends as every other refusal does.
+    let status = panic::catch_unwind(|| run(command)).unwrap_or(Status::Refused);
+    ExitCode::from(status as u8)
+}
+
+fn run(command: Command) -> Status {
+    command.run().unwrap_or_else(|error| {
         // A reader such as `head` has seen enough, which needs no message.
         if error.downcast_ref().map(io::Error::kind) != Some(ErrorKind::BrokenPipe) {
             eprintln!("error: {error:#}");
         }
         Status::Refused
-    });
-    ExitCode::from(status as u8)
+    })
 }

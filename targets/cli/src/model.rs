@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use rushlight::format::{Entry, Instruction};
 use rushlight::limits::MAX_BYTES;
-use rushlight::{Bundle, Case, ErrorKind, Isa, MethodInfo, Program};
+use rushlight::{Bundle, Case, ErrorKind, Instance, Isa, MethodInfo, Program, ValueInfo, ops};
 use rushlight_compiler::{AlignedBytes, selection};
 
 use crate::output::counted;
@@ -84,7 +84,8 @@ impl Model {
     /// the first.
     pub fn method(&self, name: Option<&str>) -> Result<MethodInfo<'_>> {
         let program = self.program();
-        let Some(name) = name.or(self.first_case(None)?.map(|(name, _)| name)) else {
+        let case = if name.is_none() { self.first_case(None)? } else { None };
+        let Some(name) = name.or(case.map(|(name, _)| name)) else {
             let method = program.method("forward").ok().or_else(|| program.methods().next());
             return method.context("the program has no methods");
         };
@@ -111,15 +112,34 @@ impl Model {
     pub fn arena_size(&self, isa: Isa) -> Result<usize> {
         selection::arena_size(&self.program(), isa).map_err(anyhow::Error::msg)
     }
+
+    /// Checks that the model loads, and that `method` takes `inputs`, without executing it.
+    pub fn check_inputs(&self, method: &MethodInfo<'_>, inputs: &[Owned]) -> Result<()> {
+        let (program, mut arena) =
+            (self.program(), AlignedBytes::zeroed(self.arena_size(Isa::NATIVE)?));
+        let describe = |error: rushlight::Error| error.describe(&program).to_string();
+        let instance = Instance::new(program, ops::all(), &mut arena);
+        let mut instance = instance.map_err(|error| anyhow!(describe(error)))?;
+        let mut method = instance.method(method.name())?;
+        inputs.iter().enumerate().try_for_each(|(index, input)| {
+            let result = method.set_value(index, input.value());
+            result.map_err(|error| anyhow!("{}; it is {}", describe(error), input.type_name()))
+        })
+    }
 }
 
 fn read(path: &Path) -> Result<AlignedBytes> {
     let file = File::open(path)?;
     let too_large = "it is over the format's limit of 2 GiB";
     ensure!(file.metadata()?.len() <= MAX_BYTES as u64, too_large);
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(file.metadata()?.len() as usize);
     file.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
     Ok(AlignedBytes::from(&*bytes))
+}
+
+/// The most bytes that an input or an output holds, if it is a tensor.
+pub fn port_bytes(port: &ValueInfo<'_>) -> usize {
+    if let ValueInfo::Tensor { info, .. } = port { info.byte_len() } else { 0 }
 }
 
 /// The inputs of `case`.

@@ -12,6 +12,10 @@ use rushlight_compiler::AlignedBytes;
 const PRINTED_IN_FULL: usize = 1000;
 /// How many positions are then printed at each end.
 const EDGE: usize = 3;
+/// A tensor of so many dimensions that its ends hold more elements than this is not printed.
+const MAX_PRINTED: usize = 10_000;
+/// A longer row is not taken for a classifier's scores.
+const MAX_CLASSES: usize = 1 << 20;
 
 /// A [`Value`] that owns its memory.
 #[derive(Clone, Debug)]
@@ -23,6 +27,16 @@ pub enum Owned {
 }
 
 impl Owned {
+    /// A value for `port` where none is given: zeros, or what it was exported with.
+    pub fn placeholder(port: ValueInfo<'_>) -> Self {
+        match port {
+            ValueInfo::Tensor { info, .. } => Self::Tensor(Array::zeros(&info)),
+            ValueInfo::Scalar(example) => Self::Scalar(example),
+            ValueInfo::String(text) => Self::String(text.to_vec()),
+            _ => Self::None,
+        }
+    }
+
     pub fn value(&self) -> Value<'_> {
         match self {
             Self::None => Value::None,
@@ -73,6 +87,7 @@ impl fmt::Display for Owned {
         match (self, self.to_array()) {
             (Self::String(text), _) => write!(f, "\n{:?}", String::from_utf8_lossy(text)),
             (_, Some(array)) if array.bytes.is_empty() => f.write_str("\n[]"),
+            (_, Some(array)) if array.printed() > MAX_PRINTED => f.write_str("\n[...]"),
             (_, Some(array)) => f.write_char('\n').and_then(|()| array.write_nested(f, 0, 0)),
             (_, None) => Ok(()),
         }
@@ -97,6 +112,11 @@ impl From<TensorRef<'_>> for Array {
 }
 
 impl Array {
+    fn zeros(info: &TensorInfo<'_>) -> Self {
+        let (sizes, dim_order) = (info.sizes().to_vec(), info.dim_order().to_vec());
+        Self { dtype: info.dtype(), sizes, dim_order, bytes: AlignedBytes::zeroed(info.byte_len()) }
+    }
+
     pub fn tensor(&self) -> TensorRef<'_> {
         TensorInfo::with_dim_order(self.dtype, &self.sizes, &self.dim_order)
             .and_then(|info| TensorRef::from_bytes(info, &self.bytes))
@@ -106,10 +126,32 @@ impl Array {
     /// The same elements in row-major order, cast to `dtype`.
     pub fn row_major(&self, dtype: DType) -> Result<Self> {
         let info = TensorInfo::new(dtype, &self.sizes)?;
-        let mut bytes = AlignedBytes::zeroed(info.byte_len());
-        let mut out = TensorMut::from_bytes(dtype, &mut bytes, info.layout()?)?;
+        let mut result = Self::zeros(&info);
+        let mut out = TensorMut::from_bytes(dtype, &mut result.bytes, info.layout()?)?;
         convert::<{ DTypes::ALL.bits() }>(&self.tensor().tensor()?, &mut out)?;
-        Ok(Self { dtype, sizes: self.sizes.clone(), dim_order: info.dim_order().to_vec(), bytes })
+        Ok(result)
+    }
+
+    /// Where the first largest element is, if this could be a classifier's scores: one row of
+    /// numbers, with no NaN.
+    pub fn largest(&self) -> Option<usize> {
+        let is_row = self.sizes.iter().filter(|&&size| size != 1).count() == 1;
+        let is_number = self.dtype.is_float() || self.dtype.is_integer();
+        if !is_row || !is_number || self.tensor().info().numel() > MAX_CLASSES {
+            return None;
+        }
+        let row = self.row_major(DType::F64).ok()?;
+        let scores: &[f64] = row.tensor().data().ok()?;
+        let largest = scores.iter().copied().reduce(f64::max)?;
+        let index = scores.iter().position(|&score| score == largest);
+        index.filter(|_| !scores.iter().any(|score| score.is_nan()))
+    }
+
+    /// How many elements [`write_nested`](Self::write_nested) prints.
+    fn printed(&self) -> usize {
+        let numel = self.tensor().info().numel();
+        let ends = || self.sizes.iter().map(|&size| (size as usize).min(2 * EDGE)).product();
+        if numel > PRINTED_IN_FULL { ends() } else { numel }
     }
 
     /// The element with row-major number `index`, in the fewest digits that identify it.
@@ -172,6 +214,7 @@ mod tests {
             (TensorRef::new(&[-1i8, 2, 3, 4], &[2, 2]), "int8[2, 2]\n[[-1, 2],\n [3, 4]]"),
             (TensorRef::new(&[0.1f32], &[]), "float32[]\n0.1"),
             (TensorRef::new::<f64>(&[], &[1 << 20, 0]), "float64[1048576, 0]\n[]"),
+            (TensorRef::new(&[0u8; 15625], &[5; 6]), "uint8[5, 5, 5, 5, 5, 5]\n[...]"),
             (TensorRef::new(&long, &[1001]), "uint16[1001]\n[0, 1, 2, ..., 998, 999, 1000]"),
         ] {
             assert_eq!(Owned::Tensor(tensor.unwrap().into()).to_string(), text);

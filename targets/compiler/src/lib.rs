@@ -1,10 +1,12 @@
 //! The host's side of Rushlight: writes and rewrites ExecuTorch programs.
 //!
 //! [`ProgramBuilder`] writes a program from Rust, with no Python. [`Optimizer`] turns a program
-//! into one that gives the same outputs in less RAM or less time.
+//! into one that gives the same outputs in less RAM or less time. [`Embed`] puts one into firmware
+//! from a build script.
 
 mod builder;
 mod bytes;
+mod embed;
 mod error;
 mod graph;
 mod ir;
@@ -18,6 +20,7 @@ mod write;
 
 pub use builder::{Argument, MethodBuilder, ProgramBuilder};
 pub use bytes::AlignedBytes;
+pub use embed::Embed;
 pub use error::Error;
 pub use ir::{Datum, Tensor, ValueId};
 pub use optimize::{Footprint, Goal, Optimized, Optimizer};

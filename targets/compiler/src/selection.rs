@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use rushlight::ops::Operator;
 use rushlight::tensor::DTypes;
 use rushlight::{Isa, Loader, MethodInfo, Program, ops};
 
@@ -32,12 +33,20 @@ impl Selection {
         }
     }
 
+    /// Leaves out the operators that the firmware brings itself.
+    pub(crate) fn without(mut self, custom: &[Operator]) -> Self {
+        self.operators.retain(|name| custom.iter().all(|operator| operator.name() != name));
+        self
+    }
+
     /// Rust source for the constants `DTYPES` and `OPERATORS`. Names are escaped literals.
     pub fn to_source(&self) -> String {
         let names: String = self.operators.iter().map(|name| format!("    {name:?},\n")).collect();
         format!(
-            "pub const DTYPES: ::rushlight::tensor::DTypes = \
+            "/// The dtypes that the operators have code for.\n\
+             pub const DTYPES: ::rushlight::tensor::DTypes = \
              ::rushlight::tensor::DTypes::from_bits({:#x});\n\
+             /// The operator table.\n\
              pub const OPERATORS: &[::rushlight::ops::Operator] = \
              ::rushlight::operators![DTYPES;\n{names}];\n",
             self.dtypes
@@ -55,9 +64,19 @@ pub fn missing_operators(method: &MethodInfo<'_>) -> BTreeSet<String> {
 
 /// The bytes of arena that `program` needs, or in words all that keeps it from loading.
 pub fn arena_size(program: &Program<'_>, isa: Isa) -> Result<usize, String> {
+    arena_size_with(program, &[], isa)
+}
+
+/// As [`arena_size`], with operators of the caller's own.
+pub(crate) fn arena_size_with(
+    program: &Program<'_>,
+    custom: &[Operator],
+    isa: Isa,
+) -> Result<usize, String> {
     let backends = program.methods().flat_map(|method| method.backends());
     let backends = backends.map(|name| name.escape_debug().to_string()).collect();
-    let operators = program.methods().flat_map(|method| missing_operators(&method)).collect();
+    let operators = program.methods().flat_map(|method| missing_operators(&method));
+    let operators = operators.filter(|name| custom.iter().all(|it| it.name() != name)).collect();
     let lacks: [(_, BTreeSet<String>); 2] = [
         ("the program was lowered to a backend that is not available", backends),
         ("operators are missing", operators),
@@ -68,6 +87,6 @@ pub fn arena_size(program: &Program<'_>, isa: Isa) -> Result<usize, String> {
     if let Some(all) = causes.reduce(|first, second| format!("{first}; {second}")) {
         return Err(all);
     }
-    let needs = Loader::new(*program, ops::all()).requirements(isa);
+    let needs = Loader::new(*program, ops::all()).custom_operators(custom).requirements(isa);
     needs.map(|needs| needs.total()).map_err(|error| error.describe(program).to_string())
 }

@@ -1,18 +1,20 @@
 //! Builds firmware images with Cargo, and reads their sizes and logs.
 
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use defmt_decoder::{DecodeError, Table};
 use object::elf::PT_LOAD;
 use object::read::elf::{ElfFile32, ProgramHeader};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol};
 use rushlight_compiler::selection::Selection;
 
 use super::cache::{Cache, write_files};
 use super::{Board, Region};
-use crate::output::{spinner, write_file};
+use crate::output::{printable, spinner, write_file};
 
 /// The one source file that differs between images.
 const SETTINGS: &str = "targets/firmware/src/bin/settings/mod.rs";
@@ -54,7 +56,7 @@ impl Image {
         ];
 
         let cache = Cache::open()?;
-        let path = cache.image((compiler, board.name, binary, files));
+        let path = cache.image((compiler, board.target, board.cpu, binary, files));
         if !path.exists() {
             let _progress = spinner(format!("building firmware for {board}"));
             let _lock = cache.claim(SETTINGS).context("cannot write the firmware's sources")?;
@@ -66,6 +68,20 @@ impl Image {
             }
         }
         Ok(Self { board, bytes: fs::read(&path)?, path })
+    }
+
+    /// Reads an image that somebody else has linked.
+    pub fn open(board: Board, path: &Path) -> Result<Self> {
+        let bytes = fs::read(path).context("cannot read the file")?;
+        let image = Self { board, path: path.to_owned(), bytes };
+        let expected = if board.is_arm() { Architecture::Arm } else { Architecture::Riscv32 };
+        let found = image.elf()?.architecture();
+        ensure!(
+            found == expected,
+            "it is code for {found:?}, and board {board} is a {}",
+            board.core
+        );
+        Ok(image)
     }
 
     pub fn elf(&self) -> Result<ElfFile32<'_, LittleEndian>> {
@@ -94,13 +110,28 @@ impl Image {
         Ok(symbol.address() as u32 & !1)
     }
 
-    /// The messages in a stream of this image's `defmt` frames.
-    pub fn decode_log(&self, stream: &[u8]) -> Result<Vec<String>> {
-        let Some(table) = defmt_decoder::Table::parse(&self.bytes)? else { return Ok(Vec::new()) };
+    /// Writes a line for each of this image's `defmt` frames in `log`, as it arrives. If the image
+    /// does not use `defmt`, its log is text already.
+    pub fn copy_log(&self, log: impl Read, out: &mut impl Write) -> Result<()> {
+        let mut log = BufReader::new(log);
+        let Some(table) = Table::parse(&self.bytes)? else {
+            return Ok(io::copy(&mut log, out).map(drop)?);
+        };
         let mut decoder = table.new_stream_decoder();
-        decoder.received(stream);
-        let next = || Some(decoder.decode().ok()?.display_message().to_string());
-        Ok(std::iter::from_fn(next).collect())
+        while let bytes @ [_, ..] = log.fill_buf()? {
+            decoder.received(bytes);
+            let len = bytes.len();
+            log.consume(len);
+            loop {
+                match decoder.decode() {
+                    Ok(frame) => writeln!(out, "{}", printable(&frame.display(false).to_string()))?,
+                    Err(DecodeError::UnexpectedEof) => break,
+                    Err(_) if table.encoding().can_recover() => writeln!(out, "(a damaged frame)")?,
+                    Err(_) => bail!("the firmware's log is not this image's defmt"),
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -148,13 +179,11 @@ fn compile(cache: &Cache, board: Board, binary: &str) -> Result<PathBuf> {
             cargo.env_remove(name);
         }
     }
-    let flags = board.cpu.map(|cpu| format!("-Ctarget-cpu={cpu}")).unwrap_or_default();
+    let flags = board.cpu_flag().unwrap_or_default();
     cargo.current_dir(&firmware).env("CARGO_ENCODED_RUSTFLAGS", flags).env("DEFMT_LOG", "info");
     cargo.args(["rustc", "--quiet", "--release", "--bin", binary, "--target", board.target]);
     cargo.arg("--target-dir").arg(cache.target()).args(["--", "-L."]);
-    let memory = (!board.is_arm()).then_some("memory.x");
-    let scripts = memory.into_iter().chain(["link.x", "src/sections.x", "defmt.x"]);
-    cargo.args(scripts.map(|script| format!("-Clink-arg=-T{script}")));
+    cargo.args(board.link_flags(&["src/sections.x"]));
 
     let output = cargo.output().context("cargo is not on the PATH: install Rust from rustup.rs")?;
     let messages = String::from_utf8_lossy(&output.stderr);

@@ -119,6 +119,18 @@ impl Board {
         self.target.starts_with("thumb")
     }
 
+    /// The compiler's flag that enables the core's extensions, where the target alone does not.
+    pub fn cpu_flag(&self) -> Option<String> {
+        self.cpu.map(|cpu| format!("-Ctarget-cpu={cpu}"))
+    }
+
+    /// The compiler's flags that name the linker's scripts, with `more` after the start-up crate's.
+    pub fn link_flags(&self, more: &[&str]) -> Vec<String> {
+        let start_up: &[_] = if self.is_arm() { &["link.x"] } else { &["memory.x", "link.x"] };
+        let scripts = [start_up, more, &["defmt.x"]].concat();
+        scripts.iter().map(|script| format!("-Clink-arg=-T{script}")).collect()
+    }
+
     /// The largest arena: the RAM that the stack leaves.
     pub fn arena_capacity(&self) -> usize {
         (self.ram.len - (self.ram.len / 2).min(64 * KB)) as usize

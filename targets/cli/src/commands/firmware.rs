@@ -1,6 +1,6 @@
 //! `rushlight firmware`: builds an image that checks itself against a bundle's first case.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -8,12 +8,13 @@ use clap::Args;
 use rushlight_compiler::selection::Selection;
 
 use super::Status;
+use super::emulate::emulate;
 use crate::board::Board;
 use crate::board::image::{Image, Role};
-use crate::board::qemu::{self, Qemu};
+use crate::board::qemu;
 use crate::manifest::{Entry, Overrides};
 use crate::model;
-use crate::output::{grouped, spinner, write_file};
+use crate::output::{grouped, write_file};
 
 #[derive(Args)]
 pub struct Firmware {
@@ -46,18 +47,7 @@ impl Firmware {
             [image.flash_size()? - model, model, arena_size].map(|bytes| grouped(bytes as u64));
         let (out, path) = (&mut io::stdout(), self.output.display());
         writeln!(out, "{path}: {code} bytes of code and {model} of model, {arena} bytes of arena")?;
-        if !self.run {
-            return Ok(Status::Done);
-        }
-
-        let (progress, mut log) = (spinner("running".to_owned()), Vec::new());
-        let (mut qemu, _, mut output) = Qemu::start(&image, None)?;
-        output.read_to_end(&mut log)?;
-        drop(progress);
-        for line in [image.decode_log(&log)?, qemu.complaints()].concat() {
-            writeln!(out, "{line}")?;
-        }
-        Ok(if qemu.wait()?.success() { Status::Done } else { Status::CheckFailed })
+        if self.run { emulate(&image) } else { Ok(Status::Done) }
     }
 
     fn build(&self, entry: &Entry) -> Result<(Image, usize)> {

@@ -1,8 +1,10 @@
 //! The subcommands, one a file, each with its arguments.
 
+mod emulate;
 mod firmware;
 mod inspect;
 mod measure;
+mod new;
 mod optimize;
 mod profile;
 mod run;
@@ -21,6 +23,10 @@ pub enum Command {
     Inspect(inspect::Inspect),
     /// Rewrite a model to need less RAM or less time
     Optimize(optimize::Optimize),
+    /// Write a firmware project that runs a model with `cargo run`
+    New(new::New),
+    /// Run an image of your own under QEMU, and decode its log
+    Emulate(emulate::Emulate),
     /// Build an image that runs a bundle's first case under QEMU
     Firmware(firmware::Firmware),
     /// Show what each instruction costs, and the arena over time
@@ -35,8 +41,6 @@ pub enum Status {
     Done = 0,
     CheckFailed = 1,
     Refused = 2,
-    /// The runtime panicked, which is a bug in it. The number is that of any Rust panic.
-    Panicked = 101,
 }
 
 impl Command {
@@ -46,6 +50,8 @@ impl Command {
             Self::Verify(command) => command.run(),
             Self::Inspect(command) => command.run(),
             Self::Optimize(command) => command.run(),
+            Self::New(command) => command.run(),
+            Self::Emulate(command) => command.run(),
             Self::Firmware(command) => command.run(),
             Self::Profile(command) => command.run(),
             Self::Measure(command) => command.run(),

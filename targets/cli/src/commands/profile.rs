@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use rushlight::{TensorRef, ValueInfo};
 use rushlight_compiler::selection::Selection;
 
 use super::Status;
@@ -15,7 +14,6 @@ use crate::engine::Placement;
 use crate::model::{Model, ModelFiles};
 use crate::output::{progress_bar, write_file};
 use crate::profile::{Recorder, Report, page};
-use crate::value::Owned;
 
 #[derive(Args)]
 pub struct Profile {
@@ -50,8 +48,7 @@ impl Profile {
     fn record(&self, model: &Arc<Model>) -> Result<Report> {
         let ram_bytes = self.placement.admit(model)?;
         let method = self.call.method(model)?;
-        let inputs = self.call.inputs(model, &method)?;
-        let inputs = inputs.unwrap_or_else(|| method.inputs().map(placeholder).collect());
+        let inputs = self.call.inputs_or_zeros(model, &method)?;
         let mut engine = self.placement.metered_engine(Selection::of(&model.program()))?;
 
         let progress = progress_bar(method.instruction_count() as usize);
@@ -63,16 +60,5 @@ impl Profile {
         };
         engine.call(method.name(), inputs, Some(&mut watcher))?;
         Ok(recorder.finish(self.files.name(), self.placement.board, ram_bytes))
-    }
-}
-
-/// An input for a model that comes with none: zeros, or the number that it was exported with.
-fn placeholder(port: ValueInfo<'_>) -> Owned {
-    match port {
-        ValueInfo::Tensor { info, .. } => TensorRef::from_bytes(info, &vec![0; info.byte_len()])
-            .map_or(Owned::None, |zeros| Owned::Tensor(zeros.into())),
-        ValueInfo::Scalar(example) => Owned::Scalar(example),
-        ValueInfo::String(text) => Owned::String(text.to_vec()),
-        _ => Owned::None,
     }
 }

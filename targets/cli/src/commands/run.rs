@@ -12,7 +12,7 @@ use rushlight::{MethodInfo, ValueInfo};
 use rushlight_compiler::selection::Selection;
 
 use super::Status;
-use crate::engine::{Failure, Placement, Stepped, Watcher};
+use crate::engine::{Placement, Stepped, Watcher};
 use crate::model::{self, Model, ModelFiles};
 use crate::npy;
 use crate::output::spinner;
@@ -60,22 +60,26 @@ impl CallArguments {
         let read = |(path, port): (&PathBuf, _)| input(npy::read(path)?, &port, path);
         self.inputs.iter().zip(method.inputs()).map(read).collect::<Result<_>>().map(Some)
     }
+
+    /// As [`inputs`](Self::inputs), or else zeros, and the numbers that the method was exported with.
+    pub fn inputs_or_zeros(&self, model: &Model, method: &MethodInfo<'_>) -> Result<Vec<Owned>> {
+        let zeros = || method.inputs().map(Owned::placeholder).collect();
+        Ok(self.inputs(model, method)?.unwrap_or_else(zeros))
+    }
 }
 
 impl Run {
     pub fn run(self) -> Result<Status> {
         let model = Arc::new(self.files.open()?);
-        let outputs = match self.execute(&model) {
-            Err(error) if matches!(error.downcast_ref(), Some(Failure::Panicked)) => {
-                return Ok(Status::Panicked);
-            }
-            outputs => outputs.with_context(|| self.files.name())?,
-        };
+        let outputs = self.execute(&model).with_context(|| self.files.name())?;
         if let Some(folder) = &self.output_dir {
             save(folder, "output", &outputs)?;
         }
         for (index, output) in outputs.iter().enumerate() {
             writeln!(io::stdout(), "output {index}: {output}")?;
+            if let Some(index) = output.to_array().and_then(|scores| scores.largest()) {
+                writeln!(io::stdout(), "largest at index {index}")?;
+            }
         }
         Ok(Status::Done)
     }

@@ -58,7 +58,7 @@ impl Verify {
             true => eprintln!("{summary}"),
             false => writeln!(io::stdout(), "{summary}")?,
         }
-        let gravest = [Status::Panicked, Status::CheckFailed, Status::Refused];
+        let gravest = [Status::CheckFailed, Status::Refused];
         Ok(gravest.into_iter().find(|status| statuses.contains(status)).unwrap_or(Status::Done))
     }
 
@@ -97,7 +97,6 @@ fn judge(entry: &Entry, result: Result<usize, Failure>) -> (Report<'_>, Status) 
         }
         Err(Failure::Refused(cause)) => (Verdict::Refused, Status::Refused, cause),
         Err(Failure::Failed(cause)) => (Verdict::Fail, Status::CheckFailed, cause),
-        Err(failure) => (Verdict::Fail, Status::Panicked, failure.to_string()),
     };
     (Report { file: &entry.name, status: verdict, detail }, status)
 }

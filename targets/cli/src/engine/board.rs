@@ -15,7 +15,7 @@ use crate::board::Board;
 use crate::board::image::{Image, Role};
 use crate::board::qemu::{self, Qemu};
 use crate::cycles::{Cost, Meter};
-use crate::model::{Model, results};
+use crate::model::{Model, port_bytes, results};
 use crate::value::Owned;
 
 /// Flash that a value needs beside its elements: three aligned blobs, and its sizes.
@@ -79,9 +79,11 @@ impl BoardEngine {
             }
             None if Instant::now() >= running.wire.deadline => Err(self.placement.timed_out()),
             None => {
-                let log = fs::read(running.qemu.file("log")).unwrap_or_default();
-                let report = [running.image.decode_log(&log)?, running.qemu.complaints()].concat();
-                let (report, image) = (report.join("; "), running.image.path.display());
+                let (log, mut report) = (fs::read(running.qemu.file("log")), Vec::new());
+                running.image.copy_log(&*log.unwrap_or_default(), &mut report)?;
+                report.extend(running.qemu.complaints().bytes());
+                let report = String::from_utf8_lossy(&report).trim().replace('\n', "; ");
+                let image = running.image.path.display();
                 Err(Failure::Failed(format!("the board crashed: {report} (in {image})")))
             }
         }
@@ -91,10 +93,7 @@ impl BoardEngine {
 /// The flash that the runner needs for the model, and for its largest input on the way in.
 fn flash_need(model: &Model) -> usize {
     let inputs = model.program().methods().flat_map(|method| method.inputs());
-    let sizes = inputs.map(|input| match input {
-        rushlight::ValueInfo::Tensor { info, .. } => info.byte_len(),
-        _ => 0,
-    });
+    let sizes = inputs.map(|input| port_bytes(&input));
     let files = model.program_bytes().len() + model.data_bytes().len();
     files + sizes.max().unwrap_or(0) + 2 * VALUE_OVERHEAD
 }

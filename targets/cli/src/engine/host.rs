@@ -1,16 +1,19 @@
 //! Runs a model on a thread of this process, so that the command can stop waiting for it.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
+use std::sync::mpsc::{
+    Receiver, RecvTimeoutError, Sender, SyncSender, TryRecvError, channel, sync_channel,
+};
 use std::thread;
 use std::time::Instant;
 
-use rushlight::{Instance, Loader, Program, Step, ops};
+use rushlight::trace::{Event, Tracer};
+use rushlight::{Instance, Loader, Step, ops};
 use rushlight_compiler::AlignedBytes;
 
 use super::{Cause, Engine, Failure, Finished, Placement, Stepped, Watcher};
 use crate::cycles::Cost;
-use crate::model::{Model, results};
+use crate::model::Model;
 use crate::value::Owned;
 
 struct Call {
@@ -24,7 +27,7 @@ enum Reply {
     Finished(Result<Vec<Owned>, Failure>),
 }
 
-/// The thread that holds an instance. It ends when these are dropped and its call is over.
+/// The thread that holds an instance. It ends when these are dropped and its instruction is over.
 struct Worker {
     calls: Sender<Call>,
     replies: Receiver<Reply>,
@@ -57,7 +60,7 @@ impl HostEngine {
                 }
                 Ok(Reply::Finished(result)) => return result,
                 Err(RecvTimeoutError::Timeout) => return Err(self.placement.timed_out()),
-                Err(RecvTimeoutError::Disconnected) => return Err(Failure::Panicked),
+                Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
             }
         }
     }
@@ -84,9 +87,13 @@ impl Engine for HostEngine {
     ) -> Result<Finished, Failure> {
         let worker = self.worker.as_ref().expect("a model is loaded before it is called");
         let call = Call { method: method.to_owned(), inputs, watched: watcher.is_some() };
-        worker.calls.send(call).map_err(|_| Failure::Panicked)?;
+        worker.calls.send(call).map_err(|_| panicked())?;
         Ok(Finished { outputs: self.wait(worker, watcher)?, ..Finished::default() })
     }
+}
+
+fn panicked() -> Failure {
+    Failure::Failed("the runtime panicked, which is a bug in it".to_owned())
 }
 
 /// Loads the model, then answers calls. A reply that nobody waits for is dropped.
@@ -105,7 +112,8 @@ fn serve(
     };
     finish(Ok(Vec::new()));
     for call in calls {
-        let outputs = execute(&mut instance, &program, &call, placement.max_instructions, replies);
+        let budget = placement.max_instructions;
+        let outputs = execute(&mut instance, &call, budget, calls, replies);
         finish(outputs.map_err(|error| {
             placement.explain(error.describe(&program).to_string(), Cause::of(&error), &call.inputs)
         }));
@@ -114,31 +122,44 @@ fn serve(
 
 fn execute(
     instance: &mut Instance<'_>,
-    program: &Program<'_>,
     call: &Call,
     budget: u32,
+    calls: &Receiver<Call>,
     replies: &SyncSender<Reply>,
 ) -> rushlight::Result<Vec<Owned>> {
-    let info = program.method(&call.method)?;
     let mut method = instance.method(&call.method)?;
     method.set_budget(budget);
     for (index, input) in call.inputs.iter().enumerate() {
         method.set_value(index, input.value())?;
     }
     let outputs = if call.watched {
-        let mut step = Step::More;
-        while step != Step::Done {
-            let (index, start) = (method.position(), Instant::now());
-            step = method.step()?;
-            let cost =
-                Cost { nanoseconds: Some(start.elapsed().as_nanos() as u64), ..Cost::default() };
-            let written = results(&info, index).into_iter();
-            let values = written.map(|value| method.value(value).map_or(Owned::None, Owned::from));
-            _ = replies.send(Reply::Stepped(Stepped { index, results: values.collect(), cost }));
+        method.execute_traced(&mut Reporter { replies, start: Instant::now() })?
+    } else {
+        // No call comes during another, so the channel tells only whether anybody still waits.
+        while method.step()? == Step::More && matches!(calls.try_recv(), Err(TryRecvError::Empty)) {
         }
         method.outputs()?
-    } else {
-        method.execute()?
     };
     (0..outputs.len()).map(|index| outputs.value(index).map(Owned::from)).collect()
+}
+
+/// Sends each instruction's time and results.
+struct Reporter<'a> {
+    replies: &'a SyncSender<Reply>,
+    start: Instant,
+}
+
+impl Tracer for Reporter<'_> {
+    fn before(&mut self, _: &Event<'_>) {
+        self.start = Instant::now();
+    }
+
+    fn after(&mut self, event: &Event<'_>) {
+        let nanoseconds = Some(self.start.elapsed().as_nanos() as u64);
+        _ = self.replies.send(Reply::Stepped(Stepped {
+            index: event.index(),
+            results: event.results().map(Owned::from).collect(),
+            cost: Cost { nanoseconds, ..Cost::default() },
+        }));
+    }
 }

@@ -14,13 +14,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use rushlight::Isa;
 use rushlight::limits::DEFAULT_BUDGET;
+use rushlight::{Isa, ValueInfo};
 use rushlight_compiler::selection::Selection;
 
 use crate::board::Board;
 use crate::cycles::Cost;
-use crate::model::Model;
+use crate::model::{Model, port_bytes};
+use crate::profile::work::static_macs;
 use crate::value::Owned;
 use board::BoardEngine;
 use host::HostEngine;
@@ -65,10 +66,8 @@ pub struct Finished {
 pub enum Failure {
     /// The model was not loaded, or went over a limit.
     Refused(String),
-    /// The execution ended in an error, or the board crashed.
+    /// The execution ended in an error, or the runtime crashed.
     Failed(String),
-    /// The runtime panicked on the host.
-    Panicked,
 }
 
 impl From<anyhow::Error> for Failure {
@@ -79,10 +78,8 @@ impl From<anyhow::Error> for Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Refused(cause) | Self::Failed(cause) => cause,
-            Self::Panicked => "the runtime panicked, which is a bug in it",
-        })
+        let (Self::Refused(cause) | Self::Failed(cause)) = self;
+        f.write_str(cause)
     }
 }
 
@@ -94,9 +91,12 @@ pub struct Placement {
     /// Run on this emulated board instead of the host
     #[arg(long, value_name = "B")]
     pub board: Option<Board>,
-    /// Refuse a model whose arena is larger
-    #[arg(long, value_name = "MIB", default_value_t = 1024, help_heading = "Limits")]
+    /// Refuse a model whose arena, inputs or outputs are larger
+    #[arg(long, value_name = "MIB", default_value_t = 512, help_heading = "Limits")]
     max_memory: u32,
+    /// Refuse a method whose layers ask for more billions of multiply-accumulates
+    #[arg(long, value_name = "N", default_value_t = 100, help_heading = "Limits")]
+    max_gmacs: u32,
     /// Stop an execution after this many of the program's instructions
     #[arg(long, value_name = "N", default_value_t = DEFAULT_BUDGET, help_heading = "Limits")]
     max_instructions: u32,
@@ -129,12 +129,29 @@ impl Placement {
             board.check_ram(size)?;
             board.check_flash(0, model.program_bytes().len() + model.data_bytes().len())?;
         }
+        self.check_memory("its arena", size as u64)?;
+        for method in model.program().methods() {
+            // The command holds a copy of each, even where they are views of the same bytes.
+            self.check_memory("its inputs", total_bytes(method.inputs()))?;
+            self.check_memory("its outputs", total_bytes(method.outputs()))?;
+            let (macs, limit) = (static_macs(&method), u64::from(self.max_gmacs) * 1_000_000_000);
+            ensure!(
+                macs <= limit,
+                "method {:?} asks for {macs} multiply-accumulates, and the limit is {limit}: \
+                 --max-gmacs raises it",
+                method.name()
+            );
+        }
+        Ok(size)
+    }
+
+    fn check_memory(&self, what: &str, bytes: u64) -> Result<()> {
         let limit = u64::from(self.max_memory) << 20;
         ensure!(
-            size as u64 <= limit,
-            "the model needs {size} bytes of memory, and the limit is {limit}: --max-memory raises it"
+            bytes <= limit,
+            "the model needs {bytes} bytes for {what}, and the limit is {limit}: --max-memory raises it"
         );
-        Ok(size)
+        Ok(())
     }
 
     fn seconds(&self) -> u32 {
@@ -163,4 +180,8 @@ impl Placement {
             _ => Failure::Failed(message),
         }
     }
+}
+
+fn total_bytes<'a>(ports: impl Iterator<Item = ValueInfo<'a>>) -> u64 {
+    ports.map(|port| port_bytes(&port) as u64).sum()
 }

@@ -106,5 +106,6 @@ impl<'a> Shapes<'a> {
 }
 
 fn numel(sizes: &[u32]) -> u64 {
-    sizes.iter().map(|&size| u64::from(size)).product()
+    // The sizes before a zero can be of any size.
+    sizes.iter().fold(1, |product, &size| product.saturating_mul(size.into()))
 }

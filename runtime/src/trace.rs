@@ -1,0 +1,146 @@
+//! Watches an execution, one instruction at a time.
+//!
+//! [`Method::execute_traced`] is a loop of its own around [`Method::step`], so firmware that never
+//! calls it pays nothing: no byte of flash and no branch.
+//!
+//! ```
+//! use rushlight::trace::{Event, Tracer};
+//!
+//! /// Finds the instruction that takes longest, which is what a watchdog must allow for.
+//! struct Longest {
+//!     clock: fn() -> u32,
+//!     start: u32,
+//!     ticks: u32,
+//! }
+//!
+//! impl Tracer for Longest {
+//!     fn before(&mut self, _: &Event<'_>) {
+//!         self.start = (self.clock)();
+//!     }
+//!
+//!     fn after(&mut self, _: &Event<'_>) {
+//!         self.ticks = self.ticks.max((self.clock)().wrapping_sub(self.start));
+//!     }
+//! }
+//! ```
+
+use crate::format::{Entry, Instruction, MethodInfo};
+use crate::{Method, OperatorName, Outputs, Result, Step, Value};
+
+/// What [`Method::execute_traced`] calls around each instruction.
+pub trait Tracer {
+    /// The instruction is about to run.
+    fn before(&mut self, _event: &Event<'_>) {}
+
+    /// The instruction has run, and did not fail.
+    fn after(&mut self, _event: &Event<'_>) {}
+}
+
+/// One instruction of a traced execution.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    index: u32,
+    info: &'a MethodInfo<'a>,
+    value: &'a dyn Fn(u32) -> Result<Value<'a>>,
+}
+
+impl<'a> Event<'a> {
+    /// The instruction's index in its method.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// The operator that it calls. A move, a jump and a delegate call have none.
+    pub fn operator(&self) -> Option<OperatorName<'a>> {
+        let Ok(Instruction::Kernel { operator, .. }) = self.info.instruction(self.index) else {
+            return None;
+        };
+        self.info.operator(operator).ok()
+    }
+
+    /// The values that an operator or a move writes, as they are now. A later instruction may
+    /// reuse their bytes.
+    pub fn results(&self) -> impl ExactSizeIterator<Item = Value<'a>> + use<'a> {
+        let (value, (listed, single)) = (self.value, self.written());
+        let count = listed.len() + usize::from(single.is_some());
+        (0..count).map(move |at| {
+            let index = listed.get(at).copied().or(single);
+            index.and_then(|index| value(index).ok()).unwrap_or(Value::None)
+        })
+    }
+
+    /// The indices of the results: a list, or else one.
+    fn written(&self) -> (&'a [u32], Option<u32>) {
+        let last = match self.info.instruction(self.index) {
+            Ok(Instruction::Kernel { args: &[.., last], .. }) => last,
+            Ok(Instruction::Move { to, .. }) => to,
+            _ => return (&[], None),
+        };
+        match self.info.values().get(last) {
+            Ok(Entry::TensorList(items) | Entry::OptionalTensorList(items)) => (items, None),
+            _ => (&[], Some(last)),
+        }
+    }
+}
+
+impl Method<'_, '_> {
+    /// As [`execute`](Self::execute), and tells `tracer` of each instruction.
+    pub fn execute_traced(&mut self, tracer: &mut impl Tracer) -> Result<Outputs<'_>> {
+        if self.info().instruction_count() == 0 {
+            return self.execute();
+        }
+        loop {
+            let index = self.position();
+            self.lend_event(index, |event| tracer.before(event));
+            let step = self.step()?;
+            self.lend_event(index, |event| tracer.after(event));
+            if step == Step::Done {
+                return self.outputs();
+            }
+        }
+    }
+
+    fn lend_event(&self, index: u32, to: impl FnOnce(&Event<'_>)) {
+        to(&Event { index, info: self.info(), value: &|value| self.value(value) });
+    }
+}
+
+/// A tracer that logs each instruction and the ticks that it took, at `defmt`'s level `info`.
+#[cfg(feature = "defmt")]
+pub struct Log<C> {
+    clock: C,
+    start: u32,
+}
+
+#[cfg(feature = "defmt")]
+impl<C: FnMut() -> u32> Log<C> {
+    /// Times with `clock`, which counts up and may wrap, such as `DWT::cycle_count`.
+    pub fn new(clock: C) -> Self {
+        Self { clock, start: 0 }
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<C: FnMut() -> u32> Tracer for Log<C> {
+    fn before(&mut self, _: &Event<'_>) {
+        self.start = (self.clock)();
+    }
+
+    fn after(&mut self, event: &Event<'_>) {
+        let (ticks, index) = ((self.clock)().wrapping_sub(self.start), event.index());
+        match event.operator() {
+            Some(name) => defmt::info!("instruction {=u32}, {}: {=u32} ticks", index, name, ticks),
+            None => defmt::info!("instruction {=u32}: {=u32} ticks", index, ticks),
+        }
+    }
+}
+
+/// As `namespace::name.overload`.
+#[cfg(feature = "defmt")]
+impl defmt::Format for OperatorName<'_> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let text = |bytes| str::from_utf8(bytes).unwrap_or("?");
+        let dot = if self.overload.is_empty() { "" } else { "." };
+        defmt::write!(f, "{=str}{=str}{=str}", text(self.name), dot, text(self.overload));
+    }
+}

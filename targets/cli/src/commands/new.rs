@@ -1,0 +1,82 @@
+//! `rushlight new`: writes a firmware project that runs a model.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+
+use super::Status;
+use super::run::CallArguments;
+use crate::board::Board;
+use crate::board::cache::write_files;
+use crate::model::Model;
+use crate::project::Project;
+
+#[derive(Args)]
+pub struct New {
+    /// The project's folder, which must be new or empty
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// A program (.pte) or a bundle (.bpte)
+    #[arg(long, value_name = "MODEL")]
+    model: PathBuf,
+    /// External weights
+    #[arg(long, value_name = "FILE.ptd")]
+    data: Option<PathBuf>,
+    /// The emulated board that `cargo run` starts
+    #[arg(long, value_name = "B")]
+    board: Board,
+    #[command(flatten)]
+    call: CallArguments,
+    /// Depend on the crates of this checkout of Rushlight [default: on a copy in DIR/rushlight]
+    #[arg(long, value_name = "PATH")]
+    checkout: Option<PathBuf>,
+}
+
+impl New {
+    pub fn run(self) -> Result<Status> {
+        let folder = self.folder.display();
+        match fs::read_dir(&self.folder).map(Iterator::count) {
+            Ok(0) => {}
+            Ok(_) => bail!("{folder} is not empty: name a new folder"),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error).with_context(|| format!("cannot use {folder}")),
+        }
+        let checkout = self.checkout.as_deref().map(find_checkout).transpose()?;
+        let files =
+            self.files(checkout.as_deref()).with_context(|| self.model.display().to_string())?;
+        write_files(&self.folder, files.iter().map(|(name, contents)| (&**name, &**contents)))
+            .with_context(|| format!("cannot write {folder}"))?;
+        writeln!(
+            io::stdout(),
+            "Wrote {folder}. `cargo run` there runs the model on an emulated {}, and its \
+             README.md says what to change for a real chip.",
+            self.board.core
+        )?;
+        Ok(Status::Done)
+    }
+
+    fn files(&self, checkout: Option<&Path>) -> Result<Vec<(String, Vec<u8>)>> {
+        let (model, board) = (&Model::open(&self.model, self.data.as_deref())?, self.board);
+        board.check_ram(model.arena_size(board.isa)?)?;
+        board.check_flash(0, model.program_bytes().len() + model.data_bytes().len())?;
+        let method = self.call.method(model)?;
+        let inputs = &self.call.inputs_or_zeros(model, &method)?;
+        model.check_inputs(&method, inputs)?;
+        Project { board, model, method, inputs, command: &this_command()?, checkout }.files()
+    }
+}
+
+fn find_checkout(path: &Path) -> Result<PathBuf> {
+    let is_checkout = path.join("runtime/Cargo.toml").is_file();
+    ensure!(is_checkout, "{} is not a checkout of Rushlight", path.display());
+    Ok(path.canonicalize()?)
+}
+
+/// This command's bare name if that is how it was started, and otherwise its full path.
+fn this_command() -> io::Result<PathBuf> {
+    let name = PathBuf::from(env::args_os().next().unwrap_or_default());
+    if name.components().count() == 1 { Ok(name) } else { env::current_exe() }
+}

@@ -1,0 +1,188 @@
+//! The build script's half of a program in firmware: `rushlight::include_program!` is the other.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use rushlight::ops::Operator;
+use rushlight::{Bundle, ErrorKind, Isa, Program};
+
+use crate::selection::{Selection, arena_size_with};
+use crate::{AlignedBytes, Goal, Optimizer};
+
+/// Prepares a program for `rushlight::include_program!`, from a build script.
+///
+/// ```no_run
+/// rushlight_compiler::Embed::new("kws", "models/kws.pte").build();
+/// ```
+///
+/// A file that cannot be read or loaded becomes a compile error that names the cause, and every
+/// missing operator at once.
+#[derive(Clone)]
+#[must_use = "nothing is written until `build`"]
+pub struct Embed<'a> {
+    name: String,
+    path: PathBuf,
+    data: Option<PathBuf>,
+    goal: Option<Goal>,
+    custom: &'a [Operator],
+}
+
+impl<'a> Embed<'a> {
+    /// The program at `path`, for the module `name`. A bundle's cases are left out.
+    pub fn new(name: &str, path: impl AsRef<Path>) -> Self {
+        Self { name: name.into(), path: path.as_ref().into(), data: None, goal: None, custom: &[] }
+    }
+
+    /// Adds the program's external weights, a `.ptd` file.
+    pub fn data(self, path: impl AsRef<Path>) -> Self {
+        Self { data: Some(path.as_ref().into()), ..self }
+    }
+
+    /// Optimizes the program first, for the instruction set of the build's target.
+    pub fn optimize(self, goal: Goal) -> Self {
+        Self { goal: Some(goal), ..self }
+    }
+
+    /// Names the operators that the firmware gives to `Loader::custom_operators`. They count for
+    /// the arena's size, and are left out of the module's table.
+    pub fn custom_operators(self, custom: &'a [Operator]) -> Self {
+        Self { custom, ..self }
+    }
+
+    /// Writes the module under `OUT_DIR`, and has Cargo watch the files.
+    ///
+    /// # Panics
+    ///
+    /// Outside a build script, or if `OUT_DIR` cannot be written.
+    pub fn build(self) {
+        for path in [&self.path].into_iter().chain(&self.data) {
+            println!("cargo::rerun-if-changed={}", path.display());
+        }
+        let variable = |name| env::var(name).expect("`Embed::build` runs in a build script");
+        let isa = Isa::of_target(&variable("TARGET"), &variable("CARGO_ENCODED_RUSTFLAGS"));
+        let folder = Path::new(&variable("OUT_DIR")).join("rushlight");
+        fs::create_dir_all(&folder).expect("OUT_DIR can be written");
+        for (extension, contents) in self.files(isa) {
+            let path = folder.join(&self.name).with_extension(extension);
+            fs::write(path, contents).expect("OUT_DIR can be written");
+        }
+    }
+
+    /// The module and the files that it includes, by extension.
+    fn files(&self, isa: Isa) -> Vec<(&'static str, Vec<u8>)> {
+        self.try_files(isa).unwrap_or_else(|cause| {
+            let message = format!("{}: {cause}", self.path.display());
+            // The items spare the user a list of errors that all follow from the first.
+            let items = self.source(&Selection::default(), 0);
+            let source = format!("compile_error!({message:?});\n{items}");
+            vec![("rs", source.into()), ("pte", Vec::new()), ("ptd", Vec::new())]
+        })
+    }
+
+    fn try_files(&self, isa: Isa) -> Result<Vec<(&'static str, Vec<u8>)>, String> {
+        let file = read(&self.path)?;
+        let mut bytes = match Bundle::parse(&file) {
+            Err(error) if error.kind() == ErrorKind::NotABundle => file.clone(),
+            bundle => bundle.map_err(|error| error.to_string())?.program().into(),
+        };
+        let data = self.data.as_deref().map(read).transpose()?;
+        let needs = |bytes: &[u8]| {
+            let add_data = |program| {
+                data.as_ref().map_or(Ok(program), |data| Program::with_data(program, data))
+            };
+            let program = Program::parse(bytes).and_then(add_data).map_err(|it| it.to_string())?;
+            let size = arena_size_with(&program, self.custom, isa)?;
+            Ok::<_, String>(self.source(&Selection::of(&program).without(self.custom), size))
+        };
+        let mut source = needs(&bytes)?;
+        if let Some(goal) = self.goal {
+            let optimizer = Optimizer::new(goal).isa(isa).custom_operators(self.custom);
+            bytes = optimizer.optimize(&bytes).map_err(|error| error.to_string())?.bytes;
+            source = needs(&bytes)?;
+        }
+        let data = data.as_deref().unwrap_or_default();
+        Ok(vec![("rs", source.into()), ("pte", bytes.to_vec()), ("ptd", data.to_vec())])
+    }
+
+    fn source(&self, selection: &Selection, arena_size: usize) -> String {
+        let bytes = |extension| {
+            let file = format!("{}.{extension}", self.name);
+            format!("&::rushlight::Aligned(*include_bytes!({file:?})).0")
+        };
+        let with_data = if self.data.is_some() { "?.with_data(DATA)" } else { "" };
+        format!(
+            "/// The program.\n\
+             pub static BYTES: &[u8] = {};\n\
+             /// Its external weights, or nothing.\n\
+             pub static DATA: &[u8] = {};\n\
+             {}\
+             /// The bytes of RAM that it needs, stack aside.\n\
+             pub const ARENA_SIZE: usize = {arena_size};\n\
+             /// Memory of exactly that size.\n\
+             pub type Arena = ::rushlight::Arena<ARENA_SIZE>;\n\
+             /// Parses and verifies the program.\n\
+             pub fn program() -> ::rushlight::Result<::rushlight::Program<'static>> {{\n    \
+                 ::rushlight::Program::parse(BYTES){with_data}\n\
+             }}\n",
+            bytes("pte"),
+            bytes("ptd"),
+            selection.to_source(),
+        )
+    }
+}
+
+fn read(path: &Path) -> Result<AlignedBytes, String> {
+    let bytes =
+        fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Ok(bytes[..].into())
+}
+
+#[cfg(test)]
+mod tests {
+    use rushlight::ops::Kind;
+
+    use super::*;
+    use crate::{DType, ProgramBuilder, Tensor};
+
+    const MINE: &[Operator] =
+        &[Operator::new("mine::a.out", &[Kind::Tensor, Kind::Out], |_| Ok(()))];
+
+    /// The module for a chain of `operators`.
+    fn module(operators: &[&str], configure: fn(Embed<'static>) -> Embed<'static>) -> String {
+        let mut program = ProgramBuilder::new();
+        let (forward, tensor) = (program.method("forward"), || Tensor::new(DType::F32, &[1000]));
+        let input = forward.input(tensor());
+        let output = operators.iter().fold(input, |x, name| forward.compute(name, &[&x], tensor()));
+        forward.output(output);
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, program.build_bundle()).unwrap();
+        let mut files = configure(Embed::new("model", &file)).files(Isa::Dsp);
+        String::from_utf8(files.remove(0).1).unwrap()
+    }
+
+    fn arena_size(module: &str) -> usize {
+        let (_, rest) = module.split_once("ARENA_SIZE: usize = ").unwrap();
+        rest.split(';').next().unwrap().parse().unwrap()
+    }
+
+    #[test]
+    fn one_compile_error_lists_every_missing_operator_as_text() {
+        let source = module(&["mine::a.out", "aten::relu.out", "mine::\");b.out"], |it| it);
+        let error = source.lines().next().unwrap();
+        assert!(error.starts_with("compile_error!(\""), "{error}");
+        assert!(error.ends_with(r#"missing: mine::\\\");b.out, mine::a.out");"#), "{error}");
+    }
+
+    #[test]
+    fn custom_operators_stay_out_of_the_table() {
+        let source = module(&["mine::a.out", "aten::relu.out"], |it| it.custom_operators(MINE));
+        assert!(source.contains("aten::relu.out") && !source.contains("mine::"), "{source}");
+    }
+
+    #[test]
+    fn the_arena_is_that_of_the_optimized_program() {
+        let stock = module(&["aten::relu.out"], |it| it);
+        let optimized = module(&["aten::relu.out"], |it| it.optimize(Goal::Ram));
+        assert_eq!(arena_size(&stock) - arena_size(&optimized), 4000);
+    }
+}
