@@ -29,6 +29,7 @@ pub(crate) mod portable;
 #[cfg(not(arm_helium))]
 mod rescale;
 pub(crate) mod scratch;
+pub(crate) mod strided;
 
 #[cfg(arm_dsp)]
 pub(crate) use dsp as native;

@@ -23,6 +23,7 @@ pub struct Runs<const N: usize> {
     inner: Axis<N>,
     /// Innermost first.
     outer: heapless::Vec<Axis<N>, MAX_RANK>,
+    rows_taken: bool,
     next: Option<[usize; N]>,
 }
 
@@ -60,6 +61,7 @@ impl<const N: usize> Runs<N> {
         let mut runs = Self {
             inner: Axis { size: 1, position: 0, strides: [1; N] },
             outer: heapless::Vec::new(),
+            rows_taken: false,
             next: Some(starts),
         };
         while let Some((size, strides)) = axes.next_back() {
@@ -107,12 +109,12 @@ impl<const N: usize> Runs<N> {
     }
 
     /// Takes the dimension just outside the runs out of the walk, and gives its size and strides:
-    /// each item is then the start of that many runs. For use before the first item.
+    /// each item is then the start of that many runs. For use before the first item; a second call
+    /// gives the same dimension.
+    #[inline]
     pub fn take_rows(&mut self) -> (usize, [isize; N]) {
-        let mut rows = Axis { size: 1, position: 0, strides: [0; N] };
-        self.outer.iter_mut().rev().for_each(|axis| core::mem::swap(axis, &mut rows));
-        self.outer.pop();
-        (rows.size, rows.strides)
+        self.rows_taken = true;
+        self.outer.first().map_or((1, [0; N]), |rows| (rows.size, rows.strides))
     }
 
     /// Begins again from other offsets, as the inner one of two nested walks does.
@@ -154,7 +156,7 @@ impl<const N: usize> Iterator for Runs<N> {
     fn next(&mut self) -> Option<[usize; N]> {
         let current = self.next.take()?;
         let mut at = current;
-        for axis in &mut self.outer {
+        for axis in self.outer.get_mut(self.rows_taken.into()..).unwrap_or_default() {
             let wraps = axis.position + 1 == axis.size;
             let steps = if wraps { axis.position.wrapping_neg() } else { 1 };
             axis.position = axis.position.wrapping_add(steps);

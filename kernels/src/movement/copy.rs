@@ -1,12 +1,9 @@
 //! Copies between any two layouts.
 
-use bytemuck::Pod;
-
+use crate::arch::strided::{Axis, Grid};
 use crate::index::{Runs, advance, gather_run};
 use crate::tensor::convert::{CHUNK, loader, storer};
-use crate::tensor::{
-    DType, DTypes, Element, Layout, Tensor, TensorMut, cast_elements, cast_elements_mut,
-};
+use crate::tensor::{DType, DTypes, Element, Layout, Tensor, TensorMut};
 use crate::{Error, Result};
 
 /// Copies `input`, broadcast to the shape of `out`. The dtypes must be equal.
@@ -50,35 +47,14 @@ pub fn copy_reshaped(input: &Tensor<'_>, out: &mut TensorMut<'_>) -> Result<()> 
 
 /// Copies every run of `runs`, whose first layout indexes `to` and whose second indexes `from`.
 pub fn copy_runs(dtype: DType, runs: &mut Runs<2>, from: &[u8], to: &mut [u8]) -> Result<()> {
-    match dtype.width() {
-        1 => copy_as::<u8>(runs, from, to),
-        2 => copy_as::<u16>(runs, from, to),
-        4 => copy_as::<u32>(runs, from, to),
-        8 => copy_as::<u64>(runs, from, to),
-        _ => copy_as::<[u64; 2]>(runs, from, to),
+    if runs.len() == 0 {
+        return Ok(());
     }
-}
-
-fn copy_as<T: Pod>(runs: &mut Runs<2>, from: &[u8], to: &mut [u8]) -> Result<()> {
-    let (from, to) = (cast_elements::<T>(from)?, cast_elements_mut::<T>(to)?);
-    let (len, [to_stride, from_stride]) = (runs.len(), runs.strides());
-    for [to_start, from_start] in runs {
-        if to_stride == 1 {
-            let run = to.get_mut(to_start..).and_then(|rest| rest.get_mut(..len));
-            gather_run(
-                from,
-                from_start,
-                from_stride,
-                run.ok_or(Error::IndexOutOfRange)?,
-                |value| value,
-            );
-            continue;
-        }
-        for step in 0..len {
-            let value =
-                from.get(advance(from_start, from_stride, step)).ok_or(Error::IndexOutOfRange)?;
-            *to.get_mut(advance(to_start, to_stride, step)).ok_or(Error::IndexOutOfRange)? = *value;
-        }
+    let (count, steps) = runs.take_rows();
+    let axes = [Axis { count: runs.len(), steps: runs.strides() }, Axis { count, steps }];
+    let mut grid = Grid::new(to, from, dtype.width(), axes)?;
+    for starts in runs {
+        grid.copy(starts)?;
     }
     Ok(())
 }

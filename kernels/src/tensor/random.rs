@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::{DimOrder, Element, Layout, Tensor, TensorMut, View};
+use super::{DimOrder, Element, Layout, Tensor, TensorMut, View, ViewMut};
 use crate::index::Dims;
 
 /// Up to four sizes below `limit`; now and then one is zero.
@@ -57,6 +57,15 @@ impl<T: Element> Sample<T> {
         View::with_layout(&self.data, self.layout.clone()).unwrap()
     }
 
+    pub(crate) fn view_mut(&mut self) -> ViewMut<'_, T> {
+        ViewMut::with_layout(&mut self.data, self.layout.clone()).unwrap()
+    }
+
+    /// The elements of each output of a reduction.
+    pub(crate) fn lanes(&self, split: &Split) -> Vec<Vec<T>> {
+        split.lanes().iter().map(|lane| lane.iter().map(|at| self.get(at)).collect()).collect()
+    }
+
     pub(crate) fn tensor(&self) -> Tensor<'_> {
         self.view().into()
     }
@@ -92,7 +101,11 @@ impl Split {
     pub(crate) fn one(rng: &mut Rng, shape: &[usize]) -> (Self, i64) {
         let rank = shape.len().max(1) as i64;
         let dim = rng.i64(-rank..rank);
-        (Self { dims: Dims::new([dim], shape.len()).unwrap(), sizes: shape.to_vec() }, dim)
+        (Self::along(shape, dim), dim)
+    }
+
+    pub(crate) fn along(shape: &[usize], dim: i64) -> Self {
+        Self { dims: Dims::new([dim], shape.len()).unwrap(), sizes: shape.to_vec() }
     }
 
     /// The sizes of the reduced or of the kept dimensions, with 1 for the others.

@@ -185,6 +185,11 @@ impl<'a> Args<'a> {
         Ok(self.locate(position)?.info)
     }
 
+    /// Whether a tensor's sizes can change. Only their product is bounded, not each of them.
+    pub(super) fn is_dynamic(&self, position: usize) -> Result<bool> {
+        self.read(position, |index| Ok(self.frame.values.tensor(index)?.dynamic))
+    }
+
     /// A tensor as it is stored. This costs less code and stack than [`tensor`](Self::tensor).
     pub fn raw(&self, position: usize) -> Result<TensorRef<'a>> {
         self.read(position, |index| self.frame.read(&self.frame.tensor(index)?))

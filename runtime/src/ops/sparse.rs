@@ -47,7 +47,7 @@ pub(super) const fn operators<const D: u32>() -> &'static [Operator] {
 }
 
 fn len(args: &Args<'_>, position: usize) -> Result<usize> {
-    Ok(args.info(position)?.layout()?.numel())
+    Ok(args.info(position)?.numel())
 }
 
 /// The elements of a tensor that has one dimension.

@@ -13,7 +13,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
             Operator::new("aten::sort.values", &[Tensor, Int, Bool, Out, Out], |call| {
                 sort::<D>(call, 1)
             })
-            .with_scratch(|args, _| bytes_for(longest_line(args, args.int(1)?)?))
+            .with_scratch(|args, _| line_scratch(args, 0, args.int(1)?))
             .for_dtypes(DTypes::REAL),
             // Every sort is stable, and every `topk` sorted.
             Operator::new(
@@ -21,7 +21,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
                 &[Tensor, Unused, Int, Bool, Out, Out],
                 |call| sort::<D>(call, 2),
             )
-            .with_scratch(|args, _| bytes_for(longest_line(args, args.int(2)?)?))
+            .with_scratch(|args, _| line_scratch(args, 0, args.int(2)?))
             .for_dtypes(DTypes::REAL),
             Operator::new(
                 "aten::topk.values",
@@ -29,23 +29,21 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
                 topk::<D>,
             )
             // `k` may be computed while the method runs, but the output has its upper bound.
-            .with_scratch(|args, _| {
-                bytes_for(order::sort_scratch_len(args.info(5)?.layout()?.shape(), args.int(2)?)?)
-            })
+            .with_scratch(|args, _| line_scratch(args, 5, args.int(2)?))
             .for_dtypes(DTypes::REAL),
             Operator::new(
                 "aten::_unique2.out",
                 &[Tensor, Unused, Bool, Bool, Out, Out, Out],
                 |call| sorted::<D>(call, None, [call.bool(2)?, call.bool(3)?]),
             )
-            .with_scratch(|args, _| bytes_for(args.info(0)?.layout()?.numel()))
+            .with_scratch(|args, _| bytes_for(args.info(0)?.numel()))
             .for_dtypes(DTypes::REAL),
             Operator::new(
                 "aten::unique_dim.out",
                 &[Tensor, Int, Unused, Bool, Bool, Out, Out, Out],
                 |call| sorted::<D>(call, Some(call.int(1)?), [true; 2]),
             )
-            .with_scratch(|args, _| bytes_for(longest_line(args, args.int(1)?)?))
+            .with_scratch(|args, _| line_scratch(args, 0, args.int(1)?))
             .for_dtypes(DTypes::REAL),
             Operator::new(
                 "aten::unique_consecutive.out",
@@ -57,9 +55,11 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     }
 }
 
-/// The first argument's upper bound along `dim`.
-fn longest_line(args: &Args<'_>, dim: i64) -> Result<usize> {
-    Ok(order::sort_scratch_len(args.info(0)?.layout()?.shape(), dim)?)
+/// Scratch for the longest line along `dim` that the tensor at `position` can have.
+fn line_scratch(args: &Args<'_>, position: usize, dim: i64) -> Result<usize> {
+    let shape = args.info(position)?.shape();
+    let len = order::sort_scratch_len(&shape, dim)?;
+    bytes_for(if args.is_dynamic(position)? { len.max(shape.numel()) } else { len })
 }
 
 fn direction(descending: bool) -> Direction {
@@ -69,7 +69,7 @@ fn direction(descending: bool) -> Direction {
 /// `at` is the position of `dim`, which `descending` follows.
 fn sort<const D: u32>(call: &mut Call<'_>, at: usize) -> Result<()> {
     let (dim, descending) = (call.int(at)?, call.bool(at + 1)?);
-    first::<D>(call, longest_line(call, dim)?, dim, descending)
+    first::<D>(call, order::sort_scratch_len(&call.info(0)?.shape(), dim)?, dim, descending)
 }
 
 fn topk<const D: u32>(call: &mut Call<'_>) -> Result<()> {
