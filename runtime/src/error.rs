@@ -80,6 +80,9 @@ error_kinds! {
     TooComplex = 0x25, "the file's tables refer to each other far more often than its size explains";
     BudgetExhausted = 0x25, "the execution used up its instruction budget";
     DelegateFailed = 0x30, "the delegate failed";
+    NoGpu = 0x30, "there is no GPU adapter with Metal or Vulkan and WebGPU's default limits";
+    GpuLost = 0x32, "the GPU device was lost";
+    GpuOutOfMemory = 0x31, "the GPU's memory is exhausted";
 }
 
 impl ErrorKind {

@@ -21,8 +21,9 @@
 //! |---|---|
 //! | `alloc` | [`AlignedVec`], for arenas and programs whose size is known only at run time |
 //! | `defmt` | `defmt::Format` on the public types |
+//! | `std` | `delegate::Gpu`, which runs programs on the host's GPU |
 
-#![cfg_attr(not(test), no_std)]
+#![cfg_attr(not(any(test, feature = "std")), no_std)]
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "alloc")]

@@ -29,6 +29,16 @@ impl Fragment<'_> {
         }
     }
 
+    /// The same memory, for a shorter time.
+    #[inline(always)]
+    pub fn reborrow(&mut self) -> Fragment<'_> {
+        let memory = match &mut self.memory {
+            Memory::Shared(bytes) => Memory::Shared(bytes),
+            Memory::Exclusive(bytes) => Memory::Exclusive(bytes),
+        };
+        Fragment { start: self.start, memory }
+    }
+
     /// The bytes at `address`, if all of them lie here.
     #[inline]
     pub fn read(&self, address: usize, len: usize) -> Option<&[u8]> {
@@ -48,11 +58,8 @@ pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { MAX_BANKS + MAX_OUTPUTS }>);
 
 impl<'a> Loan<'a> {
     pub fn add(&mut self, fragment: &'a mut Fragment<'_>) -> Result<()> {
-        let memory = match &mut fragment.memory {
-            Memory::Shared(bytes) => Memory::Shared(bytes),
-            Memory::Exclusive(bytes) => Memory::Exclusive(bytes),
-        };
-        self.push(fragment.start, memory)
+        let Fragment { start, memory } = fragment.reborrow();
+        self.push(start, memory)
     }
 
     fn push(&mut self, start: usize, memory: Memory<'a>) -> Result<()> {

@@ -54,12 +54,20 @@ pub enum Step {
 pub struct Method<'m, 'a> {
     pub(super) machine: Machine<'m, 'a>,
     pub(super) state: State,
-    budget: u32,
+    pub(super) budget: u32,
+    #[cfg(feature = "std")]
+    pub(super) offload: Option<&'m mut crate::delegate::gpu::Offload>,
 }
 
 impl<'m, 'a> Method<'m, 'a> {
     pub(super) fn new(machine: Machine<'m, 'a>) -> Self {
-        Self { machine, state: State::Ready, budget: DEFAULT_BUDGET }
+        Self {
+            machine,
+            state: State::Ready,
+            budget: DEFAULT_BUDGET,
+            #[cfg(feature = "std")]
+            offload: None,
+        }
     }
 
     /// What the program says of the method.
@@ -107,7 +115,13 @@ impl<'m, 'a> Method<'m, 'a> {
         self.state = State::Ready;
     }
 
-    fn step_with(&mut self, buffers: &mut [Buffer<'_>]) -> Result<Step> {
+    pub(super) fn step_with(&mut self, buffers: &mut [Buffer<'_>]) -> Result<Step> {
+        #[cfg(feature = "std")]
+        if let Some(offload) = self.offload.take() {
+            let step = self.step_offloaded(offload, buffers);
+            self.offload = Some(offload);
+            return step;
+        }
         let (mut next, mut budget) = match self.state {
             State::Running { next, budget } => (next, budget),
             _ => self.check_inputs().map(|()| (0, self.budget))?,

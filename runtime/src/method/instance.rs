@@ -15,12 +15,14 @@ use crate::{ErrorKind, Loader, Method, Place, Program, Requirements, Result, Sui
 ///
 /// State starts zeroed or as the file gives it, and lasts from one execution to the next.
 pub struct Instance<'a> {
-    loader: Loader<'a>,
+    pub(super) loader: Loader<'a>,
     directory: &'a [Banks],
     records: &'a mut [u8],
     scratch: &'a mut [u8],
-    memory: heapless::Vec<Fragment<'a>, MAX_BANKS>,
+    pub(super) memory: heapless::Vec<Fragment<'a>, MAX_BANKS>,
     random: u64,
+    #[cfg(feature = "std")]
+    pub(super) offload: Option<Box<crate::delegate::gpu::Offload>>,
 }
 
 impl<'a> Instance<'a> {
@@ -60,6 +62,8 @@ impl<'a> Instance<'a> {
             scratch,
             memory: heapless::Vec::new(),
             random: 0,
+            #[cfg(feature = "std")]
+            offload: None,
         };
         let mut start = 0;
         for index in 0..MAX_BANKS {
@@ -84,6 +88,10 @@ impl<'a> Instance<'a> {
 
     /// Puts all state back to its initial value.
     pub fn reset(&mut self) -> Result<()> {
+        #[cfg(feature = "std")]
+        if let Some(offload) = &mut self.offload {
+            offload.reset();
+        }
         for fragment in &mut self.memory {
             if let Memory::Exclusive(bytes) = &mut fragment.memory {
                 bytes.fill(0);
@@ -123,7 +131,11 @@ impl<'a> Instance<'a> {
             Records::new(&self.loader, &info, self.records, banks[0] as usize + align(planned))?;
         let (loader, memory, scratch, random) =
             (&self.loader, &mut self.memory, &mut *self.scratch, &mut self.random);
-        Ok(Method::new(Machine { loader, info, banks, records, staging, scratch, memory, random }))
+        let method =
+            Method::new(Machine { loader, info, banks, records, staging, scratch, memory, random });
+        #[cfg(feature = "std")]
+        let method = method.offloaded(self.offload.as_deref_mut());
+        Ok(method)
     }
 }
 

@@ -88,6 +88,12 @@ impl<'a> Loader<'a> {
             .or_else(|| self.operators.get((index as usize).wrapping_sub(self.custom.len())))
     }
 
+    /// Whether `operator` is the caller's own, and so may not mean what its name does in PyTorch.
+    #[cfg(feature = "std")]
+    pub(crate) fn is_custom(&self, operator: &Operator) -> bool {
+        self.custom.as_ptr_range().contains(&core::ptr::from_ref(operator))
+    }
+
     pub(crate) fn delegate(&self, backend: &[u8]) -> Option<&'a dyn Delegate> {
         self.delegates.iter().copied().find(|delegate| delegate.backend().as_bytes() == backend)
     }

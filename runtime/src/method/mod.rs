@@ -3,6 +3,8 @@
 mod execute;
 mod instance;
 mod loader;
+#[cfg(feature = "std")]
+mod offloaded;
 mod ports;
 mod site;
 

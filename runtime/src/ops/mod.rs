@@ -20,7 +20,7 @@
 //! ```
 
 mod args;
-mod aten;
+pub(crate) mod aten;
 mod call;
 mod cortex_m;
 mod operator;

@@ -79,7 +79,7 @@ fn slides(
 }
 
 /// PyTorch's arguments from `stride`, which stands at `first`, to `groups`.
-fn stock(args: &Args<'_>, first: usize, input: usize) -> Result<Convolution> {
+pub(crate) fn stock(args: &Args<'_>, first: usize, input: usize) -> Result<Convolution> {
     let (rank, transposed) = (spatial_rank(args, input)?, args.bool(first + 3)?);
     Ok(Convolution {
         slides: slides(args, first, rank, [list(args, first + 1, rank, 0)?; 2])?,
@@ -89,7 +89,7 @@ fn stock(args: &Args<'_>, first: usize, input: usize) -> Result<Convolution> {
     })
 }
 
-fn unevenly_padded(args: &Args<'_>) -> Result<Convolution> {
+pub(crate) fn unevenly_padded(args: &Args<'_>) -> Result<Convolution> {
     let (rank, padding) = (spatial_rank(args, 0)?, args.ints(4)?);
     Error::InvalidArgument.unless(padding.len() == 2 * rank)?;
     let side = |first| per_axis(rank, 0, &|axis| padding.get(first + axis));

@@ -1,7 +1,7 @@
 //! The operators of PyTorch itself, by family: argument binding only.
 
 pub(super) mod binary;
-pub(super) mod convolution;
+pub(crate) mod convolution;
 pub(super) mod copies;
 pub(super) mod creation;
 pub(super) mod indexing;
@@ -9,9 +9,9 @@ pub(super) mod normalization;
 pub(super) mod operands;
 pub(super) mod order;
 pub(super) mod padding;
-pub(super) mod pooling;
+pub(crate) mod pooling;
 pub(super) mod products;
-pub(super) mod reduction;
+pub(crate) mod reduction;
 pub(super) mod resampling;
-pub(super) mod slicing;
+pub(crate) mod slicing;
 pub(super) mod unary;

@@ -35,7 +35,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 }
 
 /// Kernel, stride and padding follow the input. With no stride, the windows lie side by side.
-fn pool(args: &Args<'_>, dilation: [u32; 2], ceil: bool) -> Result<Pool> {
+pub(crate) fn pool(args: &Args<'_>, dilation: [u32; 2], ceil: bool) -> Result<Pool> {
     let (kernel, padding): ([u32; 2], [u32; 2]) = (args.int_array(1)?, args.int_array(3)?);
     let stride = if args.ints(2)?.is_empty() { kernel } else { args.int_array(2)? };
     let slide = |axis: usize| Slide {

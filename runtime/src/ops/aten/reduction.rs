@@ -111,28 +111,28 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 }
 
 /// Reads the dimensions to reduce of a tensor of some rank, and `keepdim`.
-type Over = fn(&Args<'_>, usize) -> Result<(Dims, bool)>;
+pub(crate) type Over = fn(&Args<'_>, usize) -> Result<(Dims, bool)>;
 
-fn every(_: &Args<'_>, _: usize) -> Result<(Dims, bool)> {
+pub(crate) fn every(_: &Args<'_>, _: usize) -> Result<(Dims, bool)> {
     Ok((Dims::ALL, false))
 }
 
 /// `int? dim`, where `None` is every dimension.
-fn one(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
+pub(crate) fn one(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
     Ok((Dims::new(args.optional(1, Args::int)?, rank)?.or_all(), args.bool(2)?))
 }
 
 /// `int[]? dim`, where both `None` and an empty list are every dimension.
-fn listed(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
+pub(crate) fn listed(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
     Ok((list(args, rank)?.or_all(), args.bool(2)?))
 }
 
 /// `int[]? dim`, where `None` is every dimension and an empty list is none.
-fn exactly_listed(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
+pub(crate) fn exactly_listed(args: &Args<'_>, rank: usize) -> Result<(Dims, bool)> {
     Ok((if args.is_none(1) { Dims::ALL } else { list(args, rank)? }, args.bool(2)?))
 }
 
-fn list(args: &Args<'_>, rank: usize) -> Result<Dims> {
+pub(crate) fn list(args: &Args<'_>, rank: usize) -> Result<Dims> {
     Ok(Dims::new(args.dims(1)?.iter().copied(), rank)?)
 }
 

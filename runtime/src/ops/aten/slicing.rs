@@ -54,13 +54,13 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 }
 
 /// The slice that `dim, start, end, step` describe, from position `at` on.
-fn along(args: &Args<'_>, shape: &[usize], at: usize) -> Result<Slice> {
+pub(crate) fn along(args: &Args<'_>, shape: &[usize], at: usize) -> Result<Slice> {
     let (start, end) = (args.optional(at + 1, Args::int)?, args.optional(at + 2, Args::int)?);
     Ok(Slice::along(shape, args.int(at)?, start, end, args.int(at + 3)?)?)
 }
 
 /// The slice that `starts, ends, axes, steps` describe, from position `at` on.
-fn onnx(args: &Args<'_>, shape: &[usize], at: usize) -> Result<Slice> {
+pub(crate) fn onnx(args: &Args<'_>, shape: &[usize], at: usize) -> Result<Slice> {
     let (starts, ends) = (args.dims(at)?, args.dims(at + 1)?);
     Ok(Slice::onnx(shape, &starts, &ends, &args.dims(at + 2)?, &args.dims(at + 3)?)?)
 }

@@ -1,0 +1,223 @@
+//! The device and its pipelines. `wgpu` panics on an error that nobody catches, so every call of
+//! it that can fail is made inside [`Gpu::guard`].
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use pollster::block_on;
+use wgpu::wgt::PollType;
+
+use super::shader::Shader;
+use crate::ErrorKind;
+use crate::ops::Result;
+
+/// Buffers that a shader can read, and also the number that it can write.
+pub const BINDINGS: usize = 3;
+/// Bytes of parameters that a dispatch has: a multiple of the default limits' alignment.
+pub const PARAMETER_BYTES: usize = 768;
+
+/// The host's GPU: Metal on Apple machines, and Vulkan elsewhere.
+///
+/// Clones share the device and its compiled pipelines, and may be used on several threads.
+///
+/// ```no_run
+/// use rushlight::{Instance, delegate::Gpu};
+///
+/// fn first_score(instance: &mut Instance<'_>, pixels: &[f32]) -> rushlight::Result<f32> {
+///     instance.use_gpu(&Gpu::new()?)?;
+///     let mut forward = instance.method("forward")?;
+///     forward.set_input(0, pixels)?;
+///     Ok(forward.execute()?.get(0)?[0])
+/// }
+/// ```
+#[derive(Clone)]
+pub struct Gpu {
+    pub(super) device: wgpu::Device,
+    pub(super) queue: wgpu::Queue,
+    /// The parameters, then [`BINDINGS`] buffers to read and as many to write.
+    pub(super) bindings: wgpu::BindGroupLayout,
+    pub(super) threshold: usize,
+    pipelines: Arc<Mutex<HashMap<Shader, wgpu::ComputePipeline>>>,
+    health: Arc<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    lost: AtomicBool,
+    last_fault: Mutex<Option<String>>,
+}
+
+impl Health {
+    fn note(&self, fault: &dyn fmt::Display) {
+        *lock(&self.last_fault) = Some(fault.to_string());
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Gpu {
+    /// The [threshold](Self::with_threshold) unless another is set.
+    pub const DEFAULT_THRESHOLD: usize = 1 << 16;
+
+    /// Opens the fastest adapter, with WebGPU's default limits and no optional feature.
+    ///
+    /// The environment variable `WGPU_POWER_PREF=low` prefers an integrated GPU.
+    pub fn new() -> crate::Result<Self> {
+        ErrorKind::NoGpu.unless(!wgpu::Instance::enabled_backend_features().is_empty())?;
+        let mut options = wgpu::InstanceDescriptor::new_without_display_handle();
+        options.flags = wgpu::InstanceFlags::empty();
+        let instance = wgpu::Instance::new(options.with_env());
+        let power_preference =
+            wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
+        let wanted = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+        let adapter = block_on(instance.request_adapter(&wanted)).map_err(|_| ErrorKind::NoGpu)?;
+        let (device, queue) =
+            block_on(adapter.request_device(&Default::default())).map_err(|_| ErrorKind::NoGpu)?;
+
+        let health = Arc::<Health>::default();
+        let (on_error, on_loss) = (Arc::clone(&health), Arc::clone(&health));
+        device.on_uncaptured_error(Arc::new(move |error| on_error.note(&error)));
+        device.set_device_lost_callback(move |_, message| {
+            on_loss.lost.store(true, Ordering::Relaxed);
+            on_loss.note(&message);
+        });
+        let bindings = bindings(&device);
+        let (threshold, pipelines) = (Self::DEFAULT_THRESHOLD, Arc::default());
+        Ok(Self { device, queue, bindings, threshold, pipelines, health })
+    }
+
+    /// Leaves to the CPU each run of instructions that reads and writes fewer `elements` than this
+    /// in all, since a round trip to the GPU would cost more. Zero delegates all that it can.
+    #[must_use]
+    pub fn with_threshold(self, elements: usize) -> Self {
+        Self { threshold: elements, ..self }
+    }
+
+    /// How many pipelines have been compiled. A second execution adds none.
+    pub fn compiled_pipelines(&self) -> usize {
+        lock(&self.pipelines).len()
+    }
+
+    /// The driver's own words for the latest failure, which an [`Error`](crate::Error) cannot hold.
+    pub fn last_fault(&self) -> Option<String> {
+        lock(&self.health.last_fault).clone().filter(|fault| !fault.is_empty())
+    }
+
+    /// Destroys the device, so that tests can see what its loss does.
+    #[doc(hidden)]
+    pub fn destroy(&self) {
+        self.device.destroy();
+    }
+
+    /// The name and the WGSL of every shader variant, for tests that translate them.
+    #[doc(hidden)]
+    pub fn shaders() -> impl Iterator<Item = (String, String)> {
+        Shader::all().into_iter().map(|shader| (format!("{shader:?}"), shader.source()))
+    }
+
+    /// Calls `work`, and fails if anything that it asked of the device did.
+    pub(super) fn guard<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let mut scopes =
+            [Validation, Internal, OutOfMemory].map(|filter| self.device.push_error_scope(filter));
+        let done = work();
+        // A failed allocation makes later calls invalid, so it is the first to be looked at.
+        scopes.reverse();
+        let error = scopes.map(|scope| block_on(scope.pop())).into_iter().flatten().next();
+        if error.is_some() {
+            // A loss is announced only while the device is polled.
+            self.wait()?;
+        }
+        ErrorKind::GpuLost.unless(!self.health.lost.load(Ordering::Relaxed))?;
+        let Some(error) = error else { return Ok(done) };
+        self.health.note(&error);
+        Err(match error {
+            wgpu::Error::OutOfMemory { .. } => ErrorKind::GpuOutOfMemory,
+            _ => ErrorKind::DelegateFailed,
+        })
+    }
+
+    /// Waits for all that has been submitted.
+    pub(super) fn wait(&self) -> Result<()> {
+        // `wgpu::Device::poll` panics if the device is lost, and the layer below it does not.
+        let device = self.device.as_core().ok_or(ErrorKind::NoGpu)?;
+        let polled = device.poll(PollType::wait_indefinitely());
+        let polled = polled.inspect_err(|error| self.health.note(error));
+        ErrorKind::GpuLost.unless(polled.is_ok() && !self.health.lost.load(Ordering::Relaxed))
+    }
+
+    /// The pipeline of `shader`, which is compiled the first time that it is asked for.
+    pub(super) fn pipeline(&self, shader: Shader) -> Result<wgpu::ComputePipeline> {
+        let mut pipelines = lock(&self.pipelines);
+        if let Some(pipeline) = pipelines.get(&shader) {
+            return Ok(pipeline.clone());
+        }
+        let pipeline = self.guard(|| self.compile(shader))?;
+        pipelines.insert(shader, pipeline.clone());
+        Ok(pipeline)
+    }
+
+    fn compile(&self, shader: Shader) -> wgpu::ComputePipeline {
+        let name = format!("{shader:?}");
+        let label = Some(name.as_str());
+        let source = wgpu::ShaderSource::Wgsl(shader.source().into());
+        let layout = self.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            bind_group_layouts: &[Some(&self.bindings)],
+            ..Default::default()
+        });
+        self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&layout),
+            module: &self
+                .device
+                .create_shader_module(wgpu::ShaderModuleDescriptor { label, source }),
+            entry_point: Some(shader.entry_point()),
+            // Every shader writes its workgroup memory before it reads it.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
+            cache: None,
+        })
+    }
+}
+
+fn bindings(device: &wgpu::Device) -> wgpu::BindGroupLayout {
+    let entry = |binding: usize| wgpu::BindGroupLayoutEntry {
+        binding: binding as u32,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty: match binding {
+                0 => wgpu::BufferBindingType::Uniform,
+                _ => wgpu::BufferBindingType::Storage { read_only: binding <= BINDINGS },
+            },
+            has_dynamic_offset: false,
+            min_binding_size: None,
+        },
+        count: None,
+    };
+    let entries: Vec<_> = (0..=2 * BINDINGS).map(entry).collect();
+    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label: None,
+        entries: &entries,
+    })
+}
+
+/// The adapter's name and backend, and whether it is only software.
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let info = self.device.adapter_info();
+        let software = if info.device_type == wgpu::DeviceType::Cpu { ", in software" } else { "" };
+        write!(f, "{} on {:?}{software}", info.name, info.backend)
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gpu({self})")
+    }
+}

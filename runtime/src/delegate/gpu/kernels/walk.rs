@@ -1,0 +1,56 @@
+//! The axes that a shader steps through; `walk.wgsl` is the other half.
+
+use bytemuck::{Pod, Zeroable};
+use rushlight_kernels::tensor::MAX_RANK;
+
+use crate::delegate::gpu::DECLINED;
+use crate::ops::Result;
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Axis {
+    strides: [u32; 4],
+    size: u32,
+    padding: [u32; 3],
+}
+
+/// Axes from the outermost to the innermost, each with a stride for four layouts.
+#[derive(Default)]
+pub struct Walk {
+    pub axes: [Axis; MAX_RANK],
+    pub rank: u32,
+}
+
+impl Walk {
+    /// Appends at least one axis that stands for `axes`. Neighbours that every layout steps through
+    /// evenly become one, since an axis costs each thread a division.
+    pub fn extend(&mut self, axes: impl IntoIterator<Item = (usize, [isize; 4])>) -> Result<()> {
+        let mut merged: Vec<(usize, [isize; 4])> = Vec::new();
+        for (size, strides) in axes.into_iter().filter(|&(size, _)| size != 1) {
+            match merged.last_mut() {
+                Some(outer) if outer.1 == strides.map(|stride| stride * size as isize) => {
+                    *outer = (outer.0 * size, strides);
+                }
+                _ => merged.push((size, strides)),
+            }
+        }
+        if merged.is_empty() {
+            merged.push((1, [0; 4]));
+        }
+        for (size, strides) in merged {
+            let strides = strides.map(|stride| stride as u32);
+            *self.axes.get_mut(self.rank as usize).ok_or(DECLINED)? =
+                Axis { strides, size: size as u32, padding: [0; 3] };
+            self.rank += 1;
+        }
+        Ok(())
+    }
+
+    /// A walk in the memory order of the last layout, so that neighbouring threads write neighbours.
+    pub fn in_memory_order(axes: impl Iterator<Item = (usize, [isize; 4])>) -> Result<Self> {
+        let mut axes: Vec<_> = axes.collect();
+        axes.sort_by_key(|&(_, [.., stride])| -stride.abs());
+        let mut walk = Self::default();
+        walk.extend(axes).map(|()| walk)
+    }
+}

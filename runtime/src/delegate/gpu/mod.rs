@@ -1,0 +1,33 @@
+//! Runs parts of stock programs on the host's GPU, through `wgpu`.
+//!
+//! Each layer uses only those listed below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `offload`, `claims` | which instructions run on the GPU, and what happens around each |
+//! | `ops`, `call` | argument binding, as [`crate::ops`] is for the CPU |
+//! | `mirror` | which bytes of the instance's memory are on the GPU |
+//! | `kernels`, `shader` | tensors in, dispatches of WGSL out |
+//! | `stream`, `device` | buffers, submission and errors: all that touches `wgpu` |
+//!
+//! A kernel writes only new buffers, so an operator can give up at any point. The CPU then runs the
+//! instruction, and is also the one to report an argument that is wrong.
+
+mod call;
+mod claims;
+mod device;
+mod function;
+mod kernels;
+mod mirror;
+mod offload;
+mod ops;
+mod shader;
+mod stream;
+mod tensor;
+
+pub use device::Gpu;
+pub(crate) use offload::Offload;
+pub use stream::GpuActivity;
+
+/// The error with which a kernel or an operator leaves an instruction to the CPU.
+const DECLINED: crate::ErrorKind = crate::ErrorKind::MissingOperator;

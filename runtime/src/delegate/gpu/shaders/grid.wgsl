@@ -1,0 +1,20 @@
+// What every shader starts with. Bindings 1 to 3 are read, and 4 to 6 are written.
+
+@group(0) @binding(0) var<uniform> p: Parameters;
+
+const GROUP: u32 = 256u;
+
+struct Thread {
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(num_workgroups) groups: vec3<u32>,
+    @builtin(local_invocation_index) lane: u32,
+}
+
+// A dimension holds 65,535 groups, so a long dispatch is folded into two.
+fn group_index(thread: Thread) -> u32 {
+    return thread.group.y * thread.groups.x + thread.group.x;
+}
+
+fn thread_index(thread: Thread) -> u32 {
+    return group_index(thread) * GROUP + thread.lane;
+}

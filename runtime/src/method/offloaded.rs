@@ -1,0 +1,140 @@
+//! The interpreter's step for an instance that uses a GPU: the only place where the two meet.
+
+use super::execute::{Machine, State};
+use super::{Instance, Method, Site, Step};
+use crate::delegate::gpu::{Gpu, GpuActivity, Offload};
+use crate::memory::{Fragment, Frame};
+use crate::{Buffer, ErrorKind, Place, Result, ops};
+
+impl Instance<'_> {
+    /// From now on, runs on `gpu` the instructions that it claims, and the rest on the CPU.
+    ///
+    /// If the device fails, state that it held is lost, and every execution fails until
+    /// [`reset`](Self::reset). After a reset, this can also give the instance another device.
+    pub fn use_gpu(&mut self, gpu: &Gpu) -> Result<()> {
+        let offload = Offload::new(gpu, &self.loader)?;
+        if let Some(earlier) = &mut self.offload {
+            let end = end_of(&self.memory);
+            earlier.fetch_all(&mut self.memory, end)?;
+        }
+        self.offload = Some(Box::new(offload));
+        Ok(())
+    }
+
+    /// What the instance has asked of its GPU, if it [uses one](Self::use_gpu).
+    pub fn gpu_activity(&self) -> Option<GpuActivity> {
+        self.offload.as_deref().map(Offload::activity)
+    }
+}
+
+impl<'m> Method<'m, '_> {
+    pub(super) fn offloaded(self, offload: Option<&'m mut Offload>) -> Self {
+        Self { offload, ..self }
+    }
+
+    /// As [`Instance::gpu_activity`].
+    pub fn gpu_activity(&self) -> Option<GpuActivity> {
+        self.offload.as_deref().map(Offload::activity)
+    }
+
+    /// Waits for the GPU, and brings `values` to where [`value`](Self::value) reads them.
+    #[doc(hidden)]
+    pub fn fetch_from_gpu(&mut self, values: &[u32]) -> Result<()> {
+        let Some(offload) = &mut self.offload else { return Ok(()) };
+        let method = self.machine.info.index;
+        let (frame, mut host) = self.machine.parts(&mut []);
+        offload.fetch(&frame, &mut host, values).map_err(|kind| kind.at(method, Place::Method))
+    }
+
+    /// One step, while the method is without its `offload` and so steps on the CPU.
+    pub(super) fn step_offloaded(
+        &mut self,
+        offload: &mut Offload,
+        buffers: &mut [Buffer<'_>],
+    ) -> Result<Step> {
+        let info = self.machine.info;
+        let fail = |method: &mut Self, place, kind: ErrorKind| {
+            method.cancel();
+            kind.at(info.index, place)
+        };
+        let (next, budget) = match self.state {
+            State::Running { next, budget } => (next, budget),
+            _ => {
+                self.check_inputs()?;
+                let end = end_of(self.machine.memory);
+                let begun = offload.begin(&self.machine.frame(), info.input_values()?, end);
+                begun.map_err(|kind| fail(self, Place::Method, kind))?;
+                (0, self.budget)
+            }
+        };
+        let (place, runs) =
+            (Place::Instruction(next), next < info.instruction_count() && budget > 0);
+        let delegated = runs
+            && self
+                .machine
+                .offer(offload, next, buffers)
+                .map_err(|kind| fail(self, place, kind))?;
+        let step = if !delegated {
+            let step = self.step_with(buffers)?;
+            if runs {
+                self.machine.at(next, |site, frame| offload.ran_on_cpu(site, frame))?;
+            }
+            step
+        } else if next + 1 < info.instruction_count() {
+            self.state = State::Running { next: next + 1, budget: budget - 1 };
+            Step::More
+        } else {
+            self.state = State::Finished;
+            Step::Done
+        };
+        if step == Step::Done {
+            let (frame, mut host) = self.machine.parts(buffers);
+            let fetched = offload.fetch(&frame, &mut host, info.output_values()?);
+            fetched.map_err(|kind| fail(self, Place::Method, kind))?;
+        }
+        Ok(step)
+    }
+}
+
+impl Machine<'_, '_> {
+    /// The values without their elements, and apart from them all the memory.
+    fn parts<'s>(&'s mut self, buffers: &'s mut [Buffer<'_>]) -> (Frame<'s>, Vec<Fragment<'s>>) {
+        let Self { loader, info, banks, records, memory, .. } = self;
+        let (program, values) = (&loader.program, &info.values);
+        let buffers = buffers.iter_mut().map(|buffer| buffer.fragment.reborrow());
+        let host = memory.iter_mut().map(Fragment::reborrow).chain(buffers).collect();
+        (Frame { program, values, records: Some(records), banks, memory: &[] }, host)
+    }
+
+    fn at(
+        &self,
+        index: u32,
+        then: impl FnOnce(&Site<'_>, &Frame<'_>) -> ops::Result<()>,
+    ) -> ops::Result<()> {
+        let resolved = Some(self.records.operators);
+        Site::with(self.loader, &self.info, index, resolved, |site| then(&site, &self.frame()))
+    }
+
+    /// Runs instruction `index` on the GPU and says so, or else readies it for the CPU.
+    fn offer(
+        &mut self,
+        offload: &mut Offload,
+        index: u32,
+        buffers: &mut [Buffer<'_>],
+    ) -> ops::Result<bool> {
+        let (loader, info) = (self.loader, self.info);
+        let resized = Site::with(loader, &info, index, Some(self.records.operators), |site| {
+            let (frame, mut host) = self.parts(buffers);
+            offload.run(&info, index, &site, &frame, &mut host)
+        })?;
+        for (value, sizes) in resized.iter().flatten() {
+            self.records.set_sizes(*value, sizes)?;
+        }
+        Ok(resized.is_some())
+    }
+}
+
+/// The address after the last bank.
+fn end_of(banks: &[Fragment<'_>]) -> usize {
+    banks.last().map_or(0, |bank| bank.start + bank.bytes().len())
+}
