@@ -1,46 +1,46 @@
 //! The sum of two tensors, four elements at a time.
 
-use crate::quantized::{Add, Addend, Source, lengthen};
+use crate::quantized::{Add, Addend, Requantization, Source, lengthen};
 
 /// An [`Add`] in the order of the registers that hold it.
+///
+/// Exporters scale the coarser operand by exactly a half, so it needs no rounding.
 #[repr(C)]
 struct Constants {
-    zero_point: i32,
     min: i32,
     max: i32,
+    /// The coarse operand times this, plus its offset, is its term.
+    coarse_factor: i32,
+    zero_point: i32,
     multiplier: i32,
     shift: i32,
-    operands: [Operand; 2],
-}
-
-#[repr(C)]
-struct Operand {
+    coarse_offset: i32,
     /// The negative of the zero point, with the headroom.
-    offset: i32,
-    multiplier: i32,
+    fine_offset: i32,
+    fine_multiplier: i32,
     /// 1 if there is a right shift, whose ties round away from zero.
-    rounds: i32,
-    shift: i32,
+    fine_rounds: i32,
+    fine_shift: i32,
 }
 
 impl Constants {
-    /// Unless a shift is to the left, or the output's is zero, which exporters do not write.
-    fn new(add: &Add) -> Option<Self> {
-        let operand = |Addend { zero_point, requantization }| {
-            (requantization.shift <= 0).then_some(Operand {
-                offset: -i32::from(zero_point) << Addend::HEADROOM,
-                multiplier: requantization.multiplier,
-                rounds: (requantization.shift < 0).into(),
-                shift: requantization.shift,
-            })
-        };
-        (add.requantization.shift < 0).then_some(Self {
-            zero_point: add.output.zero_point.into(),
+    /// If the sum has the exporters' form, with the operands in this order.
+    fn new(add: &Add, coarse: &Addend, fine: &Addend) -> Option<Self> {
+        let Requantization { multiplier: half, shift } = coarse.requantization;
+        let coarse_factor = half >> (31 - Addend::HEADROOM);
+        let is_half = half.unsigned_abs() == 1 << 30 && shift == 0;
+        (is_half && fine.requantization.shift <= 0 && add.requantization.shift < 0).then(|| Self {
             min: add.output.min.into(),
             max: add.output.max.into(),
+            coarse_factor,
+            zero_point: add.output.zero_point.into(),
             multiplier: add.requantization.multiplier,
             shift: add.requantization.shift,
-            operands: [operand(add.left)?, operand(add.right)?],
+            coarse_offset: -i32::from(coarse.zero_point) * coarse_factor,
+            fine_offset: -i32::from(fine.zero_point) << Addend::HEADROOM,
+            fine_multiplier: fine.requantization.multiplier,
+            fine_rounds: (fine.requantization.shift < 0).into(),
+            fine_shift: fine.requantization.shift,
         })
     }
 }
@@ -59,7 +59,9 @@ pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
             (values.as_ptr(), values.len().max(1))
         }
     };
-    let constants = Constants::new(add);
+    let forward = Constants::new(add, &add.left, &add.right);
+    let swapped = forward.is_none();
+    let constants = forward.or_else(|| Constants::new(add, &add.right, &add.left));
     let mut start = 0;
     while start < length {
         let (count, mut done) = (period.min(length - start), 0);
@@ -68,7 +70,8 @@ pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
         unsafe {
             let (left, output) = (left.add(start), output.add(start));
             if let Some(constants) = constants.as_ref().filter(|_| count >= 4) {
-                add_vectors(left, right, output, count / 4, constants);
+                let (coarse, fine) = if swapped { (right, left) } else { (left, right) };
+                add_vectors(coarse, fine, output, count / 4, constants);
                 done = count & !3;
             }
             for at in done..count {
@@ -87,41 +90,32 @@ macro_rules! pass {
     ($scale:ident, $narrow:ident) => {
         lines!(
             $narrow!("vadd.i32 q2, q0, q1"),
-            $narrow!("vqrdmulh.s32 q2, q2, q7"),
-            $scale!("vldrb.s32 q0, [r0], #4"),
-            $narrow!("vqdmlah.s32 q2, q2, r3"),
-            $narrow!("vrshl.s32 q2, r4"),
-            $scale!("vmlas.i32 q0, q3, r5"),
-            $narrow!("vadd.i32 q2, q2, q4"),
-            $scale!("vqrdmulh.s32 q0, q0, r6"),
+            $narrow!("vqrdmulh.s32 q2, q2, r5"),
             $scale!("vldrb.s32 q1, [r1], #4"),
-            $scale!("vmlas.i32 q1, q3, r9"),
-            $narrow!("vmax.s32 q2, q2, q5"),
-            $scale!("vqdmlah.s32 q0, q0, r7"),
-            $scale!("vrshl.s32 q0, r8"),
-            $scale!("vqrdmulh.s32 q1, q1, r10"),
-            $narrow!("vmin.s32 q2, q2, q6"),
-            $scale!("vqdmlah.s32 q1, q1, r11"),
-            $scale!("vrshl.s32 q1, r12"),
+            $narrow!("vqdmlah.s32 q2, q2, r3"),
+            $narrow!("vrshl.s32 q2, r6"),
+            $scale!("vmlas.i32 q1, q3, r8"),
+            $narrow!("vadd.i32 q2, q2, r4"),
+            $scale!("vqrdmulh.s32 q1, q1, r9"),
+            $narrow!("vmax.s32 q2, q2, q4"),
+            $scale!("vqdmlah.s32 q1, q1, r10"),
+            $narrow!("vmin.s32 q2, q2, q5"),
+            $scale!("vldrb.s32 q0, [r0], #4"),
+            $scale!("vmlas.i32 q0, q6, r7"),
+            $scale!("vrshl.s32 q1, r11"),
             $narrow!("vstrb.32 q2, [r2], #4"),
         )
     };
 }
 
-macro_rules! skip {
-    ($line:literal) => {
-        ""
-    };
-}
-
-/// 18 cycles for four elements; `vectors` is not zero.
+/// 15 cycles for four elements; `vectors` is not zero.
 ///
-/// Registers: q0 and q1 the operands, q2 their sum, q3 the headroom as a factor, q4-q7 and r4 the
-/// output's constants, r3 the factor 1, r5-r12 the operands' constants.
+/// Registers: q0 and q1 the operands, q2 their sum, q3 the headroom as a factor, r3 the factor 1,
+/// q4-q6 and r4-r11 the constants.
 #[unsafe(naked)]
 unsafe extern "C" fn add_vectors(
-    left: *const i8,
-    right: *const i8,
+    coarse: *const i8,
+    fine: *const i8,
     output: *mut i8,
     vectors: usize,
     constants: &Constants,
@@ -129,15 +123,14 @@ unsafe extern "C" fn add_vectors(
     assembly!(
         "ldr r12, [sp]",
         "push {{r4-r11, lr}}",
-        "vpush {{d8-d15}}",
-        "ldm r12!, {{r4-r7}}",
+        "vpush {{d8-d13}}",
+        "ldm r12!, {{r4-r6}}",
         "vdup.32 q4, r4",
         "sub lr, r3, #1",
         "vdup.32 q5, r5",
         "movs r3, #1",
         "vdup.32 q6, r6",
-        "vdup.32 q7, r7",
-        "ldm r12, {{r4-r12}}",
+        "ldm r12, {{r4-r11}}",
         "vmov.i32 q3, #{factor}",
         pass!(concat, skip),
         "wls lr, lr, 2f",
@@ -146,7 +139,7 @@ unsafe extern "C" fn add_vectors(
         "le lr, 1b",
         "2:",
         pass!(skip, concat),
-        "vpop {{d8-d15}}",
+        "vpop {{d8-d13}}",
         "pop {{r4-r11, pc}}",
         factor = const 1 << Addend::HEADROOM,
     )

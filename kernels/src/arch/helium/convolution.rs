@@ -2,32 +2,28 @@
 //!
 //! Padding is staged as the input's zero point, whose effect is folded into the bias.
 
+use core::ops::Range;
+
 use super::copy::{Rows, copy, copy_rows, fill};
-use super::even_part;
-use super::products::{self, CHUNK, Products, fold_offset};
-use super::requantize::Scales;
+use super::offset::fold_offset;
+use super::products::{self, Kernel, Tile};
+use super::requantize::{Narrowing, are_regular};
+use super::{Direction, even_part};
 use crate::arch::plan::helium::{CONVOLUTION_SPARE, PIXEL_SUMS};
-use crate::quantized::{Axis, Clip, ConvolutionJob, Window};
+use crate::quantized::{Axis, ConvolutionJob};
 
 /// One group of a job. The pointers are to the group's first channel.
 struct Group<'a> {
-    window: &'a Window,
+    tile: Tile<'a>,
+    rows: Direction<'a>,
+    columns: Direction<'a>,
     input: *const i8,
     output: *mut i8,
-    /// The channels of the whole input pixel, and of this group.
-    input_channels: usize,
+    /// The channels of this group.
     inputs: usize,
-    /// The same for the output.
-    output_channels: usize,
     outputs: usize,
-    depth: usize,
-    weights: *const i8,
-    bias: *const i32,
-    scales: Scales<'a>,
     zero_point: i8,
-    /// The sums of a tile, then its windows.
-    scratch: *mut i32,
-    /// The bytes of scratch that a tile's pixels share.
+    /// The bytes of scratch that a tile's pixels share, for their sums and then their windows.
     space: usize,
 }
 
@@ -38,6 +34,7 @@ pub(crate) fn convolve(job: &mut ConvolutionJob) {
     else {
         return;
     };
+    let regular = are_regular(filter.multipliers, filter.shifts);
     for index in 0..shape.groups {
         let channels = index * outputs..(index + 1) * outputs;
         let (Some(weights), Some(multipliers), Some(shifts), Some(folded)) = (
@@ -50,21 +47,28 @@ pub(crate) fn convolve(job: &mut ConvolutionJob) {
         };
         let own = filter.bias.and_then(|bias| bias.get(channels.clone()));
         fold_offset(weights, own, filter.input_offset, folded);
-        let group = Group {
-            window: &shape.window,
+        let (rows, columns) = Direction::both(shape);
+        let mut group = Group {
+            tile: Tile {
+                windows: core::ptr::null(),
+                depth,
+                sums: scratch.as_mut_ptr(),
+                head: products::head(depth),
+                stride: depth,
+                bias: bias.as_ptr(),
+                weights: weights.as_ptr(),
+                pixels: 0,
+                output: core::ptr::null_mut(),
+                narrowing: Narrowing::new(multipliers, shifts, filter.output, regular),
+            },
+            rows,
+            columns,
             input: job.input.as_ptr().wrapping_add(index * inputs),
             output: job.output.as_mut_ptr().wrapping_add(channels.start),
-            input_channels: shape.input_channels,
             inputs,
-            output_channels: shape.output_channels,
             outputs,
-            depth,
-            weights: weights.as_ptr(),
-            bias: bias.as_ptr(),
-            scales: Scales::new(multipliers, shifts, filter.output),
             zero_point: job.zero_point,
             space: size_of_val(scratch).saturating_sub(CONVOLUTION_SPARE),
-            scratch: scratch.as_mut_ptr(),
         };
         // SAFETY: a job's slices have the lengths of its shape, and its scratch holds the bias and
         // at least one pixel with its window.
@@ -80,191 +84,207 @@ impl Axis {
     fn is_padded(&self) -> bool {
         self.padding > 0 || (self.output - 1) * self.stride + self.span() > self.input
     }
+
+    /// Those of `outputs` for which `tap` lies in the input.
+    #[inline(never)]
+    fn reading(&self, tap: usize, outputs: &Range<usize>) -> Range<usize> {
+        let before =
+            |at: usize| at.saturating_sub(tap * self.dilation).div_ceil(self.stride.max(1));
+        before(self.padding).max(outputs.start)..before(self.padding + self.input).min(outputs.end)
+    }
+}
+
+/// The cycles to stage `length` bytes that are a row of a larger copy.
+fn copy_cycles(length: usize) -> usize {
+    4 * length.div_ceil(16) + 1
 }
 
 /// Every unsafe method needs a group whose fields describe live buffers.
-impl Group<'_> {
+impl<'a> Group<'a> {
     /// Chooses the cheapest layout of the windows.
-    unsafe fn run(&self) {
-        let Window { rows, columns } = self.window;
-        let pixels = rows.output * columns.output;
-        let pointwise = rows.is_pointwise() && columns.is_pointwise();
-        if pointwise && self.inputs == self.input_channels {
+    unsafe fn run(&mut self) {
+        let (rows, columns, depth) = (self.rows.axis, self.columns.axis, self.tile.depth);
+        self.tile.narrowing.stride = self.columns.output;
+        if rows.is_pointwise() && columns.is_pointwise() && depth == self.columns.input {
             // SAFETY: each window is its input pixel.
-            return unsafe { self.in_place(pixels) };
+            return unsafe { self.in_place(rows.output * columns.output) };
         }
-        let patch = even_part(pixels, self.space / (PIXEL_SUMS + self.depth).max(1));
-        if rows.kernel > rows.stride {
-            let line = columns.kernel * self.inputs;
-            let room = self.space - (rows.kernel - rows.stride) * line;
-            let most = room / (PIXEL_SUMS + rows.stride * line).max(1);
-            let strip = even_part(rows.undilated_outputs(), most);
-            // Cycles: to start a tile, and to stage one line of a window.
-            let start = 200 + self.outputs.div_ceil(2) * (56 + 19 * (self.depth / CHUNK));
-            let stage = 4 * line.div_ceil(16) + 2;
-            let edges = 150 / columns.output.max(1);
-            if start / strip.max(1) + rows.stride * stage
-                < start / patch.max(1) + rows.kernel * (stage + edges)
-            {
-                // SAFETY: `room` counts what a strip of that height takes.
-                return unsafe { self.strips(strip) };
+        let most = (self.space / (PIXEL_SUMS + depth).max(1)).max(1);
+        let width = even_part(columns.output, most);
+        let height = even_part(rows.output, (most / columns.output.max(1)).max(1));
+        let taps = self.taps_together(self.columns, !columns.is_padded());
+
+        // The weights' order lets windows overlap down a column, or along a kernel of one row.
+        let (along, across) =
+            if rows.kernel == 1 { (self.columns, self.rows) } else { (self.rows, self.columns) };
+        let Axis { kernel, stride, .. } = *along.axis;
+        if kernel > stride {
+            let line = across.axis.kernel * self.inputs;
+            let most =
+                (self.space - (kernel - stride) * line) / (PIXEL_SUMS + stride * line).max(1);
+            let length = even_part(along.axis.undilated_outputs(), most).max(1);
+            // Cycles for each pixel, either way.
+            let start =
+                |pixels| 90 + self.outputs.div_ceil(2) * (Kernel::new(depth, pixels).overhead + 20);
+            let piece = self.taps_together(across, true) * self.inputs;
+            let strip = start(length) / length + stride * line / piece.max(1) * copy_cycles(piece);
+            let (pixels, piece) = ((width * height).max(1), taps * self.inputs);
+            let copies = depth / piece.max(1);
+            let patch = (start(pixels) + copies * (70 + 12 * height)) / pixels;
+            if strip <= patch + copies * copy_cycles(piece) {
+                // SAFETY: `most` counts what a strip of that length takes.
+                return unsafe { self.strips(along, across, length) };
             }
         }
         // SAFETY: so many windows and their sums fit the space.
-        unsafe { self.patches(pixels, patch.max(1)) }
+        unsafe { self.patches(height, width, taps) }
+    }
+
+    /// How many taps along `direction` are one run of bytes, where all are `present`.
+    fn taps_together(&self, direction: Direction, present: bool) -> usize {
+        let adjacent = direction.input.wrapping_mul(direction.axis.dilation) == self.inputs;
+        if adjacent && present { direction.axis.kernel } else { 1 }
     }
 
     /// Where windows are staged when a tile has at most `pixels`.
     fn stage(&self, pixels: usize) -> *mut i8 {
-        self.scratch.wrapping_byte_add((pixels + 2) * PIXEL_SUMS).cast()
-    }
-
-    /// Computes `pixels` outputs `step` pixels apart from the one numbered `first`, from windows
-    /// that lie `stride` apart.
-    #[inline(never)]
-    unsafe fn tile(
-        &self,
-        windows: *const i8,
-        stride: usize,
-        pixels: usize,
-        first: usize,
-        step: usize,
-    ) {
-        let head = products::head(self.depth);
-        let kernel = products::kernel(head);
-        let mut products = Products {
-            input: windows,
-            depth: self.depth,
-            sums: self.scratch,
-            head,
-            stride,
-            bias: self.bias,
-            weights: self.weights,
-            pixels,
-            channels: 0,
-        };
-        let output = self.output.wrapping_add(first * self.output_channels);
-        let step = step.wrapping_mul(self.output_channels);
-        let mut channel = 0;
-        while channel < self.outputs {
-            let block = self.scales.block(channel, step);
-            products.channels = block.lanes;
-            // SAFETY: the caller vouches for the windows and the outputs, and for the scratch of
-            // so many pixels; the block's channels belong to the group.
-            unsafe {
-                kernel(&products);
-                block.narrow(self.scratch.add(8), output.add(channel), pixels);
-            }
-            products.bias = products.bias.wrapping_add(8);
-            products.weights = products.weights.wrapping_add(8 * self.depth);
-            channel += 8;
-        }
+        self.tile.sums.wrapping_byte_add((pixels + 2) * PIXEL_SUMS).cast()
     }
 
     /// Reads the windows from the input itself, except where the kernel would read beyond it.
-    unsafe fn in_place(&self, pixels: usize) {
-        let (depth, overread) = (self.depth, products::overread(self.depth));
-        let each = PIXEL_SUMS + if overread > 0 { depth } else { 0 };
-        let most = even_part(pixels, self.space / each.max(1)).max(1);
-        let mut first = 0;
+    unsafe fn in_place(&mut self, pixels: usize) {
+        let depth = self.tile.depth;
+        let most = even_part(pixels, self.space / PIXEL_SUMS).max(1);
+        let kernel = Kernel::new(depth, most);
+        // The last tile is staged. It has at least 16 bytes, or else every pixel.
+        let last = match kernel.overread {
+            0 => 0,
+            _ => most.min(self.space / (PIXEL_SUMS + depth).max(1)),
+        };
+        let (mut first, end) = (0, pixels - last);
         while first < pixels {
-            let count = most.min(pixels - first);
-            let mut windows = self.input.wrapping_add(first * depth);
-            // SAFETY: the tile lies in the input, and `each` leaves room to stage it.
+            self.tile.pixels = if first < end { most.min(end - first) } else { last };
+            self.tile.windows = self.input.wrapping_add(first * depth);
+            self.tile.output = self.output.wrapping_add(first * self.columns.output);
+            // SAFETY: the windows lie in the input, and so does what is read beyond those of any
+            // tile but the last, which fits the stage.
             unsafe {
-                if (pixels - first - count) * depth < overread {
-                    copy(windows, self.stage(most), count * depth);
-                    windows = self.stage(most);
+                if first == end {
+                    copy(self.tile.windows, self.stage(last), last * depth);
+                    self.tile.windows = self.stage(last);
                 }
-                self.tile(windows, depth, count, first, 1);
+                (kernel.run)(&self.tile);
             }
-            first += count;
+            first += self.tile.pixels;
         }
     }
 
-    /// Copies the taps that `across` names from the input's row `row` into the line at `to`; and
-    /// so for `rows.count` lines.
+    /// A tile is up to `most` pixels in a line `along`. Their windows overlap in the stage, so that
+    /// the taps `across` are copied once for all the windows that hold them.
     #[inline(never)]
-    unsafe fn copy_lines(&self, row: usize, across: Clip, to: *mut i8, rows: &mut Rows) {
-        let columns = &self.window.columns;
-        let pixel = row * columns.input + across.position;
-        let mut from = self.input.wrapping_add(pixel * self.input_channels);
-        let mut to = to.wrapping_add(across.skipped * self.inputs);
-        let spacing = self.input_channels.wrapping_mul(columns.dilation);
-        let (taps, pieces) =
-            if spacing == self.inputs { (across.taps, 1) } else { (1, across.taps) };
-        rows.length = taps * self.inputs;
-        for _ in 0..pieces {
-            // SAFETY: clipped taps lie in the input, and the caller vouches for the lines.
-            unsafe { copy_rows(from, to, rows) };
-            (from, to) = (from.wrapping_add(spacing), to.wrapping_add(self.inputs));
-        }
-    }
-
-    /// A tile is up to `most` pixels of one column. Their windows overlap in the stage, so that a
-    /// line of the input is copied once for all the windows that hold it.
-    unsafe fn strips(&self, most: usize) {
-        let Window { rows, columns } = self.window;
-        let (stage, line) = (self.stage(most), columns.kernel * self.inputs);
-        let from_stride = (columns.input * self.input_channels).wrapping_mul(rows.dilation);
-        let step = columns.output.wrapping_mul(rows.dilation);
-        for (y, count) in rows.tiles(most) {
-            let down = rows.clip(y, rows.reach(count));
-            let mut lines = Rows { from_stride, to_stride: line, count: down.taps, length: 0 };
-            for x in 0..columns.output {
-                let across = columns.clip(x, columns.kernel);
-                // SAFETY: the strip's lines fit the stage, and the clipped ones lie in the input.
+    unsafe fn strips(&mut self, along: Direction<'a>, across: Direction<'a>, most: usize) {
+        let (stage, line) = (self.stage(most), across.axis.kernel * self.inputs);
+        let (kernel, together) =
+            (Kernel::new(self.tile.depth, most), self.taps_together(across, true));
+        let mut lines = Rows {
+            from_stride: along.input.wrapping_mul(along.axis.dilation),
+            to_stride: line,
+            count: 0,
+            length: 0,
+            planes: 0,
+            from_pitch: across.input.wrapping_mul(across.axis.dilation),
+            to_pitch: self.inputs,
+        };
+        (self.tile.windows, self.tile.stride) = (stage, along.axis.stride * line);
+        self.tile.narrowing.stride = along.output.wrapping_mul(along.axis.dilation);
+        let step = across.input.wrapping_mul(across.axis.stride);
+        for (first, count) in along.axis.tiles(most) {
+            let (reach, mut place) = (along.axis.reach(count), 0);
+            let down = along.axis.clip(first, reach);
+            (self.tile.pixels, lines.count) = (count, down.taps);
+            self.tile.output = self.output.wrapping_add(first * along.output);
+            while place < across.axis.output {
+                let (taps, run) = across.axis.run(place);
+                let corner = (down.position.wrapping_mul(along.input))
+                    .wrapping_add(taps.position.wrapping_mul(across.input));
+                let mut from = self.input.wrapping_add(corner);
+                let to = stage.wrapping_add(down.skipped * line + taps.skipped * self.inputs);
+                (lines.planes, lines.length) = if together > 1 {
+                    (1, taps.taps * self.inputs)
+                } else {
+                    (taps.taps, self.inputs)
+                };
+                let any = down.taps > 0 && taps.taps > 0;
+                // SAFETY: the strip's lines fit the stage, the spare vector follows them, and the
+                // clipped ones lie in the input.
                 unsafe {
-                    // The padding above and below stays from one column to the next.
-                    if across.taps < columns.kernel || x == 0 {
-                        fill(stage, self.zero_point, rows.reach(count) * line);
+                    // The padding at the strip's ends stays from one strip to the next.
+                    if taps.taps < across.axis.kernel || place == 0 && down.taps < reach {
+                        fill(stage, self.zero_point, reach * line);
                     }
-                    if across.taps > 0 && down.taps > 0 {
-                        self.copy_lines(
-                            down.position,
-                            across,
-                            stage.add(down.skipped * line),
-                            &mut lines,
-                        );
+                    for _ in 0..run {
+                        if any {
+                            copy_rows(from, to, &lines);
+                        }
+                        (kernel.run)(&self.tile);
+                        from = from.wrapping_add(step);
+                        self.tile.output = self.tile.output.wrapping_add(across.output);
                     }
-                    self.tile(stage, rows.stride * line, count, y * columns.output + x, step);
                 }
+                place += run;
             }
         }
     }
 
-    /// A tile is up to `most` pixels in the order of the output, each with a window of its own.
-    unsafe fn patches(&self, pixels: usize, most: usize) {
-        let Window { rows, columns } = self.window;
-        let (stage, line) = (self.stage(most), columns.kernel * self.inputs);
-        let from_stride = self.input_channels.wrapping_mul(columns.stride);
-        let padded = rows.is_padded() || columns.is_padded();
-        let (mut first, mut y, mut x) = (0, 0, 0);
-        while first < pixels {
-            let (count, mut staged) = (most.min(pixels - first), 0);
-            if padded {
-                // SAFETY: the stage holds `most` windows.
-                unsafe { fill(stage, self.zero_point, count * self.depth) };
-            }
-            while staged < count {
-                let (down, (across, run)) = (rows.clip(y, rows.kernel), columns.run(x));
-                let run = run.min(count - staged);
-                let mut lines = Rows { from_stride, to_stride: self.depth, count: run, length: 0 };
-                for tap in 0..if across.taps > 0 { down.taps } else { 0 } {
-                    let to = stage.wrapping_add(staged * self.depth + (down.skipped + tap) * line);
-                    // SAFETY: every pixel of the run has these taps, and a window in the stage.
-                    unsafe {
-                        self.copy_lines(down.position + tap * rows.dilation, across, to, &mut lines)
-                    };
+    /// A tile is up to `height` whole rows, or `width` pixels of one, each with a window of its own.
+    /// They are staged `taps` taps at a time.
+    #[inline(never)]
+    unsafe fn patches(&mut self, height: usize, width: usize, taps: usize) {
+        let (rows, columns, depth) = (self.rows, self.columns, self.tile.depth);
+        let (stage, kernel) = (self.stage(height * width), Kernel::new(depth, height * width));
+        let padded = rows.axis.is_padded() || columns.axis.is_padded();
+        let mut pieces = Rows {
+            from_stride: columns.input.wrapping_mul(columns.axis.stride),
+            to_stride: depth,
+            count: 0,
+            length: taps * self.inputs,
+            planes: 0,
+            from_pitch: rows.input.wrapping_mul(rows.axis.stride),
+            to_pitch: width * depth,
+        };
+        self.tile.windows = stage;
+        let (mut y, mut x) = (0, 0);
+        while y < rows.axis.output {
+            let (ys, xs) =
+                (y..rows.axis.output.min(y + height), x..columns.axis.output.min(x + width));
+            self.tile.pixels = ys.len() * xs.len();
+            self.tile.output = self.output.wrapping_add(y * rows.output + x * columns.output);
+            // SAFETY: the tile's windows fit the stage, and the spare vector follows them. Each copy
+            // takes only the pixels for which its taps lie in the input.
+            unsafe {
+                if padded {
+                    fill(stage, self.zero_point, self.tile.pixels * depth);
                 }
-                (staged, x) = (staged + run, x + run);
-                if x == columns.output {
-                    (y, x) = (y + 1, 0);
+                let mut j = 0;
+                while j < columns.axis.kernel {
+                    let right = columns.axis.reading(j, &xs);
+                    for i in 0..if right.is_empty() { 0 } else { rows.axis.kernel } {
+                        let down = rows.axis.reading(i, &ys);
+                        if down.is_empty() {
+                            continue;
+                        }
+                        (pieces.planes, pieces.count) = (down.len(), right.len());
+                        let from = rows.axis.position(down.start, i) * rows.input
+                            + columns.axis.position(right.start, j) * columns.input;
+                        let pixel = (down.start - y) * width + right.start - x;
+                        let to = pixel * depth + (i * columns.axis.kernel + j) * self.inputs;
+                        copy_rows(self.input.add(from), stage.add(to), &pieces);
+                    }
+                    j += taps;
                 }
+                (kernel.run)(&self.tile);
             }
-            // SAFETY: the windows are staged, and the spare vector follows them.
-            unsafe { self.tile(stage, self.depth, count, first, 1) };
-            first += count;
+            (y, x) = if xs.end == columns.axis.output { (ys.end, 0) } else { (y, xs.end) };
         }
     }
 }

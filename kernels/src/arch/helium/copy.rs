@@ -1,19 +1,23 @@
 //! Copies and fills of short strided rows.
 
-/// Rows of equal length in two buffers.
+/// Planes of rows of equal length in two buffers. No count or length is zero.
 #[repr(C)]
 pub(super) struct Rows {
+    /// From one row to the next.
     pub from_stride: usize,
     pub to_stride: usize,
-    /// Not zero.
+    /// The rows of a plane.
     pub count: usize,
-    /// Not zero.
     pub length: usize,
+    pub planes: usize,
+    /// From one plane to the next.
+    pub from_pitch: usize,
+    pub to_pitch: usize,
 }
 
 /// Copies a column of 16 bytes at a time: 4 cycles a vector, 6 in a last partial column.
 ///
-/// Registers: q0, and nine scalars.
+/// Registers: q0; r2-r9 the rows, with r7 the planes left; r10 and r11 the pointers, r12 the column.
 ///
 /// # Safety
 ///
@@ -21,39 +25,45 @@ pub(super) struct Rows {
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn copy_rows(from: *const i8, to: *mut i8, rows: &Rows) {
     assembly!(
-        "push {{r4-r6, lr}}",
-        "ldm r2, {{r2-r4, r12}}",
-        "subs r12, #16",
-        "blo 3f",
+        "push {{r4-r11, lr}}",
+        "ldm r2, {{r2-r5, r7-r9}}",
+        "ands r6, r5, #15",
+        "vctp.8 r6",
+        "bic r5, #15",
         "1:",
-        "mov r5, r0",
-        "mov r6, r1",
-        "dls lr, r4",
+        "movs r12, r5",
+        "beq 3f",
         "2:",
-        "vldrb.u8 q0, [r5]",
-        "add r5, r2",
-        "vstrb.8 q0, [r6]",
-        "add r6, r3",
-        "le lr, 2b",
-        "adds r0, #16",
-        "adds r1, #16",
         "subs r12, #16",
-        "bhs 1b",
+        "add r10, r0, r12",
+        "add r11, r1, r12",
+        "dls lr, r4",
+        "6:",
+        "vldrb.u8 q0, [r10]",
+        "add r10, r2",
+        "vstrb.8 q0, [r11]",
+        "add r11, r3",
+        "le lr, 6b",
+        "bne 2b",
+        "cbz r6, 5f",
         "3:",
-        "ands r12, #15",
-        "beq 5f",
-        "vctp.8 r12",
+        "add r10, r0, r5",
+        "add r11, r1, r5",
         "dls lr, r4",
         "4:",
         "vpst",
-        "vldrbt.u8 q0, [r0]",
-        "add r0, r2",
+        "vldrbt.u8 q0, [r10]",
+        "add r10, r2",
         "vpst",
-        "vstrbt.8 q0, [r1]",
-        "add r1, r3",
+        "vstrbt.8 q0, [r11]",
+        "add r11, r3",
         "le lr, 4b",
         "5:",
-        "pop {{r4-r6, pc}}",
+        "subs r7, #1",
+        "add r0, r8",
+        "add r1, r9",
+        "bne 1b",
+        "pop {{r4-r11, pc}}",
     )
 }
 

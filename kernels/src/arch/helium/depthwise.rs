@@ -1,25 +1,15 @@
-//! Depthwise convolution, eight output channels and a tile of pixels at a time.
+//! Depthwise convolution of any size, eight output channels and a tile of pixels at a time.
 //!
 //! A tile's input is staged in a slab of 16-bit vectors with the offset added, so padding is zero
-//! and the kernels know neither edges, dilation nor depth multiplier. A line of the slab runs along
+//! and the kernel knows neither edges, dilation nor depth multiplier. A line of the slab runs along
 //! whichever axis has more outputs, since a line costs more to start than a pixel.
 
 use super::copy::fill;
-use super::depthwise_3x3::{self, Tile};
-use super::even_part;
-use super::requantize::{Block, Limits, Scales};
-use super::slab::{Lanes, Vector, Widening, split_constants};
-use crate::arch::plan::helium::DEPTHWISE_CONSTANTS;
-use crate::quantized::{Axis, Clip, ConvolutionJob, Window};
-
-/// An axis, with the bytes between neighbours along it.
-#[derive(Clone, Copy)]
-struct Direction<'a> {
-    axis: &'a Axis,
-    input: usize,
-    output: usize,
-    weights: usize,
-}
+use super::requantize::{Narrowing, are_regular};
+use super::slab::{Lanes, Vector, Widening};
+use super::{Direction, depthwise_3x3, even_part};
+use crate::arch::plan::helium::DEPTHWISE_BIAS;
+use crate::quantized::{Axis, Clip, ConvolutionJob};
 
 impl Direction<'_> {
     /// The most outputs whose windows lie within `points` points of the slab.
@@ -29,42 +19,40 @@ impl Direction<'_> {
     }
 }
 
-/// A layer, laid over scratch: constants, weights, the slab, then the sums of one line.
+/// A layer, laid over scratch: the bias, the weights, the slab, then the sums of one line.
 struct Layer<'a> {
     along: Direction<'a>,
     across: Direction<'a>,
-    /// Whether [`depthwise_3x3`] takes it, which needs no sums.
-    fused: bool,
+    narrowing: Narrowing<'a>,
     constants: *mut Vector,
     slab: *mut Vector,
 }
 
 pub(crate) fn depthwise(job: &mut ConvolutionJob) {
-    let (shape, filter) = (job.shape, job.filter);
-    let (Window { rows, columns }, channels) = (&shape.window, shape.output_channels);
-    let inputs = shape.input_channels;
-    let mut along = Direction { axis: columns, input: inputs, output: channels, weights: channels };
-    let mut across = Direction {
-        axis: rows,
-        input: columns.input * inputs,
-        output: columns.output * channels,
-        weights: columns.kernel * channels,
-    };
-    if rows.undilated_outputs() > columns.undilated_outputs() {
+    let regular = are_regular(job.filter.multipliers, job.filter.shifts);
+    if !(regular && depthwise_3x3::try_convolve(job)) {
+        any_size(job, regular);
+    }
+}
+
+#[inline(never)]
+fn any_size(job: &mut ConvolutionJob, regular: bool) {
+    let ((mut across, mut along), filter) = (Direction::both(job.shape), job.filter);
+    if across.axis.undilated_outputs() > along.axis.undilated_outputs() {
         core::mem::swap(&mut along, &mut across);
     }
-    let scales = Scales::new(filter.multipliers, filter.shifts, filter.output);
-    let fused = scales.regular && [rows.kernel, columns.kernel] == [3, 3] && along.axis.stride <= 2;
-    let before = DEPTHWISE_CONSTANTS + rows.kernel * columns.kernel;
+    let mut narrowing = Narrowing::new(filter.multipliers, filter.shifts, filter.output, regular);
+    narrowing.stride = along.output.wrapping_mul(along.axis.dilation);
+    let before = DEPTHWISE_BIAS + along.axis.kernel * across.axis.kernel;
     let constants = job.scratch.as_mut_ptr().cast::<Vector>();
-    let layer = Layer { along, across, fused, constants, slab: constants.wrapping_add(before) };
+    let layer = Layer { along, across, narrowing, constants, slab: constants.wrapping_add(before) };
 
     let [pixels, lines] = layer.tile_size((job.scratch.len() / 4).saturating_sub(before + 3));
     for down in across.axis.tiles(lines) {
         for right in along.axis.tiles(pixels) {
             // SAFETY: a job's slices have the lengths of its shape, and its scratch holds a tile of
             // that size, which is one output if nothing larger fits.
-            unsafe { layer.tile(job, &scales, right, down) };
+            unsafe { layer.tile(job, right, down) };
         }
     }
 }
@@ -73,11 +61,10 @@ impl Layer<'_> {
     /// The outputs along and across a tile whose slab and sums take at most `space` vectors.
     fn tile_size(&self, space: usize) -> [usize; 2] {
         let (along, across) = (self.along.axis, self.across.axis);
-        let sums = if self.fused { 0 } else { 2 };
         // Lines shorten until about a dozen fit, so that few are staged for two tiles.
         let height = across.reach(across.undilated_outputs()).min(across.kernel + 8);
-        let pixels = self.along.outputs_within(space / (height + sums).max(1));
-        let height = space.saturating_sub(sums * pixels) / along.reach(pixels).max(1);
+        let pixels = self.along.outputs_within(space / (height + 2).max(1));
+        let height = space.saturating_sub(2 * pixels) / along.reach(pixels).max(1);
         [pixels, self.across.outputs_within(height)]
     }
 
@@ -85,7 +72,6 @@ impl Layer<'_> {
     unsafe fn tile(
         &self,
         job: &mut ConvolutionJob,
-        scales: &Scales,
         (x, pixels): (usize, usize),
         (y, lines): (usize, usize),
     ) {
@@ -117,103 +103,53 @@ impl Layer<'_> {
         let corner = (inside[0].position.wrapping_mul(along.input))
             .wrapping_add(inside[1].position.wrapping_mul(across.input));
         let input = job.input.as_ptr().wrapping_add(corner);
-        let mut tile = Tile {
+        let line = Line {
             constants: self.constants,
-            pixel_stride: along.output.wrapping_mul(along.axis.dilation),
-            limits: Limits::new(filter.output),
-            lanes: 0,
-            slab: self.slab,
-            pitch,
-            output: core::ptr::null_mut(),
+            columns: along.axis.kernel,
+            rows: across.axis.kernel,
+            gap: pitch - weights.pitch,
+            step: along.axis.stride * size_of::<Vector>(),
             pixels,
-            slab_stride: pitch.wrapping_mul(across.axis.stride),
-            line_stride: across.output.wrapping_mul(across.axis.dilation),
-            lines,
         };
+        let sums = self.slab.wrapping_add(width * height).cast();
         let output = job.output.as_mut_ptr().wrapping_add(x * along.output + y * across.output);
 
         let mut channel = 0;
         while channel < filter.shifts.len() {
-            let block = scales.block(channel, tile.pixel_stride);
-            let mut padded = None;
-            let bias = filter.bias.and_then(|bias| bias.get(channel..)).unwrap_or(&[0; 8]);
-            let bias = bias.first_chunk().unwrap_or_else(|| padded.insert(pad_bias(bias)));
-            let (_, own) = pick(channel, block.lanes, 1);
-            let (source, sources) = pick(channel, block.lanes, job.group_outputs);
-            (tile.slab, tile.lines) = (self.slab, lines);
-            (tile.output, tile.lanes) = (output.wrapping_add(channel), block.lanes);
+            let lanes = (filter.shifts.len() - channel).min(8);
+            let bias = filter.bias.and_then(|bias| bias.get(channel..channel + lanes));
+            let (_, own) = Lanes::pick(channel, lanes, 1);
+            let (source, sources) = Lanes::pick(channel, lanes, job.group_outputs);
+            let (mut slab, mut output) = (self.slab, output);
             // SAFETY: the picked channels exist, the clipped rectangle lies in the input, and the
             // caller vouches for the scratch and for the tile's outputs.
             unsafe {
-                split_constants(bias, &block, &mut *self.constants.cast());
-                let to = self.constants.add(DEPTHWISE_CONSTANTS);
+                let split = &mut *self.constants.cast::<[Vector; DEPTHWISE_BIAS]>();
+                *split = [[0; 4]; DEPTHWISE_BIAS];
+                for (lane, &bias) in bias.unwrap_or_default().iter().enumerate() {
+                    split[lane % 2][lane / 2 % 4] = bias;
+                }
+                let to = self.constants.add(DEPTHWISE_BIAS);
                 own.widen(filter.weights.as_ptr().add(channel), to, &weights);
                 if image.pixels > 0 && image.lines > 0 {
                     sources.widen(input.add(source), staged, &image);
                 }
-                if self.fused {
-                    let rectifies = block.lanes == 8 && block.limits.rectifies();
-                    depthwise_3x3::kernel(along.axis.stride, rectifies)(&mut tile);
-                } else {
-                    self.any_size(&tile, &block, self.slab.add(width * height).cast());
+                for _ in 0..lines {
+                    accumulate(slab, sums, &line);
+                    self.narrowing.run(sums, output, pixels, channel);
+                    slab = slab.wrapping_byte_add(pitch.wrapping_mul(across.axis.stride));
+                    output = output.wrapping_add(across.output.wrapping_mul(across.axis.dilation));
                 }
             }
             channel += 8;
         }
     }
-
-    /// Computes one block of a staged tile, a line at a time through `sums`, which has room for a
-    /// spare pixel.
-    #[inline(never)]
-    unsafe fn any_size(&self, tile: &Tile, block: &Block, sums: *mut i32) {
-        let (along, pixels) = (self.along.axis, tile.pixels);
-        let step = along.stride * size_of::<Vector>();
-        let line = Line {
-            constants: tile.constants,
-            columns: along.kernel,
-            rows: self.across.axis.kernel,
-            gap: tile.pitch - along.kernel * size_of::<Vector>(),
-            step,
-            pixels,
-        };
-        let (mut slab, mut output) = (tile.slab, tile.output);
-        for _ in 0..tile.lines {
-            // SAFETY: the line's windows lie in the slab, and its outputs in the tile.
-            unsafe {
-                accumulate(slab, sums, &line);
-                block.narrow(sums, output, pixels);
-            }
-            slab = slab.wrapping_byte_add(tile.slab_stride);
-            output = output.wrapping_add(tile.line_stride);
-        }
-    }
-}
-
-#[cold]
-fn pad_bias(bias: &[i32]) -> [i32; 8] {
-    core::array::from_fn(|lane| bias.get(lane).copied().unwrap_or(0))
-}
-
-/// The first input channel of `lanes` outputs from `channel` on, and where each lies from it.
-#[inline(always)]
-fn pick(channel: usize, lanes: usize, multiplier: usize) -> (usize, Lanes) {
-    if lanes == 8 && multiplier == 1 {
-        return (channel, Lanes::Whole);
-    }
-    let first = channel / multiplier.max(1);
-    let (mut bytes, mut byte, mut left) = ([0; 8], 0, (first + 1) * multiplier - channel);
-    for slot in bytes.iter_mut().take(lanes) {
-        if left == 0 {
-            (byte, left) = (byte + 1, multiplier);
-        }
-        (*slot, left) = (byte, left - 1);
-    }
-    (first, Lanes::Picked(bytes))
 }
 
 /// A line of outputs of any kernel size. Distances are in bytes, and no count is zero.
 #[repr(C)]
 struct Line {
+    /// The even and the odd channels' bias, then the weights.
     constants: *const Vector,
     columns: usize,
     rows: usize,
@@ -247,7 +183,7 @@ unsafe extern "C" fn accumulate(slab: *const Vector, sums: *mut i32, line: &Line
         "mov r3, r0",
         "add r0, r8",
         "vmov.i32 q6, #0",
-        "add r12, r4, #96",
+        "add r12, r4, #32",
         "mov r10, r6",
         "vmov.i32 q7, #0",
         "2:",

@@ -1,238 +1,222 @@
-//! The 3x3 depthwise kernel: eight channels of two pixels a pass, requantized in the same loop.
+//! The 3x3 depthwise convolution: cuts the image into tiles for the loops of [`gathered`].
 //!
-//! Helium has no lane-wise multiply-accumulate of integers, so a tap costs two widening multiplies
-//! and two additions. The taps snake between the two pixels so that each step loads one operand,
-//! and an addition always trails its multiply by an instruction. A pass is 121 cycles at stride 1
-//! with a ReLU, 0.84 cycles a MAC with the requantization; stride 2 adds 3 and clamping 10.
-//!
-//! Registers: q0, q1 and q2, q3 the even and odd sums of the two pixels, q4 the input, q5 the
-//! weights, q6 and q7 products; r1-r3 the three lines, r4 the constants, r5 and r6 the outputs and
-//! r7 their stride, r8-r10 the limits, r11 the factor 1.
+//! A unit is what one patch gives: 2x2 outputs, or one if there is a stride or a dilation. A strip
+//! is the cells under a line of units, which runs along whichever axis has more outputs. Tables say
+//! where a tile's lines, patches and outputs lie, so the loops know no edges, and serve every channel.
 
-use super::requantize::Limits;
-use super::slab::Vector;
+use core::ops::Range;
 
-/// A tile of outputs. Strides are in bytes, and no count is zero.
-#[repr(C)]
-pub(super) struct Tile {
-    /// The bias, multipliers and shifts, each as even and odd channels, then the nine weights.
-    pub constants: *const Vector,
-    /// From one output of a line to the next.
-    pub pixel_stride: usize,
-    pub limits: Limits,
-    /// The channels that are stored.
-    pub lanes: usize,
-    /// The staged input. Two vectors before it are read and ignored.
-    pub slab: *const Vector,
-    /// From one line of the slab to the next.
-    pub pitch: usize,
-    pub output: *mut i8,
-    pub pixels: usize,
-    /// From the slab's first line for one line of outputs to that for the next.
-    pub slab_stride: usize,
-    /// From one line of outputs to the next.
-    pub line_stride: usize,
-    pub lines: usize,
+use super::copy::fill;
+use super::gathered::{self, Block, Cell, Lines, Strips};
+use super::lanes::clamp_in_place;
+use super::slab::Lanes;
+use super::{Direction, even_part};
+use crate::quantized::{Axis, ConvolutionJob};
+
+/// The cells of weights, with one of zeros on each side.
+const WEIGHT_CELLS: usize = 5;
+
+/// The bytes of the table for each unit, and those that round it up and finish its last pass.
+const ENTRY: usize = 2 * size_of::<usize>();
+const TABLE_SPARE: usize = 7 * ENTRY;
+
+/// A layer, laid over scratch: the weights, a pixel of padding, then a tile's cells, lines and table.
+struct Layer<'a> {
+    along: Direction<'a>,
+    across: Direction<'a>,
+    /// The outputs on each side of a unit.
+    side: usize,
+    weights: *mut Cell,
+    padding: *const i8,
+    slab: *mut Cell,
 }
 
-/// The kernel for a stride of 1 or 2 along a line. To call it, all of its `Tile` must be true.
-pub(super) fn kernel(stride: usize, rectifies: bool) -> unsafe extern "C" fn(&mut Tile) {
-    match (stride, rectifies) {
-        (1, true) => rectify_by_1,
-        (1, false) => clamp_by_1,
-        (_, true) => rectify_by_2,
-        (_, false) => clamp_by_2,
+/// Runs a job whose scales are regular, unless its kernel is another or one strip does not fit.
+pub(super) fn try_convolve(job: &mut ConvolutionJob) -> bool {
+    let (mut across, mut along) = Direction::both(job.shape);
+    if across.axis.output > along.axis.output {
+        core::mem::swap(&mut along, &mut across);
+    }
+    let is_plain = |axis: &Axis| axis.stride == 1 && axis.dilation == 1 && axis.output > 1;
+    let side = if is_plain(along.axis) && is_plain(across.axis) { 2 } else { 1 };
+    let padding = job.shape.input_channels.next_multiple_of(4);
+    let before = WEIGHT_CELLS * size_of::<Cell>() + padding;
+    let space = size_of_val(job.scratch).saturating_sub(before + TABLE_SPARE);
+    // A strip takes so much for each unit, beside its lines and the cells of one window.
+    let each = side * along.axis.stride * size_of::<Cell>() + ENTRY;
+    let rest = size_of::<Lines>() + along.axis.span() * size_of::<Cell>();
+    if (along.axis.kernel, across.axis.kernel) != (3, 3) || space < rest + each {
+        return false;
+    }
+    let (length, breadth) = (along.axis.output.div_ceil(side), across.axis.output.div_ceil(side));
+    let units = even_part(length, (space - rest) / each.max(1));
+    let strips = even_part(breadth, space / (rest + units * each).max(1));
+
+    let weights = job.scratch.as_mut_ptr().cast::<Cell>();
+    let (pixel, slab) =
+        (weights.wrapping_add(WEIGHT_CELLS).cast(), weights.wrapping_byte_add(before));
+    let layer = Layer { along, across, side, weights, padding: pixel, slab };
+    // SAFETY: a job's slices have the lengths of its shape, and `space` counts what a tile takes.
+    unsafe {
+        fill(weights.cast(), 0, WEIGHT_CELLS * size_of::<Cell>());
+        fill(pixel, job.zero_point, padding);
+        let (mut y, mut x) = (0, 0);
+        while y < breadth {
+            let (down, right) = (y..breadth.min(y + strips), x..length.min(x + units));
+            (y, x) = if right.end == length { (down.end, 0) } else { (y, right.end) };
+            layer.tile(job, right, down);
+        }
+    }
+    let range = job.filter.output;
+    if (range.min, range.max) != (i8::MIN, i8::MAX) {
+        clamp_in_place(job.output, range);
+    }
+    true
+}
+
+/// Every unsafe method needs the job that the layer was made for, and a tile that fits its scratch.
+impl Layer<'_> {
+    /// The first output of a unit. The last unit overlaps the one before if the outputs are odd.
+    #[inline(always)]
+    fn first_output(&self, direction: Direction, unit: usize) -> usize {
+        (unit * self.side).min(direction.axis.output - self.side)
+    }
+
+    /// Computes every channel of these units.
+    #[inline(never)]
+    unsafe fn tile(&self, job: &mut ConvolutionJob, units: Range<usize>, strips: Range<usize>) {
+        let (along, filter) = (self.along, job.filter);
+        let first = self.first_output(along, units.start);
+        let outputs = self.first_output(along, units.end - 1) + self.side - first;
+        let cells = (outputs - 1) * along.axis.stride + along.axis.span();
+        let inside = Axis { dilation: 1, ..*along.axis }.clip(first, cells);
+        let lines = self.slab.wrapping_add(strips.len() * cells).cast::<Lines>();
+        let table = lines.wrapping_add(strips.len()).cast();
+        let image = Strips {
+            lines,
+            count: strips.len(),
+            cells: inside.taps,
+            gap: (cells - inside.taps) * size_of::<Cell>(),
+        };
+        let input = job.input.as_ptr().wrapping_add(inside.position.wrapping_mul(along.input));
+        let corner = first * along.output
+            + self.first_output(self.across, strips.start) * self.across.output;
+        // SAFETY: the cells, the lines and the table follow each other in scratch.
+        let passes = unsafe {
+            // The padding at the strips' ends stays for every block of channels.
+            if inside.taps < cells {
+                fill(self.slab.cast(), job.zero_point, image.count * cells * size_of::<Cell>());
+            }
+            self.write_lines(input, strips.clone(), lines);
+            self.write_table(units, strips, cells, table)
+        };
+
+        let row = |row: usize| filter.weights.as_ptr().wrapping_add(row * self.across.weights);
+        let rows = Lines { starts: [row(0), row(1), row(2), row(2)], steps: [along.weights; 4] };
+        let taps = Strips { lines: &rows, count: 1, cells: 3, gap: 0 };
+        let weights = |cell| self.weights.wrapping_add(cell).cast_const();
+        let patch = |tap: usize| self.slab.wrapping_add(tap * along.axis.dilation).cast_const();
+        let mut block = Block {
+            bias: core::ptr::null(),
+            multipliers: filter.multipliers.as_ptr(),
+            shifts: filter.shifts.as_ptr(),
+            sources: core::ptr::null(),
+            weights: [weights(1), weights(2), weights(3), weights(4)],
+            patch: [patch(0), patch(1), patch(2), patch(1 + self.side)],
+            corners: [0, along.output, self.across.output, along.output + self.across.output],
+            input_offset: filter.input_offset,
+            output: job.output.as_mut_ptr().wrapping_add(corner),
+            table,
+            passes,
+            zero_point: filter.output.zero_point.into(),
+            channels: 0,
+        };
+        let kernel: gathered::Kernel = match self.side {
+            1 => gathered::single,
+            _ if filter.output.min >= filter.output.zero_point => gathered::rectified_square,
+            _ => gathered::square,
+        };
+        let staged = self.slab.wrapping_add(inside.skipped);
+        let mut channel = 0;
+        while channel < filter.shifts.len() {
+            block.channels = (filter.shifts.len() - channel).min(8);
+            block.bias =
+                filter.bias.and_then(|bias| bias.get(channel..)).unwrap_or(&[0; 8]).as_ptr();
+            let (source, sources) = Lanes::pick(channel, block.channels, job.group_outputs);
+            let lanes = (job.shape.input_channels - source).min(8);
+            block.sources = sources.bytes().as_ptr();
+            // SAFETY: these channels exist, and the tables name only what lies in the input, the
+            // padding, the cells and the output.
+            unsafe {
+                let to = self.weights.add(1);
+                gathered::stage(false, block.channels)(&taps, to, channel, block.channels);
+                if image.cells > 0 {
+                    gathered::stage(self.side == 2, lanes)(&image, staged, source, lanes);
+                }
+                kernel(&block);
+            }
+            block.multipliers = block.multipliers.wrapping_add(8);
+            block.shifts = block.shifts.wrapping_add(8);
+            block.output = block.output.wrapping_add(8);
+            channel += 8;
+        }
+    }
+
+    /// Writes the lines of each strip, which begin at `input` on the image's first.
+    #[inline(never)]
+    unsafe fn write_lines(&self, input: *const i8, strips: Range<usize>, to: *mut Lines) {
+        let across = self.across;
+        for (index, strip) in strips.enumerate() {
+            // SAFETY: there is room for each strip's, and scratch is initialized.
+            let lines = unsafe { &mut *to.add(index) };
+            let mut at = across.axis.position(self.first_output(across, strip), 0);
+            for line in 0..4 {
+                (lines.starts[line], lines.steps[line]) = match at < across.axis.input {
+                    true => (input.wrapping_add(at * across.input), self.along.input),
+                    false => (self.padding, 0),
+                };
+                at = at.wrapping_add(across.axis.dilation);
+            }
+        }
+    }
+
+    /// Writes the offsets of each unit's patch and output from the tile's first, and returns the
+    /// number of passes. Entries that no unit fills repeat the first unit.
+    #[inline(never)]
+    unsafe fn write_table(
+        &self,
+        units: Range<usize>,
+        strips: Range<usize>,
+        cells: usize,
+        table: *mut usize,
+    ) -> usize {
+        let (along, across) = (self.along, self.across);
+        // The units of a pass; its entry has their patches, and then the outputs of the pass before.
+        let width = if self.side == 2 { 1 } else { 4 };
+        let passes = (units.len() * strips.len()).div_ceil(width) + 1;
+        let (left, top) =
+            (self.first_output(along, units.start), self.first_output(across, strips.start));
+        let last = self.first_output(along, units.end - 1) - left;
+        let (step, mut strip_offset, mut index) = (along.axis.stride * size_of::<Cell>(), 0, 0);
+        // SAFETY: the table has an entry for each unit, and the spare ones.
+        unsafe {
+            fill(table.cast(), 0, passes * width * ENTRY);
+            for strip in strips {
+                let line = (self.first_output(across, strip) - top) * across.output;
+                let mut x = 0;
+                loop {
+                    let slot = table.add(index + (index & width.wrapping_neg()));
+                    *slot = strip_offset + x * step;
+                    *slot.add(3 * width) = line + x * along.output;
+                    index += 1;
+                    if x == last {
+                        break;
+                    }
+                    x = (x + self.side).min(last);
+                }
+                strip_offset += cells * size_of::<Cell>();
+            }
+        }
+        passes
     }
 }
-
-/// Loads the input of column `$column` of a line.
-macro_rules! x {
-    ($line:literal, $column:literal) => {
-        concat!("vldrw.u32 q4, [", $line, ", #16 * ", $column, "]")
-    };
-}
-
-/// Loads the weights of a row and a column.
-macro_rules! w {
-    ($row:literal, $column:literal) => {
-        concat!("vldrw.u32 q5, [r4, #96 + 16 * (3 * ", $row, " + ", $column, ")]")
-    };
-}
-
-/// One tap into the sum `$even`, while the odd products of the step before go to `$odd`.
-macro_rules! step {
-    ($even:literal, $odd:literal, $load:expr $(, $other_load:expr)?) => {
-        lines!(
-            "vmullb.s16 q6, q4, q5",
-            concat!("vadd.i32 ", $odd, ", ", $odd, ", q7"),
-            "vmullt.s16 q7, q4, q5",
-            $load,
-            concat!("vadd.i32 ", $even, ", ", $even, ", q6"),
-            $($other_load)?
-        )
-    };
-}
-
-/// The second to fifth steps of a line, at each stride. They leave the operands of the sixth, and
-/// one load moves the line on to the next pair of pixels.
-macro_rules! middle {
-    (1, $line:literal, $row:literal) => {
-        lines!(
-            step!("q2", "q1", w!($row, 1)),
-            step!("q0", "q3", concat!(x!($line, 2), "!")),
-            step!("q2", "q1", w!($row, 2)),
-            step!("q0", "q3", x!($line, 1)),
-        )
-    };
-    (2, $line:literal, $row:literal) => {
-        lines!(
-            step!("q2", "q1", w!($row, 2)),
-            step!("q0", "q3", concat!(x!($line, 4), "!")),
-            step!("q2", "q1", x!($line, -3), w!($row, 1)),
-            step!("q0", "q3", x!($line, -1)),
-        )
-    };
-}
-
-/// What follows the last multiplies, with the next pass's first loads between its steps.
-macro_rules! narrow {
-    (rectify) => {
-        lines!(
-            "vqrdmulh.s32 q0, q0, q4",
-            "vadd.i32 q3, q3, q7",
-            "vldrw.u32 q5, [r4, #48]",
-            "vqrdmulh.s32 q2, q2, q4",
-            "vldrw.u32 q6, [r4, #64]",
-            "vrshl.s32 q0, q0, q6",
-            "vqrdmulh.s32 q1, q1, q5",
-            "vrshl.s32 q2, q2, q6",
-            "vldrw.u32 q7, [r4, #80]",
-            "vrshl.s32 q1, q1, q7",
-            "vqrdmulh.s32 q3, q3, q5",
-            "vqmovnb.s32 q6, q0",
-            "vldrw.u32 q0, [r4]",
-            "vqmovnt.s32 q6, q1",
-            "vldrw.u32 q1, [r4, #16]",
-            "vqadd.s16 q6, q6, r8",
-            x!("r1", 0),
-            "vqmovnb.s16 q6, q6",
-            "vstrb.16 q6, [r5]",
-            "vrshl.s32 q3, q3, q7",
-            "add r5, r6, r7",
-            "vqmovnb.s32 q7, q2",
-            "vldrw.u32 q2, [r4]",
-            "vqmovnt.s32 q7, q3",
-            "vldrw.u32 q3, [r4, #16]",
-            "vqadd.s16 q7, q7, r8",
-            w!(0, 0),
-            "vqmovnb.s16 q7, q7",
-            "vstrb.16 q7, [r6]",
-        )
-    };
-    (clamp) => {
-        lines!(
-            "vqrdmulh.s32 q0, q0, q4",
-            "vadd.i32 q3, q3, q7",
-            "vqrdmulh.s32 q2, q2, q4",
-            "vldrw.u32 q5, [r4, #48]",
-            "vqdmlah.s32 q0, q0, r11",
-            "vldrw.u32 q6, [r4, #64]",
-            "vqrdmulh.s32 q1, q1, q5",
-            "vrshl.s32 q0, q0, q6",
-            "vqdmlah.s32 q1, q1, r11",
-            "vldrw.u32 q7, [r4, #80]",
-            "vrshl.s32 q1, q1, q7",
-            "vqdmlah.s32 q2, q2, r11",
-            "vrshl.s32 q2, q2, q6",
-            "vqrdmulh.s32 q3, q3, q5",
-            "vqmovnb.s32 q6, q0",
-            "vqdmlah.s32 q3, q3, r11",
-            "vqmovnt.s32 q6, q1",
-            "vldrw.u32 q0, [r4]",
-            "vqadd.s16 q6, q6, r8",
-            "vldrw.u32 q1, [r4, #16]",
-            "vqmovunb.s16 q6, q6",
-            x!("r1", 0),
-            "vqadd.u8 q6, q6, r9",
-            "vadd.i8 q6, q6, r10",
-            "vpst",
-            "vstrbt.16 q6, [r5]",
-            "vrshl.s32 q3, q3, q7",
-            "add r5, r6, r7",
-            "vqmovnb.s32 q7, q2",
-            "vldrw.u32 q2, [r4]",
-            "vqmovnt.s32 q7, q3",
-            "vldrw.u32 q3, [r4, #16]",
-            "vqadd.s16 q7, q7, r8",
-            w!(0, 0),
-            "vqmovunb.s16 q7, q7",
-            "vqadd.u8 q7, q7, r9",
-            "vadd.i8 q7, q7, r10",
-            "vpst",
-            "vstrbt.16 q7, [r6]",
-        )
-    };
-}
-
-macro_rules! kernel {
-    ($name:ident, $stride:tt, $narrow:tt, $limits:expr) => {
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name(tile: &mut Tile) {
-            assembly!(
-                "push {{r4-r11, lr}}",
-                "vpush {{d8-d15}}",
-                "ldm r0!, {{r4, r7-r11}}",
-                $limits,
-                "vldrw.u32 q0, [r4]",
-                "vldrw.u32 q1, [r4, #16]",
-                "vldrw.u32 q2, [r4]",
-                "vldrw.u32 q3, [r4, #16]",
-                w!(0, 0),
-                // A line of outputs. An odd one begins a pixel early, and stores that pixel where
-                // the next then overwrites it.
-                "1:",
-                "ldm r0, {{r1, r3, r5, lr}}",
-                "add r6, r5, r7",
-                "lsrs lr, lr, #1",
-                "ittt cs",
-                "subcs r1, #16 * {stride}",
-                "movcs r6, r5",
-                "addcs lr, #1",
-                x!("r1", 0),
-                "add r2, r1, r3",
-                "add r3, r2",
-                "2:",
-                "vmullb.s16 q6, q4, q5",
-                "vadd.i32 q0, q0, q6",
-                "vmullt.s16 q7, q4, q5",
-                x!("r1", $stride),
-                middle!($stride, "r1", 0),
-                step!("q2", "q1", x!("r2", 0), w!(1, 0)),
-                step!("q0", "q3", x!("r2", $stride)),
-                middle!($stride, "r2", 1),
-                step!("q2", "q1", x!("r3", 0), w!(2, 0)),
-                step!("q0", "q3", x!("r3", $stride)),
-                middle!($stride, "r3", 2),
-                step!("q2", "q1", "vldrw.u32 q4, [r4, #32]"),
-                narrow!($narrow),
-                "add r6, r5, r7",
-                "le lr, 2b",
-                "ldm r0, {{r1-r3, r5, r6, r12, lr}}",
-                "add r1, r6",
-                "add r3, r12",
-                "subs lr, #1",
-                "stm r0, {{r1-r3}}",
-                "str lr, [r0, #24]",
-                "bne 1b",
-                "vpop {{d8-d15}}",
-                "pop {{r4-r11, pc}}",
-                stride = const $stride,
-            )
-        }
-    };
-}
-
-kernel!(rectify_by_1, 1, rectify, "mov r8, #-128");
-kernel!(rectify_by_2, 2, rectify, "mov r8, #-128");
-kernel!(clamp_by_1, 1, clamp, lines!("vctp.16 r11", "mov r11, #1"));
-kernel!(clamp_by_2, 2, clamp, lines!("vctp.16 r11", "mov r11, #1"));

@@ -4,7 +4,7 @@
 use super::copy::{Rows, copy, copy_rows};
 pub(crate) use super::pool::{average, maximum};
 use crate::arch::lanes;
-use crate::quantized::{Extremum, Multiply, Quantization};
+use crate::quantized::{Extremum, Multiply, OutputRange, Quantization};
 
 /// Repeats `$body` for r2 elements of `$bits` bits, then returns.
 macro_rules! each {
@@ -98,6 +98,14 @@ pub(crate) fn extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [
             (Extremum::Maximum, _) => larger(left, output, count.min(right.len()), right.as_ptr()),
         }
     }
+}
+
+/// Holds `values` to the limits of `range`.
+pub(super) fn clamp_in_place(values: &mut [i8], range: OutputRange) {
+    let (start, limits) =
+        (values.as_mut_ptr(), i32::from(range.max) << 8 | i32::from(range.min as u8));
+    // SAFETY: it reads and writes the slice's own elements.
+    unsafe { clamp(start, start, values.len(), limits) }
 }
 
 /// 6 cycles for 16 elements. The low two bytes of `limits`, in q1 and q2, are the lower and upper.
@@ -276,7 +284,9 @@ unsafe extern "C" fn gather_vectors(
 pub(crate) fn spread(input: &[i8], length: usize, step: usize, output: &mut [i8]) {
     let Some(count @ 1..) = input.len().checked_div(length) else { return };
     if (count - 1).saturating_mul(step).saturating_add(length) <= output.len() {
-        let rows = Rows { from_stride: length, to_stride: step, count, length };
+        let (from_stride, to_stride, planes) = (length, step, 1);
+        let rows =
+            Rows { from_stride, to_stride, count, length, planes, from_pitch: 0, to_pitch: 0 };
         // SAFETY: the last piece lies in both slices.
         unsafe { copy_rows(input.as_ptr(), output.as_mut_ptr(), &rows) }
     }

@@ -1,10 +1,13 @@
 //! The fully connected layer. Each weight is used once a row, so a load goes with every dot
 //! product, and whatever else a loop does comes on top of the floor.
 
-use super::products::fold_offset;
-use super::requantize::{Block, Limits};
+use core::ops::Range;
+use core::slice;
+
+use super::offset::fold_offset;
+use super::requantize::Narrowing;
 use crate::arch::plan::helium::linear_block;
-use crate::quantized::{LinearJob, Requantization};
+use crate::quantized::{Linear, LinearJob, Requantization};
 
 /// The inputs that [`rows_apart`] takes.
 const CHUNK: usize = 128;
@@ -24,53 +27,70 @@ struct Rows {
 pub(crate) fn linear(job: &mut LinearJob) {
     let layer = job.layer;
     let (inputs, outputs) = (layer.inputs, layer.outputs);
-    let Requantization { multiplier, shift } = layer.requantization;
-    let mut block = Block {
-        multipliers: &[multiplier; 8],
-        shifts: &[shift; 8],
-        stride: 8,
-        lanes: 8,
-        limits: Limits::new(layer.output),
-        range: layer.output,
-        regular: shift & !multiplier < 0,
-    };
     let mut first = 0;
     while first < outputs {
         let count = linear_block(job.rows).min(outputs - first);
-        let weights = layer.weights.get(first * inputs..(first + count) * inputs);
-        let (Some(weights), Some(folded)) = (weights, job.scratch.get_mut(..count)) else { return };
-        let bias = layer.bias.and_then(|bias| bias.get(first..first + count));
-        let bias = bias.filter(|_| layer.input_offset == 0).map(<[i32]>::as_ptr).or_else(|| {
-            fold_offset(weights, bias, layer.input_offset, folded);
-            None
-        });
-        let scratch = job.scratch.as_mut_ptr();
-        let sums = scratch.wrapping_add(if job.rows > 1 { count.next_multiple_of(8) } else { 0 });
-        for row in 0..job.rows {
-            let Some(input) = job.input.get(row * inputs..(row + 1) * inputs) else { return };
-            let from = bias.unwrap_or(scratch);
-            let rows = Rows { weights: weights.as_ptr(), stride: inputs, count, from, to: sums };
+        let (weights, scratch) = (layer.weights.as_ptr(), job.scratch.as_mut_ptr());
+        let mut rows = Rows {
+            weights: weights.wrapping_add(first * inputs),
+            stride: inputs,
+            count,
+            from: scratch,
+            to: scratch.wrapping_add(if job.rows > 1 { count.next_multiple_of(8) } else { 0 }),
+        };
+        match layer.bias {
+            Some(bias) if layer.input_offset == 0 => rows.from = bias.as_ptr().wrapping_add(first),
+            _ => fold(layer, first..first + count, job.scratch),
+        }
+        let (mut input, mut output) =
+            (job.input.as_ptr(), job.output.as_mut_ptr().wrapping_add(first));
+        for _ in 0..job.rows {
             // SAFETY: a job's slices have the lengths of its shape, and its scratch holds `count`
             // words, rounded up to eight, once for one row and twice for several.
-            unsafe {
-                multiply(input, rows);
-                if layer.weight_offset != 0 {
-                    let sums = core::slice::from_raw_parts_mut(sums, count);
-                    add_weight_offset(input, layer.input_offset, layer.weight_offset, sums);
-                }
-                let (output, whole) =
-                    (job.output.as_mut_ptr().add(row * outputs + first), count & !7);
-                if whole > 0 {
-                    block.lanes = 8;
-                    block.narrow(sums, output, whole / 8);
-                }
-                if whole < count {
-                    block.lanes = count - whole;
-                    block.narrow(sums.add(whole), output.add(whole), 1);
-                }
-            }
+            unsafe { row(layer, slice::from_raw_parts(input, inputs), &rows, output) };
+            (input, output) = (input.wrapping_add(inputs), output.wrapping_add(outputs));
         }
         first += count;
+    }
+}
+
+/// Writes the bias of some outputs, with the input's offset folded into it.
+#[inline(never)]
+fn fold(layer: &Linear, outputs: Range<usize>, scratch: &mut [i32]) {
+    let weights = layer.weights.get(outputs.start * layer.inputs..outputs.end * layer.inputs);
+    if let (Some(weights), Some(folded)) = (weights, scratch.get_mut(..outputs.len())) {
+        let bias = layer.bias.and_then(|bias| bias.get(outputs));
+        fold_offset(weights, bias, layer.input_offset, folded);
+    }
+}
+
+/// Computes the outputs of `rows` for one row of input.
+///
+/// # Safety
+///
+/// As for [`multiply`], and `output` has room for them.
+#[inline(never)]
+unsafe fn row(layer: &Linear, input: &[i8], rows: &Rows, output: *mut i8) {
+    let Requantization { multiplier, shift } = layer.requantization;
+    let (multipliers, shifts) = ([multiplier; 8], [shift; 8]);
+    let mut narrowing =
+        Narrowing::new(&multipliers, &shifts, layer.output, shift & !multiplier < 0);
+    narrowing.stride = 8;
+    let (sums, whole) = (rows.to, rows.count & !7);
+    // SAFETY: the caller vouches for the sums and the outputs, which are narrowed in eights.
+    unsafe {
+        multiply(input, rows);
+        if layer.weight_offset != 0 {
+            let sums = slice::from_raw_parts_mut(sums, rows.count);
+            add_weight_offset(input, layer.input_offset, layer.weight_offset, sums);
+        }
+        if whole > 0 {
+            narrowing.run(sums, output, whole / 8, 0);
+        }
+        if whole < rows.count {
+            narrowing.truncate(rows.count - whole);
+            narrowing.run(sums.add(whole), output.add(whole), 1, 0);
+        }
     }
 }
 
@@ -89,7 +109,8 @@ fn add_weight_offset(input: &[i8], input_offset: i32, weight_offset: i32, sums: 
 ///
 /// Every row holds as many weights as `input` has elements, and has a sum at both places.
 #[inline(always)]
-unsafe fn multiply(input: &[i8], mut rows: Rows) {
+unsafe fn multiply(input: &[i8], &Rows { weights, stride, count, from, to }: &Rows) {
+    let mut rows = Rows { weights, stride, count, from, to };
     let (chunks, rest) = input.as_chunks::<CHUNK>();
     let (whole, odd) = (rows.count & !3, rows.count % 4);
     // SAFETY: each call stays within the rows and the part of them that its input stands for.

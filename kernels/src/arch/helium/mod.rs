@@ -19,13 +19,22 @@ macro_rules! lines {
     ($($line:expr),* $(,)?) => { concat!($($line, "\n"),*) };
 }
 
+/// Stands in for `concat` where a line of assembly is left out.
+macro_rules! skip {
+    ($line:literal) => {
+        ""
+    };
+}
+
 mod add;
 mod convolution;
 mod copy;
 mod depthwise;
 mod depthwise_3x3;
+mod gathered;
 pub(crate) mod lanes;
 mod linear;
+mod offset;
 mod pool;
 mod products;
 mod requantize;
@@ -36,7 +45,33 @@ pub(crate) use convolution::convolve;
 pub(crate) use depthwise::depthwise;
 pub(crate) use linear::linear;
 
-use crate::quantized::Axis;
+use crate::quantized::{Axis, Convolution, Window};
+
+/// An axis, with the bytes between neighbours along it.
+#[derive(Clone, Copy)]
+struct Direction<'a> {
+    axis: &'a Axis,
+    input: usize,
+    output: usize,
+    /// In a depthwise layer.
+    weights: usize,
+}
+
+impl<'a> Direction<'a> {
+    /// Down the rows, and along the columns.
+    #[inline(always)]
+    fn both(shape: &'a Convolution) -> (Self, Self) {
+        let (Window { rows, columns }, input) = (&shape.window, shape.input_channels);
+        let output = shape.output_channels;
+        let down = Self {
+            axis: rows,
+            input: columns.input * input,
+            output: columns.output * output,
+            weights: columns.kernel * output,
+        };
+        (down, Self { axis: columns, input, output, weights: output })
+    }
+}
 
 /// The size of the most even parts, of at most `most`, that make up `total`.
 fn even_part(total: usize, most: usize) -> usize {

@@ -1,28 +1,31 @@
-//! The matrix product behind convolution.
+//! The matrix product behind convolution, with weights in the order of the file.
 //!
-//! 48 weights of each of two channels stay in six registers while the pixels stream past, and the
-//! sums live in memory. A pixel then takes six dot products and exactly six other instructions:
-//! three loads, a load and a store of the two sums, and a step. That is the floor of 0.125 cycles
-//! a MAC, with weights in the order of the file, each read once a tile.
+//! Both kernels take a tile of pixels through every channel, eight channels at a time: their sums
+//! go to scratch, from where the layer's [`Narrowing`] takes them.
 //!
-//! Registers: q0-q2 and q3-q5 the weights, q6 and q7 the pixel; r0, r2 and r4, r6 the sums of
-//! alternate pixels, so that no store waits for its product; r1 the pixel and r5 its stride, r3 the
-//! sums, r7 the bias, r8 and r12 the next chunk and the end of the first pixel, r9 and r10 the
-//! weights, r11 the number of pixels.
+//! Mostly, 48 weights of each of two channels stay in six registers while the pixels stream past,
+//! and the sums live in memory. A pixel then takes six dot products and exactly six other
+//! instructions: three loads, a load and a store of the two sums, and a step. That is the floor of
+//! 0.125 cycles a MAC, with each weight read once a tile. Changing the weights takes 19 cycles, so
+//! a few long windows go to [`streaming`] instead.
+
+use core::mem::offset_of;
+
+use super::requantize::Narrowing;
 
 /// The weights of a channel that are held at once.
-pub(super) const CHUNK: usize = 48;
+const CHUNK: usize = 48;
 
-/// Up to eight channels over a tile of pixels. No count is zero.
+/// A tile of pixels. No count is zero.
 #[repr(C)]
-pub(super) struct Products {
-    /// The first pixel's window. Each is read up to [`overread`] bytes beyond its end.
-    pub input: *const i8,
+pub(super) struct Tile<'a> {
+    /// The first pixel's window. Each is read up to [`Kernel::overread`] bytes beyond its end.
+    pub windows: *const i8,
     /// The length of a window.
     pub depth: usize,
     /// Eight words a pixel, after one spare pixel and before another.
     pub sums: *mut i32,
-    /// The length of the first chunk, from [`head`].
+    /// From [`head`].
     pub head: usize,
     /// From one window to the next.
     pub stride: usize,
@@ -31,68 +34,184 @@ pub(super) struct Products {
     /// `[channels, depth]`.
     pub weights: *const i8,
     pub pixels: usize,
-    pub channels: usize,
+    /// The first pixel's first channel.
+    pub output: *mut i8,
+    pub narrowing: Narrowing<'a>,
 }
 
-/// The odd part of a window comes first, where zero weights can mask what is read beyond it.
+/// The length of a window's first chunk. The odd part comes first, where zero weights can mask what
+/// is read beyond it, and joins a whole chunk if it is a single vector.
 pub(super) fn head(depth: usize) -> usize {
-    (depth - 1) % CHUNK + 1
+    if depth <= 16 { depth } else { (depth - 17) % CHUNK + 17 }
 }
 
-/// The bytes after a window that are read and ignored.
-pub(super) fn overread(depth: usize) -> usize {
-    if depth < CHUNK { depth.wrapping_neg() % 16 } else { 0 }
+#[derive(Clone, Copy)]
+pub(super) struct Kernel {
+    /// To call it, all of its tile must be true.
+    pub run: unsafe extern "C" fn(&Tile),
+    /// The bytes after a window that are read and ignored: at most 16.
+    pub overread: usize,
+    /// The cycles that a pair of channels takes beside its dot products.
+    pub overhead: usize,
 }
 
-/// The kernel for a first chunk of `head` bytes. To call it, all of its `Products` must be true.
-pub(super) fn kernel(head: usize) -> unsafe extern "C" fn(&Products) {
-    match head {
-        ..=16 => one_vector,
-        17..=32 => two_vectors,
-        _ => three_vectors,
+impl Kernel {
+    /// The quicker kernel for tiles of so many windows of this length.
+    #[inline(never)]
+    pub fn new(depth: usize, pixels: usize) -> Self {
+        let head = head(depth);
+        let (run, stalls): (unsafe extern "C" fn(&Tile), _) = match head {
+            ..=16 => (one_vector, 2),
+            17..=32 => (two_vectors, 1),
+            33..=48 => (three_vectors, 0),
+            _ => (four_vectors, 0),
+        };
+        let resident = 35 + 19 * ((depth - head) / CHUNK) + stalls * pixels;
+        let streamed = 22 + 9 * pixels + pixels % 2 * (9 + depth / 4);
+        if streamed < resident {
+            return Self { run: streaming, overread: 16, overhead: streamed };
+        }
+        Self { run, overread: head.next_multiple_of(16).saturating_sub(depth), overhead: resident }
     }
 }
 
-/// One pixel into the sums `$a` and `$b`. Meanwhile those of the pixel before leave `$other`, and
-/// those of the next come from `$next`.
+/// A function that runs `$block` for each eight channels, and narrows the sums that it leaves.
+///
+/// `$block` finds the sums in r3, the stride in r5, its bias in r7, its weights in r9 and the number
+/// of pixels in r11. It keeps r5 and r11, and moves r7 and r9 past its channels. The stack holds
+/// the first channel, the windows, the depth, the sums, the head, the block's channels and the tile.
+macro_rules! kernel {
+    ($(#[$doc:meta])* $name:ident, $block:expr) => {
+        $(#[$doc])*
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name(tile: &Tile) {
+            assembly!(
+                "push {{r4-r11, lr}}",
+                "vpush {{d8-d15}}",
+                "ldm r0, {{r1-r5, r7, r9, r11}}",
+                "ldr r6, [r0, #{narrowing} + {channels}]",
+                "mov r12, r0",
+                "movs r0, #0",
+                "push {{r0-r4, r6, r12}}",
+                "8:",
+                "cmp r6, #8",
+                "it gt",
+                "movgt r6, #8",
+                $block,
+                "ldr r4, [sp, #24]",
+                "ldr r8, [sp, #12]",
+                "ldr r1, [r4, #{output}]",
+                "ldr r12, [r4, #{narrowing} + {kernel}]",
+                "add r0, r8, #32",
+                "mov r2, r11",
+                "add r3, r4, #{narrowing}",
+                "ldr r10, [sp]",
+                "blx r12",
+                "ldr r6, [r4, #{narrowing} + {channels}]",
+                "add r0, r10, #8",
+                "mov r3, r8",
+                "subs r6, r0",
+                "str r0, [sp]",
+                "bgt 8b",
+                "add sp, #28",
+                "vpop {{d8-d15}}",
+                "pop {{r4-r11, pc}}",
+                output = const offset_of!(Tile, output),
+                narrowing = const offset_of!(Tile, narrowing),
+                channels = const Narrowing::CHANNELS,
+                kernel = const Narrowing::KERNEL,
+            )
+        }
+    };
+}
+
+/// Starts a pair of the r6 channels that are left: r1 is the first window, r2 the depth, and r10
+/// the second channel's weights. The last of an odd number is computed twice.
+macro_rules! pair {
+    () => {
+        lines!(
+            "ldrd r1, r2, [sp, #4]",
+            "subs r6, #2",
+            "mov r10, r9",
+            "it pl",
+            "addpl r10, r2",
+            "str r6, [sp, #20]",
+        )
+    };
+}
+
+macro_rules! dot {
+    ($sum:literal, $pixel:literal, $weights:literal) => {
+        concat!("vmlava.s8 ", $sum, ", ", $pixel, ", ", $weights)
+    };
+}
+
+/// So many vectors of one pixel into the sums `$a` and `$b`. Meanwhile those of the pixel before
+/// leave `$other`, and those of the next come from `$next`.
+///
+/// With four, the first vectors of the two channels take turns in q7: `$held` is the sum whose
+/// weights are there, and those of `$swapped` come from `$from`.
 macro_rules! pixel {
-    (1, $a:literal, $b:literal, $other:literal, $next:literal) => {
+    (1, $a:literal, $b:literal, $other:literal, $next:literal, $turn:tt) => {
         lines!(
             "vldrb.u8 q6, [r1]",
-            concat!("vmlava.s8 ", $a, ", q6, q0"),
+            dot!($a, "q6", "q0"),
             concat!("strd ", $other, ", [r3], #32"),
-            concat!("vmlava.s8 ", $b, ", q6, q3"),
+            dot!($b, "q6", "q3"),
             concat!("ldrd ", $other, ", ", $next),
             "add r1, r5",
         )
     };
-    (2, $a:literal, $b:literal, $other:literal, $next:literal) => {
+    (2, $a:literal, $b:literal, $other:literal, $next:literal, $turn:tt) => {
         lines!(
             "vldrb.u8 q6, [r1]",
-            concat!("vmlava.s8 ", $a, ", q6, q0"),
+            dot!($a, "q6", "q0"),
             concat!("strd ", $other, ", [r3], #32"),
-            concat!("vmlava.s8 ", $b, ", q6, q3"),
+            dot!($b, "q6", "q3"),
             "vldrb.u8 q7, [r1, #16]",
-            concat!("vmlava.s8 ", $a, ", q7, q1"),
+            dot!($a, "q7", "q1"),
             concat!("ldrd ", $other, ", ", $next),
             "add r1, r5",
-            concat!("vmlava.s8 ", $b, ", q7, q4"),
+            dot!($b, "q7", "q4"),
         )
     };
-    (3, $a:literal, $b:literal, $other:literal, $next:literal) => {
+    (3, $a:literal, $b:literal, $other:literal, $next:literal, $turn:tt) => {
         lines!(
             "vldrb.u8 q6, [r1]",
-            concat!("vmlava.s8 ", $a, ", q6, q0"),
+            dot!($a, "q6", "q0"),
             "vldrb.u8 q7, [r1, #16]",
-            concat!("vmlava.s8 ", $b, ", q6, q3"),
+            dot!($b, "q6", "q3"),
             concat!("strd ", $other, ", [r3], #32"),
-            concat!("vmlava.s8 ", $a, ", q7, q1"),
+            dot!($a, "q7", "q1"),
             "vldrb.u8 q6, [r1, #32]",
-            concat!("vmlava.s8 ", $b, ", q7, q4"),
+            dot!($b, "q7", "q4"),
             concat!("ldrd ", $other, ", ", $next),
-            concat!("vmlava.s8 ", $a, ", q6, q2"),
+            dot!($a, "q6", "q2"),
             "add r1, r5",
-            concat!("vmlava.s8 ", $b, ", q6, q5"),
+            dot!($b, "q6", "q5"),
+        )
+    };
+    (
+        4, $a:literal, $b:literal, $other:literal, $next:literal,
+        [$held:literal, $swapped:literal, $from:literal]
+    ) => {
+        lines!(
+            "vldrb.u8 q6, [r1]",
+            dot!($held, "q6", "q7"),
+            concat!("vldrb.u8 q7, [", $from, "]"),
+            dot!($swapped, "q6", "q7"),
+            "vldrb.u8 q6, [r1, #16]",
+            dot!($a, "q6", "q0"),
+            concat!("strd ", $other, ", [r3], #32"),
+            dot!($b, "q6", "q3"),
+            "vldrb.u8 q6, [r1, #32]",
+            dot!($a, "q6", "q1"),
+            concat!("ldrd ", $other, ", ", $next),
+            dot!($b, "q6", "q4"),
+            "vldrb.u8 q6, [r1, #48]",
+            dot!($a, "q6", "q2"),
+            "add r1, r5",
+            dot!($b, "q6", "q5"),
         )
     };
 }
@@ -103,141 +222,153 @@ macro_rules! pixels {
         lines!(
             "bne 4f",
             "3:",
-            pixel!($vectors, "r0", "r2", "r4, r6", $next),
+            pixel!($vectors, "r0", "r2", "r4, r6", $next, ["r0", "r2", "r10"]),
             "4:",
-            pixel!($vectors, "r4", "r6", "r0, r2", $next),
+            pixel!($vectors, "r4", "r6", "r0, r2", $next, ["r6", "r4", "r9"]),
             "le lr, 3b",
-            "cmp r8, r12",
-            "strd r4, r6, [r3]",
         )
     };
 }
 
-macro_rules! products {
-    ($name:ident, $vectors:tt, $whole:expr, $last:literal, $other_last:literal) => {
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name(products: &Products) {
-            assembly!(
-                "push {{r4-r11, lr}}",
-                "vpush {{d8-d15}}",
-                "ldm r0, {{r1-r5, r7, r9, r11, r12}}",
-                "push {{r1, r2, r4, r12}}",
-                "subs r4, #{whole}",
-                "vctp.8 r4",
-                // A pair of channels. The last of an odd number is computed twice.
-                "1:",
-                "ldm sp, {{r1, r2, r4, r6}}",
-                "subs r6, #2",
-                "mov r10, r9",
-                "it pl",
-                "addpl r10, r2",
-                $whole,
-                "vpst",
-                concat!("vldrbt.u8 ", $last, ", [r9, #{whole}]"),
-                "str r6, [sp, #12]",
-                "vpst",
-                concat!("vldrbt.u8 ", $other_last, ", [r10, #{whole}]"),
-                "add r8, r1, r4",
-                "add r12, r1, r2",
-                "add r9, r4",
-                "add r10, r4",
-                "ldrd r0, r2, [r7]",
-                "ldrd r4, r6, [r7], #8",
-                "sub lr, r11, r11, lsr #1",
-                "tst r11, #1",
-                pixels!($vectors, "[r7, #-8]"),
-                "beq 5f",
-                // A whole chunk.
-                "2:",
-                "vldrb.u8 q0, [r9], #16",
-                "sub r3, r3, r11, lsl #5",
-                "vldrb.u8 q3, [r10], #16",
-                "mov r1, r8",
-                "vldrb.u8 q1, [r9], #16",
-                "add r8, #48",
-                "vldrb.u8 q4, [r10], #16",
-                "sub lr, r11, r11, lsr #1",
-                "vldrb.u8 q2, [r9], #16",
-                "tst r11, #1",
-                "vldrb.u8 q5, [r10], #16",
-                "ldrd r0, r2, [r3, #32]",
-                "ldrd r4, r6, [r3, #32]",
-                pixels!(3, "[r3, #32]"),
-                "bne 2b",
-                "5:",
-                "ldr r6, [sp, #12]",
-                "sub r3, r3, r11, lsl #5",
-                "adds r3, #8",
-                "mov r9, r10",
-                "cmp r6, #0",
-                "bgt 1b",
-                "add sp, #16",
-                "vpop {{d8-d15}}",
-                "pop {{r4-r11, pc}}",
-                whole = const 16 * ($vectors - 1),
-            )
-        }
+/// A block whose first chunk has so many vectors. `$whole` loads those before the last, which lies
+/// at `$offset` and goes to `$last` and `$other_last`.
+///
+/// Registers: q0-q2 and q3-q5 the weights, q6 and q7 the pixel; r0, r2 and r4, r6 the sums of
+/// alternate pixels, so that no store waits for its product; r1 the pixel, r8 and r12 the next chunk
+/// and the end of the first pixel.
+macro_rules! resident {
+    ($vectors:tt, $offset:literal, $last:literal, $other_last:literal $(, $whole:expr)*) => {
+        lines!(
+            "ldr r4, [sp, #16]",
+            concat!("subs r4, #", $offset),
+            "vctp.8 r4",
+            "1:",
+            pair!(),
+            "tst r11, #1",
+            $($whole,)*
+            "vpst",
+            concat!("vldrbt.u8 ", $last, ", [r9, #", $offset, "]"),
+            "vpst",
+            concat!("vldrbt.u8 ", $other_last, ", [r10, #", $offset, "]"),
+            "add r12, r1, r2",
+            "ldr r8, [sp, #16]",
+            "ldrd r0, r2, [r7]",
+            "ldrd r4, r6, [r7], #8",
+            "sub lr, r11, r11, lsr #1",
+            pixels!($vectors, "[r7, #-8]"),
+            "ldr r1, [sp, #4]",
+            "add r9, r8",
+            "add r10, r8",
+            "add r8, r1",
+            "cmp r8, r12",
+            "strd r4, r6, [r3]",
+            "beq 5f",
+            // A whole chunk.
+            "2:",
+            "vldrb.u8 q0, [r9], #16",
+            "sub r3, r3, r11, lsl #5",
+            "vldrb.u8 q3, [r10], #16",
+            "mov r1, r8",
+            "vldrb.u8 q1, [r9], #16",
+            "add r8, #48",
+            "vldrb.u8 q4, [r10], #16",
+            "sub lr, r11, r11, lsr #1",
+            "vldrb.u8 q2, [r9], #16",
+            "tst r11, #1",
+            "vldrb.u8 q5, [r10], #16",
+            "ldrd r0, r2, [r3, #32]",
+            "ldrd r4, r6, [r3, #32]",
+            pixels!(3, "[r3, #32]"),
+            "cmp r8, r12",
+            "strd r4, r6, [r3]",
+            "bne 2b",
+            "5:",
+            "ldr r6, [sp, #20]",
+            "sub r3, r3, r11, lsl #5",
+            "adds r3, #8",
+            "mov r9, r10",
+            "cmp r6, #0",
+            "bgt 1b",
+        )
     };
 }
 
-products!(one_vector, 1, "", "q0", "q3");
-products!(two_vectors, 2, lines!("vldrb.u8 q0, [r9]", "vldrb.u8 q3, [r10]"), "q1", "q4");
-products!(
+/// Loads the vectors at `$offset` of both channels.
+macro_rules! weights {
+    ($first:literal, $second:literal, $offset:literal) => {
+        lines!(
+            concat!("vldrb.u8 ", $first, ", [r9, #", $offset, "]"),
+            concat!("vldrb.u8 ", $second, ", [r10, #", $offset, "]"),
+        )
+    };
+}
+
+kernel!(one_vector, resident!(1, 0, "q0", "q3"));
+kernel!(two_vectors, resident!(2, 16, "q1", "q4", weights!("q0", "q3", 0)));
+kernel!(
     three_vectors,
-    3,
-    lines!(
-        "vldrb.u8 q0, [r9]",
-        "vldrb.u8 q3, [r10]",
-        "vldrb.u8 q1, [r9, #16]",
-        "vldrb.u8 q4, [r10, #16]"
-    ),
-    "q2",
-    "q5"
+    resident!(3, 32, "q2", "q5", weights!("q0", "q3", 0), weights!("q1", "q4", 16))
+);
+kernel!(
+    four_vectors,
+    resident!(
+        4,
+        48,
+        "q2",
+        "q5",
+        weights!("q0", "q3", 16),
+        "csel r0, r10, r9, ne",
+        weights!("q1", "q4", 32),
+        "vldrb.u8 q7, [r0]"
+    )
 );
 
-/// Sets each of `sums` to its `bias` plus `offset` times the sum of its row of `weights`: all that
-/// the input's zero point adds to a product, once padding holds that zero point.
-pub(super) fn fold_offset(weights: &[i8], bias: Option<&[i32]>, offset: i32, sums: &mut [i32]) {
-    let (to, bytes) = (sums.as_mut_ptr(), size_of_val(sums));
-    let depth = weights.len().checked_div(sums.len()).unwrap_or(0);
-    // SAFETY: `bytes` is the size of `sums`, and `bias` has no less; the rows lie in `weights`.
-    unsafe {
-        match bias.filter(|bias| bias.len() >= sums.len()) {
-            Some(bias) => super::copy::copy(bias.as_ptr().cast(), to.cast(), bytes),
-            None => super::copy::fill(to.cast(), 0, bytes),
-        }
-        if offset != 0 && depth != 0 {
-            add_row_sums(weights.as_ptr(), depth, to, sums.len(), offset);
-        }
-    }
-}
-
-/// 2 cycles a vector and 10 a row. Registers: q0, and eight scalars.
-#[unsafe(naked)]
-unsafe extern "C" fn add_row_sums(
-    weights: *const i8,
-    depth: usize,
-    sums: *mut i32,
-    rows: usize,
-    offset: i32,
-) {
-    assembly!(
-        "ldr r12, [sp]",
-        "push {{r4, r5, r6, lr}}",
+kernel!(
+    /// Keeps the sums of two pixels and two channels in registers, and loads both operands: also
+    /// 0.125 cycles a MAC, and 18 for each four sums. The last of an odd number of pixels is
+    /// computed twice.
+    ///
+    /// Registers: q0 and q1 the pixels, q2 and q3 the weights, r0, r2 and r4, r6 the sums; r1 and r8
+    /// the windows, r11 the pixels left, r12 how far the loop moves its pointers.
+    streaming,
+    lines!(
         "1:",
-        "movs r4, #0",
-        "mov r5, r0",
-        "dlstp.8 lr, r1",
+        pair!(),
+        "push {{r2, r3, r11}}",
+        "add r12, r2, #15",
+        "bic r12, #15",
         "2:",
-        "vldrb.u8 q0, [r5], #16",
-        "vaddva.s8 r4, q0",
-        "letp lr, 2b",
-        "ldr r5, [r2]",
-        "add r0, r1",
-        "mla r5, r4, r12, r5",
-        "subs r3, #1",
-        "str r5, [r2], #4",
-        "bne 1b",
-        "pop {{r4, r5, r6, pc}}",
+        "subs r11, #2",
+        "vldrb.u8 q0, [r1]",
+        "add r8, r1, r5",
+        "csel r8, r1, r8, mi",
+        "ldr lr, [sp]",
+        "ldrd r0, r2, [r7]",
+        "ldrd r4, r6, [r7]",
+        "dlstp.8 lr, lr",
+        "3:",
+        "vldrb.u8 q2, [r9], #16",
+        dot!("r0", "q0", "q2"),
+        "vldrb.u8 q1, [r8], #16",
+        dot!("r4", "q1", "q2"),
+        "vldrb.u8 q3, [r10], #16",
+        dot!("r2", "q0", "q3"),
+        "vldrb.u8 q0, [r1, #16]!",
+        dot!("r6", "q1", "q3"),
+        "letp lr, 3b",
+        "sub r9, r12",
+        "sub r10, r12",
+        "sub r1, r8, r12",
+        "add r1, r5",
+        "strd r0, r2, [r3, #32]",
+        "strd r4, r6, [r3, #64]!",
+        "bgt 2b",
+        "pop {{r2, r3, r11}}",
+        "ldr r6, [sp, #20]",
+        "adds r3, #8",
+        "adds r7, #8",
+        "add r9, r10, r2",
+        "cmp r6, #0",
+        "bgt 1b",
     )
-}
+);

@@ -4,32 +4,10 @@
 //! negative value, by `vqdmlah` with the factor 1, which keeps that step off the busy integer pipe.
 //! Saturating narrowings then do the clamping.
 
+use core::marker::PhantomData;
+use core::mem::offset_of;
+
 use crate::quantized::{OutputRange, Requantization};
-
-/// An output range in the terms of the assembly.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    /// Moves the lower limit to 0, where unsigned narrowing clamps.
-    lift: i32,
-    /// Then moves the upper limit to 255, where unsigned addition clamps.
-    headroom: i32,
-    /// Undoes both.
-    drop: i32,
-}
-
-impl Limits {
-    pub fn new(range: OutputRange) -> Self {
-        let [zero_point, min, max] = [range.zero_point, range.min, range.max].map(i32::from);
-        Self { lift: zero_point - min, headroom: 255 - (max - min), drop: max - 255 }
-    }
-
-    /// Whether the output is a ReLU over all of int8. Negative values then need no exact rounding,
-    /// and narrowing is all the clamping.
-    pub fn rectifies(&self) -> bool {
-        self.lift | self.headroom == 0
-    }
-}
 
 /// Whether the vector code can take these scales: every shift is to the right, and no multiplier is
 /// negative, as exporters write them for any factor below one half.
@@ -57,204 +35,229 @@ unsafe extern "C" fn signs(multipliers: *const i32, shifts: *const i32, count: u
     )
 }
 
-/// What it takes to narrow one block of up to eight channels.
+/// The signature of [`Narrowing::run`]: sums, output, pixels, the narrowing and the first channel.
+type Kernel = unsafe extern "C" fn(*const i32, *mut i8, usize, &Narrowing, usize);
+
+/// The scales and limits of a layer's channels.
 #[repr(C)]
-pub(super) struct Block<'a> {
-    /// These two are padded to eight with anything.
-    pub multipliers: &'a [i32; 8],
-    pub shifts: &'a [i32; 8],
+pub(super) struct Narrowing<'a> {
+    multipliers: *const i32,
+    shifts: *const i32,
+    /// How many there are of each.
+    channels: usize,
     /// From one pixel's output to the next.
     pub stride: usize,
-    /// The channels that are stored, 1 to 8.
-    pub lanes: usize,
-    pub limits: Limits,
-    pub range: OutputRange,
-    /// Whether the scales are known to be [regular](are_regular).
-    pub regular: bool,
+    /// Moves the lower limit to 0, where unsigned narrowing clamps.
+    lift: i32,
+    /// Then moves the upper limit to 255, where unsigned addition clamps.
+    headroom: i32,
+    /// Undoes both.
+    drop: i32,
+    zero_point: i32,
+    kernel: Kernel,
+    range: OutputRange,
+    scales: PhantomData<&'a [i32]>,
 }
 
-impl Block<'_> {
-    /// Narrows the sums of `pixels` pixels, at least one.
+impl<'a> Narrowing<'a> {
+    /// Where assembly finds the number of channels and the kernel.
+    pub const CHANNELS: usize = offset_of!(Self, channels);
+    pub const KERNEL: usize = offset_of!(Self, kernel);
+
+    /// `regular` says that the scales are [regular](are_regular).
+    #[inline(always)]
+    pub fn new(
+        multipliers: &'a [i32],
+        shifts: &'a [i32],
+        range: OutputRange,
+        regular: bool,
+    ) -> Self {
+        let (zero_point, min, max) =
+            (i32::from(range.zero_point), i32::from(range.min), i32::from(range.max));
+        Self {
+            multipliers: multipliers.as_ptr(),
+            shifts: shifts.as_ptr(),
+            channels: multipliers.len().min(shifts.len()),
+            stride: 0,
+            lift: zero_point - min,
+            headroom: 255 - (max - min),
+            drop: max - 255,
+            zero_point,
+            kernel: match (regular, max - min, zero_point) {
+                (false, ..) => irregular,
+                (_, 255, -128) => rectify,
+                (_, 255, _) => saturate,
+                _ => clamp,
+            },
+            range,
+            scales: PhantomData,
+        }
+    }
+
+    /// Leaves out all channels after the first `count`.
+    #[inline(always)]
+    pub fn truncate(&mut self, count: usize) {
+        self.channels = self.channels.min(count);
+    }
+
+    /// Narrows up to eight channels from `channel` on, for `pixels` pixels.
     ///
     /// # Safety
     ///
-    /// `sums` holds eight words a pixel, and `output` holds `lanes` bytes every `stride`.
-    #[inline]
-    pub unsafe fn narrow(&self, sums: *const i32, output: *mut i8, pixels: usize) {
-        let narrow: unsafe extern "C" fn(_, _, _, &Block) = match self.regular {
-            true if self.lanes == 8 && self.limits.rectifies() => rectify,
-            true => clamp,
-            false => irregular,
-        };
-        // SAFETY: all three have this function's contract.
-        unsafe { narrow(sums, output, pixels, self) }
+    /// That channel and a pixel exist. `sums` holds eight words a pixel, and `output` is channel 0
+    /// of the first of as many pixels.
+    #[inline(always)]
+    pub unsafe fn run(&self, sums: *const i32, output: *mut i8, pixels: usize, channel: usize) {
+        // SAFETY: every kernel has this function's contract.
+        unsafe { (self.kernel)(sums, output, pixels, self, channel) }
     }
 }
 
-/// A layer's scales, ready to be read eight at a time.
-pub(super) struct Scales<'a> {
-    multipliers: &'a [i32],
-    shifts: &'a [i32],
-    /// Those after the last whole eight.
-    rest: [[i32; 8]; 2],
-    limits: Limits,
-    range: OutputRange,
-    pub regular: bool,
-}
-
-impl<'a> Scales<'a> {
-    /// The slices are of one length.
-    pub fn new(multipliers: &'a [i32], shifts: &'a [i32], range: OutputRange) -> Self {
-        let (limits, regular) = (Limits::new(range), are_regular(multipliers, shifts));
-        let mut scales = Self { multipliers, shifts, rest: [[0; 8]; 2], limits, range, regular };
-        for (rest, all) in scales.rest.iter_mut().zip([multipliers, shifts]) {
-            rest.iter_mut().zip(all.as_chunks::<8>().1).for_each(|(slot, &value)| *slot = value);
-        }
-        scales
-    }
-
-    /// The block that starts at `channel`, a multiple of 8 below the number of channels.
-    #[inline]
-    pub fn block(&self, channel: usize, stride: usize) -> Block<'_> {
-        let eight = |all: &'a [i32]| all.as_chunks().0.get(channel / 8);
-        Block {
-            multipliers: eight(self.multipliers).unwrap_or(&self.rest[0]),
-            shifts: eight(self.shifts).unwrap_or(&self.rest[1]),
-            stride,
-            lanes: (self.shifts.len() - channel).min(8),
-            limits: self.limits,
-            range: self.range,
-            regular: self.regular,
-        }
-    }
-}
-
-/// Splits the multipliers at r4 into even and odd channels in q4 and q5, and the shifts at r5 into
-/// q6 and q7.
-macro_rules! load_scales {
+/// Loads the multipliers of the even and odd channels into q4 and q5 and their shifts into q6 and
+/// q7. Leaves the stride in r12 and the channels that remain in r6, for which it sets the predicate.
+macro_rules! begin {
     () => {
         lines!(
-            "vld20.32 {{q4, q5}}, [r4]",
+            "push {{r4-r8, lr}}",
+            "ldr r8, [sp, #24]",
+            "vpush {{d8-d15}}",
+            "ldm r3!, {{r4-r6, r12}}",
+            "add r1, r8",
+            "vidup.u32 q0, r8, #2",
             "subs r2, #1",
-            "vld21.32 {{q4, q5}}, [r4]",
-            "vld20.32 {{q6, q7}}, [r5]",
-            "vld21.32 {{q6, q7}}, [r5]",
+            "vptt.s32 lt, q0, r6",
+            "vldrwt.u32 q4, [r4, q0, uxtw #2]",
+            "vldrwt.u32 q6, [r5, q0, uxtw #2]",
+            "movs r7, #1",
+            "vadd.i32 q0, q0, r7",
+            // `vidup` has moved the channel on by eight.
+            "subs r8, #8",
+            "vptt.s32 lt, q0, r6",
+            "vldrwt.u32 q5, [r4, q0, uxtw #2]",
+            "vldrwt.u32 q7, [r5, q0, uxtw #2]",
+            "subs r6, r8",
+            "vctp.16 r6",
         )
     };
 }
 
-/// 12 cycles for eight outputs. Each pass finishes the pixel before it.
+/// Every pixel, then the return. A pass scales the sums of one pixel while it finishes the pixel
+/// before: `$saturate` and `$limit` follow the addition of r3, and `$store` stores q2.
 ///
-/// Registers: q0 and q1 the even and odd sums, q2 and q3 the pixel before, q4-q7 the scales.
+/// Registers: q0 and q1 the even and odd sums, q2 and q3 the pixel before, q4-q7 the scales, r7 the
+/// factor 1.
+macro_rules! pixels {
+    ($signed:ident, $saturate:literal, [$limit:literal, $undo:literal], $store:expr) => {
+        lines!(
+            "vld20.32 {{q0, q1}}, [r0]",
+            "vld21.32 {{q0, q1}}, [r0]!",
+            "vqrdmulh.s32 q0, q0, q4",
+            $signed!("vqdmlah.s32 q0, q0, r7"),
+            "vrshl.s32 q0, q0, q6",
+            "vqrdmulh.s32 q1, q1, q5",
+            "vqmovnb.s32 q2, q0",
+            $signed!("vqdmlah.s32 q1, q1, r7"),
+            "vrshl.s32 q3, q1, q7",
+            "wls lr, r2, 2f",
+            "1:",
+            "vld20.32 {{q0, q1}}, [r0]",
+            "vqmovnt.s32 q2, q3",
+            "vld21.32 {{q0, q1}}, [r0]!",
+            "vqadd.s16 q2, q2, r3",
+            "vqrdmulh.s32 q0, q0, q4",
+            $saturate,
+            "vqrdmulh.s32 q1, q1, q5",
+            $limit,
+            $signed!("vqdmlah.s32 q0, q0, r7"),
+            $undo,
+            "vrshl.s32 q0, q0, q6",
+            $signed!("vqdmlah.s32 q1, q1, r7"),
+            $store,
+            "vrshl.s32 q3, q1, q7",
+            "add r1, r12",
+            "vqmovnb.s32 q2, q0",
+            "le lr, 1b",
+            "2:",
+            "vpop {{d8-d15}}",
+            "vqmovnt.s32 q2, q3",
+            "vqadd.s16 q2, q2, r3",
+            $saturate,
+            $limit,
+            $undo,
+            $store,
+            "pop {{r4-r8, pc}}",
+        )
+    };
+}
+
+macro_rules! store_some {
+    () => {
+        lines!("vpst", "vstrbt.16 q2, [r1]")
+    };
+}
+
+/// For a ReLU over all of int8, where negative values need no exact rounding: 12 cycles for eight
+/// outputs, and 13 for fewer.
 #[unsafe(naked)]
-unsafe extern "C" fn rectify(sums: *const i32, output: *mut i8, pixels: usize, block: &Block) {
+unsafe extern "C" fn rectify(_: *const i32, _: *mut i8, _: usize, _: &Narrowing, _: usize) {
     assembly!(
-        "push {{r4, r5, r6, lr}}",
-        "vpush {{d8-d15}}",
-        "ldm r3, {{r4, r5, r12}}",
-        load_scales!(),
+        begin!(),
+        "cmp r6, #8",
         "mov r3, #-128",
-        "vld20.32 {{q0, q1}}, [r0]",
-        "vld21.32 {{q0, q1}}, [r0]!",
-        "vqrdmulh.s32 q0, q0, q4",
-        "vrshl.s32 q0, q0, q6",
-        "vqrdmulh.s32 q1, q1, q5",
-        "vrshl.s32 q3, q1, q7",
-        "vqmovnb.s32 q2, q0",
-        "wls lr, r2, 2f",
-        "1:",
-        "vld20.32 {{q0, q1}}, [r0]",
-        "vqmovnt.s32 q2, q3",
-        "vld21.32 {{q0, q1}}, [r0]!",
-        "vqadd.s16 q2, q2, r3",
-        "vqrdmulh.s32 q0, q0, q4",
-        "vqmovnb.s16 q2, q2",
-        "vqrdmulh.s32 q1, q1, q5",
-        "vrshl.s32 q0, q0, q6",
-        "vstrb.16 q2, [r1]",
-        "vrshl.s32 q3, q1, q7",
-        "add r1, r12",
-        "vqmovnb.s32 q2, q0",
-        "le lr, 1b",
-        "2:",
-        "vpop {{d8-d15}}",
-        "vqmovnt.s32 q2, q3",
-        "vqadd.s16 q2, q2, r3",
-        "vqmovnb.s16 q2, q2",
-        "vstrb.16 q2, [r1]",
-        "pop {{r4, r5, r6, pc}}",
+        "blt 3f",
+        pixels!(skip, "vqmovnb.s16 q2, q2", ["", ""], "vstrb.16 q2, [r1]"),
+        "3:",
+        pixels!(skip, "vqmovnb.s16 q2, q2", ["", ""], store_some!()),
     )
 }
 
-/// 17 cycles for up to eight outputs, with the registers of [`rectify`].
+/// For the limits of int8: 16 cycles.
 #[unsafe(naked)]
-unsafe extern "C" fn clamp(sums: *const i32, output: *mut i8, pixels: usize, block: &Block) {
+unsafe extern "C" fn saturate(_: *const i32, _: *mut i8, _: usize, _: &Narrowing, _: usize) {
     assembly!(
-        "push {{r4-r8, lr}}",
-        "vpush {{d8-d15}}",
-        "ldm r3!, {{r4, r5, r12, lr}}",
-        "vctp.16 lr",
-        load_scales!(),
-        "ldm r3, {{r3, r6, r8}}",
-        "vld20.32 {{q0, q1}}, [r0]",
-        "movs r4, #1",
-        "vld21.32 {{q0, q1}}, [r0]!",
-        "vqrdmulh.s32 q0, q0, q4",
-        "vqrdmulh.s32 q1, q1, q5",
-        "vqdmlah.s32 q0, q0, r4",
-        "vrshl.s32 q0, q0, q6",
-        "vqdmlah.s32 q1, q1, r4",
-        "vrshl.s32 q3, q1, q7",
-        "vqmovnb.s32 q2, q0",
-        "wls lr, r2, 2f",
-        "1:",
-        "vld20.32 {{q0, q1}}, [r0]",
-        "vqmovnt.s32 q2, q3",
-        "vld21.32 {{q0, q1}}, [r0]!",
-        "vqadd.s16 q2, q2, r3",
-        "vqrdmulh.s32 q0, q0, q4",
-        "vqmovunb.s16 q2, q2",
-        "vqrdmulh.s32 q1, q1, q5",
-        "vqadd.u8 q2, q2, r6",
-        "vqdmlah.s32 q0, q0, r4",
-        "vadd.i8 q2, q2, r8",
-        "vqdmlah.s32 q1, q1, r4",
-        "vrshl.s32 q0, q0, q6",
-        "vpst",
-        "vstrbt.16 q2, [r1]",
-        "vrshl.s32 q3, q1, q7",
-        "add r1, r12",
-        "vqmovnb.s32 q2, q0",
-        "le lr, 1b",
-        "2:",
-        "vpop {{d8-d15}}",
-        "vqmovnt.s32 q2, q3",
-        "vqadd.s16 q2, q2, r3",
-        "vqmovunb.s16 q2, q2",
-        "vqadd.u8 q2, q2, r6",
-        "vadd.i8 q2, q2, r8",
-        "vpst",
-        "vstrbt.16 q2, [r1]",
-        "pop {{r4-r8, pc}}",
+        begin!(),
+        "ldr r3, [r3, #12]",
+        pixels!(concat, "", ["vqmovnb.s16 q2, q2", ""], store_some!()),
+    )
+}
+
+/// For any limits: 18 cycles.
+#[unsafe(naked)]
+unsafe extern "C" fn clamp(_: *const i32, _: *mut i8, _: usize, _: &Narrowing, _: usize) {
+    assembly!(
+        begin!(),
+        "ldm r3, {{r3-r5}}",
+        pixels!(
+            concat,
+            "vqmovunb.s16 q2, q2",
+            ["vqadd.u8 q2, q2, r4", "vadd.i8 q2, q2, r5"],
+            store_some!()
+        ),
     )
 }
 
 /// For a layer with some unusual scale: only the blocks that hold one go element by element.
 #[cold]
-unsafe extern "C" fn irregular(sums: *const i32, output: *mut i8, pixels: usize, block: &Block) {
-    let lanes = block.lanes.min(8);
-    if are_regular(&block.multipliers[..lanes], &block.shifts[..lanes]) {
-        // SAFETY: it has this function's contract.
-        return unsafe { clamp(sums, output, pixels, block) };
-    }
-    for lane in 0..lanes {
-        let scale =
-            Requantization { multiplier: block.multipliers[lane], shift: block.shifts[lane] };
-        for pixel in 0..pixels {
-            // SAFETY: both lie where the contract of `narrow` says.
-            unsafe {
-                let sum = *sums.add(8 * pixel + lane);
-                *output.add(pixel * block.stride + lane) = block.range.narrow(scale.apply(sum));
+unsafe extern "C" fn irregular(
+    sums: *const i32,
+    output: *mut i8,
+    pixels: usize,
+    layer: &Narrowing,
+    channel: usize,
+) {
+    let lanes = (layer.channels - channel).min(8);
+    // SAFETY: everything lies where the contract of `run` says, which `clamp` shares.
+    unsafe {
+        let (multipliers, shifts) = (layer.multipliers.add(channel), layer.shifts.add(channel));
+        if signs(multipliers, shifts, lanes) < 0 {
+            return clamp(sums, output, pixels, layer, channel);
+        }
+        for lane in 0..lanes {
+            let scale =
+                Requantization { multiplier: *multipliers.add(lane), shift: *shifts.add(lane) };
+            for pixel in 0..pixels {
+                let value = layer.range.narrow(scale.apply(*sums.add(8 * pixel + lane)));
+                *output.add(pixel * layer.stride + channel + lane) = value;
             }
         }
     }

@@ -1,7 +1,5 @@
 //! Stages eight channels of a depthwise layer as vectors of 16-bit lanes.
 
-use super::requantize::Block;
-
 /// Eight channels of one pixel or tap, or four 32-bit constants.
 pub(super) type Vector = [i32; 4];
 
@@ -27,6 +25,31 @@ pub(super) enum Lanes {
 }
 
 impl Lanes {
+    /// The first input channel of `lanes` outputs from `channel` on, and where each lies from it.
+    #[inline(always)]
+    pub fn pick(channel: usize, lanes: usize, multiplier: usize) -> (usize, Self) {
+        if lanes == 8 && multiplier == 1 {
+            return (channel, Self::Whole);
+        }
+        let first = channel / multiplier.max(1);
+        let (mut bytes, mut byte, mut left) = ([0; 8], 0, (first + 1) * multiplier - channel);
+        for slot in bytes.iter_mut().take(lanes) {
+            if left == 0 {
+                (byte, left) = (byte + 1, multiplier);
+            }
+            (*slot, left) = (byte, left - 1);
+        }
+        (first, Self::Picked(bytes))
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8; 8] {
+        match self {
+            Self::Whole => &[0, 1, 2, 3, 4, 5, 6, 7],
+            Self::Picked(bytes) => bytes,
+        }
+    }
+
     /// # Safety
     ///
     /// The bytes that the lanes name lie in `from` for every pixel, and the lines lie in `to`.
@@ -81,25 +104,4 @@ unsafe extern "C" fn widen_picked(
     bytes: &[u8; 8],
 ) {
     assembly!("vldrb.u16 q1, [r3]", widen!("vldrb.s16 q0, [r0, q1]"))
-}
-
-/// Writes the even and then the odd channels of the bias, of the multipliers and of the shifts.
-#[unsafe(naked)]
-pub(super) extern "C" fn split_constants(bias: &[i32; 8], block: &Block, to: &mut [Vector; 6]) {
-    assembly!(
-        "vld20.32 {{q0, q1}}, [r0]",
-        "ldrd r1, r3, [r1]",
-        "vld21.32 {{q0, q1}}, [r0]",
-        "vstrw.32 q0, [r2]",
-        "vstrw.32 q1, [r2, #16]",
-        "vld20.32 {{q0, q1}}, [r1]",
-        "vld21.32 {{q0, q1}}, [r1]",
-        "vstrw.32 q0, [r2, #32]",
-        "vstrw.32 q1, [r2, #48]",
-        "vld20.32 {{q0, q1}}, [r3]",
-        "vld21.32 {{q0, q1}}, [r3]",
-        "vstrw.32 q0, [r2, #64]",
-        "vstrw.32 q1, [r2, #80]",
-        "bx lr",
-    )
 }

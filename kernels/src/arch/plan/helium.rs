@@ -12,8 +12,8 @@ pub(crate) const PIXEL_SUMS: usize = 32;
 /// A spare pixel of sums at each end, and a vector that may be read after the last window.
 pub(crate) const CONVOLUTION_SPARE: usize = 2 * PIXEL_SUMS + 16;
 
-/// The bias, multipliers and shifts of eight channels, in vectors.
-pub(crate) const DEPTHWISE_CONSTANTS: usize = 6;
+/// The bias of eight channels, in vectors.
+pub(crate) const DEPTHWISE_BIAS: usize = 2;
 
 /// The outputs of a linear layer whose sums are held at once, for one row and for several.
 pub(crate) const fn linear_block(rows: usize) -> usize {
@@ -36,13 +36,18 @@ pub(crate) fn depthwise(shape: &Convolution) -> usize {
     let Window { rows, columns } = shape.window;
     let reach = |axis: Axis| (axis.output - 1) * axis.stride + axis.kernel;
     let taps = rows.kernel.saturating_mul(columns.kernel);
-    // In vectors: the inputs, the sums of a line, the weights, the constants and one spare.
+    // In vectors: the inputs, the sums of a line, the weights, the bias and one spare.
     let tile = |inputs: usize, line: usize| {
-        let vectors =
-            inputs.saturating_add(taps).saturating_add(2 * line + DEPTHWISE_CONSTANTS + 3);
+        let vectors = inputs.saturating_add(taps).saturating_add(2 * line + DEPTHWISE_BIAS + 3);
         vectors.saturating_mul(16)
     };
     let whole = tile(reach(rows).saturating_mul(reach(columns)), rows.output.max(columns.output));
+    // The 3x3 kernel takes up to three times as much for a small image.
+    let whole = if taps == 9 {
+        whole.saturating_mul(3).saturating_add(shape.input_channels & !3)
+    } else {
+        whole
+    };
     whole.min(BUDGET.max(tile(taps.saturating_mul(2), 16))).max(tile(taps, 1))
 }
 
