@@ -9,6 +9,8 @@ pub type Result<T> = core::result::Result<T, Error>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
+// As a whole word it shares registers with a result. As a byte it has results copied bytewise.
+#[repr(u32)]
 pub enum Error {
     /// An argument lies outside the values that the operation accepts.
     InvalidArgument,

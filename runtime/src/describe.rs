@@ -11,7 +11,7 @@ impl Error {
     pub fn describe<'a>(&self, program: &Program<'a>) -> impl Display + use<'a> {
         Description {
             error: *self,
-            method: self.method().and_then(|index| program.method_at(index).ok()),
+            method: self.method().and_then(|index| program.methods().nth(index)),
         }
     }
 }
@@ -36,7 +36,7 @@ impl Description<'_> {
             },
             Place::Value(index) => {
                 let name =
-                    method.tensor(index).ok()?.name().ok().filter(|name| !name.is_empty())?;
+                    Some(method.tensor(index).ok()?.name()).filter(|name| !name.is_empty())?;
                 write!(f, " ({})", name.escape_ascii())
             }
             Place::Input(index) => write!(f, " ({})", method.inputs().nth(index as usize)?),

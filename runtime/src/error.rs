@@ -46,6 +46,7 @@ error_kinds! {
     NoStorage = 0x02, "a tensor has no memory; pass the caller's buffer for it";
     UnsupportedVersion = 0x10, "the file is of a later format version than this runtime reads";
     UnsupportedTensor = 0x10, "a tensor is sparse, has a storage offset, or has an unknown dtype";
+    NotPlain = 0x10, "the program needs the runtime's `full` feature, which this build lacks";
     InputShape = 0x12, "the input has the wrong shape";
     InputLength = 0x12, "the buffer has the wrong number of elements";
     InputFixed = 0x12, "the scalar input was fixed at export and cannot take another value";

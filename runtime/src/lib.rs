@@ -55,3 +55,7 @@ pub use method::{Instance, Loader, Method, Outputs, Step};
 pub use rushlight_kernels as kernels;
 pub use rushlight_kernels::{Isa, tensor};
 pub use value::{TensorInfo, TensorRef, Value, ValueInfo};
+
+/// Whether this build runs more than [plain](Requirements::is_plain) programs. Verification refuses
+/// the others if not, so what only they need is left out.
+const FULL: bool = cfg!(feature = "full");

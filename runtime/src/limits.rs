@@ -18,3 +18,7 @@ pub const MAX_OUTPUTS: usize = 8;
 pub const DEFAULT_BUDGET: u32 = 1 << 24;
 /// The alignment, in bytes, of files, arenas and banks.
 pub const ALIGNMENT: usize = 16;
+
+/// The banks, and the outputs of one call, that this build keeps room for.
+pub(crate) const BANKS: usize = if crate::FULL { MAX_BANKS } else { 1 };
+pub(crate) const OUTPUTS: usize = if crate::FULL { MAX_OUTPUTS } else { 1 };

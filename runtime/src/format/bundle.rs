@@ -5,6 +5,8 @@ use core::fmt;
 use rushlight_kernels::tensor::{DType, Scalar};
 
 use super::flatbuffer::{Table, Tables};
+use super::schema::Field::{Children, Union};
+use super::schema::{self, BYTE, BYTES, LONG, Schema, UNREAD, WORDS};
 use super::{container, text};
 use crate::{ErrorKind, Result, TensorInfo, TensorRef, Value, ops};
 
@@ -14,14 +16,23 @@ const SUITE_METHOD: usize = 0;
 const SUITE_CASES: usize = 1;
 const CASE_INPUTS: usize = 0;
 const CASE_OUTPUTS: usize = 1;
-const VALUE_KIND: usize = 0;
-const VALUE_BODY: usize = 1;
 const TENSOR_DTYPE: usize = 0;
 const TENSOR_SIZES: usize = 1;
 const TENSOR_DATA: usize = 2;
 const TENSOR_DIM_ORDER: usize = 3;
 
-/// A program with test cases. Each part is checked as it is read.
+pub(super) const SCHEMA: &Schema = &[
+    &[UNREAD, Children(1), BYTES],
+    &[BYTES, Children(2)],        // 1: a suite
+    &[Children(3), Children(3)],  // 2: a case
+    &[BYTE, Union(4)],            // 3: a value
+    &[BYTE, WORDS, BYTES, BYTES], // 4: a tensor, then an int, a bool and a double
+    &[LONG],
+    &[BYTE],
+    &[LONG],
+];
+
+/// A program with test cases. A value's dtype and sizes are checked as it is read.
 #[derive(Clone, Copy)]
 pub struct Bundle<'a> {
     program: &'a [u8],
@@ -31,8 +42,9 @@ pub struct Bundle<'a> {
 impl<'a> Bundle<'a> {
     /// Reads a `.bpte` file, which must be [aligned](crate::Aligned) as a program is.
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let root = Table::follow(container::open(bytes, *b"BP08", ErrorKind::NotABundle)?, 0)?;
-        Ok(Self { program: root.bytes(PROGRAM)?, suites: root.tables(SUITES)? })
+        let root = Table::root(container::open(bytes, *b"BP08", ErrorKind::NotABundle)?);
+        schema::check(root.words, SCHEMA)?;
+        Ok(Self { program: root.bytes(PROGRAM), suites: root.tables(SUITES) })
     }
 
     /// The bytes of the program, for [`Program::parse`](crate::Program::parse).
@@ -42,8 +54,9 @@ impl<'a> Bundle<'a> {
 
     /// The cases of each method that has some.
     pub fn suites(&self) -> impl ExactSizeIterator<Item = Result<Suite<'a>>> + use<'a> {
-        each(self.suites, |suite| {
-            Ok(Suite { method: suite.bytes(SUITE_METHOD)?, cases: suite.tables(SUITE_CASES)? })
+        each(self.suites, |suites, index| {
+            let suite = suites.at(index);
+            Ok(Suite { method: suite.bytes(SUITE_METHOD), cases: suite.tables(SUITE_CASES) })
         })
     }
 }
@@ -63,8 +76,9 @@ impl<'a> Suite<'a> {
 
     /// The cases, in the order that they are meant to run in.
     pub fn cases(&self) -> impl ExactSizeIterator<Item = Result<Case<'a>>> + use<'a> {
-        each(self.cases, |case| {
-            Ok(Case { inputs: case.tables(CASE_INPUTS)?, outputs: case.tables(CASE_OUTPUTS)? })
+        each(self.cases, |cases, index| {
+            let case = cases.at(index);
+            Ok(Case { inputs: case.tables(CASE_INPUTS), outputs: case.tables(CASE_OUTPUTS) })
         })
     }
 }
@@ -90,27 +104,29 @@ impl<'a> Case<'a> {
 
 fn each<'a, T>(
     list: Tables<'a>,
-    read: impl Fn(&Table<'a>) -> ops::Result<T>,
+    read: impl Fn(&Tables<'a>, u32) -> ops::Result<T>,
 ) -> impl ExactSizeIterator<Item = Result<T>> {
-    (0..list.len()).map(move |index| Ok(read(&list.get(index)?)?))
+    (0..list.len()).map(move |index| Ok(read(&list, index)?))
 }
 
-fn value<'a>(table: &Table<'a>) -> ops::Result<Value<'a>> {
-    let body = table.table(VALUE_BODY)?;
-    Ok(match table.u8(VALUE_KIND)? {
+#[inline(never)]
+fn value<'a>(list: &Tables<'a>, index: u32) -> ops::Result<Value<'a>> {
+    let (kind, body) = list.union(index);
+    Ok(match kind {
         1 => {
             let dtype =
-                DType::from_code(body.u8(TENSOR_DTYPE)?).ok_or(ErrorKind::UnsupportedTensor)?;
+                DType::from_code(body.u8(TENSOR_DTYPE)).ok_or(ErrorKind::UnsupportedTensor)?;
             let info = TensorInfo::with_dim_order(
                 dtype,
-                body.words(TENSOR_SIZES)?,
-                body.bytes(TENSOR_DIM_ORDER)?,
+                body.words(TENSOR_SIZES),
+                body.bytes(TENSOR_DIM_ORDER),
             )?;
-            TensorRef::from_bytes(info, body.bytes(TENSOR_DATA)?)?.into()
+            TensorRef::from_bytes(info, body.bytes(TENSOR_DATA))?.into()
         }
-        2 => Scalar::Int(body.long(0)?.int()).into(),
-        3 => Scalar::Bool(body.u8(0)? != 0).into(),
-        4 => Scalar::Float(body.long(0)?.float()).into(),
+
+        2 => Scalar::Int(body.i64(0)).into(),
+        3 => Scalar::Bool(body.u8(0) != 0).into(),
+        4 => Scalar::Float(body.long(0).float()).into(),
         _ => return Err(ErrorKind::BadIndex),
     })
 }

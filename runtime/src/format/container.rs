@@ -2,12 +2,14 @@
 
 use super::Long;
 use super::flatbuffer::{Table, Tables};
+use super::schema::{Field, LONG};
+use crate::ErrorKind;
 use crate::limits::{ALIGNMENT, MAX_BYTES};
 use crate::ops::Result;
-use crate::{Error, ErrorKind};
 
 const SEGMENT_OFFSET: usize = 0;
 const SEGMENT_SIZE: usize = 1;
+pub const SEGMENT: &[Field] = &[LONG, LONG];
 
 /// The words of an aligned file with the given identifier.
 pub fn open(bytes: &[u8], identifier: [u8; 4], other_format: ErrorKind) -> Result<&[u32]> {
@@ -36,34 +38,30 @@ pub fn reaches(bytes: &[u8], end: usize) -> crate::Result<()> {
     if end <= bytes.len() { Ok(()) } else { Err(ErrorKind::Truncated.with_sizes(end, bytes.len())) }
 }
 
-/// The segments of a file. Holding one proves that all of them lie inside it.
-#[derive(Clone, Copy, Debug, Default)]
+/// The segments of a file.
+#[derive(Clone, Copy, Debug)]
 pub struct Segments<'a> {
     bytes: &'a [u8],
     list: Tables<'a>,
 }
 
 impl<'a> Segments<'a> {
-    pub fn new(
-        file: &'a [u8],
-        base: usize,
-        root: &Table<'a>,
-        field: usize,
-    ) -> core::result::Result<Self, Error> {
-        let segments =
-            Self { bytes: file.get(base..).unwrap_or_default(), list: root.tables(field)? };
-        for index in 0..segments.list.len() {
-            let (offset, size) = segments.range(index)?;
-            if size > 0 {
-                reaches(file, base.saturating_add(offset + size))?;
-            }
-        }
-        Ok(segments)
+    #[inline]
+    pub fn new(file: &'a [u8], base: usize, root: &Table<'a>, field: usize) -> Self {
+        Self { bytes: file.get(base..).unwrap_or_default(), list: root.tables(field) }
+    }
+
+    /// The length of a file that holds them all from `base` on.
+    pub fn end(&self, base: usize) -> Result<usize> {
+        (0..self.list.len()).try_fold(0, |end: usize, index| {
+            let (offset, size) = self.range(index)?;
+            Ok(if size > 0 { end.max(base.saturating_add(offset + size)) } else { end })
+        })
     }
 
     fn range(&self, index: u32) -> Result<(usize, usize)> {
-        let segment = self.list.get(index)?;
-        Ok((segment.long(SEGMENT_OFFSET)?.size()?, segment.long(SEGMENT_SIZE)?.size()?))
+        let segment = self.list.get(index).ok_or(ErrorKind::BadIndex)?;
+        Ok((segment.long(SEGMENT_OFFSET).size()?, segment.long(SEGMENT_SIZE).size()?))
     }
 
     pub fn get(&self, index: u32) -> Result<&'a [u8]> {

@@ -2,6 +2,8 @@
 
 use super::container::{self, Segments};
 use super::flatbuffer::{Table, Tables};
+use super::schema::Field::{Child, Children};
+use super::schema::{self, BYTE, BYTES, Schema, WORD, WORDS};
 use crate::ops::Result;
 use crate::{ErrorKind, TensorInfo};
 
@@ -16,6 +18,13 @@ const LAYOUT_DTYPE: usize = 0;
 const LAYOUT_SIZES: usize = 1;
 const LAYOUT_DIM_ORDER: usize = 2;
 
+pub(super) const SCHEMA: &Schema = &[
+    &[WORD, Children(1), Children(2)],
+    container::SEGMENT,
+    &[BYTES, WORD, Child(3)], // 2: a named tensor
+    &[BYTE, WORDS, BYTES],    // 3: its layout
+];
+
 /// A `.ptd` file.
 #[derive(Clone, Copy, Debug)]
 pub struct Data<'a> {
@@ -25,14 +34,24 @@ pub struct Data<'a> {
 
 impl<'a> Data<'a> {
     pub fn parse(bytes: &'a [u8]) -> crate::Result<Self> {
+        let (data, root, base) = Self::open(bytes)?;
+        schema::check(root.words, SCHEMA)?;
+        ErrorKind::UnsupportedVersion.unless(root.u32(VERSION) == 0)?;
+        container::reaches(bytes, data.segments.end(base)?).map(|()| data)
+    }
+
+    /// A file that has been [parsed](Self::parse) before.
+    pub fn reopen(bytes: &'a [u8]) -> Result<Self> {
+        Ok(Self::open(bytes)?.0)
+    }
+
+    /// Also gives the root, and where the segments start.
+    fn open(bytes: &'a [u8]) -> Result<(Self, Table<'a>, usize)> {
         let words = container::open(bytes, *b"FT01", ErrorKind::NotData)?;
         let base = container::header_field(words, *b"FH01", HEADER_SEGMENT_BASE)?;
-        let root = Table::follow(words, 0)?;
-        ErrorKind::UnsupportedVersion.unless(root.u32(VERSION)? == 0)?;
-        Ok(Self {
-            segments: Segments::new(bytes, base, &root, SEGMENTS)?,
-            entries: root.tables(NAMED_DATA)?,
-        })
+        let root = Table::root(words);
+        let segments = Segments::new(bytes, base, &root, SEGMENTS);
+        Ok((Self { segments, entries: root.tables(NAMED_DATA) }, root, base))
     }
 
     pub fn len(&self) -> usize {
@@ -42,16 +61,16 @@ impl<'a> Data<'a> {
     /// The bytes of the tensor called `name`, which must be stored as `info` says.
     pub fn find(&self, name: &[u8], info: &TensorInfo<'_>) -> Result<&'a [u8]> {
         for index in 0..self.entries.len() {
-            let entry = self.entries.get(index)?;
-            if entry.bytes(NAMED_KEY)? != name {
+            let entry = self.entries.at(index);
+            if entry.bytes(NAMED_KEY) != name {
                 continue;
             }
-            let layout = entry.table(NAMED_LAYOUT)?;
-            let same = layout.u8(LAYOUT_DTYPE)? == info.dtype.code()
-                && layout.words(LAYOUT_SIZES)? == info.sizes
-                && info.has_dim_order(layout.bytes(LAYOUT_DIM_ORDER)?);
-            ErrorKind::DataMismatch.unless(same || entry.field(NAMED_LAYOUT).is_none())?;
-            return self.segments.get(entry.u32(NAMED_SEGMENT)?);
+            let layout = entry.table(NAMED_LAYOUT);
+            let same = layout.u8(LAYOUT_DTYPE) == info.dtype.code()
+                && layout.words(LAYOUT_SIZES) == info.sizes
+                && info.has_dim_order(layout.bytes(LAYOUT_DIM_ORDER));
+            ErrorKind::DataMismatch.unless(same || !entry.has(NAMED_LAYOUT))?;
+            return self.segments.get(entry.u32(NAMED_SEGMENT));
         }
         Err(ErrorKind::MissingData)
     }

@@ -1,4 +1,8 @@
-//! A checked FlatBuffers reader that needs no allocator.
+//! A FlatBuffers reader that needs no allocator.
+//!
+//! [`schema`](super::schema) refuses a file that has an offset out of place, so reads here have no
+//! error to return, which keeps them short. They still never leave the file: whatever would lie
+//! outside it reads as an absent field does, as zero or as empty.
 //!
 //! The file is read as aligned words. Rotating an offset instead of shifting it turns a misaligned
 //! one into an index far past the end, so one comparison checks both bounds and alignment.
@@ -6,161 +10,240 @@
 use bytemuck::must_cast_slice;
 
 use super::Long;
-use crate::ErrorKind::{BadIndex, Malformed};
-use crate::ops::Result;
+
+/// The position of an absent field.
+pub const NOWHERE: u32 = u32::MAX;
 
 #[inline(always)]
-fn word(words: &[u32], at: u32) -> Result<u32> {
-    words.get(at.rotate_right(2) as usize).copied().ok_or(Malformed)
+fn word(words: &[u32], at: u32) -> u32 {
+    words.get(at.rotate_right(2) as usize).map_or(0, |&word| word)
 }
 
-/// A table whose vtable lies inside the file. An absent field reads as zero or as empty.
-#[derive(Clone, Copy, Debug, Default)]
+/// Where the offset that is stored at `pointer` leads.
+#[inline(always)]
+pub fn follow(words: &[u32], pointer: u32) -> u32 {
+    pointer.wrapping_add(word(words, pointer))
+}
+
+/// A table. Its readers are calls; [`open`](Self::open) gives inlined ones.
+#[derive(Clone, Copy, Debug)]
 pub struct Table<'a> {
-    words: &'a [u32],
-    at: u32,
-    vtable: &'a [u16],
+    pub words: &'a [u32],
+    pub at: u32,
 }
 
-impl<'a> Table<'a> {
-    /// The table that the offset stored at `pointer` leads to.
-    #[inline(always)]
-    pub fn follow_inline(words: &'a [u32], pointer: u32) -> Result<Self> {
-        let at = pointer.wrapping_add(word(words, pointer)?);
-        let start = at.wrapping_sub(word(words, at)?).rotate_right(1) as usize;
-        let rest = must_cast_slice::<_, u16>(words).get(start..).ok_or(Malformed)?;
-        let vtable = rest.get(..*rest.first().ok_or(Malformed)? as usize / 2).ok_or(Malformed)?;
-        Ok(Self { words, at, vtable })
-    }
+/// A table whose vtable has been found.
+#[derive(Clone, Copy)]
+pub struct Fields<'a> {
+    table: Table<'a>,
+    /// Empty if it is not all in the file.
+    pub vtable: &'a [u16],
+}
 
-    #[inline(never)]
-    pub fn follow(words: &'a [u32], pointer: u32) -> Result<Self> {
-        Self::follow_inline(words, pointer)
-    }
-
-    /// Where the field lies, if it is present.
+impl<'a> Fields<'a> {
     #[inline(always)]
-    pub fn field(&self, field: usize) -> Option<u32> {
+    pub fn position(&self, field: usize) -> Option<u32> {
         match self.vtable.get(field + 2) {
             Some(0) | None => None,
-            Some(&offset) => Some(self.at.wrapping_add(offset.into())),
+            Some(&offset) => Some(self.table.at.wrapping_add(offset.into())),
         }
     }
 
     #[inline(always)]
-    pub fn u8(&self, field: usize) -> Result<u8> {
-        let bytes = must_cast_slice::<_, u8>(self.words);
-        self.field(field).map_or(Ok(0), |at| bytes.get(at as usize).copied().ok_or(Malformed))
+    pub fn u8(&self, field: usize) -> u8 {
+        let bytes = must_cast_slice::<_, u8>(self.table.words);
+        self.position(field).and_then(|at| bytes.get(at as usize)).map_or(0, |&byte| byte)
     }
 
     #[inline(always)]
-    pub fn u32(&self, field: usize) -> Result<u32> {
-        self.field(field).map_or(Ok(0), |at| word(self.words, at))
+    pub fn u32(&self, field: usize) -> u32 {
+        self.position(field).map_or(0, |at| word(self.table.words, at))
     }
 
-    #[inline]
-    pub fn long(&self, field: usize) -> Result<Long> {
-        let Some(at) = self.field(field) else { return Ok(Long::default()) };
-        Ok(Long([word(self.words, at)?, word(self.words, at.wrapping_add(4))?]))
-    }
-
-    /// A table field; an absent one reads as a table with no fields.
-    #[inline(never)]
-    pub fn table(&self, field: usize) -> Result<Self> {
-        self.field(field).map_or(Ok(Self::default()), |at| Self::follow(self.words, at))
-    }
-
-    /// A table field that must be present, read without a call.
+    /// Where a table or a vector starts.
     #[inline(always)]
-    pub fn table_inline(&self, field: usize) -> Result<Self> {
-        Self::follow_inline(self.words, self.field(field).ok_or(Malformed)?)
+    pub fn target(&self, field: usize) -> Option<u32> {
+        self.position(field).map(|at| follow(self.table.words, at))
     }
 
     /// A vector's length, and the file from its first item on.
     #[inline(always)]
-    fn vector(&self, field: usize) -> Result<(usize, &'a [u32])> {
-        let Some(pointer) = self.field(field) else { return Ok((0, &[])) };
-        let at = pointer.wrapping_add(word(self.words, pointer)?).rotate_right(2) as usize;
-        let (&len, items) = self.words.get(at..).and_then(<[u32]>::split_first).ok_or(Malformed)?;
-        Ok((len as usize, items))
+    fn vector(&self, field: usize) -> Option<(usize, &'a [u32])> {
+        let at = self.target(field)?.rotate_right(2) as usize;
+        self.table.words.get(at..)?.split_first().map(|(&len, items)| (len as usize, items))
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, field: usize) -> &'a [u8] {
+        let bytes = self.vector(field).and_then(|(len, items)| must_cast_slice(items).get(..len));
+        bytes.unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn words(&self, field: usize) -> &'a [u32] {
+        self.vector(field).and_then(|(len, items)| items.get(..len)).unwrap_or_default()
+    }
+}
+
+impl<'a> Table<'a> {
+    #[inline(always)]
+    pub fn root(words: &'a [u32]) -> Self {
+        Self { words, at: follow(words, 0) }
+    }
+
+    #[inline(always)]
+    pub fn open(&self) -> Fields<'a> {
+        let vtable = || {
+            let back = self.words.get(self.at.rotate_right(2) as usize)?;
+            let start = self.at.wrapping_sub(*back).rotate_right(1) as usize;
+            let rest = must_cast_slice::<_, u16>(self.words).get(start..)?;
+            rest.get(..*rest.first()? as usize / 2)
+        };
+        Fields { table: *self, vtable: vtable().unwrap_or_default() }
+    }
+
+    /// Where the field lies, or [`NOWHERE`].
+    #[inline(never)]
+    pub fn position(&self, field: usize) -> u32 {
+        self.open().position(field).unwrap_or(NOWHERE)
+    }
+
+    #[inline]
+    pub fn has(&self, field: usize) -> bool {
+        self.position(field) != NOWHERE
+    }
+
+    #[inline(never)]
+    pub fn u8(&self, field: usize) -> u8 {
+        must_cast_slice(self.words).get(self.position(field) as usize).map_or(0, |&byte| byte)
+    }
+
+    #[inline(never)]
+    pub fn u32(&self, field: usize) -> u32 {
+        word(self.words, self.position(field))
+    }
+
+    #[inline(never)]
+    pub fn i64(&self, field: usize) -> i64 {
+        let at = self.position(field).rotate_right(2) as usize;
+        self.words.get(at..).and_then(<[u32]>::first_chunk).map_or(0, |&halves| Long(halves).int())
+    }
+
+    #[inline]
+    pub fn long(&self, field: usize) -> Long {
+        bytemuck::must_cast(self.i64(field))
+    }
+
+    #[inline(never)]
+    fn target(&self, field: usize) -> u32 {
+        follow(self.words, self.position(field))
+    }
+
+    /// A table field; an absent one reads as a table with no fields.
+    #[inline(always)]
+    pub fn table(&self, field: usize) -> Self {
+        Self { at: self.target(field), ..*self }
+    }
+
+    /// The words of a vector that has `1 << shift` of them an item.
+    #[inline(never)]
+    fn items(&self, field: usize, shift: u32) -> &'a [u32] {
+        let rest = self.words.get(self.target(field).rotate_right(2) as usize..);
+        let Some([len, items @ ..]) = rest else { return &[] };
+        items.get(..len.wrapping_shl(shift) as usize).unwrap_or_default()
     }
 
     /// A vector of bytes, or a string.
     #[inline(never)]
-    pub fn bytes(&self, field: usize) -> Result<&'a [u8]> {
-        let (len, items) = self.vector(field)?;
-        must_cast_slice(items).get(..len).ok_or(Malformed)
+    pub fn bytes(&self, field: usize) -> &'a [u8] {
+        let rest = self.words.get(self.target(field).rotate_right(2) as usize..);
+        let Some([len, items @ ..]) = rest else { return &[] };
+        must_cast_slice(items).get(..*len as usize).unwrap_or_default()
     }
 
-    #[inline(never)]
-    pub fn words(&self, field: usize) -> Result<&'a [u32]> {
-        let (len, items) = self.vector(field)?;
-        items.get(..len).ok_or(Malformed)
+    #[inline]
+    pub fn words(&self, field: usize) -> &'a [u32] {
+        self.items(field, 0)
     }
 
-    #[inline(never)]
-    pub fn longs(&self, field: usize) -> Result<&'a [Long]> {
-        let (len, items) = self.vector(field)?;
-        must_cast_slice(items.as_chunks::<2>().0).get(..len).ok_or(Malformed)
+    #[inline]
+    pub fn longs(&self, field: usize) -> &'a [Long] {
+        must_cast_slice(self.items(field, 1).as_chunks::<2>().0)
     }
 
-    #[inline(never)]
-    pub fn tables(&self, field: usize) -> Result<Tables<'a>> {
-        let pointers = self.words(field)?;
-        let at = pointers.as_ptr().addr().wrapping_sub(self.words.as_ptr().addr()) as u32;
-        Ok(Tables { words: self.words, at, len: pointers.len() as u32 })
+    #[inline(always)]
+    pub fn tables(&self, field: usize) -> Tables<'a> {
+        Tables(self.table(field))
     }
 }
 
 /// A vector of tables.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Tables<'a> {
-    words: &'a [u32],
-    at: u32,
-    len: u32,
-}
+#[derive(Clone, Copy, Debug)]
+pub struct Tables<'a>(Table<'a>);
 
 impl<'a> Tables<'a> {
-    #[inline(always)]
+    #[inline(never)]
     pub fn len(&self) -> u32 {
-        self.len
+        word(self.0.words, self.0.at)
     }
 
     #[inline(always)]
-    pub fn get_inline(&self, index: u32) -> Result<Table<'a>> {
-        BadIndex.unless(index < self.len)?;
-        Table::follow_inline(self.words, self.at.wrapping_add(index << 2))
+    fn item_inline(&self, index: u32) -> u32 {
+        let Table { words, at } = self.0;
+        let pointer = at.wrapping_add(4).wrapping_add(index << 2);
+        if index < word(words, at) { follow(words, pointer) } else { NOWHERE }
     }
 
     #[inline(never)]
-    pub fn get(&self, index: u32) -> Result<Table<'a>> {
-        BadIndex.unless(index < self.len)?;
-        Table::follow(self.words, self.at.wrapping_add(index << 2))
+    fn item(&self, index: u32) -> u32 {
+        self.item_inline(index)
+    }
+
+    /// Past the end, a table with no fields.
+    #[inline(always)]
+    pub fn at(&self, index: u32) -> Table<'a> {
+        Table { at: self.item(index), ..self.0 }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: u32) -> Option<Table<'a>> {
+        Some(self.at(index)).filter(|table| table.at != NOWHERE)
+    }
+
+    /// Every instruction and every argument goes through here, so its parts are inlined.
+    #[inline(never)]
+    fn member(&self, index: u32) -> (u8, u32) {
+        let fields = Table { at: self.item_inline(index), ..self.0 }.open();
+        (fields.u8(0), fields.target(1).unwrap_or(NOWHERE))
+    }
+
+    /// The kind and the body of an item whose only field is a union. The kind is 0 past the end.
+    #[inline(always)]
+    pub fn union(&self, index: u32) -> (u8, Table<'a>) {
+        let (kind, at) = self.member(index);
+        (kind, Table { at, ..self.0 })
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
     /// A root with field 0 = 7, field 1 absent and field 2 = the vector [5, 6].
-    const FILE: [u32; 10] = [16, 12 << 16 | 10, 4, 8, 12, 7, 4, 2, 5, 6];
+    pub const FILE: [u32; 10] = [16, 12 << 16 | 10, 4, 8, 12, 7, 4, 2, 5, 6];
 
     #[test]
     fn fields_are_read_or_default() {
-        let root = Table::follow(&FILE, 0).unwrap();
-        assert_eq!((root.u32(0), root.u32(1), root.u32(9)), (Ok(7), Ok(0), Ok(0)));
-        assert_eq!((root.words(2), root.words(1)), (Ok(&[5, 6][..]), Ok(&[][..])));
+        let root = Table::root(&FILE);
+        assert_eq!((root.u32(0), root.u32(1), root.u32(9)), (7, 0, 0));
+        assert_eq!((root.words(2), root.words(1)), (&[5, 6][..], &[][..]));
+        assert_eq!((root.open().words(2), root.open().u32(0)), (&[5, 6][..], 7));
     }
 
     #[test]
-    fn offsets_outside_the_file_or_misaligned_are_refused() {
-        assert_eq!(Table::follow(&FILE[..9], 0).unwrap().words(2), Err(Malformed));
-        assert_eq!(Table::follow(&FILE, 0).unwrap().longs(2), Err(Malformed));
-        for root in [17, 18, 40, u32::MAX] {
-            let mut file = FILE;
-            file[0] = root;
-            assert_eq!(Table::follow(&file, 0).err(), Some(Malformed));
-        }
+    fn nothing_is_read_outside_the_file() {
+        assert_eq!(Table::root(&FILE[..9]).words(2), []);
+        assert_eq!(Table::root(&FILE).longs(2), []);
+        assert_eq!(Table::root(&FILE).table(1).tables(0).len(), 0);
     }
 }

@@ -1,11 +1,8 @@
 //! The instructions of a method.
 
-use super::flatbuffer::Table;
-use crate::ErrorKind;
+use super::flatbuffer::Tables;
 use crate::ops::Result;
-
-const KIND: usize = 0;
-const BODY: usize = 1;
+use crate::{ErrorKind, FULL};
 
 /// One instruction. Operands are indices into the method's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,14 +20,16 @@ pub enum Instruction<'a> {
 }
 
 impl<'a> Instruction<'a> {
-    pub(super) fn new(table: &Table<'a>) -> Result<Self> {
-        let body = table.table(BODY)?;
-        let (first, second) = (body.u32(0)?, body.u32(1)?);
-        Ok(match table.u8(KIND)? {
-            1 => Self::Kernel { operator: first, args: body.words(1)? },
-            2 => Self::Delegate { delegate: first, args: body.words(1)? },
-            3 => Self::Move { from: first, to: second },
-            4 => Self::JumpFalse { condition: first, target: second },
+    #[inline(always)]
+    pub(super) fn new(list: &Tables<'a>, index: u32) -> Result<Self> {
+        let (kind, body) = list.union(index);
+        let first = body.u32(0);
+        Ok(match kind {
+            1 => Self::Kernel { operator: first, args: body.words(1) },
+            2..=5 if !FULL => return Err(ErrorKind::NotPlain),
+            2 => Self::Delegate { delegate: first, args: body.words(1) },
+            3 => Self::Move { from: first, to: body.u32(1) },
+            4 => Self::JumpFalse { condition: first, target: body.u32(1) },
             5 => Self::Free { value: first },
             _ => return Err(ErrorKind::BadIndex),
         })

@@ -48,25 +48,21 @@ pub struct MethodInfo<'a> {
 }
 
 impl<'a> MethodInfo<'a> {
-    pub(super) fn new(list: &Tables<'a>, index: u32) -> Result<Self> {
-        let table = list.get(index)?;
-        let chains = table.tables(CHAINS)?;
-        let instructions = match chains.len() {
-            0 => Tables::default(),
-            1 => chains.get(0)?.tables(CHAIN_INSTRUCTIONS)?,
-            _ => return Err(ErrorKind::UnsupportedVersion),
-        };
-        Ok(Self {
-            index: index as usize,
-            table,
-            values: Values(table.tables(VALUES)?),
-            instructions,
-        })
+    #[inline(always)]
+    pub(super) fn new(list: &Tables<'a>, index: u32) -> Self {
+        let table = list.at(index);
+        let instructions = table.tables(CHAINS).at(0).tables(CHAIN_INSTRUCTIONS);
+        Self { index: index as usize, table, values: Values(table.tables(VALUES)), instructions }
+    }
+
+    /// The exporter writes one, and only the first is read.
+    pub(crate) fn chain_count(&self) -> u32 {
+        self.table.tables(CHAINS).len()
     }
 
     /// The method's name.
     pub fn name(&self) -> &'a str {
-        text(self.name_bytes().unwrap_or_default())
+        text(self.name_bytes())
     }
 
     /// The inputs, in order.
@@ -79,18 +75,15 @@ impl<'a> MethodInfo<'a> {
         self.ports(self.output_values())
     }
 
-    fn ports(
-        &self,
-        indices: Result<&'a [u32]>,
-    ) -> impl ExactSizeIterator<Item = ValueInfo<'a>> + use<'a> {
+    fn ports(&self, indices: &'a [u32]) -> impl ExactSizeIterator<Item = ValueInfo<'a>> + use<'a> {
         let method = *self;
-        indices.unwrap_or_default().iter().map(move |&index| match method.values.get(index) {
+        indices.iter().map(move |&index| match method.values.get(index) {
             Ok(Entry::Scalar(scalar)) => ValueInfo::Scalar(scalar),
             Ok(Entry::String(text)) => ValueInfo::String(text),
             Ok(Entry::Tensor(tensor)) => ValueInfo::Tensor {
                 info: tensor.info,
                 dynamic: tensor.dynamic,
-                unplanned: tensor.is_unplanned() == Ok(true),
+                unplanned: tensor.is_unplanned(),
             },
             _ => ValueInfo::None,
         })
@@ -110,7 +103,7 @@ impl<'a> MethodInfo<'a> {
 
     /// Bytes that the memory plan asks for, over all banks.
     pub fn planned_bytes(&self) -> usize {
-        let sizes = self.bank_sizes().unwrap_or_default().iter();
+        let sizes = self.bank_sizes().iter();
         sizes.fold(0, |total, size| total.saturating_add(size.size().unwrap_or(0)))
     }
 
@@ -123,14 +116,14 @@ impl<'a> MethodInfo<'a> {
 /// The plan itself, for the compiler and the tools.
 #[doc(hidden)]
 impl<'a> MethodInfo<'a> {
-    pub fn name_bytes(&self) -> Result<&'a [u8]> {
+    pub fn name_bytes(&self) -> &'a [u8] {
         self.table.bytes(NAME)
     }
 
     /// The encoded nesting of the inputs and of the outputs in Python.
-    pub fn containers(&self) -> Result<[&'a [u8]; 2]> {
-        let table = self.table.table(CONTAINER)?;
-        Ok([table.bytes(0)?, table.bytes(1)?])
+    pub fn containers(&self) -> [&'a [u8]; 2] {
+        let table = self.table.table(CONTAINER);
+        [table.bytes(0), table.bytes(1)]
     }
 
     pub fn values(&self) -> &Values<'a> {
@@ -141,38 +134,39 @@ impl<'a> MethodInfo<'a> {
         self.values.tensor(index)
     }
 
-    pub fn input_values(&self) -> Result<&'a [u32]> {
+    pub fn input_values(&self) -> &'a [u32] {
         self.table.words(INPUTS)
     }
 
-    pub fn output_values(&self) -> Result<&'a [u32]> {
+    pub fn output_values(&self) -> &'a [u32] {
         self.table.words(OUTPUTS)
     }
 
+    #[cfg_attr(not(feature = "full"), inline(always))]
     pub fn instruction(&self, index: u32) -> Result<Instruction<'a>> {
-        Instruction::new(&self.instructions.get(index)?)
+        Instruction::new(&self.instructions, index)
     }
 
-    pub fn operator_count(&self) -> Result<u32> {
-        Ok(self.table.tables(OPERATORS)?.len())
+    pub fn operator_count(&self) -> u32 {
+        self.table.tables(OPERATORS).len()
     }
 
     pub fn operator(&self, index: u32) -> Result<OperatorName<'a>> {
-        let table = self.table.tables(OPERATORS)?.get(index)?;
+        let table = self.table.tables(OPERATORS).get(index).ok_or(ErrorKind::BadIndex)?;
         Ok(OperatorName {
-            name: table.bytes(OPERATOR_NAME)?,
-            overload: table.bytes(OPERATOR_OVERLOAD)?,
+            name: table.bytes(OPERATOR_NAME),
+            overload: table.bytes(OPERATOR_OVERLOAD),
         })
     }
 
     /// A delegate's name and compile specs; [`Program::payload`](super::Program::payload) adds its bytes.
     pub fn delegate(&self, index: u32) -> Result<Payload<'a>> {
-        Payload::new(&self.table.tables(DELEGATES)?, index)
+        Payload::new(&self.table.tables(DELEGATES), index)
     }
 
     /// The size of each bank, from memory id 1 on.
-    pub fn bank_sizes(&self) -> Result<&'a [Long]> {
-        Ok(self.table.longs(BANK_SIZES)?.get(1..).unwrap_or_default())
+    pub fn bank_sizes(&self) -> &'a [Long] {
+        self.table.longs(BANK_SIZES).get(1..).unwrap_or_default()
     }
 }
 

@@ -1,6 +1,6 @@
 //! ExecuTorch's files, read in place.
 //!
-//! Every accessor checks its offsets, so none reads outside the file. Field numbers follow
+//! A file's offsets are checked as it is opened, and no reader leaves it. Field numbers follow
 //! `program.fbs`, `flat_tensor.fbs` and `bundled_program_schema.fbs` of ExecuTorch 1.6.
 
 mod bundle;
@@ -10,12 +10,14 @@ mod flatbuffer;
 mod instruction;
 mod method;
 mod program;
+mod schema;
 mod value;
 
 pub use bundle::{Bundle, Case, Suite};
 pub use instruction::Instruction;
 pub use method::{MethodInfo, OperatorName};
 pub use program::{Payload, Program};
+pub(crate) use value::Tag;
 pub use value::{Allocation, Entry, Long, TensorEntry, Values};
 
 /// A name from a file; one that is not UTF-8 reads as the replacement character.

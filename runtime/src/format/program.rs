@@ -5,9 +5,11 @@ use core::fmt;
 use super::container::{self, Segments};
 use super::data::Data;
 use super::flatbuffer::{Table, Tables};
+use super::schema::Field::{Child, Children, Union};
+use super::schema::{self, BYTE, BYTES, LONG, LONGS, Schema, UNREAD, WORD, WORDS};
 use super::{Long, MethodInfo, TensorEntry, text};
 use crate::ops::Result;
-use crate::{ErrorKind, TensorInfo, verify};
+use crate::{ErrorKind, FULL, TensorInfo, verify};
 
 const HEADER_PROGRAM_SIZE: usize = 16;
 const HEADER_SEGMENT_BASE: usize = 24;
@@ -29,6 +31,30 @@ const PAYLOAD_INDEX: usize = 1;
 const SPEC_KEY: usize = 0;
 const SPEC_VALUE: usize = 1;
 
+#[rustfmt::skip]
+pub(super) const SCHEMA: &Schema = &[
+    &[WORD, Children(1), Children(11), Children(11), Children(24), Child(25), Children(25)],
+    // 1: a method
+    &[BYTES, Child(26), Children(3), WORDS, WORDS, Children(2), Children(26), Children(5), LONGS],
+    &[UNREAD, UNREAD, Children(4)],    // 2: a chain
+    &[BYTE, Union(6)],                 // 3: a value
+    &[BYTE, Union(17)],                // 4: an instruction
+    &[BYTES, Child(27), Children(26)], // 5: a delegate
+    // 6: none, an int, a bool, a double and a tensor
+    &[], &[LONG], &[BYTE], &[LONG],
+    &[BYTE, WORD, WORDS, BYTES, UNREAD, WORD, Child(22), BYTE, BYTE, Child(23)],
+    // 11: a string or a buffer, then lists of ints, doubles, bools, tensors and optional tensors
+    &[BYTES], &[LONGS], &[LONGS], &[BYTES], &[WORDS], &[WORDS],
+    // 17: calls of a kernel and of a delegate, a move, a jump and a free
+    &[WORD, WORDS], &[WORD, WORDS], &[WORD, WORD], &[WORD, WORD], &[WORD],
+    &[WORD, WORD, WORD],  // 22: an allocation
+    &[LONG, BYTES, BYTE], // 23: a tensor's extras
+    container::SEGMENT,   // 24
+    &[WORD, LONGS],       // 25: subsegments
+    &[BYTES, BYTES],      // 26: the containers, an operator or a compile spec
+    &[BYTE, WORD],        // 27: where a payload lies
+];
+
 /// One segment that holds many tensors' data.
 #[derive(Clone, Copy, Default)]
 struct Subsegments<'a> {
@@ -38,10 +64,10 @@ struct Subsegments<'a> {
 
 impl<'a> Subsegments<'a> {
     fn new(table: &Table<'a>, segments: &Segments<'a>) -> Result<Self> {
-        match table.longs(SUBSEGMENT_OFFSETS)? {
+        match table.longs(SUBSEGMENT_OFFSETS) {
             // Offset 0 is reserved, so a list of one holds no tensor.
             [] | [_] => Ok(Self::default()),
-            offsets => Ok(Self { bytes: segments.get(table.u32(SUBSEGMENT_INDEX)?)?, offsets }),
+            offsets => Ok(Self { bytes: segments.get(table.u32(SUBSEGMENT_INDEX))?, offsets }),
         }
     }
 
@@ -62,6 +88,8 @@ type FindData = for<'a> fn(&'a [u8], &[u8], &TensorInfo<'_>) -> Result<&'a [u8]>
 #[derive(Clone, Copy)]
 pub struct Program<'a> {
     len: usize,
+    /// Whether its structure is that of a plain program.
+    pub(crate) plain: bool,
     root: Table<'a>,
     segments: Segments<'a>,
     constants: Subsegments<'a>,
@@ -77,20 +105,21 @@ impl<'a> Program<'a> {
         let words = container::open(bytes, *b"ET12", ErrorKind::NotAProgram)?;
         container::reaches(bytes, container::header_field(words, *b"eh00", HEADER_PROGRAM_SIZE)?)?;
         let base = container::header_field(words, *b"eh00", HEADER_SEGMENT_BASE)?;
-        let root = Table::follow(words, 0)?;
-        ErrorKind::UnsupportedVersion.unless(root.u32(VERSION)? == 0)?;
-        let segments = Segments::new(bytes, base, &root, SEGMENTS)?;
-        let constants = Subsegments::new(&root.table(CONSTANT_SEGMENT)?, &segments)?;
-        let program =
-            Self { len: bytes.len(), root, segments, constants, data: &[], find_data: None };
-        verify::structure(&program)?;
+        schema::check(words, SCHEMA)?;
+        let root = Table::root(words);
+        ErrorKind::UnsupportedVersion.unless(root.u32(VERSION) == 0)?;
+        let segments = Segments::new(bytes, base, &root, SEGMENTS);
+        container::reaches(bytes, segments.end(base)?)?;
+        let constants = Subsegments::new(&root.table(CONSTANT_SEGMENT), &segments)?;
+        let (len, data, find_data) = (bytes.len(), &[][..], None);
+        let mut program = Self { len, plain: true, root, segments, constants, data, find_data };
+        program.plain = verify::structure(&program)?;
         Ok(program)
     }
 
     /// Adds the `.ptd` file that holds the program's external tensors, aligned as the program is.
     pub fn with_data(self, data: &'a [u8]) -> crate::Result<Self> {
-        let find: FindData =
-            |data, name, info| Data::parse(data).map_err(|error| error.kind())?.find(name, info);
+        let find: FindData = |data, name, info| Data::reopen(data)?.find(name, info);
         let program = Self { data, find_data: Some(find), ..self };
         verify::external_data(&program, Data::parse(data)?.len())?;
         Ok(program)
@@ -98,8 +127,8 @@ impl<'a> Program<'a> {
 
     /// The methods, in the file's order.
     pub fn methods(&self) -> impl Iterator<Item = MethodInfo<'a>> + Clone + use<'a> {
-        let list = self.root.tables(METHODS).unwrap_or_default();
-        (0..list.len()).map_while(move |index| MethodInfo::new(&list, index).ok())
+        let list = self.root.tables(METHODS);
+        (0..list.len()).map(move |index| MethodInfo::new(&list, index))
     }
 
     /// The method called `name`.
@@ -108,21 +137,22 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn method_named(&self, name: &[u8]) -> Result<MethodInfo<'a>> {
-        for index in 0..self.method_count()? {
-            let method = self.method_at(index)?;
-            if method.name_bytes()? == name {
+        for index in 0..self.method_count() {
+            let method = self.method_at(index);
+            if method.name_bytes() == name {
                 return Ok(method);
             }
         }
         Err(ErrorKind::NoSuchMethod)
     }
 
-    pub(crate) fn method_count(&self) -> Result<usize> {
-        Ok(self.root.tables(METHODS)?.len() as usize)
+    pub(crate) fn method_count(&self) -> usize {
+        self.root.tables(METHODS).len() as usize
     }
 
-    pub(crate) fn method_at(&self, index: usize) -> Result<MethodInfo<'a>> {
-        MethodInfo::new(&self.root.tables(METHODS)?, index as u32)
+    #[inline(never)]
+    pub(crate) fn method_at(&self, index: usize) -> MethodInfo<'a> {
+        MethodInfo::new(&self.root.tables(METHODS), index as u32)
     }
 
     /// Bytes in the file and its external data.
@@ -141,19 +171,20 @@ impl<'a> Program<'a> {
     }
 
     fn inline(&self, field: usize, index: u32) -> Result<&'a [u8]> {
-        self.root.tables(field)?.get(index)?.bytes(BUFFER_BYTES)
+        Ok(self.root.tables(field).get(index).ok_or(ErrorKind::BadIndex)?.bytes(BUFFER_BYTES))
     }
 
     /// A constant's elements, or the initial value of state; `None` for any other tensor.
     #[doc(hidden)]
     pub fn tensor_data(&self, tensor: &TensorEntry<'_>) -> Result<Option<&'a [u8]>> {
-        let rest = if tensor.is_external()? {
-            self.find_data.ok_or(ErrorKind::MissingData)?(self.data, tensor.name()?, &tensor.info)?
+        let rest = if tensor.is_external() {
+            self.find_data.ok_or(ErrorKind::MissingData)?(self.data, tensor.name(), &tensor.info)?
         } else if tensor.data_index == 0 {
             return Ok(None);
-        } else if tensor.allocation.is_some() {
-            let segment = self.root.tables(STATE_SEGMENTS)?.get(tensor.state_segment()?)?;
-            Subsegments::new(&segment, &self.segments)?.get(tensor.data_index)?
+        } else if FULL && tensor.allocation.is_some() {
+            let segment = self.root.tables(STATE_SEGMENTS).get(tensor.state_segment());
+            Subsegments::new(&segment.ok_or(ErrorKind::BadIndex)?, &self.segments)?
+                .get(tensor.data_index)?
         } else {
             self.constant(tensor.data_index)?
         };
@@ -164,9 +195,9 @@ impl<'a> Program<'a> {
     #[doc(hidden)]
     pub fn payload(&self, method: &MethodInfo<'a>, delegate: u32) -> Result<Payload<'a>> {
         let mut payload = method.delegate(delegate)?;
-        let reference = payload.table.table(DELEGATE_PAYLOAD)?;
-        let index = reference.u32(PAYLOAD_INDEX)?;
-        payload.bytes = match reference.u8(PAYLOAD_IN_SEGMENT)? {
+        let reference = payload.table.table(DELEGATE_PAYLOAD);
+        let index = reference.u32(PAYLOAD_INDEX);
+        payload.bytes = match reference.u8(PAYLOAD_IN_SEGMENT) {
             0 => self.inline(INLINE_PAYLOADS, index)?,
             _ => self.segments.get(index)?,
         };
@@ -190,8 +221,8 @@ pub struct Payload<'a> {
 
 impl<'a> Payload<'a> {
     pub(super) fn new(list: &Tables<'a>, index: u32) -> Result<Self> {
-        let table = list.get(index)?;
-        Ok(Self { table, backend: table.bytes(DELEGATE_BACKEND)?, bytes: &[] })
+        let table = list.get(index).ok_or(ErrorKind::BadIndex)?;
+        Ok(Self { table, backend: table.bytes(DELEGATE_BACKEND), bytes: &[] })
     }
 
     /// The backend's name.
@@ -204,13 +235,11 @@ impl<'a> Payload<'a> {
         self.bytes
     }
 
-    /// The key and value of each compile spec, up to the first that is damaged.
+    /// The key and value of each compile spec.
     pub fn compile_specs(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
-        let specs = self.table.tables(DELEGATE_SPECS).unwrap_or_default();
-        (0..specs.len()).map_while(move |index| {
-            let spec = specs.get(index).ok()?;
-            Some((text(spec.bytes(SPEC_KEY).ok()?), spec.bytes(SPEC_VALUE).ok()?))
-        })
+        let specs = self.table.tables(DELEGATE_SPECS);
+        let specs = (0..specs.len()).map(move |index| specs.at(index));
+        specs.map(|spec| (text(spec.bytes(SPEC_KEY)), spec.bytes(SPEC_VALUE)))
     }
 }
 

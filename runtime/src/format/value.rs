@@ -6,10 +6,8 @@ use rushlight_kernels::tensor::{DType, Scalar};
 use super::flatbuffer::{Table, Tables};
 use crate::limits::MAX_BYTES;
 use crate::ops::Result;
-use crate::{ErrorKind, TensorInfo};
+use crate::{ErrorKind, FULL, TensorInfo};
 
-const KIND: usize = 0;
-const BODY: usize = 1;
 const DTYPE: usize = 0;
 const STORAGE_OFFSET: usize = 1;
 const SIZES: usize = 2;
@@ -80,58 +78,98 @@ pub struct TensorEntry<'a> {
 }
 
 impl<'a> TensorEntry<'a> {
+    /// Most arguments go through here, so its parts are inlined.
     #[inline(always)]
     fn new(table: Table<'a>) -> Result<Self> {
-        let dtype = DType::from_code(table.u8(DTYPE)?).ok_or(ErrorKind::UnsupportedTensor)?;
-        let mut allocation = None;
-        if table.field(ALLOCATION).is_some() {
-            let details = table.table_inline(ALLOCATION)?;
-            ErrorKind::TooLarge.unless(details.u32(ALLOCATION_OFFSET_HIGH)? == 0)?;
-            allocation = Some(Allocation {
-                memory_id: details.u32(ALLOCATION_ID)?,
-                offset: details.u32(ALLOCATION_OFFSET)?,
-            });
-        }
+        let fields = table.open();
+        let dtype = DType::from_code(fields.u8(DTYPE)).ok_or(ErrorKind::UnsupportedTensor)?;
+        let allocation = fields.target(ALLOCATION).map(|at| {
+            let details = Table { at, ..table }.open();
+            let (memory_id, offset) = (details.u32(ALLOCATION_ID), details.u32(ALLOCATION_OFFSET));
+            Allocation { memory_id, offset }
+        });
+        let (sizes, dim_order) = (fields.words(SIZES), fields.bytes(DIM_ORDER));
         Ok(Self {
-            info: TensorInfo {
-                dtype,
-                sizes: table.words(SIZES)?,
-                dim_order: table.bytes(DIM_ORDER)?,
-            },
-            dynamic: table.u8(DYNAMISM)? != 0,
-            data_index: table.u32(DATA_INDEX)?,
+            info: TensorInfo { dtype, sizes, dim_order },
+            dynamic: FULL && fields.u8(DYNAMISM) != 0,
+            data_index: fields.u32(DATA_INDEX),
             allocation,
             table,
         })
     }
 
-    /// Whether it is dense and starts where its storage does, as all that the exporter writes do.
-    pub fn is_plain(&self) -> Result<bool> {
-        Ok(self.table.u32(STORAGE_OFFSET)? == 0 && self.table.u8(LAYOUT)? == 0)
+    /// Fails unless it is dense and starts where its storage does, as all that the exporter writes
+    /// do, at an offset of 32 bits.
+    pub(crate) fn check_storage(&self) -> Result<()> {
+        let table = &self.table;
+        ErrorKind::UnsupportedTensor
+            .unless(table.u32(STORAGE_OFFSET) == 0 && table.u8(LAYOUT) == 0)?;
+        ErrorKind::TooLarge.unless(table.table(ALLOCATION).u32(ALLOCATION_OFFSET_HIGH) == 0)
+    }
+
+    /// Whether its shape is fixed and it is empty, planned with no data, or a constant in this file.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.table.u8(DYNAMISM) == 0
+            && self.table.table(EXTRA).u8(EXTRA_EXTERNAL) == 0
+            && (self.allocation.is_some() == (self.data_index == 0) || self.info.numel() == 0)
     }
 
     /// Its name in the PyTorch module; empty for most.
-    pub fn name(&self) -> Result<&'a [u8]> {
-        self.table.table(EXTRA)?.bytes(EXTRA_NAME)
+    pub fn name(&self) -> &'a [u8] {
+        self.table.table(EXTRA).bytes(EXTRA_NAME)
     }
 
     /// Whether its data lies in a `.ptd` file, under its name.
-    pub fn is_external(&self) -> Result<bool> {
-        Ok(self.table.table(EXTRA)?.u8(EXTRA_EXTERNAL)? != 0)
+    #[inline]
+    pub fn is_external(&self) -> bool {
+        FULL && self.table.table(EXTRA).u8(EXTRA_EXTERNAL) != 0
     }
 
     /// Whether it has data and no place in RAM.
-    pub fn is_constant(&self) -> Result<bool> {
-        Ok(self.allocation.is_none() && (self.data_index != 0 || self.is_external()?))
+    #[inline]
+    pub fn is_constant(&self) -> bool {
+        self.allocation.is_none() && (self.data_index != 0 || self.is_external())
     }
 
     /// Whether it has neither data nor a place in the plan.
-    pub fn is_unplanned(&self) -> Result<bool> {
-        Ok(self.allocation.is_none() && !self.is_constant()?)
+    pub fn is_unplanned(&self) -> bool {
+        self.allocation.is_none() && !self.is_constant()
     }
 
-    pub(super) fn state_segment(&self) -> Result<u32> {
-        Ok(self.table.table(EXTRA)?.long(EXTRA_STATE_SEGMENT)?.index())
+    pub(super) fn state_segment(&self) -> u32 {
+        self.table.table(EXTRA).long(EXTRA_STATE_SEGMENT).index()
+    }
+}
+
+/// What kind of value an [`Entry`] is: a member of the file's union.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag(u8);
+
+impl Tag {
+    pub const NONE: Self = Self(1);
+    const INT: Self = Self(2);
+    const BOOL: Self = Self(3);
+    const FLOAT: Self = Self(4);
+    pub const TENSOR: Self = Self(5);
+    pub const STRING: Self = Self(6);
+    pub const INT_LIST: Self = Self(7);
+    pub const FLOAT_LIST: Self = Self(8);
+    pub const BOOL_LIST: Self = Self(9);
+    pub const TENSOR_LIST: Self = Self(10);
+    pub const OPTIONAL_TENSOR_LIST: Self = Self(11);
+
+    /// The three kinds of scalar, as a mask of [bits](Self::bit).
+    pub const SCALARS: u16 = Self::INT.bit() | Self::BOOL.bit() | Self::FLOAT.bit();
+    /// Every kind that there is.
+    pub const ALL: u16 = (Self::OPTIONAL_TENSOR_LIST.bit() << 1) - Self::NONE.bit();
+
+    pub const fn bit(self) -> u16 {
+        1 << self.0
+    }
+
+    #[inline]
+    pub fn is_in(self, mask: u16) -> bool {
+        self.0 < 16 && mask >> self.0 & 1 != 0
     }
 }
 
@@ -163,35 +201,75 @@ impl<'a> Values<'a> {
         self.0.len()
     }
 
-    /// Every argument of every instruction goes through here, so its parts are inlined.
-    #[inline(never)]
+    #[inline(always)]
+    fn open(&self, index: u32) -> (Tag, Table<'a>) {
+        let (kind, body) = self.0.union(index);
+        (Tag(kind), body)
+    }
+
+    /// The body of a value that must be of kind `expected`.
+    #[inline(always)]
+    fn body(&self, index: u32, expected: Tag) -> Result<Table<'a>> {
+        let (tag, body) = self.open(index);
+        ErrorKind::ArgumentKind.unless(tag == expected).map(|()| body)
+    }
+
+    /// Past the end, it is none of [`Tag::ALL`].
+    #[inline]
+    pub(crate) fn tag(&self, index: u32) -> Tag {
+        self.open(index).0
+    }
+
+    /// A value of any kind. The readers of one kind cost less time and code.
     pub fn get(&self, index: u32) -> Result<Entry<'a>> {
-        let value = self.0.get_inline(index)?;
-        let kind = value.u8(KIND)?;
-        if kind == 1 {
-            return Ok(Entry::None);
-        }
-        let body = value.table_inline(BODY)?;
-        Ok(match kind {
-            2 => Entry::Scalar(Scalar::Int(body.long(0)?.int())),
-            3 => Entry::Scalar(Scalar::Bool(body.u8(0)? != 0)),
-            4 => Entry::Scalar(Scalar::Float(body.long(0)?.float())),
-            5 => Entry::Tensor(TensorEntry::new(body)?),
-            6 => Entry::String(body.bytes(0)?),
-            7 => Entry::IntList(body.longs(0)?),
-            8 => Entry::FloatList(body.longs(0)?),
-            9 => Entry::BoolList(body.bytes(0)?),
-            10 => Entry::TensorList(body.words(0)?),
-            11 => Entry::OptionalTensorList(body.words(0)?),
+        let (tag, body) = self.open(index);
+        Ok(match tag {
+            Tag::NONE => Entry::None,
+            Tag::INT | Tag::BOOL | Tag::FLOAT => Entry::Scalar(self.scalar(index)?),
+            Tag::TENSOR => Entry::Tensor(self.tensor(index)?),
+            Tag::STRING => Entry::String(body.bytes(0)),
+            Tag::INT_LIST => Entry::IntList(body.longs(0)),
+            Tag::FLOAT_LIST => Entry::FloatList(body.longs(0)),
+            Tag::BOOL_LIST => Entry::BoolList(body.bytes(0)),
+            Tag::TENSOR_LIST => Entry::TensorList(body.words(0)),
+            Tag::OPTIONAL_TENSOR_LIST => Entry::OptionalTensorList(body.words(0)),
             _ => return Err(ErrorKind::BadIndex),
         })
     }
 
-    #[inline]
-    pub fn tensor(&self, index: u32) -> Result<TensorEntry<'a>> {
-        match self.get(index)? {
-            Entry::Tensor(tensor) => Ok(tensor),
+    pub(crate) fn scalar(&self, index: u32) -> Result<Scalar> {
+        match self.open(index) {
+            (Tag::INT, body) => Ok(Scalar::Int(body.i64(0))),
+            (Tag::BOOL, body) => Ok(Scalar::Bool(body.u8(0) != 0)),
+            (Tag::FLOAT, body) => Ok(Scalar::Float(body.long(0).float())),
             _ => Err(ErrorKind::ArgumentKind),
         }
+    }
+
+    /// An int, or a bool as one.
+    #[inline(always)]
+    pub(crate) fn int(&self, index: u32) -> Result<i64> {
+        match self.open(index) {
+            (Tag::INT, body) => Ok(body.i64(0)),
+            (Tag::BOOL, body) => Ok((body.u8(0) != 0).into()),
+            _ => Err(ErrorKind::ArgumentKind),
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn int_list(&self, index: u32) -> Result<&'a [Long]> {
+        Ok(self.body(index, Tag::INT_LIST)?.longs(0))
+    }
+
+    /// The items of either kind of list of tensors.
+    #[inline(never)]
+    pub(crate) fn tensor_list(&self, index: u32) -> Option<&'a [u32]> {
+        let (tag, body) = self.open(index);
+        matches!(tag, Tag::TENSOR_LIST | Tag::OPTIONAL_TENSOR_LIST).then(|| body.words(0))
+    }
+
+    #[inline(never)]
+    pub fn tensor(&self, index: u32) -> Result<TensorEntry<'a>> {
+        TensorEntry::new(self.body(index, Tag::TENSOR)?)
     }
 }

@@ -3,9 +3,9 @@
 use rushlight_kernels::tensor::Scalar;
 
 use super::{Banks, Fragment, Records, Slot};
-use crate::format::{Entry, MethodInfo, TensorEntry, Values};
+use crate::format::{Entry, MethodInfo, Tag, TensorEntry, Values};
 use crate::ops::Result;
-use crate::{ErrorKind, Program, TensorInfo, TensorRef, Value};
+use crate::{ErrorKind, FULL, Program, TensorInfo, TensorRef, Value};
 
 /// Where a tensor's elements are.
 #[derive(Clone, Copy)]
@@ -44,16 +44,30 @@ impl<'a> Frame<'a> {
 
     #[inline]
     fn slot(&self, index: u32) -> Option<&'a Slot> {
-        self.records?.slot(index)
+        self.records.filter(|_| FULL)?.slot(index)
     }
 
     pub fn scalar(&self, index: u32) -> Result<Scalar> {
         if let Some(scalar) = self.slot(index).and_then(Slot::scalar) {
             return Ok(scalar);
         }
-        match self.values.get(index)? {
-            Entry::Scalar(scalar) => Ok(scalar),
-            _ => Err(ErrorKind::ArgumentKind),
+        self.values.scalar(index)
+    }
+
+    /// An input that is declared as `None` may have been given a scalar.
+    #[inline]
+    pub fn is_none(&self, index: u32) -> bool {
+        self.values.tag(index) == Tag::NONE && self.slot(index).and_then(Slot::scalar).is_none()
+    }
+
+    /// An int, or a bool as one.
+    #[inline(always)]
+    pub fn int(&self, index: u32) -> Result<i64> {
+        match self.slot(index).and_then(Slot::scalar) {
+            None => self.values.int(index),
+            Some(Scalar::Int(value)) => Ok(value),
+            Some(Scalar::Bool(value)) => Ok(value.into()),
+            Some(_) => Err(ErrorKind::ArgumentKind),
         }
     }
 
@@ -90,6 +104,7 @@ impl<'a> Frame<'a> {
     /// The place that the file gives.
     fn planned(&self, tensor: &TensorEntry<'a>) -> Result<Location<'a>> {
         Ok(match tensor.allocation {
+            Some(allocation) if !FULL => Location::Ram(allocation.offset as usize),
             Some(allocation) => {
                 let bank = self
                     .banks
@@ -130,9 +145,14 @@ impl<'a> Frame<'a> {
         index: u32,
         read: impl FnOnce(&Located<'a>) -> Result<TensorRef<'a>>,
     ) -> Result<Value<'a>> {
+        match self.values.tag(index) {
+            Tag::TENSOR => return read(&self.tensor(index)?).map(Value::Tensor),
+            _ if !FULL => return self.scalar(index).map(Value::Scalar),
+            _ => {}
+        }
         Ok(match self.values.get(index)? {
             Entry::None | Entry::Scalar(_) => self.scalar(index).map_or(Value::None, Value::Scalar),
-            Entry::Tensor(tensor) => Value::Tensor(read(&self.locate(index, &tensor)?)?),
+
             Entry::String(text) => Value::String(text),
             _ => return Err(ErrorKind::WrongType),
         })

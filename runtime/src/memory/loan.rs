@@ -4,7 +4,7 @@
 //! overlaps an output is simply not there to borrow.
 
 use crate::ErrorKind;
-use crate::limits::{MAX_BANKS, MAX_OUTPUTS};
+use crate::limits::{BANKS, OUTPUTS};
 use crate::ops::Result;
 
 #[derive(Debug)]
@@ -54,7 +54,7 @@ impl Fragment<'_> {
 
 /// The memory that one instruction has not been given as an output.
 #[derive(Default)]
-pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { MAX_BANKS + MAX_OUTPUTS }>);
+pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { BANKS + OUTPUTS }>);
 
 impl<'a> Loan<'a> {
     pub fn add(&mut self, fragment: &'a mut Fragment<'_>) -> Result<()> {

@@ -20,7 +20,7 @@ use crate::format::{Entry, Long, MethodInfo};
 use crate::method::Site;
 use crate::ops::{Kind, Result};
 use crate::value::copy_prefix;
-use crate::{ErrorKind, Loader};
+use crate::{ErrorKind, FULL, Loader};
 
 /// What is known of one value beyond what the file says.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -91,6 +91,7 @@ pub struct Needs {
 }
 
 impl Needs {
+    #[cfg_attr(not(feature = "full"), inline(always))]
     pub fn of<'a>(loader: &Loader<'a>, method: &MethodInfo<'a>) -> Result<Self> {
         let (mut slots, mut sizes, mut rank, mut storage) = (0usize, 0usize, 0, 0usize);
         let (initial_data, outputs) = walk(loader, method, &mut |_, need| {
@@ -106,7 +107,7 @@ impl Needs {
         })?;
         let directory = if slots > 0 { method.values.count().div_ceil(32) as usize * 2 } else { 0 };
         let (operators, inputs) =
-            (method.operator_count()? as usize, method.input_values()?.len().div_ceil(32));
+            (method.operator_count() as usize, method.input_values().len().div_ceil(32));
         Ok(Self {
             parts: [operators, inputs, directory, slots, sizes, rank * outputs],
             storage,
@@ -126,33 +127,36 @@ fn walk<'a>(
     method: &MethodInfo<'a>,
     visit: &mut dyn FnMut(u32, Need) -> Result<()>,
 ) -> Result<(bool, usize)> {
+    if !FULL {
+        return Ok((false, 1));
+    }
     let (mut initial_data, mut outputs) = (false, 0);
     for index in 0..method.values.count() {
         let Entry::Tensor(tensor) = method.values.get(index)? else { continue };
         if tensor.dynamic {
             visit(index, Need::Sizes(tensor.info.rank()))?;
         }
-        let external = tensor.is_external()?;
+        let external = tensor.is_external();
         if tensor.allocation.is_some() {
             initial_data |= external || tensor.data_index != 0;
         } else if external {
             visit(index, Need::External)?;
-        } else if tensor.data_index == 0 && !tensor.name()?.is_empty() {
+        } else if tensor.data_index == 0 && !tensor.name().is_empty() {
             // State that the exporter was told not to plan.
             visit(index, Need::Storage(tensor.info.byte_len()))?;
         }
     }
 
-    let ports = method.output_values()?;
+    let ports = method.output_values();
     let mut written = |index: u32, input: bool| match method.values.get(index)? {
         Entry::Scalar(_) | Entry::None => visit(index, Need::Slot),
-        Entry::Tensor(tensor) if tensor.is_unplanned()? && tensor.info.numel() > 0 => {
+        Entry::Tensor(tensor) if tensor.is_unplanned() && tensor.info.numel() > 0 => {
             let callers = loader.caller_buffers && (input || ports.contains(&index));
             visit(index, if callers { Need::Slot } else { Need::Storage(tensor.info.byte_len()) })
         }
         _ => Ok(()),
     };
-    for &index in method.input_values()? {
+    for &index in method.input_values() {
         written(index, true)?;
     }
     let mut views = false;
@@ -212,7 +216,7 @@ impl<'a> Records<'a> {
         let directory = directory.as_chunks_mut().0;
         let slots = bytemuck::must_cast_slice_mut(slots.as_chunks_mut::<4>().0);
         let mut records = Self { operators, inputs_set, directory, slots, sizes };
-        if records.slots.is_empty() {
+        if !FULL || records.slots.is_empty() {
             return Ok((records, staging));
         }
 
@@ -285,7 +289,7 @@ impl<'a> Records<'a> {
     /// Forgets the inputs, computed scalars, views and caller's buffers of the last execution.
     pub fn rewind(&mut self) {
         self.inputs_set.fill(0);
-        for slot in &mut *self.slots {
+        for slot in self.slots.iter_mut().take_while(|_| FULL) {
             slot.payload[1] = 0;
             if slot.tag <= Slot::VIEW {
                 slot.tag = Slot::AS_IN_FILE;

@@ -8,13 +8,13 @@
 use rushlight_kernels::Isa;
 
 use super::Needs;
-use crate::limits::{ALIGNMENT, MAX_BANKS, MAX_BYTES};
-use crate::ops::Result;
-use crate::verify::{self, Fuel};
-use crate::{ErrorKind, Loader, Place, Program};
+use crate::limits::{ALIGNMENT, BANKS, MAX_BYTES};
+
+use crate::verify::{self, Fuel, Plain};
+use crate::{ErrorKind, FULL, Loader, Place, Program};
 
 /// A number for each bank, from memory id 1 on.
-pub type Banks = [u32; MAX_BANKS];
+pub type Banks = [u32; BANKS];
 
 /// `len` rounded up to the alignment; over [`MAX_BYTES`] if it was.
 pub fn align(len: usize) -> usize {
@@ -29,8 +29,9 @@ pub struct Requirements {
     pub(crate) records: usize,
     pub(crate) scratch: usize,
     /// Bytes of each bank that belong to one method; the common part follows them.
-    private: [usize; MAX_BANKS],
-    common: [usize; MAX_BANKS],
+    private: [usize; BANKS],
+    common: [usize; BANKS],
+    plain: bool,
 }
 
 impl Requirements {
@@ -44,33 +45,42 @@ impl Requirements {
         directory: &mut [Banks],
     ) -> crate::Result<Self> {
         let program = &loader.program;
-        let mut needed =
-            Self { directory: program.method_count()? * size_of::<Banks>(), ..Self::default() };
-        let (mut fuel, shared_state) = (Fuel::new(program), has_shared_state(program)?);
-        for index in 0..program.method_count()? {
-            let method = program.method_at(index)?;
-            let calls = verify::calls(loader, &method, isa, &mut fuel)?;
+        let (count, mut plain) = (program.method_count(), Plain(program.plain));
+        let mut needed = Self::default();
+        let (mut fuel, shared_state) = (Fuel::new(program), FULL && has_shared_state(program));
+        for index in 0..count {
+            let method = program.method_at(index);
+            let calls = verify::calls(loader, &method, isa, &mut fuel, &mut plain)?;
             let needs = Needs::of(loader, &method).map_err(|kind| kind.at(index, Place::Method))?;
             needed.scratch = needed.scratch.max(align(calls.scratch));
             needed.records = needed.records.max(align(needs.record_bytes()));
 
-            let mut entry = [Self::COMMON; MAX_BANKS];
+            let mut entry = [Self::COMMON; BANKS];
             for (bank, offset) in entry.iter_mut().enumerate() {
-                let planned = method.bank_sizes()?.get(bank).map_or(Ok(0), |size| size.size())?;
+                let planned = method.bank_sizes().get(bank).map_or(Ok(0), |size| size.size())?;
                 let size = align(planned).saturating_add(if bank == 0 { needs.storage } else { 0 });
-                if (calls.mutates || needs.initial_data) && !(shared_state && bank == 1) {
+                if FULL && (calls.mutates || needs.initial_data) && !(shared_state && bank == 1) {
                     *offset = needed.private[bank] as u32;
                     needed.private[bank] = needed.private[bank].saturating_add(size);
                 } else {
                     needed.common[bank] = needed.common[bank].max(size);
                 }
             }
-            if let Some(slot) = directory.get_mut(index) {
+            if FULL && let Some(slot) = directory.get_mut(index) {
                 *slot = entry;
             }
         }
+        // The one bank of each plain method starts at address 0.
+        needed.directory = if FULL && !plain.0 { count * size_of::<Banks>() } else { 0 };
         ErrorKind::TooLarge.unless(needed.total() <= MAX_BYTES)?;
-        Ok(needed)
+        Ok(Self { plain: plain.0, ..needed })
+    }
+
+    /// Whether the program also runs in a build without the default feature `full`, which takes
+    /// about 8 KB less flash. Its methods keep no state, use one bank, take tensors, and only call
+    /// operators of one output each, on constant or planned tensors of fixed shapes.
+    pub fn is_plain(&self) -> bool {
+        self.plain
     }
 
     /// Bytes in all: the size of the one arena that [`Loader::load`] takes.
@@ -80,7 +90,7 @@ impl Requirements {
 
     /// Bytes of the arena that [`Loader::load_banked`] takes beside `banks` separate banks.
     pub fn arena(&self, banks: usize) -> usize {
-        let rest = (banks..MAX_BANKS).fold(0usize, |sum, bank| sum.saturating_add(self.bank(bank)));
+        let rest = (banks..BANKS).fold(0usize, |sum, bank| sum.saturating_add(self.bank(bank)));
         rest.saturating_add(self.directory)
             .saturating_add(self.records)
             .saturating_add(self.scratch)
@@ -110,14 +120,14 @@ impl Requirements {
     }
 }
 
-fn has_shared_state(program: &Program<'_>) -> Result<bool> {
+fn has_shared_state(program: &Program<'_>) -> bool {
     let mut shared = None;
-    for index in 0..program.method_count()? {
-        match program.method_at(index)?.bank_sizes()? {
+    for index in 0..program.method_count() {
+        match program.method_at(index).bank_sizes() {
             [] => {}
             [_, state] if *shared.get_or_insert(state) == state => {}
-            _ => return Ok(false),
+            _ => return false,
         }
     }
-    Ok(true)
+    true
 }

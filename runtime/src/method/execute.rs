@@ -9,7 +9,7 @@ use crate::format::MethodInfo;
 use crate::limits::DEFAULT_BUDGET;
 use crate::memory::{Banks, Fragment, Frame, Loan, Location, Records, Slot};
 use crate::ops::{self, Args, Call, Effect, Kind, Output};
-use crate::{Buffer, ErrorKind, Loader, Outputs, Place, Result};
+use crate::{Buffer, ErrorKind, FULL, Loader, Outputs, Place, Result};
 
 /// What a method borrows from its instance.
 pub(super) struct Machine<'m, 'a> {
@@ -164,8 +164,13 @@ impl<'a> Machine<'_, 'a> {
     ) -> ops::Result<u32> {
         let (loader, info) = (self.loader, self.info);
         Site::with(loader, &info, index, Some(self.records.operators), |site| {
+            if !FULL {
+                let output = site.args.get(site.outputs.start).ok_or(ErrorKind::ArgumentCount)?;
+                self.call(&site, core::slice::from_ref(output), 0, &mut [], argument)?;
+                return Ok(index + 1);
+            }
             let written = site.written(&info.values)?;
-            let kind = site.kind(site.outputs.start);
+            let kind = site.output_kind();
             // A list of outputs can be of any length, so its items are computed one at a time.
             let (parts, width) =
                 if kind == Kind::Outs { (written.len(), 1) } else { (1, written.len()) };
@@ -190,6 +195,7 @@ impl<'a> Machine<'_, 'a> {
     }
 
     /// Lends the callee its tensors, and keeps its outputs' new sizes if it succeeds.
+    #[inline(always)]
     fn call(
         &mut self,
         site: &Site<'_>,
@@ -198,7 +204,7 @@ impl<'a> Machine<'_, 'a> {
         buffers: &mut [Buffer<'_>],
         argument: &Cell<Option<u8>>,
     ) -> ops::Result<Effect> {
-        let kind = site.kind(site.outputs.start);
+        let kind = site.output_kind();
         let outputs = if kind == Kind::ScalarOut { &[] } else { outputs };
         let (program, values, records) =
             (&self.loader.program, &self.info.values, Some(&self.records));
@@ -227,9 +233,12 @@ impl<'a> Machine<'_, 'a> {
                 Location::Constant(_) => return Err(ErrorKind::WriteToConstant),
                 Location::Nowhere => return Err(ErrorKind::NoStorage),
             };
-            let sizes =
-                if entry.dynamic { staging.split_off_mut(..entry.info.rank()) } else { None };
-            any_dynamic |= entry.dynamic;
+            let sizes = if FULL && entry.dynamic {
+                staging.split_off_mut(..entry.info.rank())
+            } else {
+                None
+            };
+            any_dynamic |= FULL && entry.dynamic;
             call.add_output(Output::new(now.info, sizes, capacity, bytes), address)?;
         }
         lent = Frame { memory: loan.fragments(), ..frame };

@@ -5,21 +5,22 @@ use rushlight_kernels::tensor::cast_elements_mut;
 
 use super::execute::Machine;
 use crate::format::{Entry, MethodInfo};
-use crate::limits::{ALIGNMENT, MAX_BANKS};
+use crate::limits::{ALIGNMENT, BANKS, MAX_BANKS};
 use crate::memory::{Banks, Fragment, Frame, Location, Memory, Records, align};
 use crate::ops::{self, Operator};
 use crate::value::copy_prefix;
-use crate::{ErrorKind, Loader, Method, Place, Program, Requirements, Result, Suite};
+use crate::{ErrorKind, FULL, Loader, Method, Place, Program, Requirements, Result, Suite};
 
 /// A program with its memory and its state.
 ///
 /// State starts zeroed or as the file gives it, and lasts from one execution to the next.
 pub struct Instance<'a> {
     pub(super) loader: Loader<'a>,
+    /// Empty for a plain program.
     directory: &'a [Banks],
     records: &'a mut [u8],
     scratch: &'a mut [u8],
-    pub(super) memory: heapless::Vec<Fragment<'a>, MAX_BANKS>,
+    pub(super) memory: heapless::Vec<Fragment<'a>, BANKS>,
     random: u64,
     #[cfg(feature = "std")]
     pub(super) offload: Option<Box<crate::delegate::gpu::Offload>>,
@@ -54,7 +55,7 @@ impl<'a> Instance<'a> {
         let [directory, records, scratch] = [needed.directory, needed.records, needed.scratch]
             .map(|len| arena.split_off_mut(..len).unwrap_or_default());
         let directory = cast_elements_mut(directory)?;
-        directory.iter_mut().for_each(|entry| needed.place(entry));
+        directory.iter_mut().take_while(|_| FULL).for_each(|entry| needed.place(entry));
         let mut instance = Self {
             loader: *loader,
             directory,
@@ -66,7 +67,7 @@ impl<'a> Instance<'a> {
             offload: None,
         };
         let mut start = 0;
-        for index in 0..MAX_BANKS {
+        for index in 0..BANKS {
             let (source, len) = (banks.get_mut(index).unwrap_or(&mut arena), needed.bank(index));
             let given = source.len();
             let bytes = source
@@ -98,8 +99,8 @@ impl<'a> Instance<'a> {
             }
         }
         let program = &self.loader.program;
-        for (number, banks) in self.directory.iter().enumerate() {
-            let method = program.method_at(number)?;
+        for (number, banks) in self.directory.iter().enumerate().take_while(|_| FULL) {
+            let method = program.method_at(number);
             let frame = Frame { banks, ..Frame::at_load(program, &method) };
             for index in 0..method.values.count() {
                 initialize(&frame, index, &mut self.memory)
@@ -125,8 +126,8 @@ impl<'a> Instance<'a> {
     }
 
     fn lend(&mut self, info: MethodInfo<'a>) -> Result<Method<'_, 'a>> {
-        let banks = self.directory.get(info.index).ok_or(ErrorKind::NoSuchMethod)?;
-        let planned = info.bank_sizes()?.first().map_or(Ok(0), |size| size.size())?;
+        let banks = self.directory.get(info.index).filter(|_| FULL).unwrap_or(&[0; BANKS]);
+        let planned = info.bank_sizes().first().map_or(Ok(0), |size| size.size())?;
         let (records, staging) =
             Records::new(&self.loader, &info, self.records, banks[0] as usize + align(planned))?;
         let (loader, memory, scratch, random) =

@@ -62,7 +62,7 @@ impl<'m> Method<'m, '_> {
             _ => {
                 self.check_inputs()?;
                 let end = end_of(self.machine.memory);
-                let begun = offload.begin(&self.machine.frame(), info.input_values()?, end);
+                let begun = offload.begin(&self.machine.frame(), info.input_values(), end);
                 begun.map_err(|kind| fail(self, Place::Method, kind))?;
                 (0, self.budget)
             }
@@ -89,7 +89,7 @@ impl<'m> Method<'m, '_> {
         };
         if step == Step::Done {
             let (frame, mut host) = self.machine.parts(buffers);
-            let fetched = offload.fetch(&frame, &mut host, info.output_values()?);
+            let fetched = offload.fetch(&frame, &mut host, info.output_values());
             fetched.map_err(|kind| fail(self, Place::Method, kind))?;
         }
         Ok(step)

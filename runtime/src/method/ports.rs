@@ -3,10 +3,12 @@
 use rushlight_kernels::tensor::{Element, Scalar, cast_elements_mut};
 
 use super::execute::State;
-use crate::format::{Entry, Instruction, MethodInfo, TensorEntry};
+use crate::format::{Entry, Instruction, MethodInfo, Tag, TensorEntry};
 use crate::memory::{Direction, Frame, Located, Location, Slot};
 use crate::value::copy_prefix;
-use crate::{Buffer, Error, ErrorKind, Method, Place, Result, TensorInfo, TensorRef, Value, ops};
+use crate::{
+    Buffer, Error, ErrorKind, FULL, Method, Place, Result, TensorInfo, TensorRef, Value, ops,
+};
 
 impl<'a> Method<'_, 'a> {
     /// Copies `data` to a tensor input, in the dim order that the program declares for it.
@@ -46,13 +48,15 @@ impl<'a> Method<'_, 'a> {
     /// Sets an input of any kind. A tensor brings its shape, and may be in any dim order.
     pub fn set_value(&mut self, index: usize, value: Value<'_>) -> Result<()> {
         self.on_input(index, |method, target| {
+            if let Value::Tensor(tensor) = value {
+                let info = method.input_tensor(target)?.info;
+                ErrorKind::WrongType.unless(tensor.info.dtype == info.dtype)?;
+                method.resize(target, tensor.info.sizes)?;
+                tensor.copy_to(method.input_bytes(index, target)?, info.dim_order);
+                return Ok(());
+            }
+            ErrorKind::WrongType.unless(FULL)?;
             match (value, method.machine.info.values.get(target)?) {
-                (Value::Tensor(tensor), Entry::Tensor(entry))
-                    if tensor.info.dtype == entry.info.dtype =>
-                {
-                    method.resize(target, tensor.info.sizes)?;
-                    tensor.copy_to(method.input_bytes(index, target)?, entry.info.dim_order);
-                }
                 (Value::Scalar(scalar), Entry::Scalar(exported)) => {
                     method.set_scalar(target, scalar, exported)?
                 }
@@ -99,7 +103,7 @@ impl<'a> Method<'_, 'a> {
             self.cancel();
         }
         let value =
-            self.machine.info.input_values()?.get(index).copied().ok_or(ErrorKind::NoSuchPort);
+            self.machine.info.input_values().get(index).copied().ok_or(ErrorKind::NoSuchPort);
         value.and_then(|value| then(self, value)).map_err(|kind| self.input_error(kind, index))
     }
 
@@ -136,7 +140,7 @@ impl<'a> Method<'_, 'a> {
 
     fn resize(&mut self, value: u32, sizes: &[u32]) -> ops::Result<()> {
         let TensorEntry { info: bound, dynamic, .. } = self.input_tensor(value)?;
-        if !dynamic {
+        if !(FULL && dynamic) {
             return ErrorKind::InputShape.unless(sizes == bound.sizes);
         }
         let resized = TensorInfo::with_dim_order(bound.dtype, sizes, bound.dim_order);
@@ -159,14 +163,14 @@ impl<'a> Method<'_, 'a> {
             self.cancel();
         }
         let info = &self.machine.info;
-        for (index, &value) in info.input_values()?.iter().enumerate() {
+        for (index, &value) in info.input_values().iter().enumerate() {
             let set = self
                 .machine
                 .records
                 .inputs_set
                 .get(index / 32)
                 .is_some_and(|word| word >> (index % 32) & 1 != 0);
-            if !set && !matches!(info.values.get(value)?, Entry::None | Entry::String(_)) {
+            if !(set || FULL && matches!(info.values.tag(value), Tag::NONE | Tag::STRING)) {
                 return Err(self.input_error(ErrorKind::InputNotSet, index));
             }
         }
@@ -183,8 +187,8 @@ impl<'a> Method<'_, 'a> {
             self.machine.memory.last().map_or(0, |bank| bank.start + bank.bytes().len()) + 1;
         for buffer in buffers {
             let (values, place) = match buffer.direction {
-                Direction::Input => (info.input_values()?, Place::Input(buffer.port as u32)),
-                Direction::Output => (info.output_values()?, Place::Output(buffer.port as u32)),
+                Direction::Input => (info.input_values(), Place::Input(buffer.port as u32)),
+                Direction::Output => (info.output_values(), Place::Output(buffer.port as u32)),
             };
             let fail = |kind: ErrorKind| kind.at(info.index, place);
             let &value = values.get(buffer.port).ok_or(fail(ErrorKind::NoSuchPort))?;
@@ -199,7 +203,7 @@ impl<'a> Method<'_, 'a> {
                 }
                 Direction::Output => (entry.info.numel(), given >= entry.info.numel()),
             };
-            if !entry.is_unplanned()? {
+            if !entry.is_unplanned() {
                 return Err(fail(ErrorKind::NotUnplanned));
             } else if !fits {
                 return Err(fail(ErrorKind::InputLength).with_sizes(needed, given));
@@ -230,7 +234,7 @@ impl<'a> Method<'_, 'a> {
             }
             let frame = self.machine.frame();
             let tensor = frame.tensor(
-                *self.info().output_values()?.get(buffer.port).ok_or(ErrorKind::NoSuchPort)?,
+                *self.info().output_values().get(buffer.port).ok_or(ErrorKind::NoSuchPort)?,
             )?;
             if let Ok(source) =
                 read(&frame, before, &tensor).or_else(|_| read(&frame, after, &tensor))
@@ -248,7 +252,7 @@ impl<'a> Method<'_, 'a> {
 
 /// Whether an instruction, a list or an output refers to scalar `value`.
 fn is_read(method: &MethodInfo<'_>, value: u32) -> ops::Result<bool> {
-    let mut read = method.output_values()?.contains(&value);
+    let mut read = method.output_values().contains(&value);
     for index in 0..method.instruction_count() {
         read |= match method.instruction(index)? {
             Instruction::Kernel { args, .. } | Instruction::Delegate { args, .. } => {
@@ -300,7 +304,7 @@ impl<'a> Outputs<'a> {
 
     /// The number of outputs.
     pub fn len(&self) -> usize {
-        self.method.output_values().map_or(0, <[u32]>::len)
+        self.method.output_values().len()
     }
 
     /// Whether the method returns nothing.
@@ -318,7 +322,7 @@ impl<'a> Outputs<'a> {
 
     /// An output of any kind; a tensor comes with its current shape.
     pub fn value(&self, index: usize) -> Result<Value<'a>> {
-        let value = self.method.output_values()?.get(index).ok_or(ErrorKind::NoSuchPort);
+        let value = self.method.output_values().get(index).ok_or(ErrorKind::NoSuchPort);
         value
             .and_then(|&value| {
                 self.frame.value(value, |tensor| read(&self.frame, self.buffers, tensor))

@@ -7,7 +7,7 @@ use crate::delegate::Delegate;
 use crate::format::{Entry, Instruction, MethodInfo, Values};
 use crate::limits::MAX_OUTPUTS;
 use crate::ops::{Kind, Operator, Overlap, Result};
-use crate::{ErrorKind, Loader};
+use crate::{ErrorKind, FULL, Loader};
 
 #[derive(Clone, Copy)]
 pub enum Callee<'a> {
@@ -43,7 +43,8 @@ impl Site<'_> {
     }
 
     /// `operands` holds the arguments of the instructions that have no list of them in the file.
-    #[inline(never)]
+    #[cfg_attr(feature = "full", inline(never))]
+    #[cfg_attr(not(feature = "full"), inline(always))]
     fn new<'a>(
         loader: &Loader<'a>,
         method: &MethodInfo<'a>,
@@ -89,7 +90,21 @@ impl Site<'_> {
         Ok(Site { callee, args, outputs })
     }
 
+    /// Whether it calls an operator that writes one tensor.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        let is_out = |operator: &Operator| operator.output_kind() == Kind::Out;
+        matches!(self.callee, Callee::Operator(it) if is_out(it)) && self.outputs.len() == 1
+    }
+
+    /// What the callee takes its outputs for.
+    #[inline(always)]
+    pub fn output_kind(&self) -> Kind {
+        if FULL { self.kind(self.outputs.start) } else { Kind::Out }
+    }
+
     /// What the callee takes argument `position` for.
+    #[cfg_attr(not(feature = "full"), inline(always))]
     pub fn kind(&self, position: usize) -> Kind {
         match self.callee {
             Callee::Operator(operator) if self.outputs.contains(&position) => {
@@ -115,10 +130,11 @@ impl Site<'_> {
 
 impl<'a> Site<'a> {
     /// The values that are written: the outputs, or the items of a list of them.
+    #[inline]
     pub fn written(&self, values: &Values<'a>) -> Result<&'a [u32]> {
         let outputs = self.args.get(self.outputs.clone()).unwrap_or_default();
         match outputs {
-            &[list] if self.kind(self.outputs.start) == Kind::Outs => match values.get(list)? {
+            &[list] if self.output_kind() == Kind::Outs => match values.get(list)? {
                 Entry::TensorList(items) => Ok(items),
                 _ => Err(ErrorKind::ArgumentKind),
             },

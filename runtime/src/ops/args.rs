@@ -36,9 +36,14 @@ impl<'a> Args<'a> {
     #[inline(always)]
     fn read<T>(&self, position: usize, read: impl FnOnce(u32) -> Result<T>) -> Result<T> {
         let index = self.indices.get(position).ok_or(ErrorKind::ArgumentCount);
-        index
-            .and_then(|&index| read(index))
-            .inspect_err(|_| self.blame.set(self.list.or(Some(position as u8))))
+        index.and_then(|&index| read(index)).map_err(|kind| self.blamed(position, kind))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn blamed(&self, position: usize, kind: ErrorKind) -> ErrorKind {
+        self.blame.set(self.list.or(Some(position as u8)));
+        kind
     }
 
     /// The number of arguments, or of items.
@@ -55,11 +60,7 @@ impl<'a> Args<'a> {
 
     /// Whether the argument is `None`.
     pub fn is_none(&self, position: usize) -> bool {
-        let none = |&index| {
-            index == Values::ABSENT
-                || matches!(self.frame.values.get(index), Ok(Entry::None))
-                    && self.frame.scalar(index).is_err()
-        };
+        let none = |&index| index == Values::ABSENT || self.frame.is_none(index);
         self.indices.get(position).is_some_and(none)
     }
 
@@ -85,7 +86,31 @@ impl<'a> Args<'a> {
 
     /// An `int` that must fit `T`.
     pub fn int_as<T: TryFrom<i64>>(&self, position: usize) -> Result<T> {
-        self.read(position, |index| narrow(int(self.frame, index)?))
+        let value = self.int(position)?;
+        narrow(value).map_err(|kind| self.blamed(position, kind))
+    }
+
+    /// Fills `words` from the `int`s at `first` and after it. It takes less code than reading each.
+    #[inline(never)]
+    pub(super) fn words(&self, first: usize, words: &mut [i32]) -> Result<()> {
+        for (position, word) in (first..).zip(words) {
+            *word = self.read(position, |index| word_at(self.frame, index))?;
+        }
+        Ok(())
+    }
+
+    /// Fills `words` with the items of an `int[]`, which repeat if they are one or two.
+    #[inline(never)]
+    pub(super) fn repeated(&self, position: usize, words: &mut [i32]) -> Result<()> {
+        self.read(position, |index| {
+            let items = self.frame.values.int_list(index)?;
+            let fits = items.len() == words.len() || (1..3.min(words.len())).contains(&items.len());
+            KernelError::InvalidArgument.unless(fits)?;
+            for (word, item) in words.iter_mut().zip(items.iter().cycle()) {
+                *word = word_at(self.frame, item.index())?;
+            }
+            Ok(())
+        })
     }
 
     /// A `float`, or any other scalar as one.
@@ -113,10 +138,8 @@ impl<'a> Args<'a> {
 
     /// An `int[]` of any length.
     pub fn ints(&self, position: usize) -> Result<Ints<'a>> {
-        self.read(position, |index| match self.frame.values.get(index)? {
-            Entry::IntList(items) => Ok(Ints { frame: self.frame, items }),
-            _ => Err(ErrorKind::ArgumentKind),
-        })
+        let items = self.read(position, |index| self.frame.values.int_list(index))?;
+        Ok(Ints { frame: self.frame, items })
     }
 
     /// An `int[]` with an item for each of some dimensions; `None` reads as empty.
@@ -168,12 +191,8 @@ impl<'a> Args<'a> {
 
     /// The items of a `Tensor[]` or `Tensor?[]`, to read as arguments are.
     pub fn list(&self, position: usize) -> Result<Self> {
-        self.read(position, |index| match self.frame.values.get(index)? {
-            Entry::TensorList(indices) | Entry::OptionalTensorList(indices) => {
-                Ok(Self { indices, list: Some(position as u8), ..*self })
-            }
-            _ => Err(ErrorKind::ArgumentKind),
-        })
+        let items = |index| self.frame.values.tensor_list(index).ok_or(ErrorKind::ArgumentKind);
+        Ok(Self { indices: self.read(position, items)?, list: Some(position as u8), ..*self })
     }
 
     pub(super) fn locate(&self, position: usize) -> Result<Located<'a>> {
@@ -216,12 +235,14 @@ impl<'a> Args<'a> {
     }
 }
 
+#[inline(never)]
 fn int(frame: &Frame<'_>, index: u32) -> Result<i64> {
-    match frame.scalar(index)? {
-        Scalar::Int(value) => Ok(value),
-        Scalar::Bool(value) => Ok(value.into()),
-        _ => Err(ErrorKind::ArgumentKind),
-    }
+    frame.int(index)
+}
+
+#[inline(never)]
+fn word_at(frame: &Frame<'_>, index: u32) -> Result<i32> {
+    narrow(frame.int(index)?)
 }
 
 fn narrow<T: TryFrom<i64>>(value: i64) -> Result<T> {

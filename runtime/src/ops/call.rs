@@ -6,10 +6,10 @@ use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::tensor::{DType, Element, MAX_RANK, Scalar, TensorMut, cast_elements_mut};
 
 use super::{Args, Result};
-use crate::limits::MAX_OUTPUTS;
+use crate::limits::OUTPUTS;
 use crate::memory::Location;
 use crate::value::copy_prefix;
-use crate::{ErrorKind, TensorInfo};
+use crate::{ErrorKind, FULL, TensorInfo};
 
 /// What a call does beside writing tensors.
 #[derive(Clone, Copy)]
@@ -24,7 +24,7 @@ pub enum Effect {
 pub struct Call<'a> {
     pub(crate) args: Args<'a>,
     pub(crate) effect: Effect,
-    outputs: heapless::Vec<Option<Output<'a>>, MAX_OUTPUTS>,
+    outputs: heapless::Vec<Option<Output<'a>>, OUTPUTS>,
     /// The address and length of the first output.
     first: (usize, usize),
     part: usize,
@@ -182,6 +182,7 @@ impl<'a> Output<'a> {
     pub fn set_sizes(&mut self, sizes: &[u32]) -> Result<()> {
         match &mut self.sizes {
             Sizes::Fixed(fixed) => KernelError::OutputShape.unless(*fixed == sizes)?,
+            Sizes::Dynamic(_) if !FULL => return Err(ErrorKind::NotPlain),
             Sizes::Dynamic(current) => {
                 KernelError::OutputShape.unless(current.len() == sizes.len())?;
                 let resized = TensorInfo::with_dim_order(self.dtype, sizes, self.dim_order)?;

@@ -8,7 +8,7 @@ use rushlight_kernels::tensor::DTypes;
 
 use super::{Args, Call, Result};
 use crate::ErrorKind;
-use crate::format::Entry;
+use crate::format::Tag;
 use crate::limits::MAX_OUTPUTS;
 
 /// What an operator takes an argument for. A call whose arguments do not fit is refused at load.
@@ -65,23 +65,24 @@ impl Kind {
         matches!(self, Self::Out | Self::Outs | Self::InOut | Self::ScalarOut | Self::View)
     }
 
-    pub(crate) fn accepts(self, entry: &Entry<'_>) -> bool {
-        use Kind::*;
-        matches!(self, Any | Unused)
-            || match entry {
-                Entry::None => matches!(self, OptTensor | OptScalar | OptInts | Floats | Str),
-                // A scalar can change its type while the method runs.
-                Entry::Scalar(_) => {
-                    matches!(self, Scalar | Int | Float | Bool | OptScalar | ScalarOut)
-                }
-                Entry::Tensor(_) => matches!(self, Tensor | OptTensor | Out | InOut | View),
-                Entry::String(_) => self == Str,
-                Entry::IntList(_) => matches!(self, Ints | OptInts),
-                Entry::FloatList(_) => self == Floats,
-                Entry::BoolList(_) => self == Bools,
-                Entry::TensorList(_) => matches!(self, Tensors | Outs),
-                Entry::OptionalTensorList(_) => self == Tensors,
-            }
+    #[inline]
+    pub(crate) fn accepts(self, tag: Tag) -> bool {
+        const NONE: u16 = Tag::NONE.bit();
+        tag.is_in(match self {
+            Self::Tensor | Self::Out | Self::InOut | Self::View => Tag::TENSOR.bit(),
+            Self::OptTensor => Tag::TENSOR.bit() | NONE,
+            Self::Tensors => Tag::TENSOR_LIST.bit() | Tag::OPTIONAL_TENSOR_LIST.bit(),
+            Self::Outs => Tag::TENSOR_LIST.bit(),
+            // A scalar can change its type while the method runs.
+            Self::Scalar | Self::Int | Self::Float | Self::Bool | Self::ScalarOut => Tag::SCALARS,
+            Self::OptScalar => Tag::SCALARS | NONE,
+            Self::Ints => Tag::INT_LIST.bit(),
+            Self::OptInts => Tag::INT_LIST.bit() | NONE,
+            Self::Floats => Tag::FLOAT_LIST.bit() | NONE,
+            Self::Bools => Tag::BOOL_LIST.bit(),
+            Self::Str => Tag::STRING.bit() | NONE,
+            Self::Any | Self::Unused => Tag::ALL,
+        })
     }
 }
 

@@ -4,12 +4,12 @@ use core::cell::Cell;
 
 use rushlight_kernels::Isa;
 
-use super::Fuel;
-use crate::format::{Entry, MethodInfo, TensorEntry, Values};
+use super::{Fuel, Plain};
+use crate::format::{MethodInfo, Tag, TensorEntry, Values};
 use crate::memory::Frame;
 use crate::method::{Callee, Site};
 use crate::ops::{Args, Kind, Overlap, Result};
-use crate::{ErrorKind, Loader, Place};
+use crate::{ErrorKind, FULL, Loader, Place};
 
 /// What a method's calls need.
 #[derive(Default)]
@@ -26,20 +26,24 @@ pub fn calls<'a>(
     method: &MethodInfo<'a>,
     isa: Isa,
     fuel: &mut Fuel,
+    plain: &mut Plain,
 ) -> crate::Result<Calls> {
     let mut calls = Calls::default();
     let frame = Frame::at_load(&loader.program, method);
     let argument = Cell::new(None);
     for index in 0..method.instruction_count() {
         let check = |site: Site<'_>| {
+            plain.only_if(site.is_plain())?;
             let args = Args::new(&frame, site.args, &argument);
-            calls.mutates |= arguments(&site, method, &argument, fuel)?;
+            let mutates = arguments(&site, method, &argument, fuel)?;
+            plain.only_if(!mutates)?;
+            calls.mutates |= mutates;
             argument.set(None);
             let scratch = match site.callee {
                 Callee::Operator(operator) => {
                     operator.scratch.map_or(Ok(0), |scratch| scratch(&args, isa))?
                 }
-                Callee::Delegate(delegate, number) => {
+                Callee::Delegate(delegate, number) if FULL => {
                     calls.mutates = true;
                     delegate.scratch(&loader.program.payload(method, number)?, &args)?
                 }
@@ -56,11 +60,8 @@ pub fn calls<'a>(
 }
 
 /// The tensors that an argument stands for: itself, or its items.
-fn members<'a>(values: &Values<'a>, arg: &'a u32) -> Result<&'a [u32]> {
-    Ok(match values.get(*arg)? {
-        Entry::TensorList(items) | Entry::OptionalTensorList(items) => items,
-        _ => core::slice::from_ref(arg),
-    })
+fn members<'a>(values: &Values<'a>, arg: &'a u32) -> &'a [u32] {
+    values.tensor_list(*arg).unwrap_or(core::slice::from_ref(arg))
 }
 
 /// Checks kinds and overlaps, and says whether the call changes a tensor in place.
@@ -74,28 +75,28 @@ fn arguments(
     for (position, arg) in site.args.iter().enumerate() {
         argument.set(position.try_into().ok());
         let kind = site.kind(position);
-        let entry = values.get(*arg)?;
-        if !kind.accepts(&entry) {
+        let tag = values.tag(*arg);
+        if !kind.accepts(tag) {
             // An input that is declared as `None` may be given an `int`.
-            let inputs = method.input_values()?;
-            fuel.spend(inputs.len())?;
-            let symbolic = matches!((kind, entry), (Kind::Scalar | Kind::Int, Entry::None));
-            ErrorKind::ArgumentKind.unless(symbolic && inputs.contains(arg))?;
+            let symbolic = FULL && matches!(kind, Kind::Scalar | Kind::Int) && tag == Tag::NONE;
+            ErrorKind::ArgumentKind.unless(symbolic)?;
+            fuel.spend(method.input_values().len())?;
+            ErrorKind::ArgumentKind.unless(method.input_values().contains(arg))?;
         }
-        mutates |= kind == Kind::InOut;
-        let members = members(values, arg)?;
+        mutates |= FULL && kind == Kind::InOut;
+        let members = members(values, arg);
         fuel.spend(members.len())?;
         if !matches!(kind, Kind::Out | Kind::Outs | Kind::InOut) {
             continue;
         }
         for &written in members {
             let output = values.tensor(written)?;
-            ErrorKind::WriteToConstant.unless(!output.is_constant()?)?;
+            ErrorKind::WriteToConstant.unless(!output.is_constant())?;
             for (other, arg) in site.args.iter().enumerate() {
                 if other == position || site.kind(other) == Kind::Unused {
                     continue;
                 }
-                let members = self::members(values, arg)?;
+                let members = self::members(values, arg);
                 fuel.spend(members.len())?;
                 for &read in members {
                     let Ok(input) = values.tensor(read) else { continue };

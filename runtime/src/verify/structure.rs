@@ -2,26 +2,25 @@
 
 use rushlight_kernels::tensor::DType;
 
-use super::Fuel;
+use super::{Fuel, Plain};
 use crate::ErrorKind::{self, BadIndex};
-use crate::format::{Entry, Instruction, MethodInfo, TensorEntry, Values};
+use crate::format::{Entry, Instruction, MethodInfo, Tag, TensorEntry, Values};
 use crate::limits::{MAX_BANKS, MAX_METHODS, MAX_PORTS};
 use crate::ops::Result;
 use crate::{Place, Program, TensorInfo};
 
-/// Verifies every method of `program`.
-pub fn structure(program: &Program<'_>) -> crate::Result<()> {
-    let mut fuel = Fuel::new(program);
-    let count = program.method_count()?;
+/// Verifies every method of `program`, and says whether its structure is that of a plain one.
+pub fn structure(program: &Program<'_>) -> crate::Result<bool> {
+    let (mut fuel, mut plain) = (Fuel::new(program), Plain(true));
+    let count = program.method_count();
     ErrorKind::TooMany.unless(count <= MAX_METHODS)?;
+
     for index in 0..count {
         let mut place = Place::Method;
-        program
-            .method_at(index)
-            .and_then(|info| method(program, &info, &mut fuel, &mut place))
+        method(program, &program.method_at(index), &mut fuel, &mut plain, &mut place)
             .map_err(|kind| kind.at(index, place))?;
     }
-    Ok(())
+    Ok(plain.0)
 }
 
 /// Verifies that the program's `.ptd` file, of `entries` tensors, holds each external tensor.
@@ -30,9 +29,9 @@ pub fn external_data(program: &Program<'_>, entries: usize) -> crate::Result<()>
     for method in program.methods() {
         for index in 0..method.values.count() {
             let Ok(tensor) = method.tensor(index) else { continue };
-            if tensor.is_external()? {
+            if tensor.is_external() {
                 // A search compares a name with each entry's, mostly by length or a few words.
-                fuel.spend(entries.saturating_mul(1 + tensor.name()?.len() / 256) / 8)
+                fuel.spend(entries.saturating_mul(1 + tensor.name().len() / 256) / 8)
                     .and_then(|()| data(program, &tensor))
                     .map_err(|kind| kind.at(method.index, Place::Value(index)))?;
             }
@@ -46,40 +45,51 @@ fn method(
     program: &Program<'_>,
     method: &MethodInfo<'_>,
     fuel: &mut Fuel,
+    plain: &mut Plain,
     place: &mut Place,
 ) -> Result<()> {
-    let (inputs, outputs) = (method.input_values()?, method.output_values()?);
-    let banks = method.bank_sizes()?;
+    let (inputs, outputs) = (method.input_values(), method.output_values());
+    let banks = method.bank_sizes();
     ErrorKind::TooMany
         .unless(banks.len() <= MAX_BANKS && inputs.len().max(outputs.len()) <= MAX_PORTS)?;
+    ErrorKind::UnsupportedVersion.unless(method.chain_count() <= 1)?;
+    plain.only_if(banks.len() <= 1)?;
     for size in banks {
         size.size()?;
     }
-    fuel.spend(method.name_bytes()?.len() + inputs.len() + outputs.len())?;
-    for index in 0..method.operator_count()? {
+    fuel.spend(method.name_bytes().len() + inputs.len() + outputs.len())?;
+    for index in 0..method.operator_count() {
         let operator = method.operator(index)?;
         fuel.spend(operator.name.len().saturating_add(operator.overload.len()))?;
     }
 
     for index in 0..method.values.count() {
         *place = Place::Value(index);
-        value(program, method, index, fuel)?;
+        value(program, method, index, fuel, plain)?;
     }
     for (number, &index) in (0..).zip(inputs) {
         *place = Place::Input(number);
-        if let Entry::Tensor(tensor) = method.values.get(index)? {
-            ErrorKind::WriteToConstant.unless(!tensor.is_constant()?)?;
-        }
+        port(method, index, Tag::TENSOR.bit(), plain)?;
+        let is_constant = method.values.tensor(index).is_ok_and(|tensor| tensor.is_constant());
+        ErrorKind::WriteToConstant.unless(!is_constant)?;
     }
     for (number, &index) in (0..).zip(outputs) {
         *place = Place::Output(number);
-        method.values.get(index)?;
+        port(method, index, Tag::TENSOR.bit() | Tag::SCALARS, plain)?;
     }
     for index in 0..method.instruction_count() {
         *place = Place::Instruction(index);
-        instruction(program, method, index, fuel)?;
+        let found = method.instruction(index)?;
+        plain.only_if(matches!(found, Instruction::Kernel { .. }))?;
+        instruction(program, method, found, fuel)?;
     }
     Ok(())
+}
+
+/// Checks an input or an output, which is of one of the `kinds` in a plain program.
+fn port(method: &MethodInfo<'_>, index: u32, kinds: u16, plain: &mut Plain) -> Result<()> {
+    BadIndex.unless(index < method.values.count())?;
+    plain.only_if(method.values.tag(index).is_in(kinds))
 }
 
 fn value(
@@ -87,25 +97,24 @@ fn value(
     method: &MethodInfo<'_>,
     index: u32,
     fuel: &mut Fuel,
+    plain: &mut Plain,
 ) -> Result<()> {
     let values = &method.values;
-    fuel.spend(0)?;
-    match values.get(index)? {
-        Entry::Tensor(entry) => tensor(program, method, &entry)?,
-        Entry::IntList(items) => {
-            fuel.spend(items.len())?;
-            for item in items {
-                BadIndex
-                    .unless(matches!(values.get(item.index())?, Entry::Scalar(_) | Entry::None))?;
-            }
-        }
-        Entry::TensorList(items) | Entry::OptionalTensorList(items) => {
-            fuel.spend(items.len())?;
-            for &item in items.iter().filter(|&&item| item != Values::ABSENT) {
-                BadIndex.unless(matches!(values.get(item)?, Entry::Tensor(_) | Entry::None))?;
-            }
-        }
-        _ => {}
+    let tag = values.tag(index);
+    BadIndex.unless(tag.is_in(Tag::ALL))?;
+    if tag == Tag::TENSOR {
+        let entry = values.tensor(index)?;
+        plain.only_if(entry.is_plain())?;
+        tensor(program, method, &entry)?;
+    }
+    let (ints, tensors) = (values.int_list(index), values.tensor_list(index));
+    let (ints, tensors) = (ints.unwrap_or_default(), tensors.unwrap_or_default());
+    fuel.spend(ints.len() + tensors.len())?;
+    for item in ints {
+        BadIndex.unless(values.tag(item.index()).is_in(Tag::SCALARS | Tag::NONE.bit()))?;
+    }
+    for &item in tensors.iter().filter(|&&item| item != Values::ABSENT) {
+        BadIndex.unless(matches!(values.tag(item), Tag::TENSOR | Tag::NONE))?;
     }
     Ok(())
 }
@@ -113,16 +122,15 @@ fn value(
 fn tensor(program: &Program<'_>, method: &MethodInfo<'_>, tensor: &TensorEntry<'_>) -> Result<()> {
     let TensorInfo { dtype, sizes, dim_order } = tensor.info;
     let len = TensorInfo::with_dim_order(dtype, sizes, dim_order)?.byte_len();
-    ErrorKind::UnsupportedTensor.unless(tensor.is_plain()?)?;
-    tensor.name()?;
+    tensor.check_storage()?;
     if let Some(allocation) = tensor.allocation {
-        let bank = method.bank_sizes()?.get(allocation.memory_id.wrapping_sub(1) as usize);
+        let bank = method.bank_sizes().get(allocation.memory_id.wrapping_sub(1) as usize);
         let (offset, size) =
             (allocation.offset as usize, bank.ok_or(ErrorKind::OutsideBank)?.size()?);
         ErrorKind::OutsideBank.unless(offset.saturating_add(len) <= size)?;
         aligned(offset, len, dtype)?;
     }
-    if tensor.is_external()? { Ok(()) } else { data(program, tensor) }
+    if tensor.is_external() { Ok(()) } else { data(program, tensor) }
 }
 
 fn data(program: &Program<'_>, tensor: &TensorEntry<'_>) -> Result<()> {
@@ -134,15 +142,18 @@ fn aligned(address: usize, len: usize, dtype: DType) -> Result<()> {
     ErrorKind::MisalignedTensor.unless(len == 0 || address & (dtype.alignment() - 1) == 0)
 }
 
+#[inline(always)]
 fn instruction<'a>(
     program: &Program<'a>,
     method: &MethodInfo<'a>,
-    index: u32,
+    instruction: Instruction<'a>,
     fuel: &mut Fuel,
 ) -> Result<()> {
     let values = &method.values;
-    let args = match method.instruction(index)? {
-        Instruction::Kernel { operator, args } => method.operator(operator).map(|_| args)?,
+    let args = match instruction {
+        Instruction::Kernel { operator, args } => {
+            BadIndex.unless(operator < method.operator_count()).map(|()| args)?
+        }
         Instruction::Delegate { delegate, args } => {
             program.payload(method, delegate).map(|_| args)?
         }

@@ -68,16 +68,16 @@ impl Reader<'_> {
         let values =
             (0..method.values().count()).map(|index| self.value(method.values().get(index)?));
         let instructions = (0..method.instruction_count()).map(|index| instruction(method, index));
-        let sizes = method.bank_sizes()?.iter().map(|size| size.int() as u64);
+        let sizes = method.bank_sizes().iter().map(|size| size.int() as u64);
         Ok(Method {
             name: method.name().to_owned(),
             values: values.collect::<Result<_>>()?,
-            inputs: ids(method.input_values()?),
-            outputs: ids(method.output_values()?),
+            inputs: ids(method.input_values()),
+            outputs: ids(method.output_values()),
             instructions: instructions.collect::<Result<_>>()?,
             delegates: Vec::new(),
             memories: [0].into_iter().chain(sizes).collect(),
-            nesting: Some(method.containers()?.map(text)),
+            nesting: Some(method.containers().map(text)),
         })
     }
 
@@ -103,7 +103,7 @@ impl Reader<'_> {
     }
 
     fn tensor(&mut self, entry: &TensorEntry) -> Result<Tensor> {
-        let external = entry.is_external()?;
+        let external = entry.is_external();
         let data = if external { None } else { self.program.tensor_data(entry)? };
         let data = data.map(|bytes| {
             let key = (bytes.as_ptr().addr(), bytes.len());
@@ -111,7 +111,7 @@ impl Reader<'_> {
         });
         let place =
             entry.allocation.map(|at| Place { memory: at.memory_id, offset: at.offset.into() });
-        let name = Some(text(entry.name()?)).filter(|name| !name.is_empty());
+        let name = Some(text(entry.name())).filter(|name| !name.is_empty());
         Ok(Tensor { dynamic: entry.dynamic, data, place, name, external, ..describe(&entry.info) })
     }
 }

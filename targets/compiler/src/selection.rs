@@ -12,6 +12,7 @@ use rushlight::{Isa, Loader, MethodInfo, Program, ops};
 pub struct Selection {
     operators: BTreeSet<String>,
     dtypes: u32,
+    full: bool,
 }
 
 impl Selection {
@@ -24,6 +25,8 @@ impl Selection {
 
     /// Adds what `program` uses.
     pub fn add(&mut self, program: &Program<'_>) {
+        let needs = Loader::new(*program, ops::all()).requirements(Isa::Portable);
+        self.full |= !needs.is_ok_and(|needs| needs.is_plain());
         for method in program.methods() {
             self.operators.extend(method.operators().map(|name| name.to_string()));
             let values = 0..method.values().count();
@@ -37,6 +40,11 @@ impl Selection {
     pub(crate) fn without(mut self, custom: &[Operator]) -> Self {
         self.operators.retain(|name| custom.iter().all(|operator| operator.name() != name));
         self
+    }
+
+    /// Whether the runtime needs its `full` feature.
+    pub fn is_full(&self) -> bool {
+        self.full
     }
 
     /// Rust source for the constants `DTYPES` and `OPERATORS`. Names are escaped literals.

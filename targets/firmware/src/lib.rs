@@ -6,6 +6,9 @@
 
 mod fault;
 pub mod log;
+// Cortex-M0 lacks these instructions, and has no compare-and-swap either.
+#[cfg(all(target_arch = "arm", target_has_atomic = "32"))]
+mod memory;
 pub mod protocol;
 pub mod stack;
 

@@ -147,8 +147,8 @@ impl Sketch {
         });
         Self {
             items: (0..method.values().count()).map(item).collect(),
-            inputs: ids(method.input_values().unwrap()).into_iter().zip(given).collect(),
-            outputs: ids(method.output_values().unwrap()),
+            inputs: ids(method.input_values()).into_iter().zip(given).collect(),
+            outputs: ids(method.output_values()),
             steps: (0..method.instruction_count()).map(step).collect(),
         }
     }

@@ -18,7 +18,7 @@ const BY_MEMORY: &str = "aten::as_strided_copy.out";
 fn dim_orders(bytes: &[u8]) -> Vec<Range<usize>> {
     let method = Program::parse(bytes).unwrap().method("forward").unwrap();
     let tensors = (0..method.values().count()).filter_map(|index| method.tensor(index).ok());
-    let variables = tensors.filter(|tensor| !tensor.is_constant().unwrap());
+    let variables = tensors.filter(|tensor| !tensor.is_constant());
     let orders = variables.map(|tensor| tensor.info.dim_order()).filter(|order| order.len() > 1);
     let start = |order: &[u8]| order.as_ptr().addr() - bytes.as_ptr().addr();
     orders.map(|order| start(order)..start(order) + order.len()).collect()

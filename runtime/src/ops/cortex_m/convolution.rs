@@ -5,7 +5,7 @@ use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
-use crate::TensorInfo;
+
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
 use crate::ops::{Args, Call, Operator, Result};
 
@@ -33,17 +33,13 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 
 const fn dense<const IS_NHWC: bool>(name: &'static str) -> Operator {
     Operator::new(name, DENSE, |call| Form::of(IS_NHWC, false).run(call, quantized::convolve))
-        .with_scratch(|args, isa| {
-            Ok(Form::of(IS_NHWC, false).at_load(args)?.scratch_bytes(planned(isa)?))
-        })
+        .with_scratch(|args, isa| Form::of(IS_NHWC, false).scratch(args, isa))
         .for_dtypes(DTypes::of(&[DType::I8]))
 }
 
 const fn depthwise<const IS_NHWC: bool>(name: &'static str) -> Operator {
     Operator::new(name, DEPTHWISE, |call| Form::of(IS_NHWC, true).run(call, quantized::depthwise))
-        .with_scratch(|args, isa| {
-            Ok(Form::of(IS_NHWC, true).at_load(args)?.depthwise_scratch_bytes(planned(isa)?))
-        })
+        .with_scratch(|args, isa| Form::of(IS_NHWC, true).scratch(args, isa))
         .for_dtypes(DTypes::of(&[DType::I8]))
 }
 
@@ -88,36 +84,36 @@ impl Form {
 
     /// The batch and the shape of one image's convolution.
     #[inline(never)]
-    fn shape(
-        self,
-        args: &Args<'_>,
-        input: &TensorInfo,
-        weights: &TensorInfo,
-    ) -> Result<(usize, Convolution)> {
-        let [batch, height, width, input_channels] = image::sizes(input, self.order)?;
-        let sizes @ [_, rows, columns, _] = image::sizes(weights, NHWC)?;
+    fn shape(self, args: &Args<'_>) -> Result<(usize, Convolution)> {
+        let [batch, height, width, input_channels] = image::sizes(&args.info(0)?, self.order)?;
+        let sizes @ [_, rows, columns, _] = image::sizes(&args.info(1)?, NHWC)?;
         let window = image::window(args, 3, [height, width], [rows, columns])?;
         Ok((batch, shape_of(window, input_channels, sizes, self.depthwise)?))
     }
 
     #[inline(never)]
-    fn at_load(self, args: &Args<'_>) -> Result<Convolution> {
-        Ok(self.shape(args, &args.info(0)?, &args.info(1)?)?.1)
+    fn scratch(self, args: &Args<'_>, isa: Isa) -> Result<usize> {
+        let ((_, shape), isa) = (&self.shape(args)?, planned(isa)?);
+        Ok(if self.depthwise {
+            shape.depthwise_scratch_bytes(isa)
+        } else {
+            shape.scratch_bytes(isa)
+        })
     }
 
     #[inline(never)]
     fn run(self, call: &mut Call<'_>, kernel: Kernel) -> Result<()> {
-        let (input, weights) = (call.raw(0)?, call.raw(1)?);
-        let (batch, shape) = self.shape(call, input.info(), weights.info())?;
+        let (batch, shape) = &self.shape(call)?;
         if self.depthwise {
-            let multiplier = usize::try_from(call.int_as::<i32>(6)?).unwrap_or(0);
-            Error::ShapeMismatch
-                .unless(multiplier.saturating_mul(shape.groups) == shape.output_channels)?;
+            let mut multiplier = [0];
+            call.words(6, &mut multiplier)?;
+            let outputs = image::size(multiplier[0]).saturating_mul(shape.groups);
+            Error::ShapeMismatch.unless(outputs == shape.output_channels)?;
         }
-        let filter = image::filter(call, weights.data()?, 6 + usize::from(self.depthwise))?;
+        let filter = image::filter(call, call.data(1)?, 6 + usize::from(self.depthwise))?;
         let (height, width) = (shape.window.rows.output(), shape.window.columns.output());
         let output =
-            image::output(call, self.order, [batch, height, width, shape.output_channels])?;
-        Ok(kernel(&shape, &filter, input.data()?, output, call.scratch())?)
+            image::output(call, self.order, [*batch, height, width, shape.output_channels])?;
+        Ok(kernel(shape, &filter, call.data(0)?, output, call.scratch())?)
     }
 }

@@ -108,15 +108,16 @@ fn activation(call: &mut Call<'_>) -> Result<()> {
 }
 
 fn softmax(call: &mut Call<'_>) -> Result<()> {
-    let input = call.raw(0)?;
-    let (info, dim) = (input.info(), resolve_dim(call.int(1)?, input.info().rank())?);
+    let (info, mut words) = (&call.info(0)?, [0; 6]);
+    call.words(1, &mut words)?;
+    let [dim, _, zero_point, multiplier, shift, least_difference] = words;
+    let dim = resolve_dim(dim.into(), info.rank())?;
     let size = |dim: usize| info.sizes().get(dim).map_or(1, |&size| size as usize);
     // The elements along `dim` must be neighbours in memory.
     let mut inner = info.dim_order().iter().rev().map(|&dim| usize::from(dim));
     let innermost = inner.find(|&inner| inner == dim || size(inner) != 1).unwrap_or(dim);
     KernelError::UnsupportedLayout.unless(innermost == dim || size(dim) == 1)?;
-    KernelError::InvalidQuantization.unless(call.int(3)? == -128)?;
-    let scale = Requantization { multiplier: call.int_as(4)?, shift: call.int_as(5)? };
-    let layer = Softmax { scale, least_difference: call.int_as(6)? };
-    Ok(quantized::softmax(&layer, size(dim), input.data()?, output_like(call, info)?)?)
+    KernelError::InvalidQuantization.unless(zero_point == -128)?;
+    let layer = Softmax { scale: Requantization { multiplier, shift }, least_difference };
+    Ok(quantized::softmax(&layer, size(dim), call.data(0)?, output_like(call, info)?)?)
 }

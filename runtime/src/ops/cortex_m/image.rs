@@ -17,6 +17,7 @@ pub(in crate::ops) const CHANNELS_LAST: Order = &[0, 2, 3, 1];
 pub(in crate::ops) const NHWC: Order = &[0, 1, 2, 3];
 
 /// The batch, height, width and channels of a tensor, which must lie in `order`.
+#[inline(never)]
 pub(in crate::ops) fn sizes(info: &TensorInfo<'_>, order: Order) -> Result<[usize; 4]> {
     let sizes: &[u32; 4] = info.sizes().try_into().map_err(|_| Error::ShapeMismatch)?;
     Error::UnsupportedLayout.unless(info.dim_order() == order || info.has_dim_order(order))?;
@@ -46,23 +47,20 @@ pub(in crate::ops) fn window(
     image: [usize; 2],
     kernel: [usize; 2],
 ) -> Result<Window> {
-    let mut lists = [[0; 4]; 3];
-    for (index, list) in lists.iter_mut().enumerate() {
-        let ints = args.ints(first + index)?;
-        let length = ints.len();
-        Error::InvalidArgument.unless(length == 1 || length == 2 || length == 4 && index == 1)?;
-        for at in 0..4 {
-            list[at] = match at < length {
-                true => ints.get(at)?.try_into().map_err(|_| Error::InvalidArgument)?,
-                false => list[(at - length) & 3],
-            };
-        }
-    }
-    let [stride, padding, dilation] = &lists;
+    let (mut stride, mut padding, mut dilation) = ([0; 2], [0; 4], [0; 2]);
+    args.repeated(first, &mut stride)?;
+    args.repeated(first + 1, &mut padding)?;
+    args.repeated(first + 2, &mut dilation)?;
     let axis = |at: usize| {
-        Axis::new(image[at], kernel[at], stride[at], dilation[at], [padding[at], padding[at + 2]])
+        let padding = [size(padding[at]), size(padding[at + 2])];
+        Axis::new(image[at], kernel[at], size(stride[at]), size(dilation[at]), padding)
     };
     Ok(Window { rows: axis(0)?, columns: axis(1)? })
+}
+
+/// A negative number becomes a size that an [`Axis`] refuses.
+pub(in crate::ops) fn size(word: i32) -> usize {
+    word as u32 as usize
 }
 
 /// Reads the output's zero point and its activation's limits from these three arguments.
@@ -80,12 +78,15 @@ pub(in crate::ops) fn filter<'a>(
     weights: &'a [i8],
     first: usize,
 ) -> Result<Filter<'a>> {
+    let (mut offsets, mut limits) = ([0; 2], [0; 2]);
+    args.words(first, &mut offsets)?;
+    args.words(first + 4, &mut limits)?;
     Ok(Filter {
         weights,
         bias: args.optional(2, Args::data)?,
-        input_offset: args.int_as(first)?,
+        input_offset: offsets[0],
         multipliers: args.data(first + 2)?,
         shifts: args.data(first + 3)?,
-        output: output_range(args, [first + 1, first + 4, first + 5])?,
+        output: OutputRange::new(offsets[1], limits[0], limits[1])?,
     })
 }

@@ -1,11 +1,11 @@
 //! `quantized_linear`, as it is exported for any core.
 
-use rushlight_kernels::quantized::{self, Linear, Requantization};
+use rushlight_kernels::quantized::{self, Linear, OutputRange, Requantization};
 use rushlight_kernels::tensor::{DType, DTypes, MAX_RANK};
 use rushlight_kernels::{Error, Isa};
 
 use super::convolution::planned;
-use super::image;
+
 use crate::TensorInfo;
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor};
 use crate::ops::{Args, Call, Operator, Result};
@@ -53,28 +53,27 @@ pub(in crate::ops) fn output<'a>(
     output.into_data()
 }
 
-/// The one item of an `int[]`.
-fn only(args: &Args<'_>, position: usize) -> Result<i32> {
-    let ints = args.ints(position)?;
-    let item = i32::try_from(ints.get(0)?).ok().filter(|_| ints.len() == 1);
-    Ok(item.ok_or(Error::InvalidQuantization)?)
-}
-
 fn linear(call: &mut Call<'_>) -> Result<()> {
     let (input, weights) = (call.raw(0)?, call.raw(1)?);
     let [outputs, inputs] = lengths(weights.info())?;
     Error::UnsupportedLayout.unless(weights.info().is_contiguous())?;
     // A kernel sum is the bias with the input's offset folded into it.
     let folded = !call.is_none(3);
+    let (mut offsets, mut multiplier, mut shift, mut limits) = ([0; 3], [0], [0], [0; 2]);
+    call.words(4, &mut offsets)?;
+    call.repeated(7, &mut multiplier)?;
+    call.repeated(8, &mut shift)?;
+    call.words(9, &mut limits)?;
+    let ([input_offset, weight_offset, zero_point], [max, min]) = (offsets, limits);
     let layer = Linear {
         inputs,
         outputs,
         weights: weights.data()?,
-        bias: call.optional(2 + usize::from(folded), Args::data)?,
-        input_offset: if folded { 0 } else { call.int_as(4)? },
-        weight_offset: call.int_as(5)?,
-        requantization: Requantization { multiplier: only(call, 7)?, shift: only(call, 8)? },
-        output: image::output_range(call, [6, 10, 9])?,
+        bias: if folded { Some(call.data(3)?) } else { call.optional(2, Args::data)? },
+        input_offset: if folded { 0 } else { input_offset },
+        weight_offset,
+        requantization: Requantization { multiplier: multiplier[0], shift: shift[0] },
+        output: OutputRange::new(zero_point, min, max)?,
     };
     let output = output(call, input.info(), [outputs, inputs])?;
     Ok(quantized::linear(&layer, input.data()?, output, call.scratch())?)

@@ -42,21 +42,23 @@ fn operands<'a>(
     dilation: [usize; 2],
     ceil_mode: bool,
 ) -> Result<(Window, usize, &'a [i8], &'a mut [i8])> {
-    let input = call.raw(0)?;
-    let [batch, height, width, channels] = image::sizes(input.info(), order)?;
-    let (kernel, stride): ([usize; 2], [usize; 2]) = (call.int_array(1)?, call.int_array(2)?);
-    let padding: [usize; 2] = call.int_array(3)?;
+    let [batch, height, width, channels] = image::sizes(&call.info(0)?, order)?;
+    let mut lists = [[0; 2]; 3];
+    (1..).zip(&mut lists).try_for_each(|(position, list)| call.repeated(position, list))?;
     let axis = |k: usize, size| {
-        Axis::pooling(size, kernel[k], stride[k], dilation[k], padding[k], ceil_mode)
+        let [kernel, stride, padding] = lists.map(|list| image::size(list[k]));
+        Axis::pooling(size, kernel, stride, dilation[k], padding, ceil_mode)
     };
     let (rows, columns) = (axis(0, height)?, axis(1, width)?);
     let output = image::output(call, order, [batch, rows.output(), columns.output(), channels])?;
-    Ok((Window { rows, columns }, channels, input.data()?, output))
+    Ok((Window { rows, columns }, channels, call.data(0)?, output))
 }
 
 /// Input and output share one scale, so the zero point, multiplier and shift play no part.
 fn average(call: &mut Call<'_>, order: Order) -> Result<()> {
-    let (window, channels, input, output) = operands(call, order, [1, 1], call.bool(4)?)?;
+    let mut ceil_mode = [0];
+    call.words(4, &mut ceil_mode)?;
+    let (window, channels, input, output) = operands(call, order, [1, 1], ceil_mode != [0])?;
     Ok(quantized::average_pool(&window, channels, input, output)?)
 }
 

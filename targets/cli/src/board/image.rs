@@ -56,7 +56,8 @@ impl Image {
         ];
 
         let cache = Cache::open()?;
-        let path = cache.image((compiler, board.target, board.cpu, binary, files));
+        let path =
+            cache.image((compiler, board.target, board.cpu, binary, selection.is_full(), files));
         if !path.exists() {
             let _progress = spinner(format!("building firmware for {board}"));
             let _lock = cache.claim(SETTINGS).context("cannot write the firmware's sources")?;
@@ -64,7 +65,7 @@ impl Image {
                 write_files(&cache.workspace(), files)?;
                 // Cargo does not watch the memory map; a newer source file makes it link again.
                 fs::write(cache.workspace().join(SETTINGS), &settings)?;
-                write_file(&path, &fs::read(compile(&cache, board, binary)?)?)?;
+                write_file(&path, &fs::read(compile(&cache, board, binary, selection)?)?)?;
             }
         }
         Ok(Self { board, bytes: fs::read(&path)?, path })
@@ -170,7 +171,7 @@ fn check_target(board: Board) -> Result<String> {
 }
 
 /// Runs Cargo, and returns the path of the linked file.
-fn compile(cache: &Cache, board: Board, binary: &str) -> Result<PathBuf> {
+fn compile(cache: &Cache, board: Board, binary: &str, selection: &Selection) -> Result<PathBuf> {
     let firmware = cache.workspace().join("targets/firmware");
     let mut cargo = Command::new("cargo");
     // Flags and profiles meant for the caller's own builds must not change an image's figures.
@@ -182,6 +183,7 @@ fn compile(cache: &Cache, board: Board, binary: &str) -> Result<PathBuf> {
     let flags = board.cpu_flag().unwrap_or_default();
     cargo.current_dir(&firmware).env("CARGO_ENCODED_RUSTFLAGS", flags).env("DEFMT_LOG", "info");
     cargo.args(["rustc", "--quiet", "--release", "--bin", binary, "--target", board.target]);
+    cargo.args((!selection.is_full()).then_some("--no-default-features"));
     cargo.arg("--target-dir").arg(cache.target()).args(["--", "-L."]);
     cargo.args(board.link_flags(&["src/sections.x"]));
 

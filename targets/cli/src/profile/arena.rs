@@ -56,7 +56,7 @@ impl Timeline<'_> {
 /// The method's buffers that hold any bytes, in the order of their first use.
 pub fn buffers(method: &MethodInfo<'_>) -> Vec<Buffer> {
     let mut timeline = Timeline { method, buffers: Vec::new(), homes: HashMap::new() };
-    for &input in method.input_values().unwrap_or_default() {
+    for &input in method.input_values() {
         timeline.touch(input, 0, Some("an input"));
     }
     for at in 0..method.instruction_count() {
@@ -70,7 +70,7 @@ pub fn buffers(method: &MethodInfo<'_>) -> Vec<Buffer> {
         }
         written.into_iter().for_each(|value| _ = timeline.touch(value, at, Some(&name)));
     }
-    for &output in method.output_values().unwrap_or_default() {
+    for &output in method.output_values() {
         timeline.touch(output, method.instruction_count().saturating_sub(1), None);
     }
     timeline.buffers.retain(|buffer| buffer.bytes > 0);

@@ -133,7 +133,7 @@ pub struct Recorder<'a> {
 impl<'a> Recorder<'a> {
     pub fn new(method: MethodInfo<'a>, inputs: &[Owned]) -> Self {
         let mut shapes = Shapes::new(method);
-        shapes.update(method.input_values().unwrap_or_default(), inputs);
+        shapes.update(method.input_values(), inputs);
         Self { method, shapes, steps: BTreeMap::new(), total: Row::default() }
     }
 
