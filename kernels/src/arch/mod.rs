@@ -16,6 +16,7 @@
 mod add;
 #[cfg(arm_dsp)]
 pub(crate) mod dsp;
+pub(crate) mod float;
 pub(crate) mod group;
 #[cfg(arm_helium)]
 pub(crate) mod helium;

@@ -69,6 +69,7 @@ impl Convolution {
         self.fill::<D>(input, weight, bias, out)
     }
 
+    #[inline(never)]
     fn tuned(
         &self,
         input: &Tensor<'_>,
@@ -100,6 +101,7 @@ impl Convolution {
         job.run(cast_elements_mut(out.parts().0).ok()?)
     }
 
+    #[inline(never)]
     fn fill<const D: u32>(
         &self,
         input: &Tensor<'_>,

@@ -1,8 +1,9 @@
 //! Matrix products.
 
 use super::access::{Accumulator, Reader, Writer, compute};
-use super::gemm::{Columns, LANES, Lanes, Rows, ZERO, add_scaled, gemm};
+use super::gemm::{Columns, Rows, gemm};
 use super::image::{Axes, positions};
+use crate::arch::float::{LANES, Lanes, ZERO, add_scaled};
 use crate::index::{Runs, advance};
 use crate::tensor::{Layout, Scalar, Shape, Tensor, TensorMut, cast_elements_mut};
 use crate::{Error, Result};
@@ -165,7 +166,7 @@ fn tuned(
     (b, w): (&[f32], Matrix),
     (out, y): (&mut [f32], Matrix),
 ) -> bool {
-    if !x.has_contiguous_rows() {
+    if !x.has_contiguous_rows() || x.strides[0] < 0 || y.strides.iter().any(|&stride| stride < 0) {
         return false;
     }
     // Packing does not pay for a row or two: each element of the right matrix is used just once.
@@ -191,11 +192,11 @@ fn tuned(
         let rows = Rows {
             data: a,
             offset: x.offset,
-            stride: x.strides[0],
+            stride: x.strides[0] as usize,
             count: x.sizes[0],
             len: x.sizes[1],
             bias: &[],
-            out_stride: y.strides[0],
+            out_stride: y.strides[0] as usize,
         };
         gemm(&rows, &mut Strided { data: b, matrix: w, output: y, next: [0; 2] }, out);
     }

@@ -5,6 +5,7 @@
 
 mod access;
 mod convolution;
+mod depthwise;
 mod direct;
 mod distance;
 mod fft;

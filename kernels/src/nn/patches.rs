@@ -3,27 +3,19 @@
 //! A table gives each weight's offset from the corner of a window, so the inner loops do not know
 //! the layout; and only windows that touch the padding check their taps.
 
-use super::gemm::{Columns, DEPTH, LANES, Lanes, Rows, ZERO, gemm};
+use super::depthwise;
+use super::gemm::{Columns, DEPTH, Rows, gemm};
 use super::image::Image;
 use super::window::Slide;
+use crate::arch::float::{LANES, Lanes};
 use crate::index::advance;
 
 /// One weight's place in a window.
 #[derive(Clone, Copy, Default)]
-struct Tap {
-    offset: usize,
-    y: u32,
-    x: u32,
-}
-
-/// A window's first tap. Coordinates in the padding before the image wrap around.
-#[derive(Clone, Copy, Default)]
-struct Corner {
-    offset: usize,
-    y: u32,
-    x: u32,
-    /// Whether no tap lies in the padding.
-    inside: bool,
+pub struct Tap {
+    pub offset: usize,
+    pub y: u32,
+    pub x: u32,
 }
 
 /// A convolution whose arguments are checked.
@@ -36,54 +28,40 @@ pub struct Job<'a> {
     pub groups: usize,
 }
 
-struct Patches<'a> {
-    job: &'a Job<'a>,
-    /// The weight's channel, y and x dimensions, innermost in memory first.
-    order: [usize; 3],
-    taps: [Tap; DEPTH],
-    /// How far below the image's size a corner must be for its window to lie inside.
-    inside: [u32; 2],
-    /// Where the group starts in the input and in the output.
-    starts: [usize; 2],
-    /// The next output's batch, y and x.
-    next: [usize; 3],
-}
-
 impl Job<'_> {
     /// Runs the convolution, unless its weights do not lie filter by filter.
     pub fn run(&self, out: &mut [f32]) -> Option<()> {
         let (input, weight) = (&self.input.1, &self.weight.1);
-        let mut order = [3, 2, 1];
-        for (a, b) in [(0, 1), (1, 2), (0, 1)] {
-            if weight.strides[order[a] % 4] > weight.strides[order[b] % 4] {
-                order.swap(a, b);
-            }
-        }
-        let len = order.iter().try_fold(1, |len, &dim| {
-            (weight.sizes[dim % 4] == 1 || weight.strides[dim % 4] == len as isize)
-                .then(|| len * weight.sizes[dim % 4])
+        let len = self.weight_order().iter().try_fold(1, |len, &dim| {
+            let size = weight.sizes[dim % 4];
+            (size == 1 || weight.strides[dim % 4] == len as isize).then(|| len * size)
         })?;
-        let mut inside = [0; 2];
-        for (axis, (slide, inside)) in self.slides.iter().zip(&mut inside).enumerate() {
-            // Coordinates in the padding must not wrap back into the image.
-            i32::try_from(input.sizes[axis + 2] as i64 + slide.added()).ok()?;
-            let reach = slide.position(0, weight.sizes[axis + 2] - 1) + i64::from(slide.padding[0]);
-            *inside = (input.sizes[axis + 2] as i64 - reach).max(0) as u32;
+        // Coordinates in the padding must not wrap back into the image.
+        for (slide, &size) in self.slides.iter().zip(&input.sizes[2..]) {
+            i32::try_from(size as i64 + slide.added()).ok()?;
         }
+        let filters = weight.sizes[0].checked_div(self.groups)?;
+        if weight.sizes[1] == 1 && filters < 4 && len <= depthwise::MAX_TAPS {
+            depthwise::convolve(self, len, filters, out);
+        } else {
+            self.multiply(len, filters, out);
+        }
+        Some(())
+    }
 
+    /// Each group as a product of its `filters`, of `len` weights each, with the patches.
+    #[inline(never)]
+    fn multiply(&self, len: usize, filters: usize, out: &mut [f32]) {
+        let (input, weight) = (&self.input.1, &self.weight.1);
         let mut patches = Patches {
             job: self,
-            order,
+            interior: self.interior(),
             taps: [Tap::default(); DEPTH],
-            inside,
             starts: [0; 2],
             next: [0; 3],
+            corner: Tap::default(),
+            target: 0,
         };
-        let filters = weight.sizes[0].checked_div(self.groups)?;
-        if weight.sizes[1] == 1 && filters < 4 && len <= DEPTH {
-            patches.depthwise(len, filters, out);
-            return Some(());
-        }
         for group in 0..self.groups {
             patches.starts = [
                 input.at([0, group * weight.sizes[1], 0, 0]),
@@ -92,128 +70,36 @@ impl Job<'_> {
             let rows = Rows {
                 data: self.weight.0,
                 offset: weight.at([group * filters, 0, 0, 0]),
-                stride: weight.strides[0],
+                stride: weight.strides[0] as usize,
                 count: filters,
                 len,
                 bias: self.bias.get(group * filters..).unwrap_or_default(),
-                out_stride: self.output.strides[1],
+                out_stride: self.output.strides[1] as usize,
             };
             gemm(&rows, &mut patches, out);
         }
-        Some(())
-    }
-}
-
-impl Patches<'_> {
-    /// The next output's window, and its offset in the output.
-    #[inline(always)]
-    fn advance(&mut self) -> Option<(Corner, usize)> {
-        let Job { input: (_, input), output, slides: [down, across], .. } = self.job;
-        let [n, y, x] = self.next;
-        if n == output.sizes[0] {
-            return None;
-        }
-        self.next = match (x + 1 < output.sizes[3], y + 1 < output.sizes[2]) {
-            (true, _) => [n, y, x + 1],
-            (false, true) => [n, y + 1, 0],
-            (false, false) => [n + 1, 0, 0],
-        };
-        let (top, left) = (down.position(y, 0) as isize, across.position(x, 0) as isize);
-        let offset = advance(self.starts[0], input.strides[0], n)
-            .wrapping_add(input.pixel(top as usize, left as usize));
-        let inside = (top as u32) < self.inside[0] && (left as u32) < self.inside[1];
-        let out = advance(self.starts[1], output.strides[0], n).wrapping_add(output.pixel(y, x));
-        Some((Corner { offset, y: top as u32, x: left as u32, inside }, out))
     }
 
-    /// Four channels at a time, which share each tap's offset and its bounds check.
-    fn depthwise(&mut self, len: usize, multiplier: usize, out: &mut [f32]) {
-        let Job { input: (data, input), weight: (weights, weight), bias, output, .. } = *self.job;
-        let (channels, height, width) =
-            (weight.sizes[0], input.sizes[2] as u32, input.sizes[3] as u32);
-        let mut packed = [[0.0; 4]; DEPTH];
-        self.start(0, len);
-        for first in (0..channels).step_by(4) {
-            let lanes = [0, 1, 2, 3].map(|lane| (first + lane).min(channels - 1));
-            for (tap, packed) in packed.iter_mut().take(len).enumerate() {
-                *packed = lanes.map(|channel| {
-                    weights.get(weight.at([channel, 0, 0, 0]) + tap).copied().unwrap_or(0.0)
-                });
-            }
-            let starts = lanes.map(|channel| input.at([0, channel / multiplier.max(1), 0, 0]));
-            let planes = starts.map(|start| data.get(start..).unwrap_or_default());
-            let shortest = planes.iter().map(|plane| plane.len()).min().unwrap_or(0);
-            let planes = planes.map(|plane| plane.get(..shortest).unwrap_or_default());
-            let (bias, targets) = (
-                lanes.map(|channel| bias.get(channel).copied().unwrap_or(0.0)),
-                lanes.map(|channel| output.at([0, channel, 0, 0])),
-            );
-            self.next = [0; 3];
-            while let Some((corner, offset)) = self.advance() {
-                let taps = self.taps.iter().zip(&packed).take(len);
-                let sums = if corner.inside {
-                    accumulate(&planes, corner.offset, taps, bias)
-                } else {
-                    accumulate(
-                        &planes,
-                        corner.offset,
-                        taps.filter(|(tap, _)| corner.covers(tap, height, width)),
-                        bias,
-                    )
-                };
-                for (sum, target) in sums.into_iter().zip(&targets) {
-                    if let Some(slot) = out.get_mut(target.wrapping_add(offset)) {
-                        *slot = sum;
-                    }
-                }
+    /// The weight's channel, y and x dimensions, innermost in memory first.
+    fn weight_order(&self) -> [usize; 3] {
+        let (strides, mut order) = (&self.weight.1.strides, [3, 2, 1]);
+        for (a, b) in [(0, 1), (1, 2), (0, 1)] {
+            if strides[order[a] % 4] > strides[order[b] % 4] {
+                order.swap(a, b);
             }
         }
+        order
     }
-}
 
-#[inline(always)]
-fn accumulate<'a>(
-    planes: &[&[f32]; 4],
-    corner: usize,
-    taps: impl Iterator<Item = (&'a Tap, &'a [f32; 4])>,
-    mut sums: [f32; 4],
-) -> [f32; 4] {
-    let len = planes[0].len();
-    let (a, Some(b), Some(c), Some(d)) =
-        (planes[0], planes[1].get(..len), planes[2].get(..len), planes[3].get(..len))
-    else {
-        return sums;
-    };
-    for (tap, weights) in taps {
-        let at = corner.wrapping_add(tap.offset);
-        if at < len {
-            sums = [
-                sums[0] + a[at] * weights[0],
-                sums[1] + b[at] * weights[1],
-                sums[2] + c[at] * weights[2],
-                sums[3] + d[at] * weights[3],
-            ];
-        }
-    }
-    sums
-}
-
-impl Corner {
-    /// Whether `tap` lies in the image rather than its padding.
-    #[inline(always)]
-    fn covers(&self, tap: &Tap, height: u32, width: u32) -> bool {
-        self.y.wrapping_add(tap.y) < height && self.x.wrapping_add(tap.x) < width
-    }
-}
-
-impl Columns for Patches<'_> {
-    fn start(&mut self, first: usize, len: usize) {
-        let Job { input: (_, input), weight: (_, weight), slides: [down, across], .. } = self.job;
-        for (mut index, tap) in (first..first + len).zip(&mut self.taps) {
+    /// The places of a filter's weights, from number `first` on.
+    pub fn find_taps(&self, first: usize, taps: &mut [Tap]) {
+        let Self { input: (_, input), weight: (_, weight), slides: [down, across], .. } = self;
+        let order = self.weight_order();
+        for (mut index, tap) in (first..).zip(taps) {
             let mut at = [0; 4];
-            for dim in self.order.map(|dim| dim % 4) {
-                let size = weight.sizes[dim].max(1);
-                (at[dim], index) = (index % size, index / size);
+            for dim in order {
+                let size = weight.sizes[dim % 4].max(1);
+                (at[dim % 4], index) = (index % size, index / size);
             }
             let (y, x) = (at[2] * down.dilation as usize, at[3] * across.dilation as usize);
             *tap = Tap {
@@ -222,45 +108,144 @@ impl Columns for Patches<'_> {
                 x: x as u32,
             };
         }
+    }
+
+    /// The first tap of the first window of output row `y`, in batch `n`. Coordinates in the padding
+    /// before the image wrap around.
+    pub fn corner(&self, n: usize, y: usize) -> Tap {
+        let ([down, across], input) = (&self.slides, &self.input.1);
+        let (top, left) = (down.position(y, 0) as usize, across.position(0, 0) as usize);
+        Tap {
+            offset: advance(input.pixel(top, left), input.strides[0], n),
+            y: top as u32,
+            x: left as u32,
+        }
+    }
+
+    /// A window lies wholly on the image if its corner is above and left of these coordinates.
+    pub fn interior(&self) -> [u32; 2] {
+        [0, 1].map(|axis| {
+            let reach = (self.weight.1.sizes[axis + 2] - 1) * self.slides[axis].dilation as usize;
+            self.input.1.sizes[axis + 2].saturating_sub(reach) as u32
+        })
+    }
+
+    /// From one window of a row to the next.
+    pub fn step(&self) -> Tap {
+        let x = self.slides[1].stride;
+        Tap { offset: self.input.1.pixel(0, x as usize), y: 0, x }
+    }
+}
+
+impl Tap {
+    /// This tap, in the window whose corner is `corner`.
+    #[inline(always)]
+    pub fn in_window(&self, corner: &Self) -> Self {
+        Self {
+            offset: self.offset.wrapping_add(corner.offset),
+            y: self.y.wrapping_add(corner.y),
+            x: self.x.wrapping_add(corner.x),
+        }
+    }
+}
+
+/// The windows of one group, as the columns of a matrix.
+struct Patches<'a> {
+    job: &'a Job<'a>,
+    interior: [u32; 2],
+    taps: [Tap; DEPTH],
+    /// Where the group starts in the input and in the output.
+    starts: [usize; 2],
+    /// The next output's batch, y and x; and, unless it starts a row, its window and its offset.
+    next: [usize; 3],
+    corner: Tap,
+    target: usize,
+}
+
+impl Columns for Patches<'_> {
+    fn start(&mut self, first: usize, len: usize) {
+        self.job.find_taps(first, &mut self.taps[..len.min(DEPTH)]);
         self.next = [0; 3];
     }
 
     fn pack(&mut self, panel: &mut [Lanes], offsets: &mut [usize; LANES]) -> usize {
-        let mut corners = [Corner::default(); LANES];
-        let (mut count, mut adjacent) = (0, true);
-        while count < LANES {
-            let Some((corner, offset)) = self.advance() else { break };
-            (corners[count], offsets[count]) = (corner, offset);
-            adjacent &= corner.inside && corner.offset == corners[0].offset.wrapping_add(count);
-            count += 1;
-        }
-        let (data, input) = &self.job.input;
-        if adjacent && count == LANES {
-            for (values, tap) in panel.iter_mut().zip(&self.taps) {
-                let run = data
-                    .get(corners[0].offset.wrapping_add(tap.offset)..)
-                    .and_then(<[f32]>::first_chunk::<LANES>);
-                *values = run.map_or(ZERO, |run| bytemuck::must_cast(*run));
+        let (job, output, step) = (self.job, &self.job.output, self.job.step());
+        let (mut corners, mut count) = ([Tap::default(); LANES], 0);
+        while let [n, y, x] = self.next
+            && n < output.sizes[0]
+            && count < LANES
+        {
+            if x == 0 {
+                self.corner = job.corner(n, y);
+                self.corner.offset = self.corner.offset.wrapping_add(self.starts[0]);
+                self.target =
+                    advance(self.starts[1], output.strides[0], n).wrapping_add(output.pixel(y, 0));
             }
-            return count;
-        }
-        let (height, width) = (input.sizes[2] as u32, input.sizes[3] as u32);
-        for (lane, corner) in corners.iter().enumerate().take(count) {
-            let read = |tap: &Tap| {
-                data.get(corner.offset.wrapping_add(tap.offset)).copied().unwrap_or(0.0)
+            (corners[count], offsets[count], count) = (self.corner, self.target, count + 1);
+            (self.corner, self.target) =
+                (step.in_window(&self.corner), self.target.wrapping_add_signed(output.strides[3]));
+            self.next = match (x + 1 < output.sizes[3], y + 1 < output.sizes[2]) {
+                (true, _) => [n, y, x + 1],
+                (false, true) => [n, y + 1, 0],
+                (false, false) => [n + 1, 0, 0],
             };
-            let slots = panel
-                .iter_mut()
-                .map(|values| &mut values.as_flattened_mut()[lane % LANES])
-                .zip(&self.taps);
-            if corner.inside {
-                slots.for_each(|(slot, tap)| *slot = read(tap));
-            } else {
-                slots.for_each(|(slot, tap)| {
-                    *slot = if corner.covers(tap, height, width) { read(tap) } else { 0.0 }
-                });
+        }
+        if count > 0 {
+            // A short last tile reads its first window again.
+            let start = |lane: usize| corners[if lane < count { lane } else { 0 }].offset;
+            gather(job.input.0, &self.taps, core::array::from_fn(start), panel);
+        }
+        let ([rows, columns], [.., height, width]) = (self.interior, job.input.1.sizes);
+        for (lane, corner) in corners.iter().enumerate().take(count) {
+            if corner.y >= rows || corner.x >= columns {
+                clear_padding([height as u32, width as u32], &self.taps, *corner, lane, panel);
             }
         }
         count
+    }
+}
+
+/// Fills each row of `panel` with what lies under one tap of the windows at `starts`. A tap in the
+/// padding reads some other element.
+#[inline(never)]
+fn gather(data: &[f32], taps: &[Tap], starts: [usize; LANES], panel: &mut [Lanes]) {
+    let is_run = starts.array_windows().all(|[a, b]| a.wrapping_add(1) == *b);
+    let runs = if is_run { data.len().saturating_sub(LANES - 1) } else { 0 };
+    for (values, tap) in panel.iter_mut().zip(taps) {
+        let first = starts[0].wrapping_add(tap.offset);
+        if first < runs
+            && let Some(run) = data.get(first..).and_then(<[f32]>::first_chunk::<LANES>)
+        {
+            *values = bytemuck::must_cast(*run);
+            continue;
+        }
+        for (four, starts) in values.iter_mut().zip(starts.as_chunks::<4>().0) {
+            let mut read = |lane: usize| {
+                if let Some(value) = data.get(starts[lane].wrapping_add(tap.offset)) {
+                    four[lane] = *value;
+                }
+            };
+            read(0);
+            read(1);
+            read(2);
+            read(3);
+        }
+    }
+}
+
+/// Puts zero in one lane of `panel` for each tap of its window that misses the image.
+#[inline(never)]
+fn clear_padding(
+    [height, width]: [u32; 2],
+    taps: &[Tap],
+    corner: Tap,
+    lane: usize,
+    panel: &mut [Lanes],
+) {
+    for (values, tap) in panel.iter_mut().zip(taps) {
+        let Tap { y, x, .. } = tap.in_window(&corner);
+        if y >= height || x >= width {
+            values.as_flattened_mut()[lane % LANES] = 0.0;
+        }
     }
 }

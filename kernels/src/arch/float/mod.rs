@@ -1,0 +1,90 @@
+//! The innermost loop of `f32` convolution and matrix products.
+//!
+//! Every version multiplies, rounds and adds in the same order, so all give the same bits.
+
+#[cfg(all(target_abi = "eabihf", target_os = "none"))]
+mod vfp;
+
+/// Groups of four columns in a tile. A device holds 16 sums in its 32 registers; a host holds 8
+/// vectors of sums in its 16.
+const GROUPS: usize = if cfg!(target_os = "none") { 1 } else { 2 };
+/// Columns in a tile.
+pub const LANES: usize = 4 * GROUPS;
+
+/// One row of a panel or of a tile.
+pub type Lanes = [[f32; 4]; GROUPS];
+pub const ZERO: Lanes = [[0.0; 4]; GROUPS];
+
+/// `sums += weight * values`, spelled out because firmware is built without loop unrolling.
+#[inline(always)]
+pub fn add_scaled(sums: &mut Lanes, weight: f32, values: &Lanes) {
+    for ([a, b, c, d], [w, x, y, z]) in sums.iter_mut().zip(values) {
+        (*a, *b, *c, *d) = (*a + weight * w, *b + weight * x, *c + weight * y, *d + weight * z);
+    }
+}
+
+/// Four rows of a matrix: where the first starts, and how far apart they are.
+pub type Band = (usize, usize);
+
+/// Whether all of `band`, with rows of `len` elements, lies below `end`.
+#[inline(always)]
+fn fits((start, stride): Band, len: usize, end: usize) -> bool {
+    // No slice of floats is longer than an eighth of the address space, so this does not overflow.
+    start <= end && stride <= end && start + 3 * stride + len <= end
+}
+
+/// Adds the product of four rows of `data` and the panel to four rows of `out`; or, with `bias`,
+/// sets them to the sum of that and the product. A band that does not fit writes nothing.
+#[inline(always)]
+pub fn tile(
+    data: &[f32],
+    rows: Band,
+    panel: &[Lanes],
+    bias: Option<&[f32; 4]>,
+    out: &mut [f32],
+    targets: Band,
+) {
+    if !(fits(rows, panel.len(), data.len()) && fits(targets, LANES, out.len())) {
+        return;
+    }
+    #[cfg(all(target_abi = "eabihf", target_os = "none"))]
+    // SAFETY: both bands fit, as checked above.
+    unsafe {
+        vfp::tile(data, rows, panel, bias, out, targets);
+    }
+    #[cfg(not(all(target_abi = "eabihf", target_os = "none")))]
+    portable_tile(data, rows, panel, bias, out, targets);
+}
+
+#[cfg(not(all(target_abi = "eabihf", target_os = "none")))]
+#[inline(never)]
+fn portable_tile(
+    data: &[f32],
+    rows: Band,
+    panel: &[Lanes],
+    bias: Option<&[f32; 4]>,
+    out: &mut [f32],
+    targets: Band,
+) -> Option<()> {
+    let row = |index: usize| data.get(rows.0 + index * rows.1..)?.get(..panel.len());
+    let initial = |index: usize| match bias {
+        Some(bias) => Some([[bias[index]; 4]; GROUPS]),
+        None => Some(bytemuck::must_cast(
+            *out.get(targets.0 + index * targets.1..)?.first_chunk::<LANES>()?,
+        )),
+    };
+    let mut sums: [Lanes; 4] = [initial(0)?, initial(1)?, initial(2)?, initial(3)?];
+    for ((((values, a), b), c), d) in
+        panel.iter().zip(row(0)?).zip(row(1)?).zip(row(2)?).zip(row(3)?)
+    {
+        add_scaled(&mut sums[0], *a, values);
+        add_scaled(&mut sums[1], *b, values);
+        add_scaled(&mut sums[2], *c, values);
+        add_scaled(&mut sums[3], *d, values);
+    }
+    for (index, sums) in sums.into_iter().enumerate() {
+        *out.get_mut(targets.0 + index * targets.1..)?.first_chunk_mut::<LANES>()? =
+            bytemuck::must_cast(sums);
+    }
+    Some(())
+}

@@ -1,0 +1,155 @@
+//! The tile on Arm's floating-point unit, at 2.25 instructions a MAC.
+//!
+//! On a Cortex-M4 a multiply and an add are a cycle faster than either instruction that does both,
+//! as long as no result is used by the very next instruction.
+//!
+//! | Registers | Hold |
+//! |---|---|
+//! | s0 to s3 | A row of the panel |
+//! | s4 to s7 | Its products with one weight |
+//! | s8 to s15 | Two weights of each of the four rows |
+//! | s16 to s31 | The sums |
+
+use core::arch::asm;
+
+use super::{Band, Lanes};
+
+/// Adds the panel's next row, times one weight of each row, to the sums.
+macro_rules! step {
+    ($a:literal, $b:literal, $c:literal, $d:literal) => {
+        concat!(
+            "vldmia {panel}!, {{s0-s3}}\n",
+            step!($a => 16, 17, 18, 19),
+            step!($b => 20, 21, 22, 23),
+            step!($c => 24, 25, 26, 27),
+            step!($d => 28, 29, 30, 31),
+        )
+    };
+    ($weight:literal => $w:literal, $x:literal, $y:literal, $z:literal) => {
+        concat!(
+            "vmul.f32 s4, s0, s", $weight, "\n",
+            "vmul.f32 s5, s1, s", $weight, "\n",
+            "vmul.f32 s6, s2, s", $weight, "\n",
+            "vmul.f32 s7, s3, s", $weight, "\n",
+            "vadd.f32 s", $w, ", s", $w, ", s4\n",
+            "vadd.f32 s", $x, ", s", $x, ", s5\n",
+            "vadd.f32 s", $y, ", s", $y, ", s6\n",
+            "vadd.f32 s", $z, ", s", $z, ", s7\n",
+        )
+    };
+}
+
+/// Sets four sums to one bias.
+macro_rules! spread {
+    ($bias:literal => $w:literal, $x:literal, $y:literal, $z:literal) => {
+        concat!(
+            "vmov.f32 s",
+            $w,
+            ", s",
+            $bias,
+            "\n",
+            "vmov.f32 s",
+            $x,
+            ", s",
+            $bias,
+            "\n",
+            "vmov.f32 s",
+            $y,
+            ", s",
+            $bias,
+            "\n",
+            "vmov.f32 s",
+            $z,
+            ", s",
+            $bias,
+            "\n",
+        )
+    };
+}
+
+/// Loads or stores the four rows of sums; `{b}` is free for it.
+macro_rules! sums {
+    ($move:literal) => {
+        concat!(
+            $move,
+            " {out}, {{s16-s19}}\n",
+            "add {b}, {out}, {pitch}, lsl #2\n",
+            $move,
+            " {b}, {{s20-s23}}\n",
+            "add {b}, {b}, {pitch}, lsl #2\n",
+            $move,
+            " {b}, {{s24-s27}}\n",
+            "add {b}, {b}, {pitch}, lsl #2\n",
+            $move,
+            " {b}, {{s28-s31}}\n",
+        )
+    };
+}
+
+/// As [`super::tile`].
+///
+/// # Safety
+///
+/// `rows`, each as long as the panel, lie in `data`; `targets`, of four floats each, lie in `out`.
+#[inline(always)]
+pub unsafe fn tile(
+    data: &[f32],
+    rows: Band,
+    panel: &[Lanes],
+    bias: Option<&[f32; 4]>,
+    out: &mut [f32],
+    targets: Band,
+) {
+    // SAFETY: it reads the panel, the bias and the two bands, and writes only the band of `out`.
+    unsafe {
+        asm!(
+            "cmp {c}, #0",
+            "beq 5f",
+            "vldmia {c}, {{s0-s3}}",
+            spread!(0 => 16, 17, 18, 19),
+            spread!(1 => 20, 21, 22, 23),
+            spread!(2 => 24, 25, 26, 27),
+            spread!(3 => 28, 29, 30, 31),
+            "b 6f",
+            "5:",
+            sums!("vldmia"),
+            "6:",
+            "add {b}, {a}, {d}, lsl #2",
+            "add {c}, {b}, {d}, lsl #2",
+            "add {d}, {c}, {d}, lsl #2",
+            "lsrs {len}, {len}, #1",
+            "bcc 2f",
+            "vldmia {a}!, {{s8}}",
+            "vldmia {b}!, {{s10}}",
+            "vldmia {c}!, {{s12}}",
+            "vldmia {d}!, {{s14}}",
+            step!(8, 10, 12, 14),
+            "2:",
+            "beq 4f",
+            "3:",
+            "vldmia {a}!, {{s8-s9}}",
+            "vldmia {b}!, {{s10-s11}}",
+            "vldmia {c}!, {{s12-s13}}",
+            "vldmia {d}!, {{s14-s15}}",
+            step!(8, 10, 12, 14),
+            step!(9, 11, 13, 15),
+            "subs {len}, {len}, #1",
+            "bne 3b",
+            "4:",
+            sums!("vstmia"),
+            a = inout(reg) data.as_ptr().add(rows.0) => _,
+            b = out(reg) _,
+            c = inout(reg) bias.map_or(core::ptr::null(), |bias| bias.as_ptr()) => _,
+            d = inout(reg) rows.1 => _,
+            panel = inout(reg) panel.as_ptr() => _,
+            len = inout(reg) panel.len() => _,
+            out = in(reg) out.as_mut_ptr().add(targets.0),
+            pitch = in(reg) targets.1,
+            out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+            out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+            out("d8") _, out("d9") _, out("d10") _, out("d11") _,
+            out("d12") _, out("d13") _, out("d14") _, out("d15") _,
+            options(nostack),
+        );
+    }
+}
