@@ -1,4 +1,4 @@
-//! Writes the files that `scripts/fuzz`, `scripts/damage` and `scripts/corpus` run.
+//! Writes the files that `scripts/fuzz`, `scripts/damage` and `scripts/mutate` run.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -6,7 +6,7 @@ use std::{fs, io};
 use clap::Parser;
 use fastrand::Rng;
 use rushlight::Bundle;
-use rushlight_tests::untrusted::{damage, random_edit, seeds};
+use rushlight_tests::untrusted::{choices, damage, edited_with_outputs, seeds};
 use rushlight_tests::{Listed, read};
 use serde_json::json;
 
@@ -23,7 +23,7 @@ enum Command {
         #[arg(required = true)]
         folders: Vec<PathBuf>,
     },
-    /// Fixtures with wrong arguments, and their manifest
+    /// Fixtures with wrong arguments, half of them int8, that expect what the host gives
     Edited { output: PathBuf, first: u64, count: u64 },
 }
 
@@ -32,7 +32,7 @@ fn main() -> io::Result<()> {
         Command::Seeds { output } => write_seeds(&output),
         Command::Damaged { output, first, count, folders } => {
             let bundles: Vec<_> = folders.iter().flat_map(|it| Listed::all_in(it)).collect();
-            write_set(&output, first..first + count, |rng| {
+            write_set(&output, "damaged", first..first + count, |rng| {
                 let listed = rng.choice(&bundles).expect("the manifests list a bundle");
                 let (bundle, data) = (read(&listed.file), listed.data.as_deref().map(read));
                 match data {
@@ -42,9 +42,10 @@ fn main() -> io::Result<()> {
             })
         }
         Command::Edited { output, first, count } => {
-            let seeds = Vec::from_iter(seeds());
-            write_set(&output, first..first + count, |rng| {
-                (random_edit(&seeds, rng).to_vec(), None)
+            let (int8, others): (Vec<_>, _) = seeds().iter().partition(|seed| seed.is_int8());
+            write_set(&output, "edited", first..first + count, |rng| {
+                let seeds = if rng.bool() { &int8 } else { &others };
+                (edited_with_outputs(seeds, &choices(rng)).to_vec(), None)
             })
         }
     }
@@ -58,16 +59,20 @@ fn write(folder: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
 /// `make` gives a bundle, and perhaps its weights.
 fn write_set(
     output: &Path,
+    stem: &str,
     numbers: std::ops::Range<u64>,
     make: impl Fn(&mut Rng) -> (Vec<u8>, Option<Vec<u8>>),
 ) -> io::Result<()> {
     let mut manifest = String::new();
     for number in numbers {
         let (bundle, data) = make(&mut Rng::with_seed(number));
-        let (file, weights) = (format!("{number}.bpte"), format!("{number}.ptd"));
+        let (file, weights) = (format!("{stem}-{number}.bpte"), format!("{stem}-{number}.ptd"));
         write(output, &file, &bundle)?;
         data.iter().try_for_each(|data| write(output, &weights, data))?;
-        manifest += &format!("{}\n", json!({ "file": file, "data": data.map(|_| weights) }));
+        manifest += &format!(
+            "{}\n",
+            json!({ "file": file, "data": data.map(|_| weights), "rtol": 0.01, "atol": 0.01 })
+        );
     }
     write(output, "manifest.jsonl", manifest.as_bytes())
 }
@@ -77,8 +82,7 @@ fn write_seeds(output: &Path) -> io::Result<()> {
         let add =
             |target, bytes: &[u8]| write(&output.join(target), &format!("seed-{number}"), bytes);
         // The first bytes of these choices name the seed, and the rest are any edits.
-        let mut choices = [0; 32];
-        Rng::with_seed(number as u64).fill(&mut choices);
+        let mut choices = choices(&mut Rng::with_seed(number as u64));
         choices[..2].copy_from_slice(&(number as u16).to_be_bytes());
         add("arguments", &choices)?;
         add("bundle", seed.bundle())?;

@@ -47,7 +47,8 @@ def derived_calls(call: Call) -> Iterator[Call | None]:
         if isinstance(value, Tensor) and value.numel() and not value.is_complex():
             scalar = random.choice(value.flatten().tolist())
             yield resolve(call.operator.schema.name, {**arguments, name: scalar})
-    if call.family in ("convolution", "max_pool2d_with_indices"):
+    differentiable = call.family in ("convolution", "max_pool2d_with_indices")
+    if differentiable and next(iter(arguments.values())).is_floating_point():
         try:
             result = call.run(arguments)
         except RuntimeError:
@@ -95,6 +96,7 @@ def _aten() -> Iterator[tuple[Any, ...]]:
     affine = random.choice(((weight, bias), (None, None)))
     statistics = (mean, variance.abs(), 0.1, 1e-5)
     yield aten._native_batch_norm_legit_no_training, image, *affine, *statistics
+    yield aten._native_batch_norm_legit, image, *affine, *statistics[:2], False, *statistics[2:]
     yield aten.slice_scatter, _tensor(dtype, 2, 5), _tensor(dtype, 2, 2), -1, -4, None, 2
     for function in (aten._upsample_bilinear2d_aa, aten._upsample_bicubic2d_aa):
         pixels = _tensor(random.choice((real, torch.uint8)), 1, 2, random.randint(1, 9), 7)

@@ -3,7 +3,9 @@
 A case is dropped when PyTorch refuses it, or when its result is not specified: it changes
 with the operands' layout or from run to run, differs from PyTorch's own result in float64
 by more than half the tolerance, casts a float to an integer type that cannot hold it, or
-depends on the order of ties in `topk` or on unsorted bucket boundaries.
+depends on the order of ties in `topk`, of NaN in `unique_dim` or of unsorted bucket
+boundaries. So is antialiased resizing to one column, where PyTorch repeats the first row,
+and batch normalization that updates its running statistics, which the runtime refuses.
 """
 
 import copy
@@ -99,6 +101,12 @@ def specified(call: Call) -> bool:
         ranked = arguments["self"].double().nan_to_num(1e300, 1e299).sort(arguments["dim"]).values
         tied = ranked.dim() > 0 and (ranked.diff(dim=arguments["dim"]) == 0).any()
         return bool(arguments["sorted"] and not tied)
+    if call.family == "unique_dim" and arguments["self"].isnan().any():
+        return False
+    if call.family.endswith("2d_aa") and arguments["output_size"][1] == 1:
+        return False
+    if call.family == "_native_batch_norm_legit" and "running_mean" in arguments:
+        return not arguments["training"]
     if call.family == "bucketize":
         return bool((arguments["boundaries"].double().diff() >= 0).all())
     casts = call.family not in _RETURN_INDICES and "quantize" not in call.family

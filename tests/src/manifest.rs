@@ -17,8 +17,9 @@ pub struct Listed {
     /// The operators that it calls.
     #[serde(default)]
     pub operators: Vec<String>,
+    /// What is special about it.
     #[serde(default)]
-    tags: Vec<String>,
+    pub tags: Vec<String>,
     rtol: f64,
     atol: f64,
 }

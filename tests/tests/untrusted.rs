@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use rushlight_tests::read;
-use rushlight_tests::untrusted::{self, Reached, Seed, damage, random_edit, seeds};
+use rushlight_tests::untrusted::{self, Reached, Seed, choices, damage, edited, seeds};
 
 /// Runs `count` trials, each with a seed of its own. Some must run to the end, and some must not.
 fn survive(count: u64, trial: impl Fn(&mut Rng) -> Reached) {
@@ -47,11 +47,11 @@ fn damaged_weights() {
 #[test]
 fn wrong_arguments() {
     let seeds = seeds_where(|_| true);
-    survive(8000, |rng| untrusted::bundle(&random_edit(&seeds, rng)));
+    survive(8000, |rng| untrusted::bundle(&edited(&seeds, &choices(rng))));
 }
 
 #[test]
 fn wrong_programs_through_the_optimizer() {
     let seeds = seeds_where(Seed::is_network);
-    survive(500, |rng| untrusted::optimize(&random_edit(&seeds, rng), rng.u8(..)));
+    survive(500, |rng| untrusted::optimize(&edited(&seeds, &choices(rng)), rng.u8(..)));
 }

@@ -6,7 +6,7 @@ use core::ops::Range;
 use super::access::{Reader, Writer, compute};
 use super::image::Image;
 use crate::elementwise::Float;
-use crate::tensor::{DType, Element, Tensor, TensorMut};
+use crate::tensor::{DType, DTypes, Element, Tensor, TensorMut};
 use crate::{Error, Result};
 
 /// How pixels are mixed.
@@ -159,6 +159,17 @@ impl Upsample {
         }
     }
 
+    /// PyTorch mixes bytes with weights in fixed point. This is their unit's inverse: the greatest
+    /// power of two, up to 2^22, at which every weight along the axis fits 16 bits.
+    fn fixed_point<C: Float>(&self, axis: usize, sizes @ [_, outputs]: [usize; 2]) -> C {
+        let greatest = (0..outputs).fold(C::ZERO, |greatest, output| {
+            let support = self.support::<C>(axis, output, sizes);
+            support.positions.clone().fold(greatest, |most, at| most.maximum(support.weight(at)))
+        });
+        let mut scales = (0..=22).rev().map(|bits| number::<C>(1 << bits));
+        scales.find(|&scale| greatest * scale < C::of(32767.5)).unwrap_or(C::ONE)
+    }
+
     fn resize<const D: u32, C: Float>(
         &self,
         input: &Tensor<'_>,
@@ -167,7 +178,8 @@ impl Upsample {
         let (values, (mut out, layout)) = (Reader::<C>::new::<D>(input)?, Writer::new::<D>(out)?);
         let (x, y) = (Image::new(input.layout(), 0)?, Image::new(layout, 0)?);
         // PyTorch rounds bytes after each of its two passes.
-        let bytes = input.dtype() == DType::U8;
+        let bytes =
+            const { DTypes::from_bits(D).contains(DType::U8) } && input.dtype() == DType::U8;
         let round = |value: C| {
             if bytes {
                 (value + C::of(0.5)).floor().maximum(C::ZERO).minimum(C::of(255.0))
@@ -175,17 +187,24 @@ impl Upsample {
                 value
             }
         };
+        let sizes = [[x.sizes[2], y.sizes[2]], [x.sizes[3], y.sizes[3]]];
+        let fixed = bytes && layout.numel() > 0;
+        let [down, across] = [0, 1].map(|axis| fixed.then(|| self.fixed_point(axis, sizes[axis])));
+        let weight = |support: &Support<C>, at, scale: Option<C>| {
+            let weight = support.weight(at);
+            scale.map_or(weight, |scale| (weight * scale + C::of(0.5)).floor() / scale)
+        };
         for [i, j] in y.positions() {
-            let rows = self.support::<C>(0, i, [x.sizes[2], y.sizes[2]]);
-            let columns = self.support::<C>(1, j, [x.sizes[3], y.sizes[3]]);
+            let (rows, columns) = (self.support(0, i, sizes[0]), self.support(1, j, sizes[1]));
             for (plane, target) in x.planes().zip(y.planes()) {
                 // Starting from minus zero keeps the sign of a zero that is only copied.
                 let sum = rows.positions.clone().fold(-C::ZERO, |sum, row| {
                     let term = |sum, column| {
-                        sum + columns.weight(column)
+                        sum + weight(&columns, column, across)
                             * values.at(plane.wrapping_add(x.pixel(row, column)))
                     };
-                    sum + rows.weight(row) * round(columns.positions.clone().fold(-C::ZERO, term))
+                    sum + weight(&rows, row, down)
+                        * round(columns.positions.clone().fold(-C::ZERO, term))
                 });
                 out.set(target.wrapping_add(y.pixel(i, j)), round(sum));
             }

@@ -112,6 +112,8 @@ impl<'a> Frame<'a> {
                     .ok_or(ErrorKind::OutsideBank)?;
                 Location::Ram(bank.wrapping_add(allocation.offset) as usize)
             }
+            // An external tensor's data index means nothing. While a method runs, it has a slot.
+            None if self.records.is_none() && tensor.is_external()? => Location::Nowhere,
             None if tensor.data_index != 0 => {
                 Location::Constant(self.program.constant(tensor.data_index)?)
             }

@@ -78,6 +78,12 @@ impl<'a> Call<'a> {
         self.output(0)?.into_tensor(shape)
     }
 
+    /// Takes an output that the operator does not compute, and empties it if its shape can change.
+    pub(super) fn leave_empty(&mut self, index: usize) -> Result<()> {
+        _ = self.output(index)?.set_sizes(&[0]);
+        Ok(())
+    }
+
     /// Takes the scratch: aligned to 16, at least as long as declared, and holding anything.
     pub fn scratch(&mut self) -> &'a mut [u8] {
         core::mem::take(&mut self.scratch)

@@ -7,6 +7,7 @@ use rushlight::tensor::{DType, DTypes};
 use rushlight_compiler::{AlignedBytes, ValueId};
 
 use super::Seed;
+use super::exercise::first_outputs;
 use super::sketch::{Draft, Item, Sketch, Step, Storage};
 
 const MAX_EDITS: usize = 8;
@@ -38,8 +39,23 @@ const EDITS: &[Edit] = &[
     set_storage, replace_item, set_argument, set_operator, add_step,
 ];
 
-/// A bundle made from one of `seeds` by the edits that `choices` spells.
+/// A bundle made from one of `seeds` by the edits that `choices` spells. It expects no outputs.
 pub fn edited(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
+    sketch(seeds, choices).build(&[])
+}
+
+/// As [`edited`], expecting the outputs that it gives on the host, if it gives any.
+pub fn edited_with_outputs(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
+    let sketch = sketch(seeds, choices);
+    sketch.build(&first_outputs(&sketch.build(&[])).unwrap_or_default())
+}
+
+/// Enough random choices for any edits.
+pub fn choices(rng: &mut Rng) -> [u8; 64] {
+    std::array::from_fn(|_| rng.u8(..))
+}
+
+fn sketch(seeds: &[&Seed], choices: &[u8]) -> Sketch {
     let choices = &mut Unstructured::new(choices);
     let mut sketch = Sketch::of(choices.choose(seeds).unwrap().bundle());
     let [loose, edits] = choices.arbitrary::<[u8; 2]>().unwrap_or_default().map(usize::from);
@@ -51,14 +67,7 @@ pub fn edited(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
     if loose % 2 == 1 {
         sketch.loosen();
     }
-    sketch.build()
-}
-
-/// As [`edited`], with random choices.
-pub fn random_edit(seeds: &[&Seed], rng: &mut Rng) -> AlignedBytes {
-    let mut choices = [0; 64];
-    rng.fill(&mut choices);
-    edited(seeds, &choices)
+    sketch
 }
 
 fn one_of<T>(items: impl IntoIterator<Item = T>, choices: &mut Unstructured<'_>) -> Result<T> {

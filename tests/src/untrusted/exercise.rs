@@ -8,6 +8,9 @@ use rushlight::{
 };
 use rushlight_compiler::{Goal, Optimizer};
 
+use super::sketch::Item;
+use crate::with_instance;
+
 // One instruction's work is bounded only by its tensors, so a small arena keeps every run short.
 const MAX_ARENA: usize = 256 << 10;
 const BUDGET: u32 = 200;
@@ -66,6 +69,21 @@ pub fn optimize(file: &[u8], choice: u8) -> Reached {
     let reached = bundle(&optimized).max(program(&optimized));
     assert_ne!(reached, Reached::Nothing, "the optimizer wrote a malformed file");
     reached
+}
+
+/// The outputs of the first case of a bundle that the builder wrote.
+pub(super) fn first_outputs(file: &[u8]) -> Result<Vec<Item>> {
+    let bundle = Bundle::parse(file)?;
+    let suite = bundle.suites().next().unwrap()?;
+    let needed =
+        Loader::new(Program::parse(bundle.program())?, ops::all()).requirements(Isa::NATIVE)?;
+    ErrorKind::ArenaTooSmall.unless(needed.total() <= MAX_ARENA)?;
+    with_instance(bundle.program(), |instance| {
+        let mut method = instance.method_for(&suite)?;
+        run_case(&mut method, &suite.cases().next().unwrap()?)?;
+        let outputs = method.outputs()?;
+        (0..outputs.len()).map(|index| outputs.value(index).map(Item::from)).collect()
+    })
 }
 
 /// Runs `run` on a fresh instance, and again after a reset: errors or not, both must agree.

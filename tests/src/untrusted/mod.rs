@@ -9,6 +9,6 @@ mod seeds;
 mod sketch;
 
 pub use damage::damage;
-pub use edit::{edited, random_edit};
+pub use edit::{choices, edited, edited_with_outputs};
 pub use exercise::{Reached, bundle, optimize, program, weights};
 pub use seeds::{Seed, seeds};

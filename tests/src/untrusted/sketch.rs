@@ -79,6 +79,29 @@ impl From<Scalar> for Item {
     }
 }
 
+impl From<Value<'_>> for Item {
+    fn from(value: Value<'_>) -> Self {
+        match value {
+            Value::Tensor(tensor) => Self::Tensor(Draft::new(tensor.info(), Some(tensor.bytes()))),
+            Value::Scalar(scalar) => scalar.into(),
+            _ => Self::None,
+        }
+    }
+}
+
+impl Item {
+    /// A bundle holds only tensors and numbers.
+    fn datum(&self) -> Datum {
+        match *self {
+            Self::Tensor(ref draft) => draft.tensor().into(),
+            Self::Bool(value) => Datum::Bool(value),
+            Self::Float(value) => Datum::Double(value),
+            Self::Int(value) => Datum::Int(value),
+            _ => Datum::Int(0),
+        }
+    }
+}
+
 impl Draft {
     fn new(info: &rushlight::TensorInfo<'_>, data: Option<&[u8]>) -> Self {
         Self {
@@ -138,13 +161,7 @@ impl Sketch {
             Instruction::Free { value } => Step::Free(id(value)),
             Instruction::Delegate { .. } => unreachable!("no seed calls a backend"),
         };
-        let given = suite.cases().next().unwrap().unwrap().inputs().map(|input| match input {
-            Ok(Value::Tensor(tensor)) => {
-                Item::Tensor(Draft::new(tensor.info(), Some(tensor.bytes())))
-            }
-            Ok(Value::Scalar(scalar)) => scalar.into(),
-            _ => Item::None,
-        });
+        let given = suite.cases().next().unwrap().unwrap().inputs().flatten().map(Item::from);
         Self {
             items: (0..method.values().count()).map(item).collect(),
             inputs: ids(method.input_values()).into_iter().zip(given).collect(),
@@ -153,8 +170,8 @@ impl Sketch {
         }
     }
 
-    /// The bundle, whose one case expects no outputs.
-    pub fn build(&self) -> AlignedBytes {
+    /// The bundle, whose one case expects `outputs`.
+    pub fn build(&self, outputs: &[Item]) -> AlignedBytes {
         let mut program = ProgramBuilder::new();
         let method = program.method("forward");
         self.items.iter().for_each(|item| _ = add(method, item));
@@ -171,14 +188,8 @@ impl Sketch {
                 Step::Free(value) => method.free(value),
             }
         }
-        let inputs = self.inputs.iter().map(|(_, given)| match *given {
-            Item::Tensor(ref draft) => draft.tensor().into(),
-            Item::Bool(value) => Datum::Bool(value),
-            Item::Float(value) => Datum::Double(value),
-            Item::Int(value) => Datum::Int(value),
-            _ => Datum::Int(0),
-        });
-        method.case(&inputs.collect::<Vec<_>>(), &[]);
+        let inputs = Vec::from_iter(self.inputs.iter().map(|(_, given)| given.datum()));
+        method.case(&inputs, &Vec::from_iter(outputs.iter().map(Item::datum)));
         program.build_bundle()
     }
 }

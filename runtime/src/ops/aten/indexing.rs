@@ -4,8 +4,9 @@ use rushlight_kernels::Error;
 use rushlight_kernels::elementwise::cast;
 use rushlight_kernels::index::broadcast::common_shape;
 use rushlight_kernels::movement::{self, Indexing, copy, take, taken_shape, views};
-use rushlight_kernels::tensor::{self, Layout, Shape, TensorMut, resolve_dim};
+use rushlight_kernels::tensor::{self, Layout, Shape, resolve_dim};
 
+use super::operands::{copy_of_self, in_place};
 use crate::ops::Kind::{Bool, InOut, Int, Out, Scalar, Tensor, Tensors, Unused};
 use crate::ops::{Args, Call, Operator, Result};
 
@@ -20,24 +21,20 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
                 embedding,
             ),
             Operator::new("aten::index.Tensor_out", &[Tensor, Tensors, Out], index),
-            Operator::new(
-                "aten::index_put.out",
-                &[Tensor, Tensors, Tensor, Bool, Out],
-                index_put::<D>,
-            ),
+            in_place("aten::index_put.out", &[Tensor, Tensors, Tensor, Bool, Out], index_put::<D>),
             Operator::new("aten::index_put_", &[InOut, Tensors, Tensor, Bool], index_put::<D>),
-            Operator::new("aten::scatter.src_out", &[Tensor, Int, Tensor, Tensor, Out], |call| {
+            in_place("aten::scatter.src_out", &[Tensor, Int, Tensor, Tensor, Out], |call| {
                 scatter::<0>(call, false)
             }),
-            Operator::new("aten::scatter_add.out", &[Tensor, Int, Tensor, Tensor, Out], |call| {
+            in_place("aten::scatter_add.out", &[Tensor, Int, Tensor, Tensor, Out], |call| {
                 scatter::<D>(call, true)
             }),
-            Operator::new(
+            in_place(
                 "aten::scatter.value_out",
                 &[Tensor, Int, Tensor, Scalar, Out],
                 scatter_value::<D>,
             ),
-            Operator::new(
+            in_place(
                 "aten::select_scatter.out",
                 &[Tensor, Tensor, Int, Int, Out],
                 select_scatter::<D>,
@@ -51,15 +48,6 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
             Operator::new("aten::nonzero.out", &[Tensor, Out], nonzero),
         ]
     }
-}
-
-/// The output, holding the first argument: as it already does for an operator that works in place.
-fn copy_of_self<'a>(call: &mut Call<'a>) -> Result<TensorMut<'a>> {
-    let mut out = call.out(call.info(0)?.layout()?.shape())?;
-    if !call.is_output(0)? {
-        copy(&call.tensor(0)?, &mut out)?;
-    }
-    Ok(out)
 }
 
 fn gather(call: &mut Call<'_>) -> Result<()> {

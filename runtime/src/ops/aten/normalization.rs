@@ -52,12 +52,13 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     }
 }
 
-/// With running statistics. The two further outputs are empty in PyTorch, and are left alone.
+/// With running statistics. The two further outputs are empty in PyTorch.
 fn inference<const D: u32>(call: &mut Call<'_>, epsilon: f64) -> Result<()> {
     let (weight, bias) = (call.optional(1, Args::tensor)?, call.optional(2, Args::tensor)?);
     let (mean, variance, info) = (call.tensor(3)?, call.tensor(4)?, call.info(0)?);
     let input = if call.is_output(0)? { None } else { Some(call.tensor(0)?) };
     let mut out = call.out(info.layout()?.shape())?;
+    (1..3).try_for_each(|index| call.leave_empty(index))?;
     ErrorKind::Overlap.unless(input.is_some() || info.dtype() == out.dtype())?;
     let (parameters, statistics) =
         ([weight.as_ref(), bias.as_ref()], Statistics::Given([&mean, &variance]));

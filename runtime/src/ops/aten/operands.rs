@@ -1,7 +1,9 @@
-//! The preamble of every elementwise operator: read the operands, and size the output to fit them.
+//! The preambles of operators that may run in place: read the operands, and size the output to fit.
 
+use rushlight_kernels::Error;
 use rushlight_kernels::elementwise::Operand;
 use rushlight_kernels::index::broadcast::common_shape;
+use rushlight_kernels::movement::copy;
 use rushlight_kernels::tensor::{Shape, Tensor, TensorMut};
 
 use crate::ErrorKind;
@@ -52,6 +54,17 @@ pub(in crate::ops) fn elementwise(
     // Dynamic shapes can broadcast an operand that has the output's shape at their upper bounds.
     ErrorKind::Overlap.unless(overlaid.is_none_or(|layout| *layout.shape() == shape))?;
     kernel(call, &operands, &mut output.into_tensor(&shape)?)
+}
+
+/// The output, holding the first argument: as it already does for an operator that works in place.
+pub(super) fn copy_of_self<'a>(call: &mut Call<'a>) -> Result<TensorMut<'a>> {
+    let mut out = call.out(call.info(0)?.layout()?.shape())?;
+    if call.is_output(0)? {
+        Error::DtypeMismatch.unless(call.info(0)?.dtype() == out.dtype())?;
+    } else {
+        copy(&call.tensor(0)?, &mut out)?;
+    }
+    Ok(out)
 }
 
 /// Exactly `N` operands.

@@ -99,14 +99,17 @@ fn consecutive<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     write(call, &Unique::consecutive(&input, dim)?, wanted)
 }
 
-/// An output that is not wanted keeps the shape that the program gives it.
 fn write(call: &mut Call<'_>, unique: &Unique<'_>, [inverse, counts]: [bool; 2]) -> Result<()> {
     unique.values(&mut call.out(&unique.values_shape())?)?;
     if inverse {
         unique.inverse(&mut call.output(1)?.into_tensor(unique.inverse_shape())?)?;
+    } else {
+        call.leave_empty(1)?;
     }
     if counts {
         unique.counts(&mut call.output(2)?.into_tensor(&[unique.len()])?)?;
+    } else {
+        call.leave_empty(2)?;
     }
     Ok(())
 }

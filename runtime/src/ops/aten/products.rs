@@ -66,8 +66,14 @@ fn addmm<const D: u32>(call: &mut Call<'_>) -> Result<()> {
 
 fn linear<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     let (input, weight, bias) = (call.tensor(0)?, call.tensor(1)?, call.optional(2, Args::tensor)?);
-    let mut out = call.out(&nn::linear_shape(input.shape(), weight.shape())?)?;
-    Ok(nn::linear::<D>(&input, &weight, bias.as_ref(), &mut out)?)
+    // A weight vector is a matrix of one row, whose dimension the result lacks.
+    let vector = weight.shape().rank() == 1;
+    let weight = if vector { weight.with_layout(weight.layout().unsqueeze(0)?)? } else { weight };
+    let shape = nn::linear_shape(input.shape(), weight.shape())?;
+    let rank = shape.rank() - usize::from(vector);
+    let mut out = call.out(shape.get(..rank).unwrap_or_default())?;
+    let layout = if vector { out.layout().unsqueeze(rank)? } else { out.layout().clone() };
+    Ok(nn::linear::<D>(&input, &weight, bias.as_ref(), &mut out.with_layout(layout)?)?)
 }
 
 fn cdist<const D: u32>(call: &mut Call<'_>) -> Result<()> {

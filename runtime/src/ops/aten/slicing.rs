@@ -6,6 +6,7 @@ use rushlight_kernels::movement::{self, copy};
 use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK, resolve_dim};
 use rushlight_kernels::{Error, dispatch};
 
+use super::operands::{copy_of_self, in_place};
 use crate::ops::Kind::{Int, Ints, OptScalar, Out, Tensor, Unused};
 use crate::ops::{Args, Call, Operator, Result};
 
@@ -27,7 +28,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
                     Ok(Slice::flip(shape, Dims::new(args.dims(1)?, shape.len())?)?)
                 })
             }),
-            Operator::new(
+            in_place(
                 "aten::slice_scatter.out",
                 &[Tensor, Tensor, Int, OptScalar, OptScalar, Int, Out],
                 slice_scatter::<D>,
@@ -72,10 +73,9 @@ fn sliced(call: &mut Call<'_>, slice: fn(&Args<'_>, &[usize]) -> Result<Slice>) 
 }
 
 fn slice_scatter<const D: u32>(call: &mut Call<'_>) -> Result<()> {
-    let (input, values) = (call.tensor(0)?, call.tensor(1)?);
-    let (slice, mut out) = (along(call, input.shape(), 2)?, call.out(input.shape())?);
+    let (values, mut out) = (call.tensor(1)?, copy_of_self(call)?);
+    let slice = along(call, out.shape(), 2)?;
     Error::ShapeMismatch.unless(values.shape() == slice.output_shape())?;
-    copy(&input, &mut out)?;
     let part = slice.layout(out.layout())?;
     Ok(cast::<D>(&values, &mut out.with_layout(part)?)?)
 }
