@@ -113,7 +113,7 @@ impl<'a> Frame<'a> {
                 Location::Ram(bank.wrapping_add(allocation.offset) as usize)
             }
             // An external tensor's data index means nothing. While a method runs, it has a slot.
-            None if self.records.is_none() && tensor.is_external()? => Location::Nowhere,
+            None if FULL && self.records.is_none() && tensor.is_external() => Location::Nowhere,
             None if tensor.data_index != 0 => {
                 Location::Constant(self.program.constant(tensor.data_index)?)
             }
