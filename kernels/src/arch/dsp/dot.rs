@@ -1,7 +1,5 @@
 //! One row of bytes times weights as the file stores them.
 
-use core::arch::naked_asm;
-
 use super::both_halves;
 use crate::arch::im2col::SUMS;
 

@@ -3,6 +3,17 @@
 //! Costs are Cortex-M4 cycles: a run of loads takes one more than their number, and a taken branch
 //! three. Loops address by constant offsets, since a load that writes back does not pipeline.
 
+/// The body of a naked function. The compiler also parses it without `-Ctarget-cpu`, to list its
+/// symbols, and on Armv8-M the target alone does not imply the extension.
+macro_rules! naked_asm {
+    ($($body:tt)*) => {
+        cfg_select! {
+            arm_v8m => { core::arch::naked_asm!(".cpu cortex-m33", $($body)*) }
+            _ => { core::arch::naked_asm!($($body)*) }
+        }
+    };
+}
+
 mod bytes;
 mod depthwise;
 mod dot;

@@ -1,6 +1,5 @@
 //! Three widened patches times weights as the file stores them.
 
-use core::arch::naked_asm;
 use core::marker::PhantomData;
 use core::ptr;
 

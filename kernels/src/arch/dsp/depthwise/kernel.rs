@@ -1,7 +1,5 @@
 //! Convolves a strip: two columns of outputs, three rows and one channel at a time.
 
-use core::arch::naked_asm;
-
 use crate::arch::rescale::requantize;
 use crate::quantized::{Filter, Requantization};
 
