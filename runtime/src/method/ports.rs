@@ -37,6 +37,21 @@ impl<'a> Method<'_, 'a> {
         Ok(cast_elements_mut(self.input_bytes(index, value).map_err(|_| error)?)?)
     }
 
+    /// A tensor input's dtype and present shape. An execution under way is abandoned.
+    pub fn input_info(&mut self, index: usize) -> Result<TensorInfo<'_>> {
+        let value = self.on_input(index, |_, value| Ok(value))?;
+        let tensor = self.machine.frame().tensor(value);
+        tensor.map(|tensor| tensor.info).map_err(|kind| self.input_error(kind, index))
+    }
+
+    /// As [`input_mut`](Self::input_mut), for a dtype that is known only at run time.
+    pub fn input_bytes_mut(&mut self, index: usize) -> Result<&mut [u8]> {
+        let value =
+            self.on_input(index, |method, value| method.input_tensor(value).map(|_| value))?;
+        let error = self.input_error(ErrorKind::NoStorage, index);
+        self.input_bytes(index, value).map_err(|_| error)
+    }
+
     /// Gives a dynamic input other sizes, of the same rank and with no more elements than its bound.
     pub fn resize_input(&mut self, index: usize, sizes: &[u32]) -> Result<()> {
         self.on_input(index, |method, value| {
