@@ -155,7 +155,7 @@ fn settings(board: Board, selection: &Selection, role: &Role<'_>) -> String {
 }
 
 /// Checks that the board's Rust target is installed, and returns a text that names the toolchain.
-fn check_target(board: Board) -> Result<String> {
+pub fn check_target(board: Board) -> Result<String> {
     let target = board.target;
     let query = ["--print", "target-libdir", "--target", target];
     let output = Command::new("rustc").args(query).current_dir(env::temp_dir()).output().context(
@@ -172,7 +172,14 @@ fn check_target(board: Board) -> Result<String> {
 
 /// Runs Cargo, and returns the path of the linked file.
 fn compile(cache: &Cache, board: Board, binary: &str, selection: &Selection) -> Result<PathBuf> {
-    let firmware = cache.workspace().join("targets/firmware");
+    let mut cargo = cargo(cache, board, "targets/firmware", selection);
+    cargo.env("DEFMT_LOG", "info").args(["--bin", binary, "--", "-L."]);
+    run_cargo(cargo.args(board.link_flags(&["src/sections.x"])), board)?;
+    Ok(cache.target().join(board.target).join("release").join(binary))
+}
+
+/// `cargo rustc` for the board's core, on the crate in `folder` of the cache's workspace.
+pub fn cargo(cache: &Cache, board: Board, folder: &str, selection: &Selection) -> Command {
     let mut cargo = Command::new("cargo");
     // Flags and profiles meant for the caller's own builds must not change an image's figures.
     for (name, _) in env::vars_os() {
@@ -181,14 +188,16 @@ fn compile(cache: &Cache, board: Board, binary: &str, selection: &Selection) -> 
         }
     }
     let flags = board.cpu_flag().unwrap_or_default();
-    cargo.current_dir(&firmware).env("CARGO_ENCODED_RUSTFLAGS", flags).env("DEFMT_LOG", "info");
-    cargo.args(["rustc", "--quiet", "--release", "--bin", binary, "--target", board.target]);
+    cargo.current_dir(cache.workspace().join(folder)).env("CARGO_ENCODED_RUSTFLAGS", flags);
+    cargo.args(["rustc", "--quiet", "--release", "--target", board.target]);
     cargo.args((!selection.is_full()).then_some("--no-default-features"));
-    cargo.arg("--target-dir").arg(cache.target()).args(["--", "-L."]);
-    cargo.args(board.link_flags(&["src/sections.x"]));
+    cargo.arg("--target-dir").arg(cache.target());
+    cargo
+}
 
+pub fn run_cargo(cargo: &mut Command, board: Board) -> Result<()> {
     let output = cargo.output().context("cargo is not on the PATH: install Rust from rustup.rs")?;
     let messages = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "the firmware for {board} did not build:\n{messages}");
-    Ok(cache.target().join(board.target).join("release").join(binary))
+    Ok(())
 }

@@ -3,6 +3,7 @@
 mod emulate;
 mod firmware;
 mod inspect;
+mod library;
 mod measure;
 mod new;
 mod optimize;
@@ -29,6 +30,8 @@ pub enum Command {
     Emulate(emulate::Emulate),
     /// Build an image that runs a bundle's first case under QEMU
     Firmware(firmware::Firmware),
+    /// Build a static library and headers for firmware in C
+    Library(library::Library),
     /// Show what each instruction costs, and the arena over time
     Profile(profile::Profile),
     /// Count the cycles, RAM and stack of each bundle's first case on a board
@@ -53,6 +56,7 @@ impl Command {
             Self::New(command) => command.run(),
             Self::Emulate(command) => command.run(),
             Self::Firmware(command) => command.run(),
+            Self::Library(command) => command.run(),
             Self::Profile(command) => command.run(),
             Self::Measure(command) => command.run(),
         }

@@ -1,0 +1,18 @@
+//! The C API. `rushlight library` builds it with the operators of some models, and `rushlight.h`
+//! is generated from it, so the comments on public items are written for C.
+
+#![cfg_attr(target_os = "none", no_std)]
+#![allow(unsafe_code, reason = "C passes pointers")]
+#![allow(clippy::missing_safety_doc, reason = "the header's preamble states the one contract")]
+
+mod instance;
+#[cfg(target_os = "none")]
+mod panic;
+mod ports;
+mod selection;
+mod session;
+mod status;
+
+pub use instance::*;
+pub use ports::*;
+pub use status::*;
