@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from fixture import Fixture, Function, Sampling, dtype_name, operators
+from fixture import Fixture, Function, Sampling, dtype_name
 from harvest import calls_of, dtypes_of, opinfos, samples
 from library import names
 from oracle import agree, attempt, elements, expected, specified, tensors
@@ -29,7 +29,12 @@ def fixtures(sampling: Sampling) -> Iterator[Fixture]:
     logging.disable(logging.CRITICAL)
     for op in opinfos():
         dtypes = dtypes_of(op)
-        if not dtypes or op.has_nondeterministic_output or "empty" in op.name:
+        if (
+            not dtypes
+            or op.has_nondeterministic_output
+            or "empty" in op.name
+            or op.name.endswith("_")
+        ):
             continue
         for turn in range(sampling.cases):
             dtype = random.choice(dtypes)
@@ -61,15 +66,10 @@ def _fixture(name: str, op: Any, sample: Any) -> Fixture | None:
         decomposed = edge.exported_program().module(check_guards=False)
         outputs = attempt(lambda inputs: decomposed(*inputs), inputs)
         program = emit(edge)
+        suites = {"forward": [Case(inputs, result.outputs)]}
+        # This raises if the program declares other dtypes or shapes than eager PyTorch gives.
+        fixture = Fixture.of(name, program, suites, rtol=result.rtol, atol=result.atol, tags=tags)
     except Exception:
         return None
-    dtypes = [[tensor.dtype for tensor in tensors(side)] for side in (result.outputs, outputs)]
-    if (
-        not names().issuperset(operators(program))
-        or program.exported_program().graph_signature.user_inputs_to_mutate
-        or dtypes[0] != dtypes[1]
-        or not agree(result.outputs, outputs, result.rtol / 2, result.atol / 2)
-    ):
-        return None
-    suites = {"forward": [Case(inputs, result.outputs)]}
-    return Fixture.of(name, program, suites, rtol=result.rtol, atol=result.atol, tags=tags)
+    faithful = agree(result.outputs, outputs, result.rtol / 2, result.atol / 2)
+    return fixture if faithful and names().issuperset(fixture.operators) else None

@@ -12,7 +12,8 @@ import torch
 from executorch.devtools.bundled_program import schema, serialize
 from executorch.devtools.bundled_program.version import BUNDLED_PROGRAM_SCHEMA_VERSION
 from executorch.exir import ExecutorchProgramManager
-from executorch.exir.tensor import scalar_type_enum
+from executorch.exir.schema import TensorShapeDynamism
+from executorch.exir.tensor import get_scalar_type, scalar_type_enum
 from torch.utils._pytree import tree_leaves
 
 
@@ -41,17 +42,20 @@ def bundle(program: ExecutorchProgramManager, suites: Mapping[str, Sequence[Case
     """The program with the cases of each method, which run in the order given."""
     plans = {plan.name: plan for plan in program.executorch_program.execution_plan}
     stored = [
-        schema.BundledMethodTestSuite(name, [_case(plans[name], case) for case in cases])
+        schema.BundledMethodTestSuite(name, [_case(plans[name], *x) for x in enumerate(cases)])
         for name, cases in suites.items()
     ]
     whole = schema.BundledProgram(BUNDLED_PROGRAM_SCHEMA_VERSION, stored, program.buffer)
     return bytes(serialize._bundled_program_schema_to_flatbuffer(whole))
 
 
-def _case(plan: Any, case: Case) -> schema.BundledMethodTestCase:
+def _case(plan: Any, number: int, case: Case) -> schema.BundledMethodTestCase:
     def values(slots: Sequence[int], given: Any) -> list[schema.Value]:
         pairs = zip(tree_leaves(given), slots, strict=True)
-        return [schema.Value(_value(value, plan.values[slot].val)) for value, slot in pairs]
+        try:
+            return [schema.Value(_value(value, plan.values[slot].val)) for value, slot in pairs]
+        except ValueError as error:
+            raise ValueError(f"case {number} does not fit the program: {error}") from None
 
     return schema.BundledMethodTestCase(
         values(plan.inputs, case.inputs), values(plan.outputs, case.outputs)
@@ -67,6 +71,10 @@ def _value(value: Any, declared: Any) -> Any:
         case float():
             return schema.Double(value)
         case torch.Tensor():
+            static = declared.shape_dynamism == TensorShapeDynamism.STATIC
+            dtype, shape = get_scalar_type(declared.scalar_type), list(declared.sizes)
+            if value.dtype != dtype or (static and list(value.shape) != shape):
+                raise ValueError(f"{value.dtype} {list(value.shape)} is not {dtype} {shape}")
             order = list(declared.dim_order)
             stored = value.detach().permute(order).clone(memory_format=torch.contiguous_format)
             data = stored.view(-1).view(torch.uint8).numpy().tobytes() if value.numel() else b""

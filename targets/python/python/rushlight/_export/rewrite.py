@@ -1,14 +1,14 @@
 """Restates a traced model in the forms that the Cortex-M quantizer recognises.
 
 Left alone, it keeps convolutions in float when their input is not channels-last or their
-padding is "same", and 1-D pooling and whole recurrent layers too. No rewrite changes what
-the model computes.
+padding is "same", and 1-D pooling and whole recurrent layers too. It hands the floats of
+`torch.zeros` and its kin to int8 operators unconverted. No rewrite changes what the model computes.
 """
 
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import GraphModule, Node, map_arg
 from torch.utils._pytree import tree_map_only
 
 from rushlight._export.state import Stateless
@@ -21,6 +21,11 @@ _NAMED_PADDING = {
 }
 _RECURRENT = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
 _WRITES = (aten.copy_.default, aten.fill_.Scalar, aten.fill_.Tensor, aten.index_put_.default)
+_FILLS = {
+    getattr(aten, form.format(name)).default
+    for name in ("zeros", "ones", "full")
+    for form in ("{}", "{}_like", "new_{}")
+}
 # Each with its 2-D form, and the value that each list argument takes for the added dimension.
 _POOLS_1D = {
     aten.max_pool1d.default: (aten.max_pool2d.default, (1, 1, 0, 1)),
@@ -60,14 +65,16 @@ def _traced(model: torch.nn.Module, inputs: tuple[Any, ...]) -> GraphModule:
     program = torch.export.export(model, inputs)
     targets = {node.target for node in program.graph.nodes}
     recurrent = targets.intersection(_RECURRENT)
-    # Decomposing also removes writes through views, which quantization would cut off.
-    if recurrent or isinstance(model, Stateless) or targets.intersection(_WRITES):
+    # Decomposing also removes writes: through views, which quantization would cut off, and to
+    # filled tensors, which become constants.
+    if recurrent or isinstance(model, Stateless) or targets & {*_WRITES, *_FILLS}:
         table = torch.export.default_decompositions()
         program = program.run_decompositions({target: table[target] for target in recurrent})
     return program.module(check_guards=False)
 
 
 def _rewrite(module: GraphModule) -> None:
+    _store_fills(module)
     for node in list(module.graph.nodes):
         if node.target in _NAMED_PADDING:
             _spell_out_padding(module, node)
@@ -77,6 +84,38 @@ def _rewrite(module: GraphModule) -> None:
             # `view` raises on most channels-last tensors, where `reshape` copies.
             node.target = aten.reshape.default
     module.recompile()
+
+
+def _store_fills(module: GraphModule) -> None:
+    """Turns each filled float tensor, with what is computed from such alone, into a constant."""
+    known: dict[Node, torch.Tensor] = {}
+    for node in module.graph.nodes:
+        value, sources = node.meta.get("val"), node.all_input_nodes
+        if not isinstance(value, torch.Tensor) or not value.is_floating_point():
+            continue
+        if node.target in _FILLS:
+            # A fill takes no more than a shape and a dtype from a tensor.
+            args, kwargs = map_arg((node.args, node.kwargs), _blank)
+        elif sources and all(source in known for source in sources) and not _is_random(node):
+            args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
+        else:
+            continue
+        known[node] = node.target(*args, **kwargs)
+    for node, value in reversed(known.items()):
+        if node.users:
+            module.register_buffer(f"filled_{node.name}", value.contiguous())
+            with module.graph.inserting_before(node):
+                stored = module.graph.get_attr(f"filled_{node.name}")
+            node.replace_all_uses_with(stored, propagate_meta=True)
+        module.graph.erase_node(node)
+
+
+def _blank(node: Node) -> torch.Tensor:
+    return torch.empty(node.meta["val"].shape, dtype=node.meta["val"].dtype)
+
+
+def _is_random(node: Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
 
 
 def _spell_out_padding(module: GraphModule, node: Node) -> None:

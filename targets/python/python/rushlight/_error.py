@@ -1,0 +1,15 @@
+"""The exception that the runtime raises."""
+
+
+class Error(Exception):
+    """The runtime refused a file, or an execution failed."""
+
+    code: int
+    """The runtime's stable number for the class of error: ExecuTorch's, where it has one."""
+
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message, code)
+        self.code = code
+
+    def __str__(self) -> str:
+        return str(self.args[0])

@@ -1,0 +1,55 @@
+//! `rushlight._native`: a loaded program for Python. `_program.py` adds NumPy and the public names.
+
+mod loaded;
+mod value;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use loaded::{Loaded, Signature};
+use value::Carried;
+
+pyo3::import_exception!(rushlight._error, Error);
+
+/// A program with its memory. Calls from several threads take turns.
+#[pyclass(frozen, module = "rushlight._native")]
+struct Instance(Mutex<Loaded>);
+
+impl Instance {
+    /// Waits for the program. The caller has released the GIL, which the lock's holder may need.
+    fn lock(&self) -> MutexGuard<'_, Loaded> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[pymethods]
+impl Instance {
+    #[new]
+    fn new(file: &[u8], data: Option<&[u8]>) -> PyResult<Self> {
+        Ok(Self(Mutex::new(Loaded::new(file, data)?)))
+    }
+
+    fn methods(&self, py: Python<'_>) -> Vec<Signature> {
+        py.detach(|| self.lock().signatures())
+    }
+
+    fn run(
+        &self,
+        py: Python<'_>,
+        method: &str,
+        inputs: Vec<Option<Carried<PyBackedBytes>>>,
+    ) -> PyResult<Vec<Option<Carried<Vec<u8>>>>> {
+        py.detach(|| self.lock().run(method, &inputs))
+    }
+
+    fn reset(&self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.lock().reset())
+    }
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Instance>()
+}

@@ -1,0 +1,91 @@
+//! Inputs and outputs as plain Python objects.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use rushlight::tensor::{DType, Scalar};
+use rushlight::{ErrorKind, TensorInfo, TensorRef, Value, ValueInfo};
+
+/// A value on its way to or from Python, where `None` is the `Option` around it.
+#[derive(FromPyObject)]
+pub enum Carried<T> {
+    /// Before `Int`, since a Python bool is an int too.
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(String),
+    /// The dtype's name, the sizes, the dim order, and `T`: the bytes, or whether it is dynamic.
+    Tensor(String, Vec<u32>, Vec<u8>, T),
+}
+
+impl<'py, T: IntoPyObject<'py>> IntoPyObject<'py> for Carried<T> {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        match self {
+            Self::Bool(value) => value.into_bound_py_any(py),
+            Self::Int(value) => value.into_bound_py_any(py),
+            Self::Float(value) => value.into_bound_py_any(py),
+            Self::Text(text) => text.into_bound_py_any(py),
+            Self::Tensor(dtype, sizes, order, rest) => {
+                (dtype, sizes, order, rest).into_bound_py_any(py)
+            }
+        }
+    }
+}
+
+impl<T> Carried<T> {
+    fn scalar(scalar: Scalar) -> Self {
+        match scalar {
+            Scalar::Bool(value) => Self::Bool(value),
+            Scalar::Int(value) => Self::Int(value),
+            real => Self::Float(real.to()),
+        }
+    }
+
+    fn text(bytes: &[u8]) -> Self {
+        Self::Text(String::from_utf8_lossy(bytes).into())
+    }
+
+    fn tensor(info: &TensorInfo<'_>, rest: T) -> Self {
+        Self::Tensor(info.dtype().name().into(), info.sizes().into(), info.dim_order().into(), rest)
+    }
+}
+
+/// What the program says of an input or output.
+pub fn declared(info: ValueInfo<'_>) -> Option<Carried<bool>> {
+    match info {
+        ValueInfo::Scalar(scalar) => Some(Carried::scalar(scalar)),
+        ValueInfo::String(bytes) => Some(Carried::text(bytes)),
+        ValueInfo::Tensor { info, dynamic, .. } => Some(Carried::tensor(&info, dynamic)),
+        _ => None,
+    }
+}
+
+/// A copy of an output.
+pub fn output(value: Value<'_>) -> Option<Carried<Vec<u8>>> {
+    match value {
+        Value::Scalar(scalar) => Some(Carried::scalar(scalar)),
+        Value::String(bytes) => Some(Carried::text(bytes)),
+        Value::Tensor(tensor) => Some(Carried::tensor(tensor.info(), tensor.bytes().into())),
+        _ => None,
+    }
+}
+
+/// An input, borrowed.
+pub fn input<T: AsRef<[u8]>>(value: &Option<Carried<T>>) -> Result<Value<'_>, ErrorKind> {
+    Ok(match value {
+        None => Value::None,
+        Some(Carried::Bool(value)) => Scalar::Bool(*value).into(),
+        Some(Carried::Int(value)) => Scalar::Int(*value).into(),
+        Some(Carried::Float(value)) => Scalar::Float(*value).into(),
+        Some(Carried::Text(text)) => Value::String(text.as_bytes()),
+        Some(Carried::Tensor(name, sizes, dim_order, bytes)) => {
+            let mut dtypes = (0..=u8::MAX).filter_map(DType::from_code);
+            let dtype = dtypes.find(|dtype| dtype.name() == name).ok_or(ErrorKind::WrongType)?;
+            let info = TensorInfo::with_dim_order(dtype, sizes, dim_order)?;
+            TensorRef::from_bytes(info, bytes.as_ref())?.into()
+        }
+    })
+}

@@ -1,0 +1,131 @@
+"""Programs run on NumPy arrays, and bad input is refused by its cause. None of it needs PyTorch."""
+
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+import rushlight
+
+ROOT = Path(__file__).parents[3]
+DIGITS, FEATURES = ROOT / "examples/digits", ROOT / "tests/fixtures/features"
+
+
+def feature(name: str) -> rushlight.Program:
+    return rushlight.Program(FEATURES / f"{name}.bpte")
+
+
+@pytest.mark.parametrize("name", ["digits_fp32.pte", "digits_int8.pte", "digits_int8.bpte"])
+@pytest.mark.parametrize("digit", [0, 2, 4, 7, 9])
+def test_digits_are_recognised(name: str, digit: int) -> None:
+    (scores,) = rushlight.Program(DIGITS / name).run(np.load(DIGITS / f"digit_{digit}.npy"))
+    assert (scores.dtype, scores.shape, scores.argmax()) == (np.float32, (1, 10), digit)
+
+
+def test_memory_layout_does_not_matter() -> None:
+    program = feature("channels_last")
+    x = np.random.default_rng(0).normal(size=(1, 3, 4, 6)).astype(np.float32)
+    (expected,) = program.run(x)
+    assert expected.shape == (1, 4, 2, 3)
+    assert expected.flags.c_contiguous and expected.flags.writeable
+    for same in (np.asfortranarray(x), x.astype(">f4"), np.repeat(x, 2, axis=3)[..., ::2]):
+        np.testing.assert_array_equal(program.run(same)[0], expected)
+
+
+def test_methods_describe_themselves() -> None:
+    method = feature("scalar_io").methods["forward"]
+    vector = rushlight.TensorInfo("float32", (3,), (0,), dynamic=False)
+    assert method.inputs == (vector, type(None))
+    assert method.outputs[0] == vector
+    assert "aten::mul.out" in method.operators
+
+
+def test_scalars_go_in_and_come_out() -> None:
+    product, *scalars = feature("scalar_io").run(np.ones(3, np.float32), np.int32(7))
+    assert product.tolist() == [7, 7, 7]
+    assert [(type(x), x) for x in scalars] == [(int, 1), (bool, True), (float, 0.5)]
+    assert feature("constant_methods").run(method="rate") == [16000]
+
+
+def test_shapes_follow_the_data() -> None:
+    program = feature("data_dependent_size")
+    x = np.array([[1, -1, 2], [0, 3, -2]], np.float32)
+    for values in (x, -np.abs(x)):
+        positions, selected = program.run(values)
+        np.testing.assert_array_equal(positions, np.argwhere(values > 0), strict=True)
+        np.testing.assert_array_equal(selected, values[values > 0] + 1, strict=True)
+
+
+def test_state_persists_until_reset() -> None:
+    program, ones = feature("state_initialized"), np.ones(4, np.float32)
+    first, second = program.run(ones), program.run(ones)
+    assert (first[0].tolist(), second[0].tolist()) == ([2, 4, 6, 8], [4, 6, 8, 10])
+    program.reset()
+    assert program.run(ones)[0].tolist() == [2, 4, 6, 8]
+
+
+def test_threads_take_turns() -> None:
+    program, ones = feature("state_zeroed"), np.ones(4, np.float32)
+    with ThreadPoolExecutor(4) as pool:
+        totals = pool.map(lambda _: program.run(ones)[0][0], range(100))
+    assert sorted(totals) == list(range(2, 202, 2))
+
+
+def test_external_weights() -> None:
+    path = FEATURES / "external_weights.bpte"
+    program = rushlight.Program(path.read_bytes(), data=path.with_suffix(".ptd"))
+    assert program.run(np.ones((1, 2, 3), np.float32))[0].shape == (1, 2)
+    with pytest.raises(rushlight.Error, match=r"\.ptd"):
+        rushlight.Program(path)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "kind", "message"),
+    [
+        ([], TypeError, "takes 1 input"),
+        ([np.ones((2, 4))], TypeError, r"input 0 is float64 \[2, 4\], not float32 up to \[8, 4\]"),
+        ([np.ones((9, 4), np.float32)], ValueError, r"\[9, 4\], not float32 up to \[8, 4\]"),
+        ([np.ones(4, np.float32)], ValueError, r"\[4\], not"),
+        ([np.ones((2, 3), np.float32)], rushlight.Error, "aten::addmm"),
+    ],
+)
+def test_bad_inputs_are_named(inputs: list[Any], kind: type[Exception], message: str) -> None:
+    program = feature("dynamic_batch")
+    with pytest.raises(kind, match=message):
+        program.run(*inputs)
+    assert program.run(np.ones((2, 4), np.float32))[0].shape == (2, 3)
+
+
+def test_a_missing_method_lists_the_others() -> None:
+    with pytest.raises(ValueError, match="encode"):
+        feature("two_methods").run()
+
+
+@pytest.mark.parametrize(
+    ("contents", "message", "code"),
+    [
+        (b"not a program at all", "not an ExecuTorch program", 0x23),
+        ((DIGITS / "digits_int8.pte").read_bytes()[:1000], "truncated", 0x23),
+        ((FEATURES / "xnnpack.bpte").read_bytes(), "XnnpackBackend", 0x20),
+        (
+            (DIGITS / "digits_fp32.pte").read_bytes().replace(b"aten::", b"mine::"),
+            "mine::convolution.out, .*mine::relu.out",
+            0x14,
+        ),
+    ],
+    ids=["other format", "truncated", "backend", "operators"],
+)
+def test_refused_files_are_named(contents: bytes, message: str, code: int) -> None:
+    with pytest.raises(rushlight.Error, match=message) as caught:
+        rushlight.Program(contents)
+    assert pickle.loads(pickle.dumps(caught.value)).code == code
+
+
+def test_running_imports_no_torch() -> None:
+    script = "import sys; from rushlight import *; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
