@@ -166,7 +166,8 @@ impl Board {
         if let Some(address) = self.boot {
             map += &format!(
                 "/* The core boots from this address, which lies outside the flash. */\n\
-                 SECTIONS {{ .boot {address:#x} : {{ LONG(_stack_start); LONG(Reset | 1); }} }}\n"
+                 MEMORY {{ BOOT : ORIGIN = {address:#x}, LENGTH = 8 }}\n\
+                 SECTIONS {{ .boot : {{ LONG(_stack_start); LONG(Reset | 1); }} > BOOT }}\n"
             );
         }
         if !self.is_arm() {
