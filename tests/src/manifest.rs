@@ -20,8 +20,10 @@ pub struct Listed {
     /// What is special about it.
     #[serde(default)]
     pub tags: Vec<String>,
-    rtol: f64,
-    atol: f64,
+    /// The relative tolerance.
+    pub rtol: f64,
+    /// The absolute tolerance.
+    pub atol: f64,
 }
 
 impl Listed {

@@ -3,7 +3,7 @@
 use rushlight_kernels::tensor::Scalar;
 
 use super::{Banks, Fragment, Records, Slot};
-use crate::format::{Entry, MethodInfo, Tag, TensorEntry, Values};
+use crate::format::{Allocation, Entry, MethodInfo, Tag, TensorEntry, Values};
 use crate::ops::Result;
 use crate::{ErrorKind, FULL, Program, TensorInfo, TensorRef, Value};
 
@@ -101,17 +101,17 @@ impl<'a> Frame<'a> {
         Ok(Located { info, location })
     }
 
+    /// Where a place in one of the method's banks lies.
+    #[inline(always)]
+    pub fn address(&self, Allocation { memory_id, offset }: Allocation) -> Result<usize> {
+        let bank = if FULL { self.banks.get(memory_id.wrapping_sub(1) as usize) } else { Some(&0) };
+        Ok(bank.ok_or(ErrorKind::OutsideBank)?.wrapping_add(offset) as usize)
+    }
+
     /// The place that the file gives.
     fn planned(&self, tensor: &TensorEntry<'a>) -> Result<Location<'a>> {
         Ok(match tensor.allocation {
-            Some(allocation) if !FULL => Location::Ram(allocation.offset as usize),
-            Some(allocation) => {
-                let bank = self
-                    .banks
-                    .get(allocation.memory_id.wrapping_sub(1) as usize)
-                    .ok_or(ErrorKind::OutsideBank)?;
-                Location::Ram(bank.wrapping_add(allocation.offset) as usize)
-            }
+            Some(allocation) => Location::Ram(self.address(allocation)?),
             // An external tensor's data index means nothing. While a method runs, it has a slot.
             None if FULL && self.records.is_none() && tensor.is_external() => Location::Nowhere,
             None if tensor.data_index != 0 => {

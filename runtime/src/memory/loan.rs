@@ -7,6 +7,8 @@ use crate::ErrorKind;
 use crate::limits::{BANKS, OUTPUTS};
 use crate::ops::Result;
 
+const SCRATCHES: usize = cfg!(feature = "planned-scratch") as usize;
+
 #[derive(Debug)]
 pub enum Memory<'a> {
     Shared(&'a [u8]),
@@ -52,9 +54,9 @@ impl Fragment<'_> {
     }
 }
 
-/// The memory that one instruction has not been given as an output.
+/// The memory that one instruction has not been given as an output or as scratch.
 #[derive(Default)]
-pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { BANKS + OUTPUTS }>);
+pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { BANKS + OUTPUTS + SCRATCHES }>);
 
 impl<'a> Loan<'a> {
     pub fn add(&mut self, fragment: &'a mut Fragment<'_>) -> Result<()> {

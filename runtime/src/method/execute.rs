@@ -217,10 +217,17 @@ impl<'a> Machine<'_, 'a> {
             loan.add(&mut buffer.fragment)?;
         }
 
+        let mut scratch = &mut *self.scratch;
+        if let Some((allocation, len)) = site.scratch(values)
+            && len > scratch.len()
+        {
+            scratch = loan.take(frame.address(allocation)?, len)?;
+        }
+
         #[expect(clippy::needless_late_init, reason = "it must outlive the call")]
         let lent;
         let mut call =
-            Call::new(Args::new(&frame, site.args, argument), part, self.scratch, self.random);
+            Call::new(Args::new(&frame, site.args, argument), part, scratch, self.random);
         let (mut staging, mut any_dynamic) = (&mut *self.staging, false);
         for &index in outputs {
             let entry = values.tensor(index)?;

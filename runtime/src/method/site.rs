@@ -4,8 +4,8 @@
 use core::ops::Range;
 
 use crate::delegate::Delegate;
-use crate::format::{Entry, Instruction, MethodInfo, Values};
-use crate::limits::MAX_OUTPUTS;
+use crate::format::{Allocation, Entry, Instruction, MethodInfo, Values};
+use crate::limits::{ALIGNMENT, MAX_OUTPUTS};
 use crate::ops::{Kind, Operator, Overlap, Result};
 use crate::{ErrorKind, FULL, Loader};
 
@@ -27,6 +27,8 @@ pub struct Site<'a> {
     pub args: &'a [u32],
     /// Which of the arguments are written.
     pub outputs: Range<usize>,
+    /// The value that stands where the return value would, if it is another.
+    stand_in: Option<u32>,
 }
 
 impl Site<'_> {
@@ -52,6 +54,7 @@ impl Site<'_> {
         resolved: Option<&[u32]>,
         operands: &'a mut [u32; 2],
     ) -> Result<Site<'a>> {
+        let mut stand_in = None;
         let (callee, args, outputs): (_, &[u32], _) = match method.instruction(index)? {
             Instruction::Kernel { operator, args } => {
                 let found = match resolved {
@@ -61,8 +64,9 @@ impl Site<'_> {
                 let operator = found
                     .and_then(|found| loader.operator(found))
                     .ok_or(ErrorKind::MissingOperator)?;
-                let (args, outputs) = operator.split(args)?;
-                (Callee::Operator(operator), args, outputs)
+                let (own, outputs) = operator.split(args)?;
+                stand_in = args.get(own.len()).filter(|&it| Some(it) != own.get(outputs.start));
+                (Callee::Operator(operator), own, outputs)
             }
             Instruction::Delegate { delegate: number, args } => {
                 let delegate = loader
@@ -87,7 +91,7 @@ impl Site<'_> {
             }
             Instruction::Free { .. } => (Callee::Nothing, &[], 0..0),
         };
-        Ok(Site { callee, args, outputs })
+        Ok(Site { callee, args, outputs, stand_in: stand_in.copied() })
     }
 
     /// Whether it calls an operator that writes one tensor.
@@ -129,6 +133,19 @@ impl Site<'_> {
 }
 
 impl<'a> Site<'a> {
+    /// The place and length of the scratch that `optimize` has planned, which stands in for the
+    /// return value. The call gets this or the instance's scratch, whichever is longer.
+    #[inline(always)]
+    pub fn scratch(&self, values: &Values<'a>) -> Option<(Allocation, usize)> {
+        #[inline(never)]
+        fn place(values: &Values<'_>, index: u32) -> Option<(Allocation, usize)> {
+            let tensor = values.tensor(index).ok()?;
+            let allocation = tensor.allocation.filter(|it| it.offset % ALIGNMENT as u32 == 0)?;
+            Some((allocation, tensor.info.byte_len()))
+        }
+        place(values, self.stand_in.filter(|_| cfg!(feature = "planned-scratch"))?)
+    }
+
     /// The values that are written: the outputs, or the items of a list of them.
     #[inline]
     pub fn written(&self, values: &Values<'a>) -> Result<&'a [u32]> {

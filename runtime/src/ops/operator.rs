@@ -195,6 +195,11 @@ impl Operator {
         self.overlap
     }
 
+    #[doc(hidden)]
+    pub const fn has_scratch(&self) -> bool {
+        self.scratch.is_some()
+    }
+
     /// Whether its calls end with the return value: the output again, or a list of the outputs.
     #[doc(hidden)]
     pub const fn repeats_result(&self) -> bool {

@@ -49,7 +49,9 @@ pub fn calls<'a>(
                 }
                 _ => 0,
             };
-            calls.scratch = calls.scratch.max(scratch);
+            if scratch > site.scratch(&method.values).map_or(0, |(_, len)| len) {
+                calls.scratch = calls.scratch.max(scratch);
+            }
             Ok(())
         };
         Site::with(loader, method, index, None, check).map_err(|kind| {

@@ -14,12 +14,10 @@ pub enum Error {
         /// The same in words, with the program's names.
         description: String,
     },
-    /// A method's tensors do not fit the banks.
+    /// The tensors do not fit the banks.
     #[non_exhaustive]
     DoesNotFit {
-        /// The method's name.
-        method: String,
-        /// The bytes that its tensors would need in a single bank.
+        /// The bytes that they would need in a single bank.
         needed: u64,
     },
     /// There are more banks than the program has memory ids for.
@@ -54,10 +52,9 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused { description, .. } => f.write_str(description),
-            Self::DoesNotFit { method, needed } => write!(
-                f,
-                "method {method:?} does not fit the banks: its tensors need {needed} bytes in one bank"
-            ),
+            Self::DoesNotFit { needed } => {
+                write!(f, "the tensors do not fit the banks: in one bank they need {needed} bytes")
+            }
             Self::TooManyBanks { most: 1 } => {
                 f.write_str("a program whose methods share state can use only one bank")
             }

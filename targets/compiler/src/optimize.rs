@@ -1,8 +1,8 @@
 //! A program in, an equivalent program out: the goals, and the passes that each one runs.
 
-use rushlight::limits::MAX_BANKS;
+use rushlight::limits::{ALIGNMENT, MAX_BANKS};
 use rushlight::ops::{self, Operator};
-use rushlight::{Bundle, ErrorKind, Isa, Loader, Program};
+use rushlight::{Bundle, ErrorKind, Isa, Loader, Program, Requirements};
 
 use crate::graph::{Graph, Setting, Signatures};
 use crate::ir::Method;
@@ -47,8 +47,20 @@ pub struct Optimized {
     pub before: Footprint,
     /// What the new program needs.
     pub after: Footprint,
-    /// For each [bank](Optimizer::bank), its memory id and the most bytes that a method uses of it.
-    pub banks: Vec<(u32, u64)>,
+    /// The bytes that the new program needs of each [bank](Optimizer::bank).
+    pub banks: Vec<u64>,
+}
+
+/// A program that the runtime has verified.
+struct Candidate {
+    bytes: AlignedBytes,
+    needs: Requirements,
+}
+
+impl Candidate {
+    fn footprint(&self) -> Footprint {
+        Footprint { ram: self.needs.total(), file: self.bytes.len() }
+    }
 }
 
 /// Rewrites a program so that it gives the same outputs in less RAM or less time.
@@ -109,87 +121,107 @@ impl<'a> Optimizer<'a> {
             Err(error) if error.kind() == ErrorKind::NotABundle => None,
             bundle => Some(bundle?),
         };
-        let original = bundle.map_or(&*file, |bundle| bundle.program());
-        let before = self.footprint(original)?;
-        let methods = read_methods(&Program::parse(original)?).map_err(rushlight::Error::from)?;
-        let memories = self.memories(&methods)?;
-
-        let mut best: Option<(Vec<Method>, AlignedBytes, Footprint)> = None;
-        let mut failure = None;
-        for recipe in Recipe::for_goal(self.goal, self.isa) {
-            let methods = match self.rewrite(&methods, recipe, &memories) {
-                Ok(methods) => methods,
-                Err(error) => {
-                    failure = Some(error);
-                    continue;
-                }
-            };
-            let bytes = AlignedBytes::from(&write_program(&methods, Constants::InSegment)[..]);
-            let after = self.footprint(&bytes)?;
-            if best.as_ref().is_none_or(|(_, _, best)| after.ram < best.ram) {
-                best = Some((methods, bytes, after));
-            }
-        }
-        let Some((methods, mut bytes, mut after)) = best else {
-            return Err(failure.expect("every goal has a recipe"));
-        };
-        if after.ram > before.ram && self.goal != Goal::Speed && self.banks.is_empty() {
-            (bytes, after) = (original.into(), before.clone());
-        }
-        if let Some(bundle) = bundle {
-            bytes = write_bundle(&bytes, &read_suites(&bundle)?)[..].into();
-        }
-        let used =
-            |id: u32| methods.iter().filter_map(|it| it.memories.get(id as usize)).copied().max();
-        let banks = memories.banks.iter().map(|&(id, _)| (id, used(id).unwrap_or(0))).collect();
-        Ok(Optimized { bytes, before, after, banks })
-    }
-
-    /// Verifies a program, calls included, and measures it.
-    fn footprint(&self, bytes: &[u8]) -> Result<Footprint, Error> {
-        let program = Program::parse(bytes)?;
-        let loader = Loader::new(program, ops::all()).custom_operators(self.custom);
-        let needed = loader.requirements(self.isa).map_err(|cause| Error::Refused {
-            cause,
-            description: cause.describe(&program).to_string(),
-        })?;
-        Ok(Footprint { ram: needed.total(), file: bytes.len() })
-    }
-
-    fn memories(&self, methods: &[Method]) -> Result<Memories, Error> {
-        let shared = shares_state(methods).then_some(2);
-        let most = if shared.is_some() { 1 } else { MAX_BANKS };
+        let original = self.verify(bundle.map_or(&*file, |bundle| bundle.program()).into())?;
+        let program = Program::parse(&original.bytes)?;
+        let methods = read_methods(&program).map_err(rushlight::Error::from)?;
+        let most = if shares_state(&methods) { 1 } else { MAX_BANKS };
         if self.banks.len() > most {
             return Err(Error::TooManyBanks { most });
         }
-        let banks = (1..).zip(self.banks.iter().copied()).collect();
-        // ExecuTorch's kernels may count on its 16 bytes. Those here load words at the most.
-        let alignment = if self.goal == Goal::Portable { 16 } else { 4 };
-        Ok(Memories { banks, shared, alignment })
+
+        let before = original.footprint();
+        let mut best = match self.smallest(&methods, &self.banks)? {
+            Some(best) => best,
+            None => return Err(self.shortage(&methods)),
+        };
+        if best.needs.total() > before.ram && self.goal != Goal::Speed && self.banks.is_empty() {
+            best = original;
+        }
+        let banks = (0..self.banks.len()).map(|bank| best.needs.bank(bank) as u64).collect();
+        let (after, mut bytes) = (best.footprint(), best.bytes);
+        if let Some(bundle) = bundle {
+            bytes = write_bundle(&bytes, &read_suites(&bundle)?)[..].into();
+        }
+        Ok(Optimized { bytes, before, after, banks })
     }
 
-    fn rewrite(
-        &self,
-        methods: &[Method],
-        recipe: Option<Recipe>,
-        memories: &Memories,
-    ) -> Result<Vec<Method>, Error> {
+    /// Verifies a program, calls included.
+    fn verify(&self, bytes: AlignedBytes) -> Result<Candidate, Error> {
+        let program = Program::parse(&bytes)?;
+        let loader = Loader::new(program, ops::all()).custom_operators(self.custom);
+        let needs = loader.requirements(self.isa).map_err(|cause| Error::Refused {
+            cause,
+            description: cause.describe(&program).to_string(),
+        })?;
+        Ok(Candidate { bytes, needs })
+    }
+
+    /// The first of the goal's recipes that needs the least RAM, if any fits `banks`.
+    fn smallest(&self, methods: &[Method], banks: &[u64]) -> Result<Option<Candidate>, Error> {
         let signatures = Signatures::new(self.custom);
-        let setting = Setting { shared_memory: memories.shared, portable: recipe.is_none() };
-        let rewritten = methods.iter().map(|method| {
-            let mut graph = Graph::new(method.clone(), &signatures, setting)?;
+        let portable = self.goal == Goal::Portable;
+        let setting = Setting { shared_memory: shares_state(methods).then_some(2), portable };
+        let graphs = methods.iter().map(|method| Graph::new(method.clone(), &signatures, setting));
+        let graphs = graphs.collect::<Result<Vec<_>, _>>()?;
+        let memories = Memories {
+            banks: (1..).zip(banks.iter().copied()).collect(),
+            shared: setting.shared_memory,
+            // ExecuTorch's kernels may count on its 16 bytes. Those here load words at the most.
+            alignment: if portable { 16 } else { 4 },
+        };
+
+        let mut candidates = Vec::new();
+        for recipe in Recipe::for_goal(self.goal) {
+            let mut graphs = graphs.clone();
             if let Some(recipe) = recipe {
-                passes::run(&mut graph, recipe);
+                graphs.iter_mut().for_each(|graph| passes::run(graph, recipe, self.isa));
             }
-            plan(&graph, memories)
-        });
-        let mut methods = rewritten.collect::<Result<Vec<_>, _>>()?;
-        if memories.shared.is_none() && shares_state(&methods) {
-            // Sizes that agree by chance must not read as shared state; an empty memory says so.
-            let method = methods.iter_mut().find(|method| method.memories.len() == 3);
-            method.into_iter().for_each(|method| method.memories.push(0));
+            candidates.extend(self.fit(&graphs, &memories)?);
         }
-        Ok(methods)
+        Ok(candidates.into_iter().min_by_key(|candidate| candidate.needs.total()))
+    }
+
+    /// Plans every method so that the instance fits the banks.
+    ///
+    /// A bank holds more than one method's plan: unplanned tensors, and the plans of all methods
+    /// that keep state. Only the runtime knows how much, so a bank that overflows gets a lower
+    /// capacity and another round.
+    fn fit(&self, graphs: &[Graph], memories: &Memories) -> Result<Option<Candidate>, Error> {
+        const ROUNDS: usize = 2 * MAX_BANKS;
+        let mut lowered = memories.clone();
+        for _ in 0..ROUNDS {
+            let planned: Result<Vec<_>, _> = graphs.iter().map(|it| plan(it, &lowered)).collect();
+            let mut methods = match planned {
+                Err(Error::Plan { cause, .. }) if cause.is_out_of_memory() => break,
+                methods => methods?,
+            };
+            if memories.shared.is_none() && shares_state(&methods) {
+                // Sizes that agree by chance must not read as shared state; an empty memory says so.
+                let method = methods.iter_mut().find(|method| method.memories.len() == 3);
+                method.into_iter().for_each(|method| method.memories.push(0));
+            }
+            let candidate =
+                self.verify(write_program(&methods, Constants::InSegment)[..].into())?;
+            let excesses = memories.banks.iter().enumerate().map(|(bank, &(_, capacity))| {
+                let usable = capacity - capacity % ALIGNMENT as u64;
+                (bank, (candidate.needs.bank(bank) as u64).saturating_sub(usable))
+            });
+            let Some((bank, excess)) = excesses.into_iter().find(|&(_, excess)| excess > 0) else {
+                return Ok(Some(candidate));
+            };
+            let sizes = methods.iter().filter_map(|method| method.memories.get(bank + 1));
+            let largest = sizes.max().map_or(0, |size| size.next_multiple_of(ALIGNMENT as u64));
+            lowered.banks[bank].1 = largest.saturating_sub(excess);
+        }
+        Ok(None)
+    }
+
+    /// Why the banks are too small.
+    fn shortage(&self, methods: &[Method]) -> Error {
+        match self.smallest(methods, &[u64::MAX]) {
+            Ok(best) => Error::DoesNotFit { needed: best.map_or(0, |it| it.needs.bank(0) as u64) },
+            Err(error) => error,
+        }
     }
 }
 

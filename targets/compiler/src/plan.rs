@@ -1,6 +1,6 @@
 //! States a graph's storages as a problem for the memory planner, and applies its answer.
 
-use rushlight_planner::{Bank, Buffer, Effort, Overlap, Placement, Plan, Problem};
+use rushlight_planner::{Bank, Buffer, Effort, Overlap, Placement, Problem};
 
 use crate::Error;
 use crate::graph::{Graph, Kind, Span, intersect};
@@ -54,16 +54,9 @@ pub fn plan(graph: &Graph, memories: &Memories) -> Result<Method, Error> {
     let capacities: Vec<Bank> = banks.iter().map(|&(_, bytes)| Bank::new(bytes)).collect();
     let problem = Problem::new(&buffers).with_overlaps(&overlaps).with_banks(&capacities);
     let mut placements = vec![Placement::default(); buffers.len()];
-    let plan = solve(&problem, &mut placements).map_err(|cause| {
-        let method = graph.method.name.clone();
-        let anywhere: Vec<_> = buffers.iter().map(|buffer| buffer.in_banks(1)).collect();
-        match solve(&Problem::new(&anywhere).with_overlaps(&overlaps), &mut placements) {
-            Ok(plan) if cause.is_out_of_memory() => {
-                Error::DoesNotFit { method, needed: plan.total() }
-            }
-            _ => Error::Plan { method, cause },
-        }
-    })?;
+    let mut workspace = vec![0; problem.workspace_len(Effort::DEFAULT)];
+    let plan = rushlight_planner::plan(&problem, Effort::DEFAULT, &mut workspace, &mut placements)
+        .map_err(|cause| Error::Plan { method: graph.method.name.clone(), cause })?;
 
     let mut sizes = vec![0; graph.method.memories.len().min(2)];
     let peaks = banks.iter().enumerate().map(|(bank, &(id, _))| (id, plan.peak(bank)));
@@ -80,14 +73,6 @@ pub fn plan(graph: &Graph, memories: &Memories) -> Result<Method, Error> {
         None => Place { memory: storage.memory, offset: 0 },
     });
     Ok(graph.lower(&places.enumerate().collect(), sizes))
-}
-
-fn solve(
-    problem: &Problem,
-    placements: &mut [Placement],
-) -> Result<Plan, rushlight_planner::Error> {
-    let mut workspace = vec![0; problem.workspace_len(Effort::DEFAULT)];
-    rushlight_planner::plan(problem, Effort::DEFAULT, &mut workspace, placements)
 }
 
 /// The id and capacity of each of the planner's banks.

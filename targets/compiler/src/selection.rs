@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use rushlight::format::Instruction;
 use rushlight::ops::Operator;
 use rushlight::tensor::DTypes;
 use rushlight::{Isa, Loader, MethodInfo, Program, ops};
@@ -13,6 +14,7 @@ pub struct Selection {
     operators: BTreeSet<String>,
     dtypes: u32,
     full: bool,
+    planned_scratch: bool,
 }
 
 impl Selection {
@@ -29,6 +31,7 @@ impl Selection {
         self.full |= !needs.is_ok_and(|needs| needs.is_plain());
         for method in program.methods() {
             self.operators.extend(method.operators().map(|name| name.to_string()));
+            self.planned_scratch |= plans_scratch(&method);
             let values = 0..method.values().count();
             for tensor in values.filter_map(|index| method.tensor(index).ok()) {
                 self.dtypes |= DTypes::of(&[tensor.info.dtype()]).bits();
@@ -42,9 +45,15 @@ impl Selection {
         self
     }
 
-    /// Whether the runtime needs its `full` feature.
-    pub fn is_full(&self) -> bool {
-        self.full
+    /// The arguments for Cargo that leave out the runtime's features that are not needed.
+    pub fn cargo_features(&self) -> &'static [&'static str] {
+        match self {
+            Self { full: true, .. } => &[],
+            Self { planned_scratch: true, .. } => {
+                &["--no-default-features", "--features=rushlight/planned-scratch"]
+            }
+            _ => &["--no-default-features"],
+        }
     }
 
     /// Rust source for the constants `DTYPES` and `OPERATORS`. Names are escaped literals.
@@ -60,6 +69,14 @@ impl Selection {
             self.dtypes
         )
     }
+}
+
+/// Whether a call of a plain method ends with something other than its result again.
+fn plans_scratch(method: &MethodInfo<'_>) -> bool {
+    (0..method.instruction_count()).any(|index| match method.instruction(index) {
+        Ok(Instruction::Kernel { args: [.., out, last], .. }) => out != last,
+        _ => false,
+    })
 }
 
 /// The operators of `method` that the runtime lacks.

@@ -56,8 +56,14 @@ impl Image {
         ];
 
         let cache = Cache::open()?;
-        let path =
-            cache.image((compiler, board.target, board.cpu, binary, selection.is_full(), files));
+        let path = cache.image((
+            compiler,
+            board.target,
+            board.cpu,
+            binary,
+            selection.cargo_features(),
+            files,
+        ));
         if !path.exists() {
             let _progress = spinner(format!("building firmware for {board}"));
             let _lock = cache.claim(SETTINGS).context("cannot write the firmware's sources")?;
@@ -190,7 +196,7 @@ pub fn cargo(cache: &Cache, board: Board, folder: &str, selection: &Selection) -
     let flags = board.cpu_flag().unwrap_or_default();
     cargo.current_dir(cache.workspace().join(folder)).env("CARGO_ENCODED_RUSTFLAGS", flags);
     cargo.args(["rustc", "--quiet", "--release", "--target", board.target]);
-    cargo.args((!selection.is_full()).then_some("--no-default-features"));
+    cargo.args(selection.cargo_features());
     cargo.arg("--target-dir").arg(cache.target());
     cargo
 }

@@ -60,7 +60,7 @@ impl Optimize {
             let [before, after] = [before, after].map(|bytes| grouped(bytes as u64));
             writeln!(out, "{label}: {before} -> {after} bytes ({percent:+.0}%)")?;
         }
-        for ((name, capacity), (id, used)) in self.banks.iter().zip(banks) {
+        for (((name, capacity), used), id) in self.banks.iter().zip(banks).zip(1..) {
             writeln!(out, "bank {id} ({name}): {} of {} bytes", grouped(used), grouped(*capacity))?;
         }
         Ok(Status::Done)

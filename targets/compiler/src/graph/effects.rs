@@ -56,6 +56,7 @@ impl Graph<'_> {
                 effects.writes.extend(self.flatten(id));
             }
         }
+        effects.writes.extend(call.scratch);
         effects
     }
 

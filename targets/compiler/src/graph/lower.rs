@@ -2,8 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Graph, Role};
+use rushlight::limits::ALIGNMENT;
+
+use super::{Extent, Graph, Role};
+use crate::AlignedBytes;
 use crate::ir::{Call, Instruction, Method, Place, Value, ValueId};
+use crate::write::{Constants, write_program};
 
 struct Lowering<'a> {
     graph: &'a Graph<'a>,
@@ -36,18 +40,23 @@ impl Graph<'_> {
         Method { name, inputs, outputs, instructions, memories, nesting, ..lowering.method }
     }
 
-    /// A method that makes one call on constants, and returns its `results` from their storages.
-    pub fn isolate(&self, call: &Call, results: &[(ValueId, usize)]) -> Method {
+    /// A program whose one method, named `""`, makes only `call` and returns `outputs`.
+    pub fn isolate(&self, call: &Call, outputs: &[ValueId]) -> AlignedBytes {
         let mut size = 0u64;
         let mut places = HashMap::new();
-        for &(_, storage) in results {
-            places.insert(storage, Place { memory: 1, offset: size });
-            size = (size + self.storages[storage].size).next_multiple_of(16);
+        let ids = call.arguments.iter().flat_map(|&id| self.flatten(id));
+        for Extent { storage, .. } in ids.filter_map(|id| self.extent(id)) {
+            places.entry(storage).or_insert_with(|| {
+                let offset = size.next_multiple_of(ALIGNMENT as u64);
+                size = offset + self.storages[storage].size;
+                Place { memory: 1, offset }
+            });
         }
         let mut lowering = Lowering::new(self, &places, HashSet::new());
         let instructions = vec![Instruction::Kernel(lowering.call(call))];
-        let outputs = results.iter().map(|&(id, _)| lowering.value(id)).collect();
-        Method { outputs, instructions, memories: vec![0, size], ..lowering.method }
+        let outputs = lowering.values(outputs);
+        let method = Method { outputs, instructions, memories: vec![0, size], ..lowering.method };
+        write_program(&[method], Constants::InSegment)[..].into()
     }
 }
 
@@ -84,7 +93,8 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The call with its return value after the arguments, as the exporter writes it.
+    /// The call with its return value after the arguments, as the exporter writes it, or with its
+    /// scratch there.
     fn call(&mut self, call: &Call) -> Call {
         let mut arguments = self.values(&call.arguments);
         let mut results = Vec::new();
@@ -98,8 +108,9 @@ impl<'a> Lowering<'a> {
             results.extend(matches!(role, Role::Write | Role::Update).then_some(arguments[index]));
         }
         if self.graph.signatures.of(call).repeats_result() {
-            arguments.push(match results[..] {
-                [result] => result,
+            arguments.push(match (call.scratch, &results[..]) {
+                (Some(scratch), _) => self.value(scratch),
+                (_, &[result]) => result,
                 _ => self.intern(Value::TensorList(results)),
             });
         }
@@ -130,8 +141,10 @@ impl<'a> Lowering<'a> {
                         Place { offset: base.offset + place.offset, ..base }
                     };
                 }
-                let has_address = tensor.place.is_some() || tensor.data.is_some();
-                interchangeable = !tensor.dynamic && (has_address || is_empty);
+                // Tensors that only happen to share a place stay apart, for a later optimization.
+                let is_new = id.index() >= self.graph.original_values;
+                let is_fixed = if tensor.place.is_some() { is_new } else { tensor.data.is_some() };
+                interchangeable = !tensor.dynamic && (is_fixed || is_empty);
             }
             _ => {}
         }

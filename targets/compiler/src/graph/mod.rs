@@ -20,10 +20,14 @@ use std::ops::Range;
 use bytemuck::Pod;
 pub use effects::Uses;
 pub use recover::Setting;
+use rushlight::limits::ALIGNMENT;
 pub use signature::{Role, Signatures};
 pub use spans::Span;
 
 use crate::ir::{Call, Instruction, Method, Tensor, Value, ValueId};
+
+/// The operator that points its result at its input's bytes while the method runs.
+pub const BORROWING_VIEW: &str = "executorch_prim::et_view.default";
 
 /// How a storage's content changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +36,8 @@ pub enum Kind {
     Once,
     /// Bytes have several writers, but nothing outlives an execution.
     Reused,
+    /// One call has the bytes for its scratch.
+    Scratch,
     /// The bytes are never lent to anything else: state, or memory that a value borrows.
     Pinned,
     /// The memory that all methods share, which stays exactly as it is.
@@ -75,6 +81,8 @@ pub struct Graph<'a> {
     pub signatures: &'a Signatures,
     /// Values that the caller or an instruction sets.
     assigned: HashSet<ValueId>,
+    /// How many of the values come from the file, and not from a pass.
+    original_values: usize,
 }
 
 impl Graph<'_> {
@@ -140,6 +148,9 @@ impl Graph<'_> {
 
     /// What a storage's address must be a multiple of.
     pub fn alignment(&self, storage: usize) -> u64 {
+        if self.storages[storage].kind == Kind::Scratch {
+            return ALIGNMENT as u64;
+        }
         let tensors = self.storages[storage].tensors.iter().filter_map(|&id| self.tensor(id));
         tensors.map(|tensor| tensor.dtype.alignment() as u64).max().unwrap_or(1)
     }

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::effects::Effects;
-use super::{Extent, Graph, Kind, Signatures, Storage, intersect};
+use super::{BORROWING_VIEW, Extent, Graph, Kind, Signatures, Storage, intersect};
 use crate::Error;
 use crate::ir::{Instruction, Method, Value, ValueId};
 
@@ -69,7 +69,8 @@ impl<'a> Graph<'a> {
             }
         }
         let (storages, overlaps, assigned) = Default::default();
-        let mut graph = Self { method, storages, overlaps, signatures, assigned };
+        let original_values = method.values.len();
+        let mut graph = Self { method, storages, overlaps, signatures, assigned, original_values };
         let mut recovery = Recovery::new(&graph);
         graph.assigned = recovery.timeline.iter().flat_map(|at| &at.writes).copied().collect();
         graph.assigned.extend(&graph.method.inputs);
@@ -175,9 +176,7 @@ impl Recovery {
         for instruction in &graph.method.instructions {
             match *instruction {
                 Instruction::Move { from, to } if portable => self.pinned.extend([from, to]),
-                Instruction::Kernel(ref call)
-                    if call.operator == "executorch_prim::et_view.default" =>
-                {
+                Instruction::Kernel(ref call) if call.operator == BORROWING_VIEW => {
                     let &[from, _, to] = &call.arguments[..] else { continue };
                     match (&self.extents[from.index()], &self.extents[to.index()]) {
                         (Some(a), Some(b)) if a.overlaps(b) => self.families.join(from, to),

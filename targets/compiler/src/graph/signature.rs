@@ -51,6 +51,11 @@ impl Signature {
         self.operator.repeats_result()
     }
 
+    /// Whether it is a built-in operator that may need scratch, and whose calls can name some.
+    pub fn takes_scratch(&self) -> bool {
+        self.is_pure && self.operator.has_scratch() && self.repeats_result()
+    }
+
     /// Whether the first result may have the bytes of an operand that is laid out as it is.
     pub fn runs_in_place(&self) -> bool {
         self.operator.overlap() == Overlap::SameElements

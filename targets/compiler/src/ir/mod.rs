@@ -52,11 +52,13 @@ pub(crate) struct Call {
     /// `namespace::name.overload`, or `namespace::name` if the overload is empty.
     pub operator: String,
     pub arguments: Vec<ValueId>,
+    /// In a graph, the planned tensor that the kernel has for its scratch.
+    pub scratch: Option<ValueId>,
 }
 
 impl Call {
     pub fn new(operator: &str, arguments: impl Into<Vec<ValueId>>) -> Self {
-        Self { operator: operator.to_owned(), arguments: arguments.into() }
+        Self { operator: operator.to_owned(), arguments: arguments.into(), scratch: None }
     }
 }
 

@@ -5,7 +5,6 @@ use rushlight::{Isa, Loader, Program, ops};
 use crate::AlignedBytes;
 use crate::graph::Graph;
 use crate::ir::{Call, Value, ValueId};
-use crate::write::{Constants, write_program};
 
 /// Results this small are stored whatever they were computed from: a call takes as much room.
 const FREE_BYTES: u64 = 128;
@@ -37,8 +36,7 @@ pub fn fold_constants(graph: &mut Graph, growth: u64) {
 }
 
 fn evaluate(graph: &Graph, call: &Call, results: &[(ValueId, usize)]) -> Option<Vec<Vec<u8>>> {
-    let file = write_program(&[graph.isolate(call, results)], Constants::InSegment);
-    let file = AlignedBytes::from(&file[..]);
+    let file = graph.isolate(call, &results.iter().map(|&(id, _)| id).collect::<Vec<_>>());
     let program = Program::parse(&file).ok()?;
     let loader = Loader::new(program, ops::all());
     let size = loader.requirements(Isa::NATIVE).ok()?.total();

@@ -13,8 +13,11 @@ pub fn fold_pads(graph: &mut Graph) {
         let pad = graph.call(writer).filter(|pad| pad.arguments.last() == Some(&padded))?;
         let source = *pad.arguments.first()?;
         let (input, output) = (graph.tensor(source)?, graph.tensor(padded)?);
-        // The convolution now reads the source later than the pad did.
-        let is_unchanged = graph.settled(source).is_some() || index == writer + 1 && !input.dynamic;
+        // The convolution now reads the source later than the pad did, and while it writes.
+        let (read, written) = (graph.extent(source), graph.extent(*call.arguments.last()?));
+        let is_apart = read.zip(written).is_none_or(|(read, written)| !read.overlaps(&written));
+        let is_unchanged =
+            graph.settled(source).is_some() || index == writer + 1 && !input.dynamic && is_apart;
         (is_unchanged && blocks[writer + 1] == blocks[index + 1]).then_some(())?;
         (input.dtype == output.dtype && input.sizes.len() == output.sizes.len()).then_some(())?;
 
@@ -54,12 +57,15 @@ fn amounts(graph: &Graph, pad: &Call, family: Family) -> Option<Vec<[i64; 2]>> {
             Family::Int8Convolution { zero_point },
         ) => {
             let (before, after) = (graph.ints(before)?, graph.ints(after)?);
-            let is_same_order = input.dim_order == graph.tensor(out)?.dim_order;
-            (graph.int(value)? == zero_point && is_same_order).then_some(())?;
-            // These amounts come in memory order.
-            for (position, &dim) in input.dim_order.iter().enumerate() {
-                amounts[usize::from(dim)] = [*before.get(position)?, *after.get(position)?];
+            (graph.int(value)? == zero_point).then_some(())?;
+            // The amounts are in NHWC order wherever the input could be read that way.
+            let channels_last = matches!(input.sizes[..], [_, 1, _, _] | [_, _, 1, 1])
+                || input.dim_order.starts_with(&[0, 2]);
+            let dims = if channels_last { [0, 2, 3, 1] } else { [0, 1, 2, 3] };
+            for (position, dim) in dims.into_iter().enumerate() {
+                *amounts.get_mut(dim)? = [*before.get(position)?, *after.get(position)?];
             }
+            (input.dim_order == graph.tensor(out)?.dim_order).then_some(())?;
         }
         _ => return None,
     }

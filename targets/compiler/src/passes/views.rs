@@ -3,6 +3,7 @@
 use rushlight_kernels::index::Slice;
 use rushlight_kernels::tensor::{DimOrder, Layout, resolve_dim};
 
+use super::permutations::permutation;
 use crate::graph::Graph;
 use crate::ir::{Call, Tensor, Value, ValueId};
 
@@ -64,10 +65,9 @@ fn parts(graph: &Graph, call: &Call, input: &Layout, outputs: &[&Tensor]) -> Opt
             let reshaped = Layout::contiguous(outputs.first()?.layout()?.shape()).ok()?;
             (reshaped.numel() == input.numel()).then_some(reshaped)?
         }
-        "aten::permute_copy.out" => {
-            let dims = graph.ints(*call.arguments.get(1)?)?.into_iter();
-            let dims = dims.map(|dim| Some(resolve_dim(dim, input.rank()).ok()? as u8));
-            input.permute(DimOrder::new(&dims.collect::<Option<Vec<_>>>()?).ok()?).ok()?
+        "aten::permute_copy.out" | "cortex_m::transpose.out" => {
+            let dims: Vec<u8> = permutation(graph, call)?.1.iter().map(|&dim| dim as u8).collect();
+            input.permute(DimOrder::new(&dims).ok()?).ok()?
         }
         "aten::transpose_copy.int_out" => input.transpose(dim(1)?, dim(2)?).ok()?,
         "aten::slice_copy.Tensor_out" => {

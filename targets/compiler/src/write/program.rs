@@ -183,7 +183,7 @@ fn write_instruction<'a>(
 ) -> Offset {
     let id = |id: &ValueId| Word(id.0 as u32);
     let (tag, fields) = match instruction {
-        Instruction::Kernel(Call { operator, arguments }) => {
+        Instruction::Kernel(Call { operator, arguments, .. }) => {
             (1, [Word(operators.index(operator)), write_ids(out, arguments)])
         }
         Instruction::Delegate { delegate, arguments } => {

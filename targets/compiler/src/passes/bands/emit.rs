@@ -62,13 +62,14 @@ impl Emitter<'_, '_> {
         if !is_buffer || band.rows.end <= held.end && !kept.is_empty() {
             return;
         }
-        // No copy may overlap its source, so rows move in runs no longer than the distance.
         let distance = kept.start - held.start;
-        for start in kept.clone().step_by(distance.max(1)) {
-            let end = kept.end.min(start + distance);
-            let from = self.view(stream, &(start..end));
-            let to = self.view(stream, &(start - distance..end - distance));
-            self.calls.push(Call::new("aten::alias_copy.out", [from, to]));
+        if !kept.is_empty() {
+            let (from, around) =
+                (self.view(stream, &kept), self.view(stream, &(held.start..kept.end)));
+            let first = self.schedule.direction.map(&(0..kept.len()), kept.end - held.start).start;
+            let offset =
+                self.graph.add_int(first as i64 * self.chain.streams[stream].row_bytes as i64);
+            self.calls.push(Call::new("rushlight::move_bytes.v1", [from, offset, around]));
         }
         self.frames[stream].rows = kept.start..held.end + distance;
     }

@@ -7,10 +7,9 @@ use crate::ir::{Call, ValueId};
 use crate::passes::sliding::{Family, Sliding, Window};
 use crate::passes::{is_elementwise, pure_results};
 
-/// A convolution sets up each output channel on every call, which this many pixels pay for.
-const MIN_PIXELS: usize = 8;
-/// This many elements pay for a call of any other operator.
-const MIN_ELEMENTS: usize = 64;
+/// A call of an operator with no window costs as much as this many of its elements do, for each
+/// pixel that a convolution's call costs.
+const ELEMENTS_A_PIXEL: usize = 8;
 
 /// An argument of which a band of the result reads only some rows.
 #[derive(Clone, Copy, Debug)]
@@ -31,14 +30,14 @@ pub struct Layer {
     pub dim: usize,
     pub rows: usize,
     /// The fewest rows that are worth a call.
-    pub min_band: usize,
+    min_band: usize,
     pub operands: Vec<Operand>,
     /// The geometry of a convolution whose padding differs from band to band.
     pub padded: Option<Sliding>,
 }
 
 impl Layer {
-    pub fn of(graph: &Graph, call: &Call) -> Option<Self> {
+    pub fn of(graph: &Graph, call: &Call, min_pixels: usize) -> Option<Self> {
         let results: Vec<ValueId> = pure_results(graph, call)?.iter().map(|&(id, _)| id).collect();
         let (&output, by_products) = results.split_first()?;
         let tensor = graph.tensor(output)?;
@@ -55,13 +54,13 @@ impl Layer {
             by_products: by_products.to_vec(),
             dim,
             rows,
-            min_band: MIN_ELEMENTS.div_ceil(row_elements),
+            min_band: (min_pixels * ELEMENTS_A_PIXEL).div_ceil(row_elements),
             operands: Vec::new(),
             padded: None,
         };
         if let Some(sliding) = Sliding::of(graph, call) {
             let channels = tensor.sizes[if sliding.first_dim == 1 { 3 } else { 1 }] as usize;
-            layer.min_band = (MIN_PIXELS * channels).div_ceil(row_elements);
+            layer.min_band = (min_pixels * channels).div_ceil(row_elements);
             layer.slide(graph, sliding)?;
         } else {
             for argument in pointwise_arguments(graph, call, dim, tensor.sizes.len())? {
@@ -69,6 +68,11 @@ impl Layer {
             }
         }
         (!layer.operands.is_empty()).then_some(layer)
+    }
+
+    /// The rows of a band, if the layer runs in `steps` of them at the most.
+    pub fn band_height(&self, steps: usize) -> usize {
+        self.rows.div_ceil(steps).max(self.min_band).min(self.rows)
     }
 
     fn slide(&mut self, graph: &Graph, sliding: Sliding) -> Option<()> {

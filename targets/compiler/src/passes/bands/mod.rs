@@ -4,8 +4,8 @@
 //! it reads are there. A tensor that only the chain reads then needs a buffer of a few rows, and
 //! the chain's output can take the bytes of input rows that are done with.
 //!
-//! The schedule is written out as ordinary calls on tensors that are views of those rows. The
-//! runtime needs nothing new for it, and checks each call as it checks any other.
+//! The schedule is written out as ordinary calls on tensors that are views of those rows, so the
+//! runtime checks each call as it checks any other.
 
 mod chain;
 mod choose;
@@ -15,14 +15,37 @@ mod schedule;
 
 use std::collections::BTreeMap;
 
+use rushlight::Isa;
+
 use crate::graph::Graph;
 
-/// Bands the layers that decide the method's peak memory, in chains of at most `longest`.
-pub fn run_in_bands(graph: &mut Graph, longest: usize) {
-    let layers: Vec<_> =
-        (0..graph.len()).map(|index| layer::Layer::of(graph, graph.call(index)?)).collect();
+/// How far a method is divided.
+#[derive(Clone, Copy)]
+pub struct Banding {
+    /// The most layers in a chain.
+    pub longest: usize,
+    /// The fewest pixels in a band. A convolution sets up each output channel on every call.
+    pub min_pixels: usize,
+    pub caution: Caution,
+}
+
+/// What is kept small enough for half of the free memory. Tensors that overlap cannot choose their
+/// place, and so may leave a gap on either side.
+#[derive(Clone, Copy)]
+pub enum Caution {
+    Nothing,
+    /// The buffers of chains.
+    Buffers,
+    /// Those, and the results of layers that run whole.
+    Results,
+}
+
+/// Bands the layers that decide the method's peak memory on `isa`.
+pub fn run_in_bands(graph: &mut Graph, banding: Banding, isa: Isa) {
+    let layer = |index| layer::Layer::of(graph, graph.call(index)?, banding.min_pixels);
+    let layers: Vec<_> = (0..graph.len()).map(layer).collect();
     let mut replacements = BTreeMap::new();
-    for (chain, schedule) in choose::choose(graph, &layers, longest) {
+    for (chain, schedule) in choose::choose(graph, &layers, banding, isa) {
         replacements.extend(chain.instructions.clone().map(|index| (index, Vec::new())));
         replacements.insert(chain.instructions.start, emit::emit(graph, &chain, &schedule));
     }

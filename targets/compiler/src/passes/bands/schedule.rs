@@ -39,8 +39,10 @@ pub struct Schedule {
     pub capacities: Vec<usize>,
     /// Whether each stream's buffer ever keeps rows while it takes new ones.
     pub keeps_rows: Vec<bool>,
-    /// About how many bytes the chain needs beyond those that are live at its start.
-    pub extra_bytes: u64,
+    /// The most bytes of copies and by-products that a band of each stage takes.
+    temporaries: Vec<u64>,
+    /// How far the overlapping output gets past the first input byte that is still needed.
+    lead: u64,
 }
 
 struct Scheduler<'a> {
@@ -49,10 +51,6 @@ struct Scheduler<'a> {
     /// The rows that each stage has computed.
     done: Vec<usize>,
     schedule: Schedule,
-    /// The most bytes of copies and by-products that one band takes.
-    temporaries: u64,
-    /// How far the overlapping output gets past the first input byte that is still needed.
-    lead: u64,
 }
 
 impl Schedule {
@@ -60,10 +58,10 @@ impl Schedule {
     pub fn new(chain: &Chain, steps: usize, direction: Direction) -> Self {
         let streams = chain.streams.len();
         let (capacities, keeps_rows) = (vec![0; streams], vec![false; streams]);
+        let (done, temporaries) = (vec![0; chain.stages.len()], vec![0; chain.stages.len()]);
         let schedule =
-            Self { direction, bands: Vec::new(), capacities, keeps_rows, extra_bytes: 0 };
-        let done = vec![0; chain.stages.len()];
-        let mut scheduler = Scheduler { chain, steps, done, schedule, temporaries: 0, lead: 0 };
+            Self { direction, bands: Vec::new(), capacities, keeps_rows, temporaries, lead: 0 };
+        let mut scheduler = Scheduler { chain, steps, done, schedule };
         // Outputs that the chain also reads are pulled along by the others, and completed last.
         let outputs: Vec<_> =
             chain.outputs().filter_map(|(_, it)| Some((it.writer?, it))).collect();
@@ -79,7 +77,7 @@ impl Schedule {
         {
             scheduler.compute_band(stage, stream.rows);
         }
-        scheduler.finish()
+        scheduler.schedule
     }
 
     /// Which of a stream's `size` rows are read for the `rows` of a result that has `of`.
@@ -97,6 +95,32 @@ impl Schedule {
     pub fn calls(&self) -> usize {
         self.bands.iter().map(|band| 1 + usize::from(band.kept_from < band.rows.start)).sum()
     }
+
+    /// About how many bytes the chain's buffers take at once, given each stage's scratch.
+    pub fn working_bytes(&self, chain: &Chain, scratch: impl Iterator<Item = u64>) -> u64 {
+        let buffer = |index: usize| self.capacities[index] as u64 * chain.streams[index].row_bytes;
+        let keeps_rows = |index: &usize| self.keeps_rows[*index];
+        let lasting: u64 = (0..chain.streams.len()).filter(keeps_rows).map(buffer).sum();
+        // The other buffers are needed only around their own stages.
+        let stages = chain.stages.iter().zip(&self.temporaries).zip(scratch);
+        let passing = stages.map(|((stage, temporaries), scratch)| {
+            let streams = stage.inputs.iter().copied().chain([stage.output]);
+            streams.filter(|index| !keeps_rows(index)).map(buffer).sum::<u64>()
+                + temporaries
+                + scratch
+        });
+        lasting + passing.max().unwrap_or(0)
+    }
+
+    /// The bytes that the chain's outputs take beyond those of its inputs.
+    pub fn output_bytes(&self, chain: &Chain) -> u64 {
+        let outputs: u64 = chain.outputs().map(|(_, stream)| stream.bytes()).sum();
+        let shared = chain.overlap.map_or(0, |pair| {
+            let [output, input] = pair.map(|index| chain.streams[index].bytes());
+            (output + input).saturating_sub(output.max(input + self.lead))
+        });
+        outputs - shared
+    }
 }
 
 impl Scheduler<'_> {
@@ -104,8 +128,7 @@ impl Scheduler<'_> {
     fn compute_band(&mut self, index: usize, limit: usize) {
         let chain = self.chain;
         let (stage, start) = (&chain.stages[index], self.done[index]);
-        let height = stage.layer.rows.div_ceil(self.steps).max(stage.layer.min_band);
-        let rows = start..limit.min(start + height);
+        let rows = start..limit.min(start + stage.layer.band_height(self.steps));
         let mut temporaries = stage.waste * rows.len() as u64;
         for (operand, &input) in stage.layer.operands.iter().zip(&stage.inputs) {
             let stream = &chain.streams[input];
@@ -117,7 +140,7 @@ impl Scheduler<'_> {
                 temporaries += stream.row_bytes * read.len() as u64;
             }
         }
-        self.temporaries = self.temporaries.max(temporaries);
+        self.schedule.temporaries[index] = temporaries.max(self.schedule.temporaries[index]);
 
         let mut kept_from = start;
         if chain.streams[stage.output].home == Home::Buffer {
@@ -129,7 +152,7 @@ impl Scheduler<'_> {
         if let Some([output, input]) = chain.overlap.filter(|[output, _]| *output == stage.output) {
             let written = rows.end as u64 * chain.streams[output].row_bytes;
             let consumed = self.first_needed(input) as u64 * chain.streams[input].row_bytes;
-            self.lead = self.lead.max(written.saturating_sub(consumed));
+            self.schedule.lead = written.saturating_sub(consumed).max(self.schedule.lead);
         }
         self.done[index] = rows.end;
         self.schedule.bands.push(Band { stage: index, rows, kept_from });
@@ -144,26 +167,5 @@ impl Scheduler<'_> {
                 .then(|| self.schedule.reads(window, &(row..row + 1), rows, stream.rows).start)
         });
         next.min().unwrap_or(stream.rows)
-    }
-
-    fn finish(self) -> Schedule {
-        let Self { chain, mut schedule, temporaries, lead, .. } = self;
-        let buffer =
-            |index: usize| schedule.capacities[index] as u64 * chain.streams[index].row_bytes;
-        let keeps_rows = |index: &usize| schedule.keeps_rows[*index];
-        let lasting: u64 = (0..chain.streams.len()).filter(keeps_rows).map(buffer).sum();
-        // The other buffers are needed only around their own stages.
-        let passing = chain.stages.iter().map(|stage| {
-            let streams = stage.inputs.iter().copied().chain([stage.output]);
-            streams.filter(|index| !keeps_rows(index)).map(buffer).sum::<u64>()
-        });
-        let outputs: u64 = chain.outputs().map(|(_, stream)| stream.bytes()).sum();
-        let shared = chain.overlap.map_or(0, |pair| {
-            let [output, input] = pair.map(|index| chain.streams[index].bytes());
-            (output + input).saturating_sub(output.max(input + lead))
-        });
-        schedule.extra_bytes =
-            lasting + passing.max().unwrap_or(0) + temporaries + outputs - shared;
-        schedule
     }
 }

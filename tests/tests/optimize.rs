@@ -1,0 +1,144 @@
+//! Bundles give the same outputs after `optimize`, for every goal, and need no more RAM.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use rushlight::{AlignedVec, Bundle, Isa, Loader, Program, Result, Tolerance, Value, ops};
+use rushlight_compiler::{Goal, Optimizer};
+use rushlight_tests::{Listed, fixture, read};
+
+const MODES: [(Goal, Isa); 6] = [
+    (Goal::Portable, Isa::Dsp),
+    (Goal::Balanced, Isa::Dsp),
+    (Goal::Speed, Isa::Dsp),
+    (Goal::Ram, Isa::Dsp),
+    (Goal::Speed, Isa::Helium),
+    (Goal::Ram, Isa::Helium),
+];
+
+/// One output of one case.
+struct Outcome {
+    passes: bool,
+    is_float: bool,
+    bytes: Vec<u8>,
+}
+
+/// Runs every case of `bundle`.
+fn outcomes(bundle: &[u8], listed: &Listed) -> Result<Vec<Outcome>> {
+    let (bundle, data) = (Bundle::parse(bundle)?, listed.data.as_deref().map(read));
+    let program = Program::parse(bundle.program())?;
+    let program = data.as_ref().map_or(Ok(program), |data| program.with_data(data))?;
+    let loader = Loader::new(program, ops::all());
+    let mut arena = AlignedVec::zeroed(loader.requirements(Isa::NATIVE)?.total())?;
+    let mut instance = loader.load(&mut arena)?;
+    let (tolerance, mut outcomes) = (Tolerance::new(listed.rtol, listed.atol), Vec::new());
+    for suite in bundle.suites() {
+        let suite = suite?;
+        let mut method = instance.method_for(&suite)?;
+        for case in suite.cases() {
+            let case = case?;
+            for (index, input) in case.inputs().enumerate() {
+                method.set_value(index, input?)?;
+            }
+            let outputs = method.execute()?;
+            for (index, expected) in case.outputs().enumerate() {
+                let found = outputs.value(index)?;
+                let (is_float, bytes) = match found {
+                    Value::Tensor(it) => (it.info().dtype().is_float(), it.bytes().to_vec()),
+                    _ => (false, Vec::new()),
+                };
+                let passes = tolerance.compare(&expected?, &found).is_ok();
+                outcomes.push(Outcome { passes, is_float, bytes });
+            }
+        }
+    }
+    Ok(outcomes)
+}
+
+/// The RAM of a bundle in each mode, or what is wrong in one.
+fn check(listed: &Listed) -> std::result::Result<[usize; MODES.len()], String> {
+    let file = read(&listed.file);
+    let before = outcomes(&file, listed).map_err(|error| format!("as exported: {error}"))?;
+    let (mut ram, mut seen) = ([0; _], HashSet::new());
+    for ((goal, isa), ram) in MODES.into_iter().zip(&mut ram) {
+        let fault = |fault: &dyn std::fmt::Display| format!("{goal:?} on {isa:?}: {fault}");
+        let optimized = Optimizer::new(goal).isa(isa).optimize(&file).map_err(|it| fault(&it))?;
+        *ram = optimized.after.ram;
+        if goal != Goal::Speed && *ram > optimized.before.ram {
+            return Err(fault(&"it needs more RAM"));
+        }
+        if !seen.insert(optimized.bytes.to_vec()) {
+            continue;
+        }
+        let after = outcomes(&optimized.bytes, listed).map_err(|it| fault(&it))?;
+        // Only another dim order changes a result, by the order in which floats are summed.
+        let is_same = |(old, new): (&Outcome, &Outcome)| {
+            new.passes && (old.bytes == new.bytes || goal == Goal::Ram && old.is_float)
+        };
+        if after.len() != before.len() || !before.iter().zip(&after).all(is_same) {
+            return Err(fault(&"the outputs differ"));
+        }
+    }
+    Ok(ram)
+}
+
+/// Checks a folder, prints the RAM of its networks, and returns its faults.
+fn check_folder(folder: &Path) -> Vec<String> {
+    let bundles = Listed::all_in(folder);
+    assert!(!bundles.is_empty());
+    let (mut faults, mut ratios) = (Vec::new(), Vec::new());
+    for listed in bundles.iter().filter(|listed| !listed.expects_refusal()) {
+        match check(listed) {
+            Ok(ram) if listed.tags.iter().any(|tag| tag == "network") => {
+                let program = listed.program();
+                let methods = Program::parse(&program).unwrap().methods();
+                let planned = methods.map(|method| method.planned_bytes()).max().unwrap();
+                println!("{planned:7} {ram:7?} {}", listed.file.file_stem().unwrap().display());
+                ratios.push(ram.map(|ram| (planned as f64 / ram as f64).ln()));
+            }
+            Ok(_) => {}
+            Err(fault) => faults.push(format!("{}: {fault}", listed.file.display())),
+        }
+    }
+    if !ratios.is_empty() {
+        println!("ExecuTorch's planned bytes over the RAM, geometric mean of {}:", ratios.len());
+        for (index, (goal, isa)) in MODES.into_iter().enumerate() {
+            let sum: f64 = ratios.iter().map(|ratios| ratios[index]).sum();
+            println!("{:7.2} {goal:?} on {isa:?}", (sum / ratios.len() as f64).exp());
+        }
+    }
+    println!("{}: {} bundles, {} faults", folder.display(), bundles.len(), faults.len());
+    faults
+}
+
+fn check_fixtures(folder: &str) {
+    assert_eq!(check_folder(&fixture(folder)).join("\n"), "");
+}
+
+#[test]
+fn single_operators() {
+    ["conformance", "int8", "onnx_nodes"].into_iter().for_each(check_fixtures);
+}
+
+#[test]
+fn features_of_the_format() {
+    check_fixtures("features");
+}
+
+#[test]
+fn int8_networks() {
+    check_fixtures("benchmark");
+}
+
+#[test]
+#[ignore = "RUSHLIGHT_CORPUS names the folder that it reads"]
+fn a_corpus() {
+    let corpus = std::env::var_os("RUSHLIGHT_CORPUS").expect("RUSHLIGHT_CORPUS is set");
+    let mut folders: Vec<_> =
+        std::fs::read_dir(corpus).unwrap().map(|it| it.unwrap().path()).collect();
+    folders.retain(|folder| folder.join("manifest.jsonl").exists());
+    folders.sort();
+    assert!(!folders.is_empty());
+    let faults: Vec<_> = folders.iter().flat_map(|folder| check_folder(folder)).collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
