@@ -58,4 +58,5 @@ pub use value::{TensorInfo, TensorRef, Value, ValueInfo};
 
 /// Whether this build runs more than [plain](Requirements::is_plain) programs. Verification refuses
 /// the others if not, so what only they need is left out.
-const FULL: bool = cfg!(feature = "full");
+#[doc(hidden)]
+pub const FULL: bool = cfg!(feature = "full");

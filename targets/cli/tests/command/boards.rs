@@ -1,0 +1,93 @@
+use std::env;
+use std::os::unix::fs::symlink;
+
+use crate::folder::{Folder, Printed, adder, endless, floats, hungry, right_sum};
+use crate::{run, verify};
+
+#[test]
+fn the_int8_example_passes_on_every_board() {
+    let folder = Folder::new();
+    folder.copy("examples/digits/digits_int8.bpte");
+    for board in ["m0", "m3", "m4", "m7", "m33", "m55", "rv32"] {
+        folder.rushlight(&format!("verify digits_int8.bpte --board {board}"), 0).says("1 passed");
+    }
+}
+
+#[test]
+fn a_wrong_value_shape_dtype_or_count_fails() {
+    verify::wrong_outputs_fail("--board m4");
+}
+
+#[test]
+fn inputs_and_outputs_are_npy_files() {
+    run::files_go_in_and_out("--board m4");
+}
+
+#[test]
+fn a_hang_or_a_model_too_large_spares_the_files_after_it() {
+    let folder = Folder::new();
+    folder
+        .write("endless.bpte", endless().build_bundle())
+        .write("sum.bpte", right_sum().build_bundle());
+    folder.write("hungry.bpte", hungry(5_000_000).build_bundle());
+    let files = "endless.bpte hungry.bpte sum.bpte";
+    folder
+        .rushlight(
+            &format!("verify {files} --board m4 --max-instructions 4000000000 --timeout 5"),
+            2,
+        )
+        .complains("limit of 5 s")
+        .complains("needs 5000")
+        .complains("of 4194304 in all")
+        .says("1 passed, 2 failed");
+}
+
+#[test]
+fn an_image_checks_itself_under_plain_qemu() {
+    let folder = Folder::new();
+    folder.write("sum.bpte", right_sum().build_bundle());
+    folder
+        .rushlight("firmware sum.bpte --board m4 -o sum.elf --run", 0)
+        .says("the outputs match")
+        .says("stack: ");
+    folder.rushlight("emulate sum.elf --board rv32", 2).complains("code for Arm");
+    folder.rushlight("emulate sum.bpte --board m4", 2).complains("not a 32-bit ELF");
+    let plain =
+        "-M mps2-an386 -nographic -semihosting-config enable=on,target=native -kernel sum.elf";
+    Printed::by(&mut folder.command("qemu-system-arm", plain), 0);
+
+    folder.write("sum.bpte", adder(&[floats(&[2], &[11.0, 23.0])]).build_bundle());
+    folder
+        .rushlight("firmware sum.bpte --board m4 -o sum.elf --run", 1)
+        .says("output 0 does not match");
+}
+
+#[test]
+fn counts_are_repeatable_and_a_profile_adds_up() {
+    let folder = Folder::new();
+    folder.copy("examples/digits/digits_int8.bpte");
+    let twice =
+        folder.rushlight("measure digits_int8.bpte digits_int8.bpte --board m4 --json", 0).json();
+    assert_eq!(twice[0], twice[1]);
+    let profile = &folder.rushlight("profile digits_int8.bpte --board m4 --json", 0).json()[0];
+    assert_eq!(profile["total"]["macs"], twice[0]["macs"]);
+    let ratio = profile["total"]["cycles"].as_f64().unwrap() / twice[0]["cycles"].as_f64().unwrap();
+    assert!((0.98..1.02).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn a_missing_tool_is_named_with_how_to_install_it() {
+    let folder = Folder::new();
+    folder.write("sum.bpte", right_sum().build_bundle());
+    let without_path = |arguments| {
+        let mut command = folder.command(env!("CARGO_BIN_EXE_rushlight"), arguments);
+        Printed::by(command.env("PATH", folder.path("")), 2)
+    };
+    without_path("run sum.bpte --board m4").complains("apt install qemu-system-arm");
+    without_path("verify sum.bpte --board rv32").complains("apt install qemu-system-misc");
+    let firmware = "firmware sum.bpte --board m4 -o sum.elf";
+    without_path(firmware).complains("rustc is not on the PATH");
+    // A `rustc` that names a folder with no libraries in it.
+    symlink("/bin/echo", folder.path("rustc")).unwrap();
+    without_path(firmware).complains("rustup target add thumbv7em-none-eabihf");
+}

@@ -1,0 +1,51 @@
+use rushlight::{Loader, Program, ops};
+use rushlight_compiler::AlignedBytes;
+use serde_json::json;
+
+use crate::folder::{Folder, chain, right_sum};
+
+#[test]
+fn the_reported_ram_runs_and_one_byte_less_does_not() {
+    let (folder, bytes) = (Folder::new(), right_sum().build());
+    let printed = folder.write("sum.pte", &bytes).rushlight("inspect sum.pte --board m3 --json", 0);
+    let method = &printed.json()[0]["methods"][0];
+    assert_eq!([&method["operators"], &method["missing"]], [&json!(["aten::add.out"]), &json!([])]);
+
+    let size = method["ram_bytes"].as_u64().unwrap() as usize;
+    assert!(method["planned_bytes"].as_u64().unwrap() as usize <= size);
+    let load = |size| {
+        let loader = Loader::new(Program::parse(&bytes).unwrap(), ops::all());
+        loader.load(&mut AlignedBytes::zeroed(size)).map(drop)
+    };
+    assert_eq!(load(size), Ok(()));
+    assert_eq!(load(size - 1).unwrap_err().sizes(), Some((size, size - 1)));
+}
+
+#[test]
+fn all_missing_operators_are_listed_at_once() {
+    let folder = Folder::new();
+    folder.write("odd.pte", chain(&["mine::first.out", "aten::relu.out", "mine::second.out"]));
+    let report = &folder.rushlight("inspect odd.pte --json", 0).json()[0];
+    assert_eq!(report["methods"][0]["missing"], json!(["mine::first.out", "mine::second.out"]));
+    folder
+        .rushlight("inspect odd.pte", 0)
+        .says("MISSING   mine::first.out")
+        .says("MISSING   mine::second.out");
+    folder.rushlight("run odd.pte", 2).complains("missing: mine::first.out, mine::second.out");
+}
+
+#[test]
+fn float_in_the_middle_of_an_int8_model_gets_a_warning() {
+    let (quantize, dequantize) =
+        ("cortex_m::quantize_per_tensor.out", "cortex_m::dequantize_per_tensor.out");
+    let folder = Folder::new();
+    for (operators, warnings) in [
+        (&[quantize, dequantize, "aten::tanh.out", quantize, dequantize][..], 1),
+        (&["aten::convolution.out", quantize, dequantize], 1),
+        (&[quantize, dequantize, "aten::tanh.out"], 0),
+        (&["aten::convolution.out"], 0),
+    ] {
+        let printed = folder.write("model.pte", chain(operators)).rushlight("inspect model.pte", 0);
+        assert_eq!(printed.out.matches("runs in float").count(), warnings, "{operators:?}");
+    }
+}

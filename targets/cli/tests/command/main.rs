@@ -1,0 +1,9 @@
+//! Tests of the `rushlight` command as a user runs it. Those on boards need `scripts/setup`.
+
+mod boards;
+mod folder;
+mod inspect;
+mod profile;
+mod projects;
+mod run;
+mod verify;
