@@ -42,12 +42,20 @@ pub struct Event<'a> {
     index: u32,
     info: &'a MethodInfo<'a>,
     value: &'a dyn Fn(u32) -> Result<Value<'a>>,
+    #[cfg(feature = "std")]
+    ran_on_gpu: bool,
 }
 
 impl<'a> Event<'a> {
     /// The instruction's index in its method.
     pub fn index(&self) -> u32 {
         self.index
+    }
+
+    /// Whether the instruction has run, and on the [GPU](crate::Instance::use_gpu).
+    #[cfg(feature = "std")]
+    pub fn ran_on_gpu(&self) -> bool {
+        self.ran_on_gpu
     }
 
     /// The operator that it calls. A move, a jump and a delegate call have none.
@@ -61,25 +69,25 @@ impl<'a> Event<'a> {
     /// The values that an operator or a move writes, as they are now. A later instruction may
     /// reuse their bytes.
     pub fn results(&self) -> impl ExactSizeIterator<Item = Value<'a>> + use<'a> {
-        let (value, (listed, single)) = (self.value, self.written());
+        let (value, (listed, single)) = (self.value, written(self.info, self.index));
         let count = listed.len() + usize::from(single.is_some());
         (0..count).map(move |at| {
             let index = listed.get(at).copied().or(single);
             index.and_then(|index| value(index).ok()).unwrap_or(Value::None)
         })
     }
+}
 
-    /// The indices of the results: a list, or else one.
-    fn written(&self) -> (&'a [u32], Option<u32>) {
-        let last = match self.info.instruction(self.index) {
-            Ok(Instruction::Kernel { args: &[.., last], .. }) => last,
-            Ok(Instruction::Move { to, .. }) => to,
-            _ => return (&[], None),
-        };
-        match self.info.values().get(last) {
-            Ok(Entry::TensorList(items) | Entry::OptionalTensorList(items)) => (items, None),
-            _ => (&[], Some(last)),
-        }
+/// The indices of an instruction's results: a list, or else one.
+fn written<'a>(info: &MethodInfo<'a>, index: u32) -> (&'a [u32], Option<u32>) {
+    let last = match info.instruction(index) {
+        Ok(Instruction::Kernel { args: &[.., last], .. }) => last,
+        Ok(Instruction::Move { to, .. }) => to,
+        _ => return (&[], None),
+    };
+    match info.values().get(last) {
+        Ok(Entry::TensorList(items) | Entry::OptionalTensorList(items)) => (items, None),
+        _ => (&[], Some(last)),
     }
 }
 
@@ -92,8 +100,16 @@ impl Method<'_, '_> {
         loop {
             let index = self.position();
             self.lend_event(index, |event| tracer.before(event));
+            #[cfg(feature = "std")]
+            let delegated = self.delegated();
             let step = self.step()?;
-            self.lend_event(index, |event| tracer.after(event));
+            #[cfg(feature = "std")]
+            self.fetch_from_gpu(written(self.info(), index))?;
+            self.lend_event(index, |event| {
+                #[cfg(feature = "std")]
+                let event = &Event { ran_on_gpu: self.delegated() > delegated, ..*event };
+                tracer.after(event);
+            });
             if step == Step::Done {
                 return self.outputs();
             }
@@ -101,7 +117,13 @@ impl Method<'_, '_> {
     }
 
     fn lend_event(&self, index: u32, to: impl FnOnce(&Event<'_>)) {
-        to(&Event { index, info: self.info(), value: &|value| self.value(value) });
+        to(&Event {
+            index,
+            info: self.info(),
+            value: &|value| self.value(value),
+            #[cfg(feature = "std")]
+            ran_on_gpu: false,
+        });
     }
 }
 

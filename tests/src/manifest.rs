@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rushlight::{AlignedVec, Bundle, Isa, Loader, Program, Result, Tolerance, ops};
+use rushlight::{AlignedVec, Bundle, Instance, Isa, Loader, Program, Result, Tolerance, ops};
 use serde::Deserialize;
 
 use crate::read;
@@ -51,17 +51,31 @@ impl Listed {
 
     /// Runs its cases on `program`, which stands in for its own, and says what went wrong first.
     pub fn fault(&self, program: &[u8]) -> Option<String> {
-        let fault = self.mismatch(program).unwrap_or_else(|error| Some(error.to_string()));
+        self.fault_after(program, |_| Ok(()))
+    }
+
+    /// As [`fault`](Self::fault), on an instance that `prepare` has set up.
+    pub fn fault_after(
+        &self,
+        program: &[u8],
+        prepare: impl FnOnce(&mut Instance<'_>) -> Result<()>,
+    ) -> Option<String> {
+        let fault = self.mismatch(program, prepare).unwrap_or_else(|error| Some(error.to_string()));
         fault.map(|fault| format!("{}: {fault}", self.file.display()))
     }
 
-    fn mismatch(&self, program: &[u8]) -> Result<Option<String>> {
+    fn mismatch(
+        &self,
+        program: &[u8],
+        prepare: impl FnOnce(&mut Instance<'_>) -> Result<()>,
+    ) -> Result<Option<String>> {
         let (bundle, data) = (read(&self.file), self.data.as_deref().map(read));
         let program = Program::parse(program)?;
         let program = data.as_ref().map_or(Ok(program), |data| program.with_data(data))?;
         let loader = Loader::new(program, ops::all());
         let mut arena = AlignedVec::zeroed(loader.requirements(Isa::NATIVE)?.total())?;
         let mut instance = loader.load(&mut arena)?;
+        prepare(&mut instance)?;
         let tolerance = Tolerance::new(self.rtol, self.atol);
         for suite in Bundle::parse(&bundle)?.suites() {
             let suite = suite?;

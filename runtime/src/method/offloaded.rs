@@ -37,10 +37,15 @@ impl<'m> Method<'m, '_> {
         self.offload.as_deref().map(Offload::activity)
     }
 
-    /// Waits for the GPU, and brings `values` to where [`value`](Self::value) reads them.
-    #[doc(hidden)]
-    pub fn fetch_from_gpu(&mut self, values: &[u32]) -> Result<()> {
+    /// How many instructions have run on the GPU.
+    pub(crate) fn delegated(&self) -> u64 {
+        self.gpu_activity().map_or(0, |activity| activity.delegated)
+    }
+
+    /// Waits for the GPU, and brings some values to where [`value`](Self::value) reads them.
+    pub(crate) fn fetch_from_gpu(&mut self, (listed, single): (&[u32], Option<u32>)) -> Result<()> {
         let Some(offload) = &mut self.offload else { return Ok(()) };
+        let values = &[listed, single.as_slice()].concat();
         let method = self.machine.info.index;
         let (frame, mut host) = self.machine.parts(&mut []);
         offload.fetch(&frame, &mut host, values).map_err(|kind| kind.at(method, Place::Method))

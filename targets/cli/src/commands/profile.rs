@@ -54,11 +54,16 @@ impl Profile {
         let progress = progress_bar(method.instruction_count() as usize);
         let mut recorder = Recorder::new(method, &inputs);
         engine.load(model)?;
+        if self.placement.gpu.wanted {
+            // The first execution compiles pipelines and sends the weights.
+            engine.call(method.name(), inputs.clone(), None)?;
+        }
         let mut watcher = |step: crate::engine::Stepped| {
             progress.set_position(step.index.into());
             recorder.record(&step);
         };
         engine.call(method.name(), inputs, Some(&mut watcher))?;
-        Ok(recorder.finish(self.files.name(), self.placement.board, ram_bytes))
+        let adapter = engine.take_gpu_use().map(|gpu_use| gpu_use.adapter);
+        Ok(recorder.finish(self.files.name(), self.placement.board, adapter, ram_bytes))
     }
 }

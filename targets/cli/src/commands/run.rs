@@ -100,9 +100,13 @@ impl Run {
             }
         };
         let watcher = self.dump.is_some().then_some(&mut dump as Watcher<'_>);
-        let _progress = spinner("running".to_owned());
+        let progress = spinner("running".to_owned());
         engine.load(model)?;
         let outputs = engine.call(method.name(), inputs, watcher)?.outputs;
+        drop(progress);
+        if let Some(gpu_use) = engine.take_gpu_use() {
+            eprintln!("{gpu_use}");
+        }
         saved.map(|()| outputs)
     }
 }

@@ -34,18 +34,27 @@ struct Report<'a> {
     file: &'a str,
     status: Verdict,
     detail: String,
+    /// Under `--gpu`, how many instructions ran there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delegated: Option<u64>,
 }
 
 impl Verify {
-    pub fn run(self) -> Result<Status> {
+    pub fn run(mut self) -> Result<Status> {
+        self.bundles.placement.gpu.threshold.get_or_insert(0);
         let entries = self.bundles.entries()?;
         let mut engine = self.bundles.engine(&entries, Placement::engine)?;
 
         let progress = progress_bar(entries.len());
-        let mut statuses = Vec::new();
+        let (mut statuses, mut adapter) = (Vec::new(), None);
         for entry in &entries {
             progress.set_message(printable(&entry.name));
-            let (report, status) = judge(entry, self.check(&mut *engine, entry));
+            let (mut report, status) = judge(entry, self.check(&mut *engine, entry));
+            report.delegated = self.bundles.placement.gpu.wanted.then_some(0);
+            if let Some(gpu_use) = engine.take_gpu_use() {
+                report.detail += &format!("; {}", gpu_use.share());
+                (report.delegated, adapter) = (Some(gpu_use.delegated), Some(gpu_use.adapter));
+            }
             progress.suspend(|| self.print(&report, status))?;
             progress.inc(1);
             statuses.push(status);
@@ -53,7 +62,8 @@ impl Verify {
         drop(progress);
 
         let passed = statuses.iter().filter(|&&status| status == Status::Done).count();
-        let summary = format!("{passed} passed, {} failed", statuses.len() - passed);
+        let adapter = adapter.map_or_else(String::new, |adapter| format!(", with {adapter}"));
+        let summary = format!("{passed} passed, {} failed{adapter}", statuses.len() - passed);
         match self.json {
             true => eprintln!("{summary}"),
             false => writeln!(io::stdout(), "{summary}")?,
@@ -98,5 +108,5 @@ fn judge(entry: &Entry, result: Result<usize, Failure>) -> (Report<'_>, Status) 
         Err(Failure::Refused(cause)) => (Verdict::Refused, Status::Refused, cause),
         Err(Failure::Failed(cause)) => (Verdict::Fail, Status::CheckFailed, cause),
     };
-    (Report { file: &entry.name, status: verdict, detail }, status)
+    (Report { file: &entry.name, status: verdict, detail, delegated: None }, status)
 }

@@ -117,6 +117,7 @@ impl Running {
                     let results =
                         written.iter().map(|_| wire.value(owned)).collect::<Option<_>>()?;
                     watcher(Stepped {
+                        on_gpu: false,
                         index,
                         results,
                         cost: self.qemu.next_cost().unwrap_or_default(),

@@ -1,5 +1,6 @@
 //! Runs a model on a thread of this process, so that the command can stop waiting for it.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::mpsc::{
     Receiver, RecvTimeoutError, Sender, SyncSender, TryRecvError, channel, sync_channel,
@@ -11,6 +12,7 @@ use rushlight::trace::{Event, Tracer};
 use rushlight::{Instance, Loader, Step, ops};
 use rushlight_compiler::AlignedBytes;
 
+use super::gpu::{Device, GpuUse};
 use super::{Cause, Engine, Failure, Finished, Placement, Stepped, Watcher};
 use crate::cycles::Cost;
 use crate::model::Model;
@@ -24,7 +26,7 @@ struct Call {
 
 enum Reply {
     Stepped(Stepped),
-    Finished(Result<Vec<Owned>, Failure>),
+    Finished(Result<Vec<Owned>, Failure>, Option<GpuUse>),
 }
 
 /// The thread that holds an instance. It ends when these are dropped and its instruction is over.
@@ -36,12 +38,15 @@ struct Worker {
 
 pub struct HostEngine {
     placement: Placement,
+    device: Option<Device>,
+    gpu_use: RefCell<Option<GpuUse>>,
     worker: Option<Worker>,
 }
 
 impl HostEngine {
-    pub fn new(placement: Placement) -> Self {
-        Self { placement, worker: None }
+    pub fn new(placement: Placement) -> anyhow::Result<Self> {
+        let device = placement.gpu.wanted.then(|| Device::open(placement.gpu)).transpose()?;
+        Ok(Self { placement, device, gpu_use: RefCell::default(), worker: None })
     }
 
     fn wait(
@@ -58,7 +63,10 @@ impl HostEngine {
                         watcher(step);
                     }
                 }
-                Ok(Reply::Finished(result)) => return result,
+                Ok(Reply::Finished(result, gpu_use)) => {
+                    self.gpu_use.replace(gpu_use);
+                    return result;
+                }
                 Err(RecvTimeoutError::Timeout) => return Err(self.placement.timed_out()),
                 Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
             }
@@ -69,10 +77,10 @@ impl HostEngine {
 impl Engine for HostEngine {
     fn load(&mut self, model: &Arc<Model>) -> Result<(), Failure> {
         self.worker = None;
-        let (placement, model) = (self.placement, Arc::clone(model));
+        let (placement, device, model) = (self.placement, self.device.clone(), Arc::clone(model));
         let size = placement.admit(&model)?;
         let ((calls, requests), (sender, replies)) = (channel(), sync_channel(1));
-        thread::spawn(move || serve(placement, &model, size, &requests, &sender));
+        thread::spawn(move || serve(placement, device, &model, size, &requests, &sender));
         let worker = Worker { calls, replies, deadline: placement.deadline() };
         self.wait(&worker, None)?;
         self.worker = Some(worker);
@@ -90,6 +98,10 @@ impl Engine for HostEngine {
         worker.calls.send(call).map_err(|_| panicked())?;
         Ok(Finished { outputs: self.wait(worker, watcher)?, ..Finished::default() })
     }
+
+    fn take_gpu_use(&mut self) -> Option<GpuUse> {
+        self.gpu_use.take()
+    }
 }
 
 fn panicked() -> Failure {
@@ -99,24 +111,34 @@ fn panicked() -> Failure {
 /// Loads the model, then answers calls. A reply that nobody waits for is dropped.
 fn serve(
     placement: Placement,
+    device: Option<Device>,
     model: &Model,
     arena_size: usize,
     calls: &Receiver<Call>,
     replies: &SyncSender<Reply>,
 ) {
-    let finish = |result| _ = replies.send(Reply::Finished(result));
+    let finish = |result, gpu_use| _ = replies.send(Reply::Finished(result, gpu_use));
     let (program, mut arena) = (model.program(), AlignedBytes::zeroed(arena_size));
-    let mut instance = match Loader::new(program, ops::all()).load(&mut arena) {
-        Ok(instance) => instance,
-        Err(error) => return finish(Err(Failure::Refused(error.describe(&program).to_string()))),
+    let describe = |error: &rushlight::Error| {
+        let fault = device.as_ref().and_then(|device| device.fault(error.kind()));
+        format!(
+            "{}{}",
+            error.describe(&program),
+            fault.map_or_else(String::new, |it| format!(": {it}"))
+        )
     };
-    finish(Ok(Vec::new()));
+    let loaded = Loader::new(program, ops::all()).load(&mut arena).and_then(|mut instance| {
+        device.iter().try_for_each(|device| device.attach(&mut instance)).map(|()| instance)
+    });
+    let mut instance = match loaded {
+        Ok(instance) => instance,
+        Err(error) => return finish(Err(Failure::Refused(describe(&error))), None),
+    };
+    finish(Ok(Vec::new()), None);
     for call in calls {
-        let budget = placement.max_instructions;
-        let outputs = execute(&mut instance, &call, budget, calls, replies);
-        finish(outputs.map_err(|error| {
-            placement.explain(error.describe(&program).to_string(), Cause::of(&error), &call.inputs)
-        }));
+        let outputs = execute(&mut instance, &call, placement.max_instructions, calls, replies)
+            .map_err(|error| placement.explain(describe(&error), Cause::of(&error), &call.inputs));
+        finish(outputs, device.as_ref().map(|device| device.usage(&instance)));
     }
 }
 
@@ -160,6 +182,7 @@ impl Tracer for Reporter<'_> {
             index: event.index(),
             results: event.results().map(Owned::from).collect(),
             cost: Cost { nanoseconds, ..Cost::default() },
+            on_gpu: Device::ran(event),
         }));
     }
 }

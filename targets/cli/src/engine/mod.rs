@@ -3,6 +3,7 @@
 //! Either engine outlives a model that crashes or hangs, and can then load the next.
 
 mod board;
+mod gpu;
 mod host;
 #[path = "../../sources/targets/firmware/src/protocol.rs"]
 mod protocol;
@@ -24,6 +25,8 @@ use crate::model::{Model, port_bytes};
 use crate::profile::work::static_macs;
 use crate::value::Owned;
 use board::BoardEngine;
+use gpu::GpuFlags;
+pub use gpu::GpuUse;
 use host::HostEngine;
 use protocol::Cause;
 
@@ -34,6 +37,7 @@ pub struct Stepped {
     pub results: Vec<Owned>,
     /// The host's time, or what a metered board counted.
     pub cost: Cost,
+    pub on_gpu: bool,
 }
 
 pub type Watcher<'a> = &'a mut dyn FnMut(Stepped);
@@ -49,6 +53,11 @@ pub trait Engine {
         inputs: Vec<Owned>,
         watcher: Option<Watcher<'_>>,
     ) -> Result<Finished, Failure>;
+
+    /// Under `--gpu`, what that instance had asked of the device when its last call ended.
+    fn take_gpu_use(&mut self) -> Option<GpuUse> {
+        None
+    }
 }
 
 /// An execution that has ended.
@@ -91,6 +100,8 @@ pub struct Placement {
     /// Run on this emulated board instead of the host
     #[arg(long, value_name = "B")]
     pub board: Option<Board>,
+    #[command(flatten)]
+    pub gpu: GpuFlags,
     /// Refuse a model whose arena, inputs or outputs are larger
     #[arg(long, value_name = "MIB", default_value_t = 512, help_heading = "Limits")]
     max_memory: u32,
@@ -110,7 +121,7 @@ impl Placement {
     pub fn engine(&self, selection: Selection) -> Result<Box<dyn Engine>> {
         Ok(match self.board {
             Some(board) => Box::new(BoardEngine::new(*self, board, &selection)?),
-            None => Box::new(HostEngine::new(*self)),
+            None => Box::new(HostEngine::new(*self)?),
         })
     }
 

@@ -24,6 +24,9 @@ pub struct Report {
     method: String,
     /// A board's name, or `host`.
     board: &'static str,
+    /// Under `--gpu`, the adapter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gpu: Option<String>,
     ram_bytes: usize,
     total: Row,
     /// The instructions that ran, in the program's order.
@@ -45,6 +48,8 @@ struct Step {
 #[derive(Default, Serialize)]
 struct Row {
     calls: u64,
+    /// How many of the calls ran on the GPU.
+    delegated: u64,
     #[serde(flatten)]
     cost: Cost,
     #[serde(flatten)]
@@ -52,9 +57,10 @@ struct Row {
 }
 
 impl Row {
-    fn add(&mut self, cost: Cost, work: Work) {
+    fn add(&mut self, stepped: &Stepped, work: Work) {
         self.calls += 1;
-        self.cost += cost;
+        self.delegated += u64::from(stepped.on_gpu);
+        self.cost += stepped.cost;
         self.work += work;
     }
 
@@ -68,7 +74,8 @@ impl Report {
     /// The titles of the columns that [`cells`](Self::cells) fills.
     fn titles(&self) -> Vec<&'static str> {
         let units = self.total.cost.amounts().map(|(unit, _)| unit);
-        units.chain(["share", "MACs", "per MAC", "bytes in", "bytes out"]).collect()
+        let place = self.gpu.as_ref().map(|_| "ran on");
+        units.chain(["share", "MACs", "per MAC", "bytes in", "bytes out"]).chain(place).collect()
     }
 
     fn share(&self, row: &Row) -> f64 {
@@ -83,12 +90,21 @@ impl Report {
         };
         let share = format!("{:.1}%", self.share(row));
         let amounts = row.cost.amounts().map(|(_, amount)| grouped(amount));
-        amounts.chain([share, macs, per_mac, grouped(bytes_read), grouped(bytes_written)]).collect()
+        let place = self.gpu.as_ref().map(|_| match row.delegated {
+            0 => "CPU".to_owned(),
+            delegated if delegated == row.calls => "GPU".to_owned(),
+            _ => "both".to_owned(),
+        });
+        let bytes = [bytes_read, bytes_written].map(grouped);
+        amounts.chain([share, macs, per_mac]).chain(bytes).chain(place).collect()
     }
 
     /// Where the figures come from.
     fn source(&self) -> String {
         match (self.board, self.total.cost.cycles) {
+            _ if let Some(adapter) = &self.gpu => format!(
+                "Times are of a second run with {adapter}; each includes reading the results back."
+            ),
             ("host", _) => "Times are of one run on the host.".to_owned(),
             (board, None) => format!("Instructions are counted on an emulated {board}."),
             (board, Some(_)) => format!(
@@ -151,15 +167,22 @@ impl<'a> Recorder<'a> {
             output: stepped.results.iter().map(Owned::type_name).collect::<Vec<_>>().join(", "),
             row: Row::default(),
         });
-        step.row.add(stepped.cost, work);
-        self.total.add(stepped.cost, work);
+        step.row.add(stepped, work);
+        self.total.add(stepped, work);
     }
 
-    pub fn finish(self, file: String, board: Option<Board>, ram_bytes: usize) -> Report {
+    pub fn finish(
+        self,
+        file: String,
+        board: Option<Board>,
+        gpu: Option<String>,
+        ram_bytes: usize,
+    ) -> Report {
         Report {
             file,
             method: self.method.name().to_owned(),
             board: board.map_or("host", |board| board.name),
+            gpu,
             ram_bytes,
             total: self.total,
             steps: self.steps.into_values().collect(),

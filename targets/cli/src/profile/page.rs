@@ -41,7 +41,7 @@ pub fn render(report: &Report) -> String {
          <h2>Cost per instruction</h2>\n<div>{table}</div>\n</html>\n",
         style = include_str!("page.css"),
         method = escape(&report.method),
-        source = report.source(),
+        source = escape(&report.source()),
         table = table(report),
     )
 }

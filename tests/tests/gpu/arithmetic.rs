@@ -1,0 +1,122 @@
+//! Elementwise operators, casts and reductions, on the numbers where a GPU is apt to differ.
+
+use fastrand::Rng;
+use rushlight::Tolerance;
+use rushlight::tensor::{Element, f16};
+use rushlight_compiler::DType::{self, *};
+use rushlight_compiler::Tensor;
+
+use crate::{CLOSE, EXACT, agree, constant, room};
+
+/// Both signs of the special values, of ties in rounding, and of where functions change method.
+fn floats() -> Vec<f32> {
+    let special =
+        [0.0, f32::INFINITY, f32::NAN, 0.5, 1.5, 2.5, 8388607.5, 65504.0, 65520.0, 3e9, 1e19];
+    let sizes = special.into_iter().chain((-60..36).map(|power| 1.13f32.powi(power)));
+    sizes.flat_map(|size| [size, -size]).collect()
+}
+
+fn integers() -> Vec<i64> {
+    let near = |power: u32| [-1i64, 0, 1].map(|step| (1i64 << power).wrapping_add(step));
+    let ties = [(1 << 40) + (1 << 16), (1 << 40) + (1 << 16) + 1, (1 << 40) + (3 << 16)];
+    let sizes = [0, 7, 8, 15, 16, 24, 31, 32, 53, 63].into_iter().flat_map(near).chain(ties);
+    sizes.flat_map(|size| [size, size.wrapping_neg()]).collect()
+}
+
+fn vector<T: Element>(data: &[T]) -> Tensor {
+    Tensor::of(&[data.len() as i32], data)
+}
+
+/// Checks operators of two tensors on every pair of `values`.
+fn on_pairs<T: Element>(values: &[T], names: &[&str], result: DType, tolerance: Tolerance) {
+    let len = values.len() as i32;
+    let (column, row) = (Tensor::of(&[len, 1], values), vector(values));
+    for name in names {
+        let out = [Tensor::new(result, &[len, len])];
+        agree(&format!("aten::{name}"), &[&column, &row], &out, tolerance);
+    }
+}
+
+#[test]
+fn functions_of_one_float() {
+    let (input, out) = (vector(&floats()), |dtype| [room(dtype, 1, 1000)]);
+    for name in ["abs", "neg", "sign", "ceil", "floor", "trunc", "round", "relu"] {
+        agree(&format!("aten::{name}.out"), &[&input], &out(F32), EXACT);
+    }
+    for name in ["exp", "log", "sqrt", "rsqrt", "reciprocal", "tanh", "erf", "sigmoid"] {
+        let atol = if name == "log" { 1e-6 } else { 1e-30 };
+        agree(&format!("aten::{name}.out"), &[&input], &out(F32), Tolerance::new(2e-5, atol));
+    }
+    for name in ["isnan", "isinf", "logical_not"] {
+        agree(&format!("aten::{name}.out"), &[&input], &out(Bool), EXACT);
+    }
+    for method in ["none", "tanh"] {
+        agree("aten::gelu.out", &[&input, &method], &out(F32), CLOSE);
+    }
+}
+
+#[test]
+fn pairs_of_numbers() {
+    let comparisons = ["eq", "ne", "lt", "le", "gt", "ge"].map(|name| format!("{name}.Tensor_out"));
+    let comparisons = comparisons.each_ref().map(String::as_str);
+    // Subnormals compare as what they are, even on a device whose arithmetic flushes them.
+    let with_subnormals = [&floats()[..30], &[1e-40, 2e-40, -1e-40]].concat();
+    on_pairs(&with_subnormals, &comparisons, Bool, EXACT);
+    on_pairs(&with_subnormals, &["maximum.out", "minimum.out"], F32, EXACT);
+    on_pairs(&floats()[..30], &["mul.out", "div.out"], F32, Tolerance::new(1e-6, 0.0));
+    on_pairs(&integers(), &comparisons, Bool, EXACT);
+    on_pairs(&integers(), &["mul.out", "maximum.out", "bitwise_xor.Tensor_out"], I64, EXACT);
+    on_pairs(
+        &integers().into_iter().map(|it| it as i8).collect::<Vec<_>>(),
+        &["mul.out"],
+        I8,
+        EXACT,
+    );
+    let (input, out) = (vector(&integers()), [room(I64, 1, 100)]);
+    agree("aten::sub.out", &[&input, &input, &-3_000_000_019], &out, EXACT);
+}
+
+#[test]
+fn casts_round_wrap_and_saturate_as_on_the_cpu() {
+    let halves: Vec<_> = (0..=u16::MAX).map(f16::from_bits).collect();
+    // Every half, and the middle between each two.
+    let middles = halves.windows(2).map(|pair| (pair[0].to_f32() + pair[1].to_f32()) / 2.0);
+    let singles: Vec<_> = floats().into_iter().chain(middles).collect();
+    for input in [vector(&halves), vector(&singles), vector(&integers())] {
+        for dtype in [Bool, U8, I16, U32, I32, I64, F16, BF16, F32] {
+            agree("aten::_to_copy.out", &[&input, &false, &()], &[room(dtype, 1, 70_000)], EXACT);
+        }
+    }
+}
+
+#[test]
+fn reductions_over_every_set_of_dimensions() {
+    let (mut rng, sizes) = (Rng::with_seed(1), [70, 3, 65]);
+    for order in [[0, 1, 2], [2, 0, 1]] {
+        let wide = constant(&sizes, || rng.i64(..)).dim_order(&order);
+        let real = constant(&sizes, || rng.f32()).dim_order(&order);
+        for set in 1..8 {
+            let dims: Vec<i64> = (0..3).filter(|dim| set >> dim & 1 != 0).collect();
+            let out = |dtype| [room(dtype, 3, 70 * 65)];
+            agree("aten::sum.IntList_out", &[&wide, &dims, &true, &()], &out(I64), EXACT);
+            agree("aten::amin.out", &[&wide, &dims, &true], &out(I64), EXACT);
+            agree("aten::var.correction_out", &[&real, &dims, &1, &true], &out(F32), CLOSE);
+        }
+        for dim in 0..3i64 {
+            agree("aten::cumsum.out", &[&wide, &dim, &()], &[Tensor::new(I64, &sizes)], EXACT);
+            agree("aten::_softmax.out", &[&real, &dim, &false], &[Tensor::new(F32, &sizes)], CLOSE);
+        }
+    }
+}
+
+#[test]
+fn long_rows_keep_the_first_extreme_and_exact_sums() {
+    let (mut rng, len) = (Rng::with_seed(2), 300_000);
+    let mut data: Vec<_> = (0..len).map(|_| rng.i8(-3..4) as f32).collect();
+    agree("aten::cumsum.out", &[&vector(&data), &0, &()], &[Tensor::new(F32, &[len])], EXACT);
+    for nans in [&[][..], &[299_999, 70_001]] {
+        nans.iter().for_each(|&at| data[at] = f32::NAN);
+        let outputs = [Tensor::new(F32, &[]), Tensor::new(I64, &[])];
+        agree("aten::max.dim_max", &[&vector(&data), &0, &false], &outputs, EXACT);
+    }
+}
