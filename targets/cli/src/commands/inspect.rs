@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Args;
-use rushlight::MethodInfo;
+use rushlight::{MethodInfo, ValueInfo};
 use rushlight_compiler::selection::missing_operators;
 use serde::Serialize;
 
@@ -56,8 +56,8 @@ impl Method {
         let backends = method.backends().map(str::to_owned);
         Self {
             name: method.name().to_owned(),
-            inputs: method.inputs().map(|input| input.to_string()).collect(),
-            outputs: method.outputs().map(|output| output.to_string()).collect(),
+            inputs: method.inputs().map(describe).collect(),
+            outputs: method.outputs().map(describe).collect(),
             instructions: method.instruction_count(),
             planned_bytes: method.planned_bytes(),
             ram_bytes,
@@ -81,6 +81,16 @@ impl Method {
         let warnings = self.warnings.iter().map(|warning| ("warning", warning));
         let mut lines = present.chain(missing).chain(warnings);
         lines.try_for_each(|(kind, text)| writeln!(out, "  {kind:<10}{}", printable(text)))
+    }
+}
+
+/// A port's type, with the dim order that firmware must lay its elements out in, unless row-major.
+fn describe(port: ValueInfo<'_>) -> String {
+    match port {
+        ValueInfo::Tensor { info, .. } if !info.is_contiguous() => {
+            format!("{port} in dim order {:?}", info.dim_order())
+        }
+        _ => port.to_string(),
     }
 }
 
