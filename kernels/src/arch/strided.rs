@@ -69,7 +69,9 @@ impl<'a> Grid<'a> {
         // are disjoint, since one is borrowed mutably. `new` checked that elements are aligned as
         // the unit that moves them, and each branch covers exactly the grid's bytes.
         unsafe {
-            if is_dense && bytes >= if width < 4 { SHORT_ROW } else { LONG_ROW } {
+            if width == 1 && super::native_lanes::copy_bytes(to, from, &self.axes) {
+                return Ok(());
+            } else if is_dense && bytes >= if width < 4 { SHORT_ROW } else { LONG_ROW } {
                 repeat(to, from, rows, |to, from| to.copy_from_nonoverlapping(from, bytes));
             } else if is_dense && width >= 4 {
                 let (whole, rest) = (bytes / 32, bytes % 32 / 4);
@@ -104,7 +106,7 @@ type Strip = unsafe fn(*mut u8, *const u8, &Axis);
 ///
 /// That of [`Strip`], for every unit of the grid.
 #[inline(always)]
-unsafe fn cover(strip: Strip, to: *mut u8, from: *const u8, row: Axis, rows: Axis) {
+pub(super) unsafe fn cover(strip: Strip, to: *mut u8, from: *const u8, row: Axis, rows: Axis) {
     let (along, across) = if row.count < rows.count.min(8) { (rows, row) } else { (row, rows) };
     // SAFETY: the caller vouches for the grid, which is the same whichever axis is the inner one.
     repeat(to, from, across, |to, from| unsafe { strip(to, from, &along) });
@@ -126,7 +128,7 @@ fn repeat(
 
 /// A [`Strip`] of units `U`.
 #[inline(never)]
-unsafe fn strip<U: Copy>(to: *mut u8, from: *const u8, axis: &Axis) {
+pub(super) unsafe fn strip<U: Copy>(to: *mut u8, from: *const u8, axis: &Axis) {
     // SAFETY: the caller vouches for each unit, and the two buffers are disjoint.
     repeat(to, from, *axis, |to, from| unsafe {
         to.cast::<U>().copy_from_nonoverlapping(from.cast(), 1);

@@ -19,19 +19,15 @@ pub struct Multiply {
     pub output_zero_point: i8,
 }
 
-/// `period`, which repeats over `length` elements; or several copies of it in `buffer`, if it is
-/// too short to pay for a loop's set-up.
-pub(crate) fn lengthen<'a>(
-    period: &'a [i8],
-    length: usize,
-    buffer: &'a mut Option<[i8; 128]>,
-) -> &'a [i8] {
-    if period.is_empty() || period.len() > 64 || length < 256 {
-        return period;
+impl Multiply {
+    /// The product of two elements.
+    #[inline(never)]
+    pub(crate) fn apply(&self, left: i8, right: i8) -> i8 {
+        let product = (i32::from(left) - i32::from(self.left_zero_point))
+            * (i32::from(right) - i32::from(self.right_zero_point));
+        let scaled = self.requantization.apply(product);
+        scaled.wrapping_add(self.output_zero_point.into()).clamp(-128, 127) as i8
     }
-    let buffer = buffer.insert([0; 128]);
-    buffer.iter_mut().zip(period.iter().cycle()).for_each(|(slot, &value)| *slot = value);
-    buffer.get(..128 - 128 % period.len()).unwrap_or(period)
 }
 
 /// Multiplies `left` and `right`. At most one is shorter than `output`, whose length it divides:
@@ -49,13 +45,7 @@ pub fn multiply(product: &Multiply, left: Source, right: Source, output: &mut [i
     }
     Error::OutputShape.unless(long.len(length) == length)?;
     Error::ShapeMismatch.unless(length.checked_rem(short.len(length)) == Some(0))?;
-    let mut buffer = None;
-    if let Source::Slice(values) = short {
-        short = Source::Slice(lengthen(values, length, &mut buffer));
-    }
-    in_pieces([long, short], output, &|[long, short], output| {
-        arch::native_lanes::multiply(&product, long, short, output);
-    });
+    arch::native_lanes::multiply(&product, long, short, output);
     Ok(())
 }
 
@@ -66,33 +56,6 @@ impl Source<'_> {
             Self::InPlace => output,
             Self::Slice(values) => values.len(),
         }
-    }
-}
-
-/// Calls `kernel` with slices at least as long as each piece of `output`. A short source, which is
-/// not empty, starts again; one in place is first copied aside.
-#[inline(never)]
-fn in_pieces(sources: [Source; 2], output: &mut [i8], kernel: &dyn Fn([&[i8]; 2], &mut [i8])) {
-    let in_place = sources.iter().any(|source| matches!(source, Source::InPlace));
-    let (mut aside, mut rest, mut left) = (None, output, [&[][..]; 2]);
-    while !rest.is_empty() {
-        let (mut count, mut old) = (rest.len(), &[][..]);
-        for (left, source) in left.iter_mut().zip(sources) {
-            if let Source::Slice(values) = source {
-                *left = if left.is_empty() { values } else { left };
-                count = count.min(left.len().max(1));
-            }
-        }
-        if in_place {
-            let aside = aside.get_or_insert([0; 256]);
-            count = count.min(aside.len());
-            arch::native_lanes::gather(rest, 1, &mut aside[..count]);
-            old = aside;
-        }
-        let [first, second] = &mut left;
-        let pieces =
-            [first.split_off(..count).unwrap_or(old), second.split_off(..count).unwrap_or(old)];
-        kernel(pieces, rest.split_off_mut(..count).unwrap_or_default());
     }
 }
 
@@ -121,9 +84,7 @@ pub fn divide<T: Quantized>(
 /// Replaces each value `v` by `table[v + 128]`.
 pub fn look_up(table: &[i8; 256], input: Source, output: &mut [i8]) -> Result<()> {
     Error::OutputShape.unless(input.len(output.len()) == output.len())?;
-    in_pieces([input; 2], output, &|[input, _], output| {
-        arch::native_lanes::look_up(table, input, output)
-    });
+    arch::native_lanes::look_up(table, input, output);
     Ok(())
 }
 

@@ -4,6 +4,8 @@
 //! compute on every call. The words are untrusted: sizes and quantization are checked as they are
 //! read, and a wrong folded bias only makes a wrong number. Their layout is a stored format.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::convolution::words;
 use super::{Axis, Convolution, Filter, Linear, LinearJob, OutputRange, Requantization, Window};
 use crate::{Error, Isa, Result, arch};
@@ -30,78 +32,150 @@ fn fold(
     })
 }
 
-/// All of a convolution but its weights and the size of its image.
+/// `bytes` as words, the last filled with zeros.
+fn pack(bytes: &[i8]) -> impl Iterator<Item = i32> {
+    let word =
+        |bytes: &[i8]| bytes.iter().rfold(0, |word, &byte| word << 8 | i32::from(byte as u8));
+    bytes.chunks(4).map(word)
+}
+
+/// Takes the words that [`pack`] made of `count` bytes, which are not none.
+#[inline(always)]
+fn take_bytes<'a>(words: &mut &'a [i32], count: usize) -> Result<&'a [i8]> {
+    let bytes = bytemuck::must_cast_slice(take(words, count.div_ceil(4))?);
+    bytes.get(..count).filter(|_| count != 0).ok_or(Error::ShapeMismatch)
+}
+
+/// A negative word becomes a size that nothing has.
+#[inline(always)]
+fn size(word: i32) -> usize {
+    word as u32 as usize
+}
+
+/// The start of a [`FoldedConvolution`]'s words. Pairs are for the rows and the columns.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Header {
+    /// Not zero if images are contiguous NHWC tensors, and not PyTorch's channels-last ones.
+    nhwc: i32,
+    /// The sizes of the weights: `[O, H, W, I / groups]`, or `[1, H, W, O]` if it is depthwise.
+    sizes: [i32; 4],
+    stride: [i32; 2],
+    dilation: [i32; 2],
+    before: [i32; 2],
+    after: [i32; 2],
+    input_offset: i32,
+    /// The output's zero point, minimum and maximum.
+    output: [i32; 3],
+}
+
+/// All of a convolution but the size of its image.
 ///
-/// In words: stride and dilation (rows, columns), padding (top, left, bottom, right), the input's
-/// offset, the output's zero point, minimum and maximum; then for each output channel a bias, then
-/// multipliers, shifts and, unless it is depthwise, folded biases.
-pub struct FoldedConvolution<'a> {
-    geometry: &'a [i32; 8],
+/// In words: a header; for each output channel a bias, then multipliers, shifts and, unless it is
+/// depthwise, folded biases; and the weights.
+pub struct FoldedConvolution<'a, const DEPTHWISE: bool> {
+    header: &'a Header,
     filter: Filter<'a>,
     /// Empty if it is depthwise.
     folded: &'a [i32],
 }
 
-impl<'a> FoldedConvolution<'a> {
-    /// The words of a layer with this stride, dilation and padding.
+impl<'a, const DEPTHWISE: bool> FoldedConvolution<'a, DEPTHWISE> {
+    /// The words of a layer whose weights have these `sizes`. `geometry` is the stride, the dilation
+    /// and the padding before and after, each for the rows and the columns.
     pub fn write(
+        nhwc: bool,
+        sizes: [i32; 4],
         geometry: [i32; 8],
         filter: &Filter,
-        depthwise: bool,
     ) -> impl Iterator<Item = i32> {
         let Filter { weights, bias, multipliers, shifts, input_offset, output } = *filter;
-        let range = [output.zero_point, output.min, output.max].map(i32::from);
+        let output = [output.zero_point, output.min, output.max].map(i32::from);
+        let [stride, dilation, before, after] = bytemuck::must_cast(geometry);
+        let header = Header {
+            nhwc: nhwc.into(),
+            sizes,
+            stride,
+            dilation,
+            before,
+            after,
+            input_offset,
+            output,
+        };
+        let header: [i32; size_of::<Header>() / 4] = bytemuck::must_cast(header);
         let own =
             (0..shifts.len()).map(move |at| bias.and_then(|bias| bias.get(at)).map_or(0, |&b| b));
         let folded =
-            fold(if depthwise { &[] } else { weights }, shifts.len(), bias, [input_offset, 0]);
-        let header = geometry.into_iter().chain([input_offset]).chain(range);
-        header.chain(own).chain(multipliers.iter().chain(shifts).copied()).chain(folded)
+            fold(if DEPTHWISE { &[] } else { weights }, shifts.len(), bias, [input_offset, 0]);
+        let scales = multipliers.iter().chain(shifts).copied();
+        header.into_iter().chain(own).chain(scales).chain(folded).chain(pack(weights))
     }
 
-    /// Reads the words of a layer with so many output channels.
-    #[inline]
-    pub fn read(
-        words: &'a [i32],
-        weights: &'a [i8],
-        channels: usize,
-        depthwise: bool,
-    ) -> Result<Self> {
-        let (geometry, words) = words.split_first_chunk().ok_or(Error::ShapeMismatch)?;
-        let (&[input_offset, zero_point, min, max], mut words) =
-            words.split_first_chunk().ok_or(Error::ShapeMismatch)?;
+    /// Reads a layer's words.
+    #[inline(always)]
+    pub fn read(words: &'a [i32]) -> Result<Self> {
+        let (header, mut words) =
+            words.split_first_chunk::<{ size_of::<Header>() / 4 }>().ok_or(Error::ShapeMismatch)?;
+        let header: &Header = bytemuck::must_cast_ref(header);
+        let (channels, [zero_point, min, max]) =
+            (size(header.sizes[if DEPTHWISE { 3 } else { 0 }]), header.output);
+        let (bias, multipliers) = (take(&mut words, channels)?, take(&mut words, channels)?);
+        let shifts = take(&mut words, channels)?;
+        let folded = take(&mut words, if DEPTHWISE { 0 } else { channels })?;
+        let count = header.sizes.iter().fold(1, |count, &word| size(word).saturating_mul(count));
         let filter = Filter {
-            weights,
-            bias: Some(take(&mut words, channels)?),
-            multipliers: take(&mut words, channels)?,
-            shifts: take(&mut words, channels)?,
-            input_offset,
+            weights: take_bytes(&mut words, count)?,
+            bias: Some(bias),
+            multipliers,
+            shifts,
+            input_offset: header.input_offset,
             output: OutputRange::new(zero_point, min, max)?,
         };
-        Error::ShapeMismatch.unless(words.len() == if depthwise { 0 } else { channels })?;
-        Ok(Self { geometry, filter, folded: words })
+        Error::ShapeMismatch.unless(words.is_empty())?;
+        Ok(Self { header, filter, folded })
     }
 
-    /// Its travel over an image of this height and width, with a kernel of that.
-    #[inline]
-    pub fn window(&self, image: [usize; 2], kernel: [usize; 2]) -> Result<Window> {
-        // A negative word becomes a size that an axis refuses.
-        let word = |at: usize| self.geometry[at] as u32 as usize;
-        let axis = |k: usize| {
-            Axis::new(image[k], kernel[k], word(k), word(2 + k), [word(4 + k), word(6 + k)])
+    /// Whether its images are contiguous NHWC tensors, and not PyTorch's channels-last ones.
+    pub fn is_nhwc(&self) -> bool {
+        self.header.nhwc != 0
+    }
+
+    /// Its shape on an image of this height, width and channels.
+    #[inline(always)]
+    pub fn shape(&self, [height, width, input_channels]: [usize; 3]) -> Result<Convolution> {
+        let Header { sizes, stride, dilation, before, after, .. } = self.header;
+        let axis = |k: usize, input| {
+            let padding = [size(before[k]), size(after[k])];
+            Axis::new(input, size(sizes[1 + k]), size(stride[k]), size(dilation[k]), padding)
         };
-        Ok(Window { rows: axis(0)?, columns: axis(1)? })
+        let group_inputs = size(sizes[if DEPTHWISE { 0 } else { 3 }]);
+        let groups = input_channels.checked_div(group_inputs).unwrap_or(0);
+        Error::ShapeMismatch.unless(groups != 0 && groups * group_inputs == input_channels)?;
+        Ok(Convolution {
+            window: Window { rows: axis(0, height)?, columns: axis(1, width)? },
+            input_channels,
+            output_channels: self.filter.shifts.len(),
+            groups,
+        })
     }
 
-    /// As [`convolve`](super::convolve).
-    pub fn convolve(
+    /// The bytes of scratch that [`run`](Self::run) needs on `isa`.
+    pub fn scratch_bytes(shape: &Convolution, isa: Isa) -> usize {
+        if DEPTHWISE { shape.depthwise_scratch_bytes(isa) } else { shape.scratch_bytes(isa) }
+    }
+
+    /// As [`convolve`](super::convolve) or [`depthwise`](super::depthwise).
+    #[inline(always)]
+    pub fn run(
         &self,
         shape: &Convolution,
         input: &[i8],
         output: &mut [i8],
         scratch: &mut [u8],
     ) -> Result<()> {
-        if Isa::NATIVE != Isa::Helium {
+        if DEPTHWISE {
+            return super::depthwise(shape, &self.filter, input, output, scratch);
+        } else if Isa::NATIVE != Isa::Helium {
             return super::convolve(shape, &self.filter, input, output, scratch);
         }
         // Helium's kernel pads with the job's zero point and folds only the filter's offset.
@@ -112,17 +186,6 @@ impl<'a> FoldedConvolution<'a> {
             let (output, scratch) = (&mut *job.output, &mut *job.scratch);
             arch::native::convolve(&mut super::ConvolutionJob { filter, output, scratch, ..*job });
         })
-    }
-
-    /// As [`depthwise`](super::depthwise).
-    pub fn depthwise(
-        &self,
-        shape: &Convolution,
-        input: &[i8],
-        output: &mut [i8],
-        scratch: &mut [u8],
-    ) -> Result<()> {
-        super::depthwise(shape, &self.filter, input, output, scratch)
     }
 }
 
@@ -153,11 +216,8 @@ impl<'a> LinearChain<'a> {
                 *layer;
             let range = [output.zero_point, output.min, output.max].map(i32::from);
             let folded = fold(weights, outputs, layer.bias, [layer.input_offset, weight_offset]);
-            let weights = weights.chunks(4).map(|bytes| {
-                bytes.iter().rfold(0, |word, &byte| word << 8 | i32::from(byte as u8))
-            });
             let header = [outputs as i32, scale.multiplier, scale.shift, weight_offset];
-            header.into_iter().chain(range).chain(folded).chain(weights)
+            header.into_iter().chain(range).chain(folded).chain(pack(weights))
         }))
     }
 
@@ -165,7 +225,7 @@ impl<'a> LinearChain<'a> {
     #[inline]
     pub fn read(words: &'a [i32]) -> Result<Self> {
         let (header, layers) = words.split_first_chunk::<3>().ok_or(Error::ShapeMismatch)?;
-        let [inputs, outputs, widest] = header.map(|size| size as u32 as usize);
+        let [inputs, outputs, widest] = [size(header[0]), size(header[1]), size(header[2])];
         // Every element of a row has a weight.
         Error::ShapeMismatch.unless(inputs != 0 && widest / 4 < layers.len())?;
         Ok(Self { inputs, outputs, widest, layers })
@@ -176,10 +236,9 @@ impl<'a> LinearChain<'a> {
     fn pop(&mut self) -> Result<Linear<'a>> {
         let (&[outputs, multiplier, shift, weight_offset, zero_point, min, max], mut rest) =
             self.layers.split_first_chunk().ok_or(Error::ShapeMismatch)?;
-        let (inputs, outputs) = (self.inputs, outputs as u32 as usize);
-        let (bias, count) = (take(&mut rest, outputs)?, inputs.saturating_mul(outputs));
-        let weights = bytemuck::must_cast_slice(take(&mut rest, count.div_ceil(4))?);
-        let weights = weights.get(..count).filter(|_| count != 0).ok_or(Error::ShapeMismatch)?;
+        let (inputs, outputs) = (self.inputs, size(outputs));
+        let bias = take(&mut rest, outputs)?;
+        let weights = take_bytes(&mut rest, inputs.saturating_mul(outputs))?;
         Error::InvalidQuantization
             .unless((-31..=31).contains(&shift) && (-127..=128).contains(&weight_offset))?;
         (self.inputs, self.layers) = (outputs, rest);
@@ -237,7 +296,7 @@ impl<'a> LinearChain<'a> {
             arch::native::linear(&mut LinearJob { layer: &layer, rows, input, output, scratch });
             (from, to) = (to, from);
         }
-        Ok(())
+        Error::ShapeMismatch.unless(rows == 0 || first.is_none())
     }
 }
 
@@ -266,6 +325,47 @@ mod tests {
     }
 
     #[test]
+    fn a_convolution_equals_the_stock_one_and_survives_any_word() {
+        type Folded<'a> = FoldedConvolution<'a, false>;
+        let filter = Filter {
+            weights: &[1, -2, 3, 4, 5, -6],
+            bias: Some(&[100, -50]),
+            multipliers: &[1 << 30, 3 << 29],
+            shifts: &[-2, -3],
+            input_offset: 5,
+            output: OutputRange::new(-7, -100, 100).unwrap(),
+        };
+        let (input, mut scratch) = ([10, -20, 30, 40], [0u32; 2048]);
+        let scratch = bytemuck::cast_slice_mut(&mut scratch);
+        let rows = Axis::new(1, 1, 1, 1, [0, 0]).unwrap();
+        let window = Window { rows, columns: Axis::new(4, 3, 2, 1, [1, 0]).unwrap() };
+        let shape = Convolution { window, input_channels: 1, output_channels: 2, groups: 1 };
+        let (mut expected, mut output) = ([0; 4], [0; 4]);
+        super::super::convolve(&shape, &filter, &input, &mut expected, scratch).unwrap();
+
+        let mut run = |words: &[i32]| {
+            let layer = Folded::read(words)?;
+            layer.run(&layer.shape([1, 4, 1])?, &input, &mut output, scratch).map(|()| output)
+        };
+        let words: Vec<_> =
+            Folded::write(false, [2, 1, 3, 1], [1, 2, 1, 1, 0, 1, 0, 0], &filter).collect();
+        assert_eq!(run(&words), Ok(expected));
+        damage(&words, |words| run(words).map(drop));
+    }
+
+    /// Every prefix of `words` is refused, and no other value of a word panics.
+    fn damage(words: &[i32], mut run: impl FnMut(&[i32]) -> Result<()>) {
+        for at in 0..words.len() {
+            assert_eq!(run(&words[..at]), Err(Error::ShapeMismatch));
+            for word in [0, 1, 5, -1, i32::MIN, i32::MAX] {
+                let mut words = words.to_vec();
+                words[at] = word;
+                let _ = run(&words);
+            }
+        }
+    }
+
+    #[test]
     fn a_chain_equals_its_layers_and_survives_any_word() {
         let layers = [layer(2, &[1, -2, 3, 4, 5, -6]), layer(3, &[9, -8, 7])];
         let (input, mut between, mut expected) = ([10, -20, 30, 40], [0; 6], [0; 2]);
@@ -277,13 +377,6 @@ mod tests {
         let (words, mut output): (Vec<_>, _) = (LinearChain::write(&layers).collect(), [0; 2]);
         run(&words, &input, &mut output).unwrap();
         assert_eq!(output, expected);
-        for at in 0..words.len() {
-            assert_eq!(run(&words[..at], &input, &mut output), Err(Error::ShapeMismatch));
-            for word in [0, 1, 5, -1, i32::MIN, i32::MAX] {
-                let mut words = words.clone();
-                words[at] = word;
-                let _ = run(&words, &input, &mut output);
-            }
-        }
+        damage(&words, |words| run(words, &input, &mut output));
     }
 }

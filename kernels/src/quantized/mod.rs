@@ -32,7 +32,5 @@ pub use window::{Axis, Window};
 
 pub(crate) use clip::Clip;
 pub(crate) use convolution::ConvolutionJob;
-#[cfg(arm_helium)]
-pub(crate) use elementwise::lengthen;
 pub(crate) use linear::LinearJob;
 pub(crate) use pool::Patches;

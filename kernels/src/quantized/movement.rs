@@ -1,26 +1,20 @@
 //! Padding and transposition of int8 tensors in any dim order.
 
-use crate::index::Runs;
-use crate::tensor::{DimOrder, Layout, View, ViewMut};
-use crate::{Error, Result, arch};
+use bytemuck::{must_cast_slice, must_cast_slice_mut};
 
-/// Copies between two layouts of one shape, neither with a negative stride.
+use crate::index::Runs;
+use crate::movement::copy_runs;
+use crate::tensor::{DType, DimOrder, Layout, View, ViewMut};
+use crate::{Error, Result};
+
+/// Copies between two layouts of one shape.
 fn copy(input: &[i8], from: &Layout, output: &mut [i8], to: &Layout) -> Result<()> {
-    let runs = Runs::new([to, from])?;
-    let [to_stride, from_stride] = runs.strides();
-    Error::UnsupportedLayout.unless(to_stride > 0 && from_stride >= 0)?;
-    let (piece, pieces) = if to_stride == 1 { (runs.len(), 1) } else { (1, runs.len()) };
-    for [mut to, mut from] in runs {
-        for _ in 0..pieces {
-            let (Some(output), Some(input)) = (output.get_mut(to..to + piece), input.get(from..))
-            else {
-                return Err(Error::IndexOutOfRange);
-            };
-            arch::native_lanes::gather(input, from_stride as usize, output);
-            (to, from) = (to + to_stride as usize, from + from_stride as usize);
-        }
-    }
-    Ok(())
+    copy_runs(
+        DType::I8,
+        &mut Runs::new([to, from])?,
+        must_cast_slice(input),
+        must_cast_slice_mut(output),
+    )
 }
 
 /// Dimension `i` of `out` is dimension `dims[i]` of `input`.

@@ -54,26 +54,22 @@ fn for_each_run(
         let image;
         (image, input) =
             input.split_at_checked(line.saturating_mul(rows.input)).ok_or(Error::ShapeMismatch)?;
-        for y in 0..rows.output {
-            let Clip { position: top, taps: height, .. } = rows.clip(y, rows.kernel);
-            let mut x = 0;
-            while x < columns.output {
-                let (Clip { position: left, taps: width, .. }, count) = columns.run(x);
-                let pixels;
-                (pixels, output) = output
-                    .split_at_mut_checked(count.saturating_mul(channels))
-                    .ok_or(Error::OutputShape)?;
-                x += count;
-                if height == 0 || width == 0 {
-                    continue;
-                }
-                let bottom = top + (height - 1) * rows.dilation;
-                let right =
-                    left + (count - 1) * columns.stride + (width - 1) * columns.dilation + 1;
-                let taps =
-                    image.get(top * line + left * channels..bottom * line + right * channels);
-                let patches = Patches {
-                    input: taps.ok_or(Error::ShapeMismatch)?,
+        let result;
+        let pitch = columns.output.saturating_mul(channels);
+        (result, output) = output
+            .split_at_mut_checked(pitch.saturating_mul(rows.output))
+            .filter(|_| channels != 0)
+            .ok_or(Error::OutputShape)?;
+        let (mut y, mut x) = (0, 0);
+        // A rectangle of equally cut windows at a time.
+        while y < rows.output {
+            let (Clip { position: top, taps: height, .. }, lines) = rows.run(y);
+            let (Clip { position: left, taps: width, .. }, count) = columns.run(x);
+            if height != 0 && width != 0 {
+                let right = (count - 1) * columns.stride + (width - 1) * columns.dilation + 1;
+                let extent = (height - 1) * rows.dilation * line + right * channels;
+                let mut patches = Patches {
+                    input: &[],
                     channels,
                     rows: height,
                     columns: width,
@@ -81,9 +77,17 @@ fn for_each_run(
                     column_stride: channels.wrapping_mul(columns.dilation),
                     step: channels.wrapping_mul(columns.stride),
                 };
-                Error::ShapeMismatch.unless(channels != 0)?;
-                kernel(&patches, pixels);
+                let (mut from, mut to) = (top * line + left * channels, y * pitch + x * channels);
+                for _ in 0..lines {
+                    patches.input = image.get(from..from + extent).ok_or(Error::ShapeMismatch)?;
+                    kernel(
+                        &patches,
+                        result.get_mut(to..to + count * channels).ok_or(Error::OutputShape)?,
+                    );
+                    (from, to) = (from.wrapping_add(line.wrapping_mul(rows.stride)), to + pitch);
+                }
             }
+            (y, x) = if x + count < columns.output { (y, x + count) } else { (y + lines, 0) };
         }
     }
     Error::OutputShape.unless(input.is_empty())

@@ -1,6 +1,6 @@
 //! Brings a 32-bit sum back to 8 bits.
 
-use crate::{Error, Result};
+use crate::{Error, Result, arch};
 
 /// The factor `multiplier * 2^(shift - 31)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,11 +14,11 @@ pub struct Requantization {
 impl Requantization {
     /// Refuses a shift outside `-31..=31`.
     pub fn check(self) -> Result<()> {
-        Self::check_shifts(&[self.shift])
+        Error::InvalidQuantization.unless((-31..=31).contains(&self.shift))
     }
 
     pub(crate) fn check_shifts(shifts: &[i32]) -> Result<()> {
-        Error::InvalidQuantization.unless(shifts.iter().all(|shift| (-31..=31).contains(shift)))
+        Error::InvalidQuantization.unless(arch::native_lanes::are_within(shifts, 31))
     }
 
     /// Scales `value`, rounding twice as CMSIS-NN does by default: the product to the nearest with

@@ -3,9 +3,16 @@
 //! The outputs whose position leaves one remainder by the stride, a phase, use the same few taps.
 //! Each phase is a convolution of stride 1 with those taps reversed, so no product with an inserted
 //! zero is computed, and every instruction set's tuned convolution does the work.
+//! Where all phases read the same inputs, a small layer computes them at once, as more channels.
 
+use core::ops::Range;
+
+use bytemuck::{must_cast_slice, must_cast_slice_mut};
+
+use super::convolution::words;
 use super::{Axis, Convolution, Filter, Window, convolve};
-use crate::{Error, Isa, Result, arch};
+use crate::arch::strided::{self, Grid};
+use crate::{Error, Isa, Result};
 
 /// The weights of a phase, and its results, are staged in pieces of about this many bytes.
 const PIECE: usize = 1536;
@@ -27,11 +34,13 @@ pub struct TransposedAxis {
     padding: usize,
 }
 
-/// The outputs `first`, `first + stride`, and so on.
+/// The outputs `origin`, `origin + stride`, and so on, counted before the padding is cropped.
 #[derive(Clone, Copy)]
 struct Phase {
-    first: usize,
+    origin: usize,
     count: usize,
+    /// The phases that it stands for: each has the next outputs and the next taps.
+    merged: usize,
     /// Computes them, after `skip` others.
     axis: Axis,
     skip: usize,
@@ -67,13 +76,31 @@ impl TransposedAxis {
         self.output
     }
 
-    fn phases(&self) -> impl Iterator<Item = Result<Phase>> {
-        (0..self.stride.min(self.output)).map(|first| self.phase(first))
+    /// The phases that can be computed at once: all, if each has as many taps, or else one.
+    fn mergeable(&self) -> usize {
+        let even = self.dilation == 1 && self.kernel.checked_rem(self.stride) == Some(0);
+        if even { self.stride } else { 1 }
     }
 
-    fn phase(&self, first: usize) -> Result<Phase> {
-        let (stride, origin) = (self.stride.max(1), first + self.padding);
-        let count = (self.output - first).div_ceil(stride);
+    fn phases(&self, merged: usize) -> impl Iterator<Item = Result<Phase>> {
+        let (first, count) = match merged {
+            ..=1 => (self.padding, self.stride.min(self.output)),
+            _ => (self.padding - self.padding % merged, 1),
+        };
+        (first..first + count).map(move |origin| self.phase(origin, merged))
+    }
+
+    /// Which of `origin`, `origin + stride`, and so on are left after cropping, and where the first
+    /// then lies. Only `origin` itself may lie before them.
+    fn kept(&self, origin: usize) -> (Range<usize>, usize) {
+        let start = usize::from(origin < self.padding);
+        let end = (self.padding + self.output).saturating_sub(origin).div_ceil(self.stride.max(1));
+        (start..end, origin + start * self.stride - self.padding)
+    }
+
+    #[inline(never)]
+    fn phase(&self, origin: usize, merged: usize) -> Result<Phase> {
+        let (stride, count) = (self.stride.max(1), self.kept(origin).0.end);
         let mut taps =
             (0..self.kernel).rev().filter(|tap| tap * self.dilation % stride == origin % stride);
         let last_tap = taps.next();
@@ -85,7 +112,7 @@ impl TransposedAxis {
         let padded = skip + count + (kernel - 1) * dilation;
         let after = padded.saturating_sub(before + self.input);
         let axis = Axis::new(self.input, kernel, 1, dilation, [before, after])?;
-        Ok(Phase { first, count, axis, skip, last_tap, tap_step })
+        Ok(Phase { origin, count, merged, axis, skip, last_tap, tap_step })
     }
 }
 
@@ -102,15 +129,42 @@ pub struct TransposedConvolution {
     pub output_channels: usize,
 }
 
-/// One phase, for the output channels that begin at `channel`.
+/// One phase of each axis, for some output channels. Its convolution has those channels once for
+/// each pair of merged phases.
 struct Piece {
     rows: Phase,
     columns: Phase,
-    channel: usize,
+    channels: Range<usize>,
     shape: Convolution,
 }
 
+/// Copies `rows` runs of `length` bytes that lie `steps` apart in the target and in the source.
+fn grid<'a>(
+    to: &'a mut [i8],
+    from: &'a [i8],
+    length: usize,
+    rows: usize,
+    steps: [usize; 2],
+) -> Result<Grid<'a>> {
+    let axes = [
+        strided::Axis { count: length, steps: [1, 1] },
+        strided::Axis { count: rows, steps: [steps[0] as isize, steps[1] as isize] },
+    ];
+    Grid::new(must_cast_slice_mut(to), must_cast_slice(from), 1, axes)
+}
+
 impl Piece {
+    /// Calls `visit` with each pair of merged phases, and its first channel in the convolution.
+    #[inline(always)]
+    fn for_each_merged(
+        &self,
+        mut visit: impl FnMut(usize, usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        let columns = self.columns.merged.max(1);
+        (0..self.rows.merged * columns)
+            .try_for_each(|at| visit(at / columns, at % columns, at * self.channels.len()))
+    }
+
     fn weight_bytes(&self) -> usize {
         self.shape.depth().saturating_mul(self.shape.output_channels)
     }
@@ -124,11 +178,13 @@ impl Piece {
         (PIECE / self.line()).min(self.rows.count).max(1)
     }
 
-    /// The bytes of weights, of results, and of the convolution's own scratch: multiples of 4.
-    fn scratch(&self, isa: Isa) -> [usize; 3] {
+    /// The bytes of weights, of results, of the bias and scales, and of the convolution's own
+    /// scratch: multiples of 4.
+    fn scratch(&self, isa: Isa) -> [usize; 4] {
         let words = |bytes: usize| bytes.saturating_add(3) & !3;
         let results = self.line().saturating_mul(self.band_rows());
-        [words(self.weight_bytes()), words(results), self.shape.scratch_bytes(isa)]
+        let constants = self.shape.output_channels.saturating_mul(12);
+        [words(self.weight_bytes()), words(results), constants, self.shape.scratch_bytes(isa)]
     }
 }
 
@@ -144,9 +200,12 @@ impl TransposedConvolution {
     }
 
     fn for_each_piece(&self, visit: &mut dyn FnMut(&Piece) -> Result<()>) -> Result<()> {
-        for rows in self.rows.phases() {
+        let weights = product([self.rows.kernel, self.columns.kernel, self.input_channels]);
+        let is_small = product([weights, self.output_channels, 1]) <= PIECE;
+        let merged = |axis: &TransposedAxis| if is_small { axis.mergeable() } else { 1 };
+        for rows in self.rows.phases(merged(&self.rows)) {
             let rows = rows?;
-            for columns in self.columns.phases() {
+            for columns in self.columns.phases(merged(&self.columns)) {
                 let columns = columns?;
                 let mut shape = Convolution {
                     window: Window { rows: rows.axis, columns: columns.axis },
@@ -154,12 +213,13 @@ impl TransposedConvolution {
                     output_channels: 0,
                     groups: 1,
                 };
-                let block = (PIECE / shape.depth().max(1) & !7).max(8);
-                let mut channel = 0;
-                while channel < self.output_channels {
-                    shape.output_channels = block.min(self.output_channels - channel);
-                    visit(&Piece { rows, columns, channel, shape })?;
-                    channel += shape.output_channels;
+                let block = ((PIECE / shape.depth().max(1)) & !7).max(8);
+                let mut first = 0;
+                while first < self.output_channels {
+                    let channels = first..self.output_channels.min(first + block);
+                    shape.output_channels = channels.len() * rows.merged * columns.merged;
+                    first = channels.end;
+                    visit(&Piece { rows, columns, channels, shape })?;
                 }
             }
         }
@@ -167,41 +227,54 @@ impl TransposedConvolution {
     }
 
     /// Copies the piece's taps, in reverse, from the whole filter.
-    fn select_weights(&self, piece: &Piece, weights: &[i8], selected: &mut [i8]) -> Option<()> {
+    fn select_weights(&self, piece: &Piece, weights: &[i8], selected: &mut [i8]) -> Result<()> {
         let (Some(top), Some(left)) = (piece.rows.last_tap, piece.columns.last_tap) else {
             selected.fill(0);
-            return Some(());
+            return Ok(());
         };
-        let mut slots = selected.chunks_exact_mut(self.input_channels.max(1));
-        for channel in piece.channel..piece.channel + piece.shape.output_channels {
+        let (inputs, depth) = (self.input_channels, piece.shape.depth());
+        let whole = self.rows.kernel * self.columns.kernel * inputs;
+        let mut taps = grid(selected, weights, inputs, piece.channels.len(), [depth, whole])?;
+        piece.for_each_merged(|down, right, channel| {
+            let mut to = channel * depth;
             for y in 0..piece.rows.axis.kernel {
-                let row = channel * self.rows.kernel + top - y * piece.rows.tap_step;
+                let row = top + down - y * piece.rows.tap_step;
                 for x in 0..piece.columns.axis.kernel {
-                    let tap = row * self.columns.kernel + left - x * piece.columns.tap_step;
-                    let from = weights.get(tap * self.input_channels..)?;
-                    arch::native_lanes::gather(from, 1, slots.next()?);
+                    let tap = row * self.columns.kernel + left + right - x * piece.columns.tap_step;
+                    taps.copy([to, piece.channels.start * whole + tap * inputs])?;
+                    to += inputs;
                 }
             }
-        }
-        Some(())
+            Ok(())
+        })
     }
 
-    /// Moves the results of the piece's rows from `y` on to their places in the image.
-    fn spread(&self, piece: &Piece, y: usize, results: &[i8], image: &mut [i8]) -> Option<()> {
-        let (channels, width) = (piece.shape.output_channels, self.columns.output);
-        let step = self.columns.stride.wrapping_mul(self.output_channels);
-        for (y, line) in (y..).zip(results.chunks(piece.line())) {
-            let pixel = (piece.rows.first + y * self.rows.stride) * width + piece.columns.first;
-            let from = line.get(piece.columns.skip * channels..)?;
-            let to = image.get_mut(pixel * self.output_channels + piece.channel..)?;
-            arch::native_lanes::spread(
-                from.get(..piece.columns.count * channels)?,
-                channels,
-                step,
-                to,
-            );
-        }
-        Some(())
+    /// Moves the results of the piece's rows `band` to their places in the image.
+    fn spread(
+        &self,
+        piece: &Piece,
+        band: Range<usize>,
+        results: &[i8],
+        image: &mut [i8],
+    ) -> Result<()> {
+        let (all, own) = (self.output_channels, piece.shape.output_channels);
+        let steps = [self.columns.stride.wrapping_mul(all), own];
+        piece.for_each_merged(|down, right, channel| {
+            let (ys, top) = self.rows.kept(piece.rows.origin + down);
+            let (xs, left) = self.columns.kept(piece.columns.origin + right);
+            if xs.is_empty() {
+                return Ok(());
+            }
+            let mut line = grid(image, results, piece.channels.len(), xs.len(), steps)?;
+            let from = (piece.columns.skip + xs.start) * own + channel;
+            (band.start.max(ys.start)..band.end.min(ys.end)).try_for_each(|y| {
+                let pixel = (top + (y - ys.start) * self.rows.stride) * self.columns.output + left;
+                line.copy([
+                    pixel * all + piece.channels.start,
+                    (y - band.start) * piece.line() + from,
+                ])
+            })
+        })
     }
 
     fn run(
@@ -210,23 +283,27 @@ impl TransposedConvolution {
         filter: &Filter,
         input: &[i8],
         output: &mut [i8],
-        scratch: &mut [u8],
+        mut scratch: &mut [u8],
     ) -> Result<()> {
-        let [weight_bytes, result_bytes, _] = piece.scratch(Isa::NATIVE);
+        let [weight_bytes, result_bytes, constant_bytes, _] = piece.scratch(Isa::NATIVE);
         let short = Error::ScratchTooSmall;
-        let (weights, scratch) = scratch.split_at_mut_checked(weight_bytes).ok_or(short)?;
-        let (results, scratch) = scratch.split_at_mut_checked(result_bytes).ok_or(short)?;
-        let weights = bytemuck::must_cast_slice_mut(weights).get_mut(..piece.weight_bytes());
-        let (weights, results) = (weights.ok_or(short)?, bytemuck::must_cast_slice_mut(results));
-        self.select_weights(piece, filter.weights, weights).ok_or(Error::ShapeMismatch)?;
+        let mut take = |bytes: usize| scratch.split_off_mut(..bytes).ok_or(short);
+        let weights = must_cast_slice_mut(take(weight_bytes)?).get_mut(..piece.weight_bytes());
+        let (weights, results) = (weights.ok_or(short)?, must_cast_slice_mut(take(result_bytes)?));
+        self.select_weights(piece, filter.weights, weights)?;
 
-        // A list that is too short becomes empty, which the convolution refuses.
-        let channels = piece.channel..piece.channel + piece.shape.output_channels;
+        let mut constants = words(take(constant_bytes)?, constant_bytes)?;
+        let mut repeat = |all: &[i32]| {
+            let own = all.get(piece.channels.clone()).unwrap_or(&[0]);
+            let repeated = constants.split_off_mut(..piece.shape.output_channels).ok_or(short)?;
+            repeated.iter_mut().zip(own.iter().cycle()).for_each(|(slot, &value)| *slot = value);
+            Ok::<_, Error>(&*repeated)
+        };
         let filter = Filter {
             weights,
-            bias: filter.bias.map(|bias| bias.get(channels.clone()).unwrap_or_default()),
-            multipliers: filter.multipliers.get(channels.clone()).unwrap_or_default(),
-            shifts: filter.shifts.get(channels).unwrap_or_default(),
+            bias: filter.bias.map(&mut repeat).transpose()?,
+            multipliers: repeat(filter.multipliers)?,
+            shifts: repeat(filter.shifts)?,
             ..*filter
         };
         let (mut shape, mut y) = (piece.shape, 0);
@@ -238,11 +315,15 @@ impl TransposedConvolution {
             let band = input.get(rows.start * line..rows.end * line).ok_or(Error::ShapeMismatch)?;
             let results = results.get_mut(..count * piece.line()).ok_or(short)?;
             convolve(&shape, &filter, band, results, scratch)?;
-            self.spread(piece, y, results, output).ok_or(Error::OutputShape)?;
+            self.spread(piece, y..y + count, results, output)?;
             y += count;
         }
         Ok(())
     }
+}
+
+fn product(sizes: [usize; 3]) -> usize {
+    sizes.into_iter().fold(1, usize::saturating_mul)
 }
 
 /// Spreads a batch of NHWC images by weights `[O, H, W, I]`. `scratch` is aligned to 4.
@@ -254,10 +335,13 @@ pub fn transposed_convolve(
     scratch: &mut [u8],
 ) -> Result<()> {
     let &TransposedConvolution { rows, columns, input_channels, output_channels } = shape;
-    let product = |sizes: [usize; 3]| sizes.into_iter().fold(1, usize::saturating_mul);
     let depth = product([rows.kernel, columns.kernel, input_channels]);
     Error::ShapeMismatch.unless(
-        !filter.weights.is_empty() && filter.weights.len() == depth.saturating_mul(output_channels),
+        !filter.weights.is_empty()
+            && filter.weights.len() == depth.saturating_mul(output_channels)
+            && filter.bias.is_none_or(|bias| bias.len() == output_channels)
+            && filter.multipliers.len() == output_channels
+            && filter.shifts.len() == output_channels,
     )?;
     let inputs = product([rows.input, columns.input, input_channels]);
     let outputs = product([rows.output, columns.output, output_channels]);

@@ -1,6 +1,7 @@
 //! The sum of two tensors, four elements at a time.
 
-use crate::quantized::{Add, Addend, Requantization, Source, lengthen};
+use crate::arch::periods;
+use crate::quantized::{Add, Addend, Requantization, Source};
 
 /// An [`Add`] in the order of the registers that hold it.
 ///
@@ -46,46 +47,26 @@ impl Constants {
 }
 
 pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
-    let (length, output) = (output.len(), output.as_mut_ptr());
-    let mut buffer = None;
-    let left = match left {
-        Source::InPlace => output,
-        Source::Slice(values) => values.as_ptr(),
-    };
-    let (right, period) = match right {
-        Source::InPlace => (output.cast_const(), length),
-        Source::Slice(values) => {
-            let values = lengthen(values, length, &mut buffer);
-            (values.as_ptr(), values.len().max(1))
-        }
-    };
     let forward = Constants::new(add, &add.left, &add.right);
     let swapped = forward.is_none();
     let constants = forward.or_else(|| Constants::new(add, &add.right, &add.left));
-    let mut start = 0;
-    while start < length {
-        let (count, mut done) = (period.min(length - start), 0);
-        // SAFETY: `left` and `output` hold `length` elements and `right` holds `period`. Each
-        // element is read before it is written.
+    periods::for_each(left, right, output, &|left, right, output, count| {
+        // SAFETY: each pointer leads to `count` elements, and each is read before it is written.
         unsafe {
-            let (left, output) = (left.add(start), output.add(start));
-            if let Some(constants) = constants.as_ref().filter(|_| count >= 4) {
+            if let Some(constants) = &constants {
                 let (coarse, fine) = if swapped { (right, left) } else { (left, right) };
-                add_vectors(coarse, fine, output, count / 4, constants);
-                done = count & !3;
+                return add_vectors(coarse, fine, output, count, constants);
             }
-            for at in done..count {
+            for at in 0..count {
                 let sum =
                     add.left.scale(*left.add(at)).wrapping_add(add.right.scale(*right.add(at)));
                 *output.add(at) = add.output.narrow(add.requantization.apply(sum));
             }
         }
-        start += count;
-    }
+    });
 }
 
-/// A pass scales the operands of one vector while it narrows the sum of the vector before; the
-/// first and the last do one half each.
+/// Scales the operands of one vector, and narrows the sum of the vector before.
 macro_rules! pass {
     ($scale:ident, $narrow:ident) => {
         lines!(
@@ -108,7 +89,7 @@ macro_rules! pass {
     };
 }
 
-/// 15 cycles for four elements; `vectors` is not zero.
+/// 15 cycles for four elements.
 ///
 /// Registers: q0 and q1 the operands, q2 their sum, q3 the headroom as a factor, r3 the factor 1,
 /// q4-q6 and r4-r11 the constants.
@@ -117,30 +98,24 @@ unsafe extern "C" fn add_vectors(
     coarse: *const i8,
     fine: *const i8,
     output: *mut i8,
-    vectors: usize,
+    count: usize,
     constants: &Constants,
 ) {
     assembly!(
         "ldr r12, [sp]",
-        "push {{r4-r11, lr}}",
+        "push {{r3-r11, lr}}",
         "vpush {{d8-d13}}",
         "ldm r12!, {{r4-r6}}",
         "vdup.32 q4, r4",
-        "sub lr, r3, #1",
+        "lsrs lr, r3, #2",
         "vdup.32 q5, r5",
-        "movs r3, #1",
+        "mov r3, #1",
         "vdup.32 q6, r6",
         "ldm r12, {{r4-r11}}",
         "vmov.i32 q3, #{factor}",
-        pass!(concat, skip),
-        "wls lr, lr, 2f",
-        "1:",
-        pass!(concat, concat),
-        "le lr, 1b",
-        "2:",
-        pass!(skip, concat),
+        pipelined!(pass, 32, "ldr r12, [sp, #48]", "and r12, #3"),
         "vpop {{d8-d13}}",
-        "pop {{r4-r11, pc}}",
+        "pop {{r3-r11, pc}}",
         factor = const 1 << Addend::HEADROOM,
     )
 }

@@ -11,7 +11,7 @@ use super::gathered::{self, Block, Cell, Lines, Strips};
 use super::lanes::clamp_in_place;
 use super::slab::Lanes;
 use super::{Direction, even_part};
-use crate::quantized::{Axis, ConvolutionJob};
+use crate::quantized::{Axis, Clip, ConvolutionJob};
 
 /// The cells of weights, with one of zeros on each side.
 const WEIGHT_CELLS: usize = 5;
@@ -29,6 +29,8 @@ struct Layer<'a> {
     weights: *mut Cell,
     padding: *const i8,
     slab: *mut Cell,
+    /// The outputs along and across the tile that the table was written for.
+    tabulated: (usize, usize),
 }
 
 /// Runs a job whose scales are regular, unless its kernel is another or one strip does not fit.
@@ -55,7 +57,7 @@ pub(super) fn try_convolve(job: &mut ConvolutionJob) -> bool {
     let weights = job.scratch.as_mut_ptr().cast::<Cell>();
     let (pixel, slab) =
         (weights.wrapping_add(WEIGHT_CELLS).cast(), weights.wrapping_byte_add(before));
-    let layer = Layer { along, across, side, weights, padding: pixel, slab };
+    let mut layer = Layer { along, across, side, weights, padding: pixel, slab, tabulated: (0, 0) };
     // SAFETY: a job's slices have the lengths of its shape, and `space` counts what a tile takes.
     unsafe {
         fill(weights.cast(), 0, WEIGHT_CELLS * size_of::<Cell>());
@@ -82,16 +84,22 @@ impl Layer<'_> {
         (unit * self.side).min(direction.axis.output - self.side)
     }
 
+    /// The units of a pass.
+    #[inline(always)]
+    fn width(&self) -> usize {
+        if self.side == 2 { 1 } else { 4 }
+    }
+
     /// Computes every channel of these units.
     #[inline(never)]
-    unsafe fn tile(&self, job: &mut ConvolutionJob, units: Range<usize>, strips: Range<usize>) {
+    unsafe fn tile(&mut self, job: &mut ConvolutionJob, units: Range<usize>, strips: Range<usize>) {
         let (along, filter) = (self.along, job.filter);
         let first = self.first_output(along, units.start);
         let outputs = self.first_output(along, units.end - 1) + self.side - first;
         let cells = (outputs - 1) * along.axis.stride + along.axis.span();
         let inside = Axis { dilation: 1, ..*along.axis }.clip(first, cells);
         let lines = self.slab.wrapping_add(strips.len() * cells).cast::<Lines>();
-        let table = lines.wrapping_add(strips.len()).cast();
+        let table = lines.wrapping_add(strips.len()).cast::<usize>();
         let image = Strips {
             lines,
             count: strips.len(),
@@ -99,17 +107,22 @@ impl Layer<'_> {
             gap: (cells - inside.taps) * size_of::<Cell>(),
         };
         let input = job.input.as_ptr().wrapping_add(inside.position.wrapping_mul(along.input));
-        let corner = first * along.output
-            + self.first_output(self.across, strips.start) * self.across.output;
+        let top = self.first_output(self.across, strips.start);
+        let size = (outputs, self.first_output(self.across, strips.end - 1) + self.side - top);
+        let corner = first * along.output + top * self.across.output;
+        let passes = (units.len() * strips.len()).div_ceil(self.width()) + 1;
         // SAFETY: the cells, the lines and the table follow each other in scratch.
-        let passes = unsafe {
+        unsafe {
             // The padding at the strips' ends stays for every block of channels.
             if inside.taps < cells {
-                fill(self.slab.cast(), job.zero_point, image.count * cells * size_of::<Cell>());
+                self.pad(cells, &inside, image.count, job.zero_point);
             }
             self.write_lines(input, strips.clone(), lines);
-            self.write_table(units, strips, cells, table)
-        };
+            if core::mem::replace(&mut self.tabulated, size) != size {
+                fill(table.cast(), 0, passes * self.width() * ENTRY);
+                self.write_table(size, cells, table);
+            }
+        }
 
         let row = |row: usize| filter.weights.as_ptr().wrapping_add(row * self.across.weights);
         let rows = Lines { starts: [row(0), row(1), row(2), row(2)], steps: [along.weights; 4] };
@@ -162,6 +175,20 @@ impl Layer<'_> {
         }
     }
 
+    /// Fills the cells that are not `inside`, of so many strips.
+    #[inline(never)]
+    unsafe fn pad(&self, cells: usize, inside: &Clip, strips: usize, zero_point: i8) {
+        let (mut at, end) = (0, strips * cells);
+        let mut count = inside.skipped;
+        // The end of one strip and the start of the next are filled together.
+        while at < end {
+            let bytes = count.min(end - at) * size_of::<Cell>();
+            // SAFETY: these cells lie before the end.
+            unsafe { fill(self.slab.add(at).cast(), zero_point, bytes) };
+            (at, count) = (at + count + inside.taps, cells - inside.taps);
+        }
+    }
+
     /// Writes the lines of each strip, which begin at `input` on the image's first.
     #[inline(never)]
     unsafe fn write_lines(&self, input: *const i8, strips: Range<usize>, to: *mut Lines) {
@@ -180,43 +207,27 @@ impl Layer<'_> {
         }
     }
 
-    /// Writes the offsets of each unit's patch and output from the tile's first, and returns the
-    /// number of passes. Entries that no unit fills repeat the first unit.
+    /// Writes the offsets of each unit's patch and output from the first, for a tile of so many
+    /// outputs. Entries that no unit fills stay zero, and so repeat the first unit.
     #[inline(never)]
-    unsafe fn write_table(
-        &self,
-        units: Range<usize>,
-        strips: Range<usize>,
-        cells: usize,
-        table: *mut usize,
-    ) -> usize {
-        let (along, across) = (self.along, self.across);
-        // The units of a pass; its entry has their patches, and then the outputs of the pass before.
-        let width = if self.side == 2 { 1 } else { 4 };
-        let passes = (units.len() * strips.len()).div_ceil(width) + 1;
-        let (left, top) =
-            (self.first_output(along, units.start), self.first_output(across, strips.start));
-        let last = self.first_output(along, units.end - 1) - left;
-        let (step, mut strip_offset, mut index) = (along.axis.stride * size_of::<Cell>(), 0, 0);
-        // SAFETY: the table has an entry for each unit, and the spare ones.
-        unsafe {
-            fill(table.cast(), 0, passes * width * ENTRY);
-            for strip in strips {
-                let line = (self.first_output(across, strip) - top) * across.output;
-                let mut x = 0;
-                loop {
+    unsafe fn write_table(&self, (pixels, lines): (usize, usize), cells: usize, table: *mut usize) {
+        let (side, width) = (self.side, self.width());
+        let steps = (self.along.axis.stride * size_of::<Cell>(), self.along.output);
+        let (mut y, mut strip, mut index) = (0, 0, 0);
+        while y < lines {
+            let (line, mut x) = (y.min(lines - side) * self.across.output, 0);
+            while x < pixels {
+                let at = x.min(pixels - side);
+                // SAFETY: the table has an entry for each unit, and the spare ones. A pass's entry
+                // has its patches, and then the outputs of the pass before.
+                unsafe {
                     let slot = table.add(index + (index & width.wrapping_neg()));
-                    *slot = strip_offset + x * step;
-                    *slot.add(3 * width) = line + x * along.output;
-                    index += 1;
-                    if x == last {
-                        break;
-                    }
-                    x = (x + self.side).min(last);
+                    *slot = strip + at * steps.0;
+                    *slot.add(3 * width) = line + at * steps.1;
                 }
-                strip_offset += cells * size_of::<Cell>();
+                (x, index) = (x + side, index + 1);
             }
+            (y, strip) = (y + side, strip + cells * size_of::<Cell>());
         }
-        passes
     }
 }

@@ -3,8 +3,9 @@
 
 use super::copy::{Rows, copy, copy_rows};
 pub(crate) use super::pool::{average, maximum};
-use crate::arch::lanes;
-use crate::quantized::{Extremum, Multiply, OutputRange, Quantization};
+use crate::arch::strided::Axis;
+use crate::arch::{lanes, periods};
+use crate::quantized::{Extremum, Multiply, OutputRange, Quantization, Source};
 
 /// Repeats `$body` for r2 elements of `$bits` bits, then returns.
 macro_rules! each {
@@ -21,63 +22,88 @@ macro_rules! each {
     };
 }
 
-pub(crate) fn multiply(product: &Multiply, left: &[i8], right: &[i8], output: &mut [i8]) {
+/// Whether none of `values` is further from zero than `limit`.
+#[inline(always)]
+pub(crate) fn are_within(values: &[i32], limit: i32) -> bool {
+    // SAFETY: the slice holds the count.
+    unsafe { largest_magnitude(0, values.as_ptr(), values.len()) <= limit as u32 }
+}
+
+/// 2 cycles for four values. Registers: q0.
+#[unsafe(naked)]
+unsafe extern "C" fn largest_magnitude(least: u32, values: *const i32, count: usize) -> u32 {
+    assembly!(each!(32, "vldrw.u32 q0, [r1], #16", "vmaxav.s32 r0, q0"))
+}
+
+pub(crate) fn multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]) {
     let scale = product.requantization;
-    // Two 16-bit lanes share a 32-bit one, so the vector loop takes an even count.
-    let length = output.len().min(left.len()).min(right.len());
-    let even = if scale.shift < 0 { length & !1 } else { 0 };
     let constants = [
         product.left_zero_point.into(),
         product.right_zero_point.into(),
         scale.multiplier,
         scale.shift,
-        product.output_zero_point.into(),
         1,
+        128,
+        i32::from(product.output_zero_point) << 8,
     ];
-    // SAFETY: all three slices hold `even` elements.
-    unsafe {
-        multiply_vectors(left.as_ptr(), right.as_ptr(), even, output.as_mut_ptr(), &constants)
-    };
-    if even < length {
-        lanes::multiply(product, &left[even..], &right[even..], &mut output[even..]);
-    }
+    periods::for_each(left, right, output, &|left, right, output, count| {
+        // Two 16-bit lanes share a 32-bit one, so the vector loop takes an even count.
+        let even = if scale.shift < 0 { count & !1 } else { 0 };
+        // SAFETY: each pointer leads to `count` elements, and each is read before it is written.
+        unsafe {
+            multiply_vectors(left, right, output, even, &constants);
+            for at in even..count {
+                *output.add(at) = product.apply(*left.add(at), *right.add(at));
+            }
+        }
+    });
 }
 
-/// 23 cycles for eight elements. Registers: q0 and q1 the operands, q2 and q3 the even and odd
-/// products, r4-r9 the constants.
+/// Multiplies one vector, and narrows the products of the vector before. The zero point is added
+/// by a multiplication, to keep it off the busier integer pipe.
+macro_rules! product {
+    ($multiply:ident, $narrow:ident) => {
+        lines!(
+            $narrow!("vqrdmulh.s32 q2, q5, r6"),
+            $multiply!("vldrb.s16 q0, [r0], #8"),
+            $narrow!("vqrdmulh.s32 q3, q6, r6"),
+            $multiply!("vsub.i16 q0, q0, r4"),
+            $narrow!("vqdmlah.s32 q2, q2, r8"),
+            $narrow!("vrshl.s32 q2, r7"),
+            $narrow!("vqdmlah.s32 q3, q3, r8"),
+            $narrow!("vrshl.s32 q3, r7"),
+            $multiply!("vldrb.s16 q1, [r1], #8"),
+            $multiply!("vsub.i16 q1, q1, r5"),
+            $multiply!("vmullb.s16 q5, q0, q1"),
+            $narrow!("vqmovnb.s32 q2, q2"),
+            $multiply!("vmullt.s16 q6, q0, q1"),
+            $narrow!("vqmovnt.s32 q2, q3"),
+            $narrow!("vqdmlah.s16 q2, q4, r9"),
+            $narrow!("vqmovnb.s16 q2, q2"),
+            $narrow!("vstrb.16 q2, [r2], #8"),
+        )
+    };
+}
+
+/// 17 cycles for eight elements. Registers: q0 and q1 the operands, q5 and q6 their even and odd
+/// products, q2 and q3 those being narrowed, r4-r9 and q4 the constants.
 #[unsafe(naked)]
 unsafe extern "C" fn multiply_vectors(
     left: *const i8,
     right: *const i8,
-    count: usize,
     output: *mut i8,
-    constants: &[i32; 6],
+    count: usize,
+    constants: &[i32; 7],
 ) {
     assembly!(
         "ldr r12, [sp]",
         "push {{r4-r9, lr}}",
-        "ldm r12, {{r4-r9}}",
-        "wlstp.16 lr, r2, 2f",
-        "1:",
-        "vldrb.s16 q0, [r0], #8",
-        "vsub.i16 q0, q0, r4",
-        "vldrb.s16 q1, [r1], #8",
-        "vsub.i16 q1, q1, r5",
-        "vmullb.s16 q2, q0, q1",
-        "vmullt.s16 q3, q0, q1",
-        "vqrdmulh.s32 q2, q2, r6",
-        "vqdmlah.s32 q2, q2, r9",
-        "vrshl.s32 q2, r7",
-        "vqrdmulh.s32 q3, q3, r6",
-        "vqmovnb.s32 q2, q2",
-        "vqdmlah.s32 q3, q3, r9",
-        "vrshl.s32 q3, r7",
-        "vqmovnt.s32 q2, q3",
-        "vqadd.s16 q2, q2, r8",
-        "vqmovnb.s16 q2, q2",
-        "vstrb.16 q2, [r3], #8",
-        "letp lr, 1b",
-        "2:",
+        "vpush {{d8-d13}}",
+        "ldm r12, {{r4-r9, r12}}",
+        "vdup.16 q4, r12",
+        "lsrs lr, r3, #3",
+        pipelined!(product, 16, "and r12, r3, #7"),
+        "vpop {{d8-d13}}",
         "pop {{r4-r9, pc}}",
     )
 }
@@ -149,11 +175,11 @@ macro_rules! extremum {
 extremum!(smaller, "vmin.s8");
 extremum!(larger, "vmax.s8");
 
-pub(crate) fn look_up(table: &[i8; 256], input: &[i8], output: &mut [i8]) {
-    // SAFETY: both slices hold the count, and any byte indexes the table.
-    unsafe {
-        look_up_vectors(input.as_ptr(), output.as_mut_ptr(), input.len().min(output.len()), table)
-    }
+pub(crate) fn look_up(table: &[i8; 256], input: Source, output: &mut [i8]) {
+    let (count, output) = (input.len(output.len()).min(output.len()), output.as_mut_ptr());
+    // SAFETY: both hold the count, each element is read before it is written, and any byte indexes
+    // the table.
+    unsafe { look_up_vectors(input.start(output), output, count, table) }
 }
 
 /// 13 cycles for 16 elements. Registers: q0 the indices, q1 the entries, q2 the sign bits.
@@ -250,44 +276,60 @@ unsafe extern "C" fn dequantize_vectors(
     )
 }
 
-/// Fills `output` with every `stride`th element of `input`.
-pub(crate) fn gather(input: &[i8], stride: usize, output: &mut [i8]) {
-    let last = output.len().saturating_sub(1).saturating_mul(stride);
-    // SAFETY: the last element that is read lies in `input`, and eight strides fit 16 bits.
+/// Copies a grid of bytes; false if this has no loop for its steps.
+///
+/// # Safety
+///
+/// The grid lies inside both buffers, which are disjoint.
+#[inline(never)]
+pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, [row, rows]: &[Axis; 2]) -> bool {
+    let (to, from) = (to.cast::<i8>(), from.cast::<i8>());
+    let is_dense = row.steps[0] == 1 && row.steps[1] == 1;
+    // SAFETY: each branch covers exactly the grid.
     unsafe {
-        match stride {
-            _ if last >= input.len() => lanes::gather(input, stride, output),
-            1 => copy(input.as_ptr(), output.as_mut_ptr(), output.len()),
-            ..8192 => gather_vectors(input.as_ptr(), output.as_mut_ptr(), output.len(), stride),
-            _ => lanes::gather(input, stride, output),
+        if is_dense && row.count > 1 && row.count / 16 < rows.count {
+            let [to_stride, from_stride] = [rows.steps[0] as usize, rows.steps[1] as usize];
+            let (count, length, planes) = (rows.count, row.count, 1);
+            let rows =
+                Rows { from_stride, to_stride, count, length, planes, from_pitch: 0, to_pitch: 0 };
+            copy_rows(from, to, &rows);
+            return true;
+        }
+        let (along, across) = if row.count < rows.count { (rows, row) } else { (row, rows) };
+        let is_dense = along.steps[0] == 1 && along.steps[1] == 1;
+        // Eight steps fit 16 bits.
+        if (along.steps[0] | along.steps[1]) as usize >= 8192 {
+            return false;
+        }
+        for index in 0..across.count as isize {
+            let (to, from) =
+                (to.offset(index * across.steps[0]), from.offset(index * across.steps[1]));
+            match is_dense {
+                true => copy(from, to, along.count),
+                false => copy_strided(from, to, along.count, &along.steps),
+            }
         }
     }
+    true
 }
 
-/// 6 cycles for eight elements. Registers: q0, and q1 the offsets.
+/// 10 cycles for eight elements. Registers: q0, q1 and q2 the offsets, r3 and r4 the steps.
 #[unsafe(naked)]
-unsafe extern "C" fn gather_vectors(
-    input: *const i8,
-    output: *mut i8,
-    count: usize,
-    stride: usize,
-) {
+unsafe extern "C" fn copy_strided(from: *const i8, to: *mut i8, count: usize, steps: &[isize; 2]) {
     assembly!(
+        "push {{r4, lr}}",
+        "ldrd r3, r4, [r3]",
         "mov r12, #0",
-        "vidup.u16 q1, r12, #1",
-        "vmul.i16 q1, q1, r3",
-        each!(16, "vldrb.u16 q0, [r0, q1]", "add r0, r0, r3, lsl #3", "vstrb.16 q0, [r1], #8")
+        "vidup.u16 q0, r12, #1",
+        "vmul.i16 q1, q0, r4",
+        "vmul.i16 q2, q0, r3",
+        "dlstp.16 lr, r2",
+        "1:",
+        "vldrb.u16 q0, [r0, q1]",
+        "add r0, r0, r4, lsl #3",
+        "vstrb.16 q0, [r1, q2]",
+        "add r1, r1, r3, lsl #3",
+        "letp lr, 1b",
+        "pop {{r4, pc}}",
     )
-}
-
-/// Copies each `length` elements of `input` to `output`, where they begin `step` apart.
-pub(crate) fn spread(input: &[i8], length: usize, step: usize, output: &mut [i8]) {
-    let Some(count @ 1..) = input.len().checked_div(length) else { return };
-    if (count - 1).saturating_mul(step).saturating_add(length) <= output.len() {
-        let (from_stride, to_stride, planes) = (length, step, 1);
-        let rows =
-            Rows { from_stride, to_stride, count, length, planes, from_pitch: 0, to_pitch: 0 };
-        // SAFETY: the last piece lies in both slices.
-        unsafe { copy_rows(input.as_ptr(), output.as_mut_ptr(), &rows) }
-    }
 }

@@ -72,7 +72,9 @@ fn fold(layer: &Linear, outputs: Range<usize>, scratch: &mut [i32]) {
 #[inline(never)]
 unsafe fn row(layer: &Linear, input: &[i8], rows: &Rows, output: *mut i8) {
     let Requantization { multiplier, shift } = layer.requantization;
-    let (multipliers, shifts) = ([multiplier; 8], [shift; 8]);
+    // An array that is written out is filled by vectors, and one that repeats by a loop.
+    let eight = |it| [it, it, it, it, it, it, it, it];
+    let (multipliers, shifts) = (eight(multiplier), eight(shift));
     let mut narrowing =
         Narrowing::new(&multipliers, &shifts, layer.output, shift & !multiplier < 0);
     narrowing.stride = 8;

@@ -26,6 +26,33 @@ macro_rules! skip {
     };
 }
 
+/// Runs `$pass`, whose two arguments each keep or skip one half of it, so that a vector's first half
+/// overlaps the second half of the one before. lr and the flags tell the number of whole vectors.
+/// `$rest` then sets r12 to the elements of `$bits` bits that remain, which are predicated.
+macro_rules! pipelined {
+    ($pass:ident, $bits:literal, $($rest:literal),+) => {
+        lines!(
+            "beq 3f",
+            "sub lr, #1",
+            $pass!(concat, skip),
+            "wls lr, lr, 2f",
+            "1:",
+            $pass!(concat, concat),
+            "le lr, 1b",
+            "2:",
+            $pass!(skip, concat),
+            "3:",
+            $($rest,)+
+            concat!("wlstp.", $bits, " lr, r12, 5f"),
+            "4:",
+            $pass!(concat, skip),
+            $pass!(skip, concat),
+            "letp lr, 4b",
+            "5:",
+        )
+    };
+}
+
 mod add;
 mod convolution;
 mod copy;

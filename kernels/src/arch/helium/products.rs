@@ -66,7 +66,7 @@ impl Kernel {
             33..=48 => (three_vectors, 0),
             _ => (four_vectors, 0),
         };
-        let resident = 35 + 19 * ((depth - head) / CHUNK) + stalls * pixels;
+        let resident = 40 + 19 * ((depth - head) / CHUNK) + stalls * pixels;
         let streamed = 22 + 9 * pixels + pixels % 2 * (9 + depth / 4);
         if streamed < resident {
             return Self { run: streaming, overread: 16, overhead: streamed };
@@ -230,14 +230,20 @@ macro_rules! pixels {
     };
 }
 
+/// The lines of two lists in turn.
+macro_rules! interleave {
+    ([], [$($second:expr),*]) => { lines!($($second),*) };
+    ([$first:expr $(, $more:expr)*], $second:tt) => { lines!($first, interleave!($second, [$($more),*])) };
+}
+
 /// A block whose first chunk has so many vectors. `$whole` loads those before the last, which lies
-/// at `$offset` and goes to `$last` and `$other_last`.
+/// at `$offset` and goes to `$last` and `$other_last`. Scalar work fills the gaps between the loads.
 ///
 /// Registers: q0-q2 and q3-q5 the weights, q6 and q7 the pixel; r0, r2 and r4, r6 the sums of
 /// alternate pixels, so that no store waits for its product; r1 the pixel, r8 and r12 the next chunk
 /// and the end of the first pixel.
 macro_rules! resident {
-    ($vectors:tt, $offset:literal, $last:literal, $other_last:literal $(, $whole:expr)*) => {
+    ($vectors:tt, $offset:literal, $last:literal, $other_last:literal, [$($whole:expr),*]) => {
         lines!(
             "ldr r4, [sp, #16]",
             concat!("subs r4, #", $offset),
@@ -245,16 +251,15 @@ macro_rules! resident {
             "1:",
             pair!(),
             "tst r11, #1",
-            $($whole,)*
+            interleave!(
+                [$($whole),*],
+                ["add r12, r1, r2", "ldr r8, [sp, #16]", "sub lr, r11, r11, lsr #1", "ldrd r0, r2, [r7]"]
+            ),
             "vpst",
             concat!("vldrbt.u8 ", $last, ", [r9, #", $offset, "]"),
             "vpst",
             concat!("vldrbt.u8 ", $other_last, ", [r10, #", $offset, "]"),
-            "add r12, r1, r2",
-            "ldr r8, [sp, #16]",
-            "ldrd r0, r2, [r7]",
             "ldrd r4, r6, [r7], #8",
-            "sub lr, r11, r11, lsr #1",
             pixels!($vectors, "[r7, #-8]"),
             "ldr r1, [sp, #4]",
             "add r9, r8",
@@ -293,21 +298,22 @@ macro_rules! resident {
     };
 }
 
-/// Loads the vectors at `$offset` of both channels.
-macro_rules! weights {
-    ($first:literal, $second:literal, $offset:literal) => {
-        lines!(
-            concat!("vldrb.u8 ", $first, ", [r9, #", $offset, "]"),
-            concat!("vldrb.u8 ", $second, ", [r10, #", $offset, "]"),
-        )
-    };
-}
-
-kernel!(one_vector, resident!(1, 0, "q0", "q3"));
-kernel!(two_vectors, resident!(2, 16, "q1", "q4", weights!("q0", "q3", 0)));
+kernel!(one_vector, resident!(1, 0, "q0", "q3", []));
+kernel!(two_vectors, resident!(2, 16, "q1", "q4", ["vldrb.u8 q0, [r9]", "vldrb.u8 q3, [r10]"]));
 kernel!(
     three_vectors,
-    resident!(3, 32, "q2", "q5", weights!("q0", "q3", 0), weights!("q1", "q4", 16))
+    resident!(
+        3,
+        32,
+        "q2",
+        "q5",
+        [
+            "vldrb.u8 q0, [r9]",
+            "vldrb.u8 q3, [r10]",
+            "vldrb.u8 q1, [r9, #16]",
+            "vldrb.u8 q4, [r10, #16]"
+        ]
+    )
 );
 kernel!(
     four_vectors,
@@ -316,10 +322,12 @@ kernel!(
         48,
         "q2",
         "q5",
-        weights!("q0", "q3", 16),
-        "csel r0, r10, r9, ne",
-        weights!("q1", "q4", 32),
-        "vldrb.u8 q7, [r0]"
+        [
+            "vldrb.u8 q0, [r9, #16]\n csel r4, r10, r9, ne\n vldrb.u8 q7, [r4]",
+            "vldrb.u8 q3, [r10, #16]",
+            "vldrb.u8 q1, [r9, #32]",
+            "vldrb.u8 q4, [r10, #32]"
+        ]
     )
 );
 

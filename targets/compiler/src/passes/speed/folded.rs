@@ -9,19 +9,36 @@ use rushlight_kernels::quantized::{FoldedConvolution, LinearChain};
 
 use super::layers::{ConvolutionCall, LinearCall, add_words};
 use crate::graph::{Graph, Uses};
-use crate::ir::Call;
+use crate::ir::{Call, ValueId};
 
 /// The most bytes between two layers of a chain. They lie in scratch, outside the memory plan.
 const LONGEST_LINK: u64 = 512;
 
-pub fn pack_convolution(graph: &mut Graph, call: &Call) -> Option<Vec<Call>> {
-    let layer = ConvolutionCall::of(graph, call)?;
-    let filter = layer.filter();
-    let words = FoldedConvolution::write(layer.geometry, &filter, layer.depthwise);
-    let (constants, nhwc) = (add_words(graph, words)?, graph.add_int(layer.nhwc.into()));
-    let name = if layer.depthwise { "depthwise_conv2d" } else { "conv2d" };
-    let arguments = [layer.input, layer.weights_id, constants, nhwc, layer.out];
-    Some(vec![Call::new(&format!("rushlight::folded_{name}.v1"), arguments)])
+pub fn fold_layers(graph: &mut Graph) {
+    // A folded layer holds its weights, so those that several calls share stay where they are.
+    let (mut seen, mut shared) = (HashSet::new(), HashSet::new());
+    for call in (0..graph.len()).filter_map(|index| graph.call(index)) {
+        shared.extend(call.arguments.iter().copied().filter(|&id| !seen.insert(id)));
+    }
+    chain_linear_layers(graph, &shared);
+    graph.rewrite(|graph, _, call| {
+        let layer =
+            ConvolutionCall::of(graph, call).filter(|it| !shared.contains(&it.weights_id))?;
+        fold_convolution(graph, &layer).map(|call| vec![call])
+    });
+}
+
+fn fold_convolution(graph: &mut Graph, layer: &ConvolutionCall) -> Option<Call> {
+    let weights = graph.tensor(layer.weights_id).filter(|it| it.long_dims().is_sorted())?;
+    let (sizes, filter) = (weights.sizes[..].try_into().ok()?, layer.filter());
+    let (name, words) = if layer.depthwise {
+        let words = FoldedConvolution::<true>::write(layer.nhwc, sizes, layer.geometry, &filter);
+        ("rushlight::folded_depthwise_conv2d.v1", add_words(graph, words)?)
+    } else {
+        let words = FoldedConvolution::<false>::write(layer.nhwc, sizes, layer.geometry, &filter);
+        ("rushlight::folded_conv2d.v1", add_words(graph, words)?)
+    };
+    Some(Call::new(name, [layer.input, words, layer.out]))
 }
 
 /// Whether `next`, the instruction numbered `index`, is all that reads the short output of `layer`.
@@ -39,13 +56,8 @@ fn feeds(
         && storage.is_some_and(|storage| uses[storage].reads == [(index, layer.out)])
 }
 
-pub fn chain_linear_layers(graph: &mut Graph) {
+fn chain_linear_layers(graph: &mut Graph, shared: &HashSet<ValueId>) {
     let (uses, blocks) = (graph.uses(), graph.blocks());
-    // A chain holds its weights, so those that several calls share stay where they are.
-    let (mut seen, mut shared) = (HashSet::new(), HashSet::new());
-    for call in (0..graph.len()).filter_map(|index| graph.call(index)) {
-        shared.extend(call.arguments.iter().copied().filter(|&id| !seen.insert(id)));
-    }
     let layer = |graph: &Graph, index| {
         LinearCall::of(graph, graph.call(index)?).filter(|it| !shared.contains(&it.weights_id))
     };

@@ -12,11 +12,11 @@ use crate::ir::Call;
 type Packer = fn(&mut Graph, &Call) -> Option<Vec<Call>>;
 
 /// The packers of each instruction set. The first that takes a call has it.
-const PACKERS: &[(Isa, Packer)] = &[(Isa::Helium, folded::pack_convolution)];
+const PACKERS: &[(Isa, Packer)] = &[];
 
 pub fn pack_layers(graph: &mut Graph, isa: Isa) {
     if isa == Isa::Helium {
-        folded::chain_linear_layers(graph);
+        folded::fold_layers(graph);
     }
     graph.rewrite(|graph, _, call| {
         PACKERS.iter().filter(|(target, _)| *target == isa).find_map(|(_, pack)| pack(graph, call))
