@@ -90,7 +90,7 @@ impl<'a, const DEPTHWISE: bool> FoldedConvolution<'a, DEPTHWISE> {
         filter: &Filter,
     ) -> impl Iterator<Item = i32> {
         let Filter { weights, bias, multipliers, shifts, input_offset, output } = *filter;
-        let output = [output.zero_point, output.min, output.max].map(i32::from);
+        let output = output.to_array().map(i32::from);
         let [stride, dilation, before, after] = bytemuck::must_cast(geometry);
         let header = Header {
             nhwc: nhwc.into(),
@@ -112,7 +112,7 @@ impl<'a, const DEPTHWISE: bool> FoldedConvolution<'a, DEPTHWISE> {
     }
 
     /// Reads a layer's words.
-    #[inline(always)]
+    #[inline(never)]
     pub fn read(words: &'a [i32]) -> Result<Self> {
         let (header, mut words) =
             words.split_first_chunk::<{ size_of::<Header>() / 4 }>().ok_or(Error::ShapeMismatch)?;
@@ -141,7 +141,7 @@ impl<'a, const DEPTHWISE: bool> FoldedConvolution<'a, DEPTHWISE> {
     }
 
     /// Its shape on an image of this height, width and channels.
-    #[inline(always)]
+    #[inline(never)]
     pub fn shape(&self, [height, width, input_channels]: [usize; 3]) -> Result<Convolution> {
         let Header { sizes, stride, dilation, before, after, .. } = self.header;
         let axis = |k: usize, input| {
@@ -165,7 +165,7 @@ impl<'a, const DEPTHWISE: bool> FoldedConvolution<'a, DEPTHWISE> {
     }
 
     /// As [`convolve`](super::convolve) or [`depthwise`](super::depthwise).
-    #[inline(always)]
+    #[inline(never)]
     pub fn run(
         &self,
         shape: &Convolution,
@@ -214,7 +214,7 @@ impl<'a> LinearChain<'a> {
         header.chain(layers.iter().flat_map(|layer| {
             let Linear { outputs, weights, requantization: scale, output, weight_offset, .. } =
                 *layer;
-            let range = [output.zero_point, output.min, output.max].map(i32::from);
+            let range = output.to_array().map(i32::from);
             let folded = fold(weights, outputs, layer.bias, [layer.input_offset, weight_offset]);
             let header = [outputs as i32, scale.multiplier, scale.shift, weight_offset];
             header.into_iter().chain(range).chain(folded).chain(pack(weights))

@@ -52,6 +52,11 @@ impl OutputRange {
         }
     }
 
+    /// The zero point, the minimum and the maximum.
+    pub fn to_array(self) -> [i8; 3] {
+        [self.zero_point, self.min, self.max]
+    }
+
     /// Adds the zero point to a requantized value and clamps it.
     #[inline]
     pub fn narrow(self, value: i32) -> i8 {

@@ -41,6 +41,14 @@ impl Axis {
         Ok(Self { input, output, kernel, stride, dilation, padding: before })
     }
 
+    /// Arguments for which [`new`](Self::new) gives it: input, kernel, stride, dilation, and the
+    /// padding before and after.
+    pub fn to_array(&self) -> [usize; 6] {
+        let reach = (self.output - 1) * self.stride + self.span();
+        let after = reach.saturating_sub(self.padding + self.input);
+        [self.input, self.kernel, self.stride, self.dilation, self.padding, after]
+    }
+
     /// The number of input elements.
     pub fn input(&self) -> usize {
         self.input

@@ -160,6 +160,12 @@ impl<'a> Program<'a> {
         self.len.saturating_add(self.data.len())
     }
 
+    /// The segment that holds the constants; empty if they lie in the FlatBuffer.
+    #[inline]
+    pub(crate) fn constant_segment(&self) -> &'a [u8] {
+        self.constants.bytes
+    }
+
     /// The bytes from the start of constant number `index` on.
     #[inline]
     pub(crate) fn constant(&self, index: u32) -> Result<&'a [u8]> {

@@ -10,6 +10,7 @@ use rushlight_kernels::Isa;
 use super::Needs;
 use crate::limits::{ALIGNMENT, BANKS, MAX_BYTES};
 
+use crate::method::Decoded;
 use crate::verify::{self, Fuel, Plain};
 use crate::{ErrorKind, FULL, Loader, Place, Program};
 
@@ -27,6 +28,8 @@ pub fn align(len: usize) -> usize {
 pub struct Requirements {
     pub(crate) directory: usize,
     pub(crate) records: usize,
+    /// The part of `records` that holds decoded calls.
+    pub(crate) decoded: usize,
     pub(crate) scratch: usize,
     /// Bytes of each bank that belong to one method; the common part follows them.
     private: [usize; BANKS],
@@ -54,6 +57,7 @@ impl Requirements {
             let needs = Needs::of(loader, &method).map_err(|kind| kind.at(index, Place::Method))?;
             needed.scratch = needed.scratch.max(align(calls.scratch));
             needed.records = needed.records.max(align(needs.record_bytes()));
+            needed.decoded = needed.decoded.max(align(Decoded::bytes(calls.decodable, isa)));
 
             let mut entry = [Self::COMMON; BANKS];
             for (bank, offset) in entry.iter_mut().enumerate() {
@@ -72,6 +76,8 @@ impl Requirements {
         }
         // The one bank of each plain method starts at address 0.
         needed.directory = if FULL && !plain.0 { count * size_of::<Banks>() } else { 0 };
+        needed.decoded = if plain.0 { needed.decoded } else { 0 };
+        needed.records = needed.records.saturating_add(needed.decoded);
         ErrorKind::TooLarge.unless(needed.total() <= MAX_BYTES)?;
         Ok(Self { plain: plain.0, ..needed })
     }

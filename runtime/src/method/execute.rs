@@ -4,7 +4,7 @@ use core::cell::Cell;
 
 use rushlight_kernels::tensor::{Bool, Scalar};
 
-use super::{Callee, Site};
+use super::{Callee, Decoded, Site};
 use crate::format::MethodInfo;
 use crate::limits::DEFAULT_BUDGET;
 use crate::memory::{Banks, Fragment, Frame, Loan, Location, Records, Slot};
@@ -17,6 +17,7 @@ pub(super) struct Machine<'m, 'a> {
     pub info: MethodInfo<'a>,
     pub banks: &'m Banks,
     pub records: Records<'m>,
+    pub decoded: Decoded<'m>,
     /// Holds dynamic outputs' sizes until their instruction has succeeded.
     pub staging: &'m mut [u32],
     pub scratch: &'m mut [u8],
@@ -162,6 +163,11 @@ impl<'a> Machine<'_, 'a> {
         buffers: &mut [Buffer<'_>],
         argument: &Cell<Option<u8>>,
     ) -> ops::Result<u32> {
+        if Decoded::NATIVE
+            && let Some(result) = self.decoded.run(index, self.loader, self.memory, self.scratch)
+        {
+            return result.map(|()| index + 1);
+        }
         let (loader, info) = (self.loader, self.info);
         Site::with(loader, &info, index, Some(self.records.operators), |site| {
             if !FULL {

@@ -3,6 +3,7 @@
 use rushlight_kernels::Isa;
 use rushlight_kernels::tensor::cast_elements_mut;
 
+use super::Decoded;
 use super::execute::Machine;
 use crate::format::{Entry, MethodInfo};
 use crate::limits::{ALIGNMENT, BANKS, MAX_BANKS};
@@ -19,6 +20,8 @@ pub struct Instance<'a> {
     /// Empty for a plain program.
     directory: &'a [Banks],
     records: &'a mut [u8],
+    /// The bytes at the start of `records` that hold decoded calls.
+    decoded: usize,
     scratch: &'a mut [u8],
     pub(super) memory: heapless::Vec<Fragment<'a>, BANKS>,
     random: u64,
@@ -60,6 +63,7 @@ impl<'a> Instance<'a> {
             loader: *loader,
             directory,
             records,
+            decoded: needed.decoded,
             scratch,
             memory: heapless::Vec::new(),
             random: 0,
@@ -128,12 +132,27 @@ impl<'a> Instance<'a> {
     fn lend(&mut self, info: MethodInfo<'a>) -> Result<Method<'_, 'a>> {
         let banks = self.directory.get(info.index).filter(|_| FULL).unwrap_or(&[0; BANKS]);
         let planned = info.bank_sizes().first().map_or(Ok(0), |size| size.size())?;
+        let decoded = if Decoded::NATIVE { self.decoded } else { 0 };
+        let (decoded, records) = self.records.split_at_mut_checked(decoded).unwrap_or_default();
         let (records, staging) =
-            Records::new(&self.loader, &info, self.records, banks[0] as usize + align(planned))?;
+            Records::new(&self.loader, &info, records, banks[0] as usize + align(planned))?;
+        let decoded = match Decoded::NATIVE {
+            true => Decoded::new(&self.loader, &info, records.operators, decoded),
+            false => Decoded::default(),
+        };
         let (loader, memory, scratch, random) =
             (&self.loader, &mut self.memory, &mut *self.scratch, &mut self.random);
-        let method =
-            Method::new(Machine { loader, info, banks, records, staging, scratch, memory, random });
+        let method = Method::new(Machine {
+            loader,
+            info,
+            banks,
+            records,
+            decoded,
+            staging,
+            scratch,
+            memory,
+            random,
+        });
         #[cfg(feature = "std")]
         let method = method.offloaded(self.offload.as_deref_mut());
         Ok(method)

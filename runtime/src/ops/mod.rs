@@ -23,6 +23,7 @@ mod args;
 pub(crate) mod aten;
 mod call;
 mod cortex_m;
+pub(crate) mod decoder;
 mod operator;
 mod prim;
 mod quantized;

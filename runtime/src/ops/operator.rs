@@ -6,6 +6,7 @@ use core::ops::Range;
 use rushlight_kernels::Isa;
 use rushlight_kernels::tensor::DTypes;
 
+use super::decoder::{Decoder, HAS_DECODERS};
 use super::{Args, Call, Result};
 use crate::ErrorKind;
 use crate::format::Tag;
@@ -107,6 +108,7 @@ pub struct Operator {
     kinds: &'static [Kind],
     pub(crate) run: fn(&mut Call<'_>) -> Result<()>,
     pub(crate) scratch: Option<Scratch>,
+    decoder: [Option<&'static Decoder>; HAS_DECODERS as usize],
     dtypes: DTypes,
     overlap: Overlap,
     first_output: u8,
@@ -141,6 +143,7 @@ impl Operator {
             kinds,
             run,
             scratch: None,
+            decoder: [None; _],
             dtypes: DTypes::ALL,
             overlap: Overlap::None,
             first_output: first as u8,
@@ -156,6 +159,15 @@ impl Operator {
     /// meaningless values, and only constants have data. An error from it refuses the program.
     pub const fn with_scratch(self, size: fn(&Args<'_>, Isa) -> Result<usize>) -> Self {
         Self { scratch: Some(size), ..self }
+    }
+
+    pub(super) const fn with_decoder(self, decoder: &'static Decoder) -> Self {
+        Self { decoder: [Some(decoder); _], ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn decoder(&self) -> Option<&'static Decoder> {
+        *self.decoder.first()?
     }
 
     /// The dtypes that its main input may have, for the manual.

@@ -18,6 +18,8 @@ pub struct Calls {
     pub scratch: usize,
     /// Whether one changes a tensor in place, and so may keep state in it.
     pub mutates: bool,
+    /// How many have a decoder.
+    pub decodable: usize,
 }
 
 /// Verifies the operators, arguments and overlaps of every call in `method`.
@@ -41,6 +43,7 @@ pub fn calls<'a>(
             argument.set(None);
             let scratch = match site.callee {
                 Callee::Operator(operator) => {
+                    calls.decodable += usize::from(operator.decoder().is_some());
                     operator.scratch.map_or(Ok(0), |scratch| scratch(&args, isa))?
                 }
                 Callee::Delegate(delegate, number) if FULL => {

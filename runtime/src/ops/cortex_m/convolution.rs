@@ -4,8 +4,8 @@ use rushlight_kernels::quantized::{self, Convolution, Filter, Window};
 use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
+use super::decoded;
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
-
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
 use crate::ops::{Args, Call, Operator, Result};
 
@@ -34,12 +34,14 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 const fn dense<const IS_NHWC: bool>(name: &'static str) -> Operator {
     Operator::new(name, DENSE, |call| Form::of(IS_NHWC, false).run(call, quantized::convolve))
         .with_scratch(|args, isa| Form::of(IS_NHWC, false).scratch(args, isa))
+        .with_decoder(decoded::convolution::<IS_NHWC, false>())
         .for_dtypes(DTypes::of(&[DType::I8]))
 }
 
 const fn depthwise<const IS_NHWC: bool>(name: &'static str) -> Operator {
     Operator::new(name, DEPTHWISE, |call| Form::of(IS_NHWC, true).run(call, quantized::depthwise))
         .with_scratch(|args, isa| Form::of(IS_NHWC, true).scratch(args, isa))
+        .with_decoder(decoded::convolution::<IS_NHWC, true>())
         .for_dtypes(DTypes::of(&[DType::I8]))
 }
 
@@ -55,7 +57,7 @@ pub(in crate::ops) fn planned(isa: Isa) -> Result<Isa> {
 
 /// The convolution that weights of these sizes make of so many input channels.
 #[inline(always)]
-pub(in crate::ops) fn shape_of(
+fn shape_of(
     window: Window,
     input_channels: usize,
     [first, _, _, last]: [usize; 4],
@@ -67,24 +69,24 @@ pub(in crate::ops) fn shape_of(
     Ok(Convolution { window, input_channels, output_channels, groups })
 }
 
-type Kernel =
+pub(super) type Kernel =
     fn(&Convolution, &Filter, &[i8], &mut [i8], &mut [u8]) -> rushlight_kernels::Result<()>;
 
 /// Which of the four operators a call is.
 #[derive(Clone, Copy)]
-struct Form {
-    order: Order,
+pub(super) struct Form {
+    pub order: Order,
     depthwise: bool,
 }
 
 impl Form {
-    const fn of(nhwc: bool, depthwise: bool) -> Self {
+    pub const fn of(nhwc: bool, depthwise: bool) -> Self {
         Self { order: if nhwc { NHWC } else { CHANNELS_LAST }, depthwise }
     }
 
     /// The batch and the shape of one image's convolution.
     #[inline(never)]
-    fn shape(self, args: &Args<'_>) -> Result<(usize, Convolution)> {
+    pub fn shape(self, args: &Args<'_>) -> Result<(usize, Convolution)> {
         let [batch, height, width, input_channels] = image::sizes(&args.info(0)?, self.order)?;
         let sizes @ [_, rows, columns, _] = image::sizes(&args.info(1)?, NHWC)?;
         let window = image::window(args, 3, [height, width], [rows, columns])?;
@@ -101,16 +103,21 @@ impl Form {
         })
     }
 
-    #[inline(never)]
-    fn run(self, call: &mut Call<'_>, kernel: Kernel) -> Result<()> {
-        let (batch, shape) = &self.shape(call)?;
+    #[inline(always)]
+    pub fn filter<'a>(self, args: &Args<'a>, shape: &Convolution) -> Result<Filter<'a>> {
         if self.depthwise {
             let mut multiplier = [0];
-            call.words(6, &mut multiplier)?;
+            args.words(6, &mut multiplier)?;
             let outputs = image::size(multiplier[0]).saturating_mul(shape.groups);
             Error::ShapeMismatch.unless(outputs == shape.output_channels)?;
         }
-        let filter = image::filter(call, call.data(1)?, 6 + usize::from(self.depthwise))?;
+        image::filter(args, args.data(1)?, 6 + usize::from(self.depthwise))
+    }
+
+    #[inline(never)]
+    fn run(self, call: &mut Call<'_>, kernel: Kernel) -> Result<()> {
+        let (batch, shape) = &self.shape(call)?;
+        let filter = self.filter(call, shape)?;
         let (height, width) = (shape.window.rows.output(), shape.window.columns.output());
         let output =
             image::output(call, self.order, [*batch, height, width, shape.output_channels])?;

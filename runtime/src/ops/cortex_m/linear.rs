@@ -5,7 +5,6 @@ use rushlight_kernels::tensor::{DType, DTypes, MAX_RANK};
 use rushlight_kernels::{Error, Isa};
 
 use super::convolution::planned;
-
 use crate::TensorInfo;
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor};
 use crate::ops::{Args, Call, Operator, Result};
@@ -20,6 +19,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const {
         &[Operator::new("cortex_m::quantized_linear.out", KINDS, linear)
             .with_scratch(scratch)
+            .with_decoder(super::decoded::LINEAR)
             .for_dtypes(DTypes::of(&[DType::I8]))]
     }
 }
@@ -53,28 +53,33 @@ pub(in crate::ops) fn output<'a>(
     output.into_data()
 }
 
-fn linear(call: &mut Call<'_>) -> Result<()> {
-    let (input, weights) = (call.raw(0)?, call.raw(1)?);
+#[inline(always)]
+pub(super) fn layer<'a>(args: &Args<'a>) -> Result<Linear<'a>> {
+    let weights = args.raw(1)?;
     let [outputs, inputs] = lengths(weights.info())?;
     Error::UnsupportedLayout.unless(weights.info().is_contiguous())?;
     // A kernel sum is the bias with the input's offset folded into it.
-    let folded = !call.is_none(3);
+    let folded = !args.is_none(3);
     let (mut offsets, mut multiplier, mut shift, mut limits) = ([0; 3], [0], [0], [0; 2]);
-    call.words(4, &mut offsets)?;
-    call.repeated(7, &mut multiplier)?;
-    call.repeated(8, &mut shift)?;
-    call.words(9, &mut limits)?;
+    args.words(4, &mut offsets)?;
+    args.repeated(7, &mut multiplier)?;
+    args.repeated(8, &mut shift)?;
+    args.words(9, &mut limits)?;
     let ([input_offset, weight_offset, zero_point], [max, min]) = (offsets, limits);
-    let layer = Linear {
+    Ok(Linear {
         inputs,
         outputs,
         weights: weights.data()?,
-        bias: if folded { Some(call.data(3)?) } else { call.optional(2, Args::data)? },
+        bias: if folded { Some(args.data(3)?) } else { args.optional(2, Args::data)? },
         input_offset: if folded { 0 } else { input_offset },
         weight_offset,
         requantization: Requantization { multiplier: multiplier[0], shift: shift[0] },
         output: OutputRange::new(zero_point, min, max)?,
-    };
-    let output = output(call, input.info(), [outputs, inputs])?;
+    })
+}
+
+fn linear(call: &mut Call<'_>) -> Result<()> {
+    let (input, layer) = (call.raw(0)?, layer(call)?);
+    let output = output(call, input.info(), [layer.outputs, layer.inputs])?;
     Ok(quantized::linear(&layer, input.data()?, output, call.scratch())?)
 }

@@ -3,6 +3,7 @@
 
 pub(super) mod add;
 pub(super) mod convolution;
+pub(super) mod decoded;
 pub(super) mod elementwise;
 pub(super) mod image;
 pub(super) mod linear;
