@@ -45,7 +45,7 @@ impl Recipe {
             Goal::Speed => vec![Some(Self { packs: true, ..plain })],
             Goal::Ram => {
                 let cautions = [Caution::Nothing, Caution::Buffers, Caution::Results];
-                let chained = cautions.map(|caution| banded(small, 24, 8, caution));
+                let chained = cautions.map(|caution| banded(small, 24, 16, caution));
                 [Some(plain), Some(small)].into_iter().chain(chained).collect()
             }
             Goal::Portable => vec![None],
