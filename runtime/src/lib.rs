@@ -60,3 +60,7 @@ pub use value::{TensorInfo, TensorRef, Value, ValueInfo};
 /// the others if not, so what only they need is left out.
 #[doc(hidden)]
 pub const FULL: bool = cfg!(feature = "full");
+
+/// Whether calls use the scratch that `optimize` has planned for them.
+#[doc(hidden)]
+pub const PLANNED_SCRATCH: bool = cfg!(feature = "planned-scratch");

@@ -81,10 +81,11 @@ impl<'a> Event<'a> {
 /// The indices of an instruction's results: a list, or else one.
 fn written<'a>(info: &MethodInfo<'a>, index: u32) -> (&'a [u32], Option<u32>) {
     let last = match info.instruction(index) {
-        Ok(Instruction::Kernel { args: &[.., last], .. }) => last,
-        Ok(Instruction::Move { to, .. }) => to,
-        _ => return (&[], None),
+        Ok(Instruction::Kernel { args, .. }) => info.split_scratch(args).0.last().copied(),
+        Ok(Instruction::Move { to, .. }) => Some(to),
+        _ => None,
     };
+    let Some(last) = last else { return (&[], None) };
     match info.values().get(last) {
         Ok(Entry::TensorList(items) | Entry::OptionalTensorList(items)) => (items, None),
         _ => (&[], Some(last)),

@@ -147,6 +147,20 @@ impl<'a> MethodInfo<'a> {
         Instruction::new(&self.instructions, index)
     }
 
+    /// Takes planned scratch off a call's arguments, which then end with the call's result. It
+    /// stands in for the return value, so it is a tensor after the output that repeats no argument.
+    pub fn split_scratch(&self, args: &'a [u32]) -> (&'a [u32], Option<u32>) {
+        let is_tensor = |&value: &u32| self.tensor(value).is_ok();
+        match args.split_last() {
+            Some((last, own @ [.., out]))
+                if is_tensor(out) && is_tensor(last) && !own.contains(last) =>
+            {
+                (own, Some(*last))
+            }
+            _ => (args, None),
+        }
+    }
+
     pub fn operator_count(&self) -> u32 {
         self.table.tables(OPERATORS).len()
     }

@@ -3,11 +3,9 @@
 //! Each output is split off the memory that holds it. What remains can be read, so an input that
 //! overlaps an output is simply not there to borrow.
 
-use crate::ErrorKind;
 use crate::limits::{BANKS, OUTPUTS};
 use crate::ops::Result;
-
-const SCRATCHES: usize = cfg!(feature = "planned-scratch") as usize;
+use crate::{ErrorKind, PLANNED_SCRATCH};
 
 #[derive(Debug)]
 pub enum Memory<'a> {
@@ -56,7 +54,7 @@ impl Fragment<'_> {
 
 /// The memory that one instruction has not been given as an output or as scratch.
 #[derive(Default)]
-pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { BANKS + OUTPUTS + SCRATCHES }>);
+pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { BANKS + OUTPUTS + PLANNED_SCRATCH as usize }>);
 
 impl<'a> Loan<'a> {
     pub fn add(&mut self, fragment: &'a mut Fragment<'_>) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::delegate::Delegate;
 use crate::format::{Allocation, Entry, Instruction, MethodInfo, Values};
 use crate::limits::{ALIGNMENT, MAX_OUTPUTS};
 use crate::ops::{Kind, Operator, Overlap, Result};
-use crate::{ErrorKind, FULL, Loader};
+use crate::{ErrorKind, FULL, Loader, PLANNED_SCRATCH};
 
 #[derive(Clone, Copy)]
 pub enum Callee<'a> {
@@ -143,7 +143,7 @@ impl<'a> Site<'a> {
             let allocation = tensor.allocation.filter(|it| it.offset % ALIGNMENT as u32 == 0)?;
             Some((allocation, tensor.info.byte_len()))
         }
-        place(values, self.stand_in.filter(|_| cfg!(feature = "planned-scratch"))?)
+        place(values, self.stand_in.filter(|_| PLANNED_SCRATCH)?)
     }
 
     /// The values that are written: the outputs, or the items of a list of them.

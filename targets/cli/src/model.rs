@@ -173,7 +173,8 @@ pub fn instruction_name(method: &MethodInfo<'_>, index: u32) -> String {
 /// The indices of the values that instruction `index` uses, with the tensors of each list.
 pub fn arguments(method: &MethodInfo<'_>, index: u32) -> Vec<u32> {
     let args = match method.instruction(index) {
-        Ok(Instruction::Kernel { args, .. } | Instruction::Delegate { args, .. }) => args,
+        Ok(Instruction::Kernel { args, .. }) => method.split_scratch(args).0,
+        Ok(Instruction::Delegate { args, .. }) => args,
         Ok(Instruction::Move { from, to }) => &[from, to],
         Ok(Instruction::JumpFalse { condition, .. }) => &[condition],
         _ => &[],
@@ -183,12 +184,12 @@ pub fn arguments(method: &MethodInfo<'_>, index: u32) -> Vec<u32> {
 
 /// The indices of the values that instruction `index` writes.
 pub fn results(method: &MethodInfo<'_>, index: u32) -> Vec<u32> {
-    match method.instruction(index) {
-        Ok(Instruction::Kernel { args: &[.., last], .. } | Instruction::Move { to: last, .. }) => {
-            unlisted(method, last)
-        }
-        _ => Vec::new(),
-    }
+    let last = match method.instruction(index) {
+        Ok(Instruction::Kernel { args, .. }) => method.split_scratch(args).0.last().copied(),
+        Ok(Instruction::Move { to, .. }) => Some(to),
+        _ => None,
+    };
+    last.map_or(Vec::new(), |last| unlisted(method, last))
 }
 
 fn unlisted(method: &MethodInfo<'_>, value: u32) -> Vec<u32> {

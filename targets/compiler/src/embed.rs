@@ -9,9 +9,6 @@ use rushlight::{Bundle, ErrorKind, Isa, Program};
 use crate::selection::{Selection, arena_size_with};
 use crate::{AlignedBytes, Goal, Optimizer};
 
-/// What would be an error at load on the device is one at compile time.
-const NEEDS_FULL: &str = "const _: () = assert!(::rushlight::FULL, \"this program needs rushlight's feature `full`\");\n";
-
 /// Prepares a program for `rushlight::include_program!`, from a build script.
 ///
 /// ```no_run
@@ -113,7 +110,12 @@ impl<'a> Embed<'a> {
             format!("&::rushlight::Aligned(*include_bytes!({file:?})).0")
         };
         let with_data = if self.data.is_some() { "?.with_data(DATA)" } else { "" };
-        let check = if selection.is_full() { NEEDS_FULL } else { "" };
+        // What would be an error at load on the device is one at compile time.
+        let check = selection.feature().map_or(String::new(), |feature| {
+            let flag = feature.to_uppercase().replace('-', "_");
+            let message = format!("this program needs rushlight's feature `{feature}`");
+            format!("const _: () = assert!(::rushlight::{flag}, {message:?});\n")
+        });
         format!(
             "{check}/// The program.\n\
              pub static BYTES: &[u8] = {};\n\

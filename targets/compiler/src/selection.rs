@@ -45,15 +45,9 @@ impl Selection {
         self
     }
 
-    /// The arguments for Cargo that leave out the runtime's features that are not needed.
-    pub fn cargo_features(&self) -> &'static [&'static str] {
-        match self {
-            Self { full: true, .. } => &[],
-            Self { planned_scratch: true, .. } => {
-                &["--no-default-features", "--features=rushlight/planned-scratch"]
-            }
-            _ => &["--no-default-features"],
-        }
+    /// The feature that the runtime needs, if any. `full` includes the other.
+    pub fn feature(&self) -> Option<&'static str> {
+        self.full.then_some("full").or(self.planned_scratch.then_some("planned-scratch"))
     }
 
     /// Rust source for the constants `DTYPES` and `OPERATORS`. Names are escaped literals.
@@ -71,10 +65,9 @@ impl Selection {
     }
 }
 
-/// Whether a call of a plain method ends with something other than its result again.
 fn plans_scratch(method: &MethodInfo<'_>) -> bool {
     (0..method.instruction_count()).any(|index| match method.instruction(index) {
-        Ok(Instruction::Kernel { args: [.., out, last], .. }) => out != last,
+        Ok(Instruction::Kernel { args, .. }) => method.split_scratch(args).1.is_some(),
         _ => false,
     })
 }

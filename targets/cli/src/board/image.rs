@@ -56,14 +56,8 @@ impl Image {
         ];
 
         let cache = Cache::open()?;
-        let path = cache.image((
-            compiler,
-            board.target,
-            board.cpu,
-            binary,
-            selection.cargo_features(),
-            files,
-        ));
+        let path =
+            cache.image((compiler, board.target, board.cpu, binary, selection.feature(), files));
         if !path.exists() {
             let _progress = spinner(format!("building firmware for {board}"));
             let _lock = cache.claim(SETTINGS).context("cannot write the firmware's sources")?;
@@ -196,7 +190,10 @@ pub fn cargo(cache: &Cache, board: Board, folder: &str, selection: &Selection) -
     let flags = board.cpu_flag().unwrap_or_default();
     cargo.current_dir(cache.workspace().join(folder)).env("CARGO_ENCODED_RUSTFLAGS", flags);
     cargo.args(["rustc", "--quiet", "--release", "--target", board.target]);
-    cargo.args(selection.cargo_features());
+    if selection.feature() != Some("full") {
+        cargo.arg("--no-default-features");
+        cargo.args(selection.feature().map(|feature| format!("--features=rushlight/{feature}")));
+    }
     cargo.arg("--target-dir").arg(cache.target());
     cargo
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use rushlight::MethodInfo;
+use rushlight::format::Instruction;
 use rushlight::tensor::DType;
 use serde::Serialize;
 
@@ -67,6 +68,13 @@ pub fn buffers(method: &MethodInfo<'_>) -> Vec<Buffer> {
                 method.tensor(value).is_ok_and(|tensor| tensor.info.dtype() == DType::U8);
             let is_scratch = is_bytes && name.starts_with("cortex_m::");
             timeline.touch(value, at, is_scratch.then_some("a kernel's scratch"));
+        }
+        if let Ok(Instruction::Kernel { args, .. }) = method.instruction(at)
+            && let (_, Some(scratch)) = method.split_scratch(args)
+        {
+            // Calls far apart may name the same scratch, which is not live between them.
+            timeline.homes.remove(&scratch);
+            timeline.touch(scratch, at, Some("a kernel's scratch"));
         }
         written.into_iter().for_each(|value| _ = timeline.touch(value, at, Some(&name)));
     }

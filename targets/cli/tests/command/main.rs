@@ -3,6 +3,7 @@
 mod boards;
 mod folder;
 mod inspect;
+mod optimize;
 mod profile;
 mod projects;
 mod run;

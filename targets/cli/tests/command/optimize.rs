@@ -1,0 +1,58 @@
+use std::fs;
+
+use crate::folder::{Folder, chain};
+
+const NETWORK: &str = "tests/fixtures/benchmark/odd_separable_m4.bpte";
+
+#[test]
+fn a_bundle_stays_a_bundle_and_needs_the_ram_that_is_printed() {
+    let folder = Folder::new();
+    folder.copy(NETWORK);
+    let ram = |file: &str| {
+        let report = folder.rushlight(&format!("inspect {file} --json"), 0).json();
+        report[0]["methods"][0]["ram_bytes"].as_u64().unwrap()
+    };
+    let printed = folder.rushlight("optimize odd_separable_m4.bpte --for ram -o small.bpte", 0);
+    let (before, after) = (ram("odd_separable_m4.bpte"), ram("small.bpte"));
+    assert!(after < before);
+    assert!(
+        printed.out.replace(',', "").contains(&format!("RAM on m4: {before} -> {after} bytes"))
+    );
+    folder.rushlight("verify small.bpte", 0);
+}
+
+#[test]
+fn a_refusal_names_its_cause_and_leaves_the_old_output() {
+    let folder = Folder::new();
+    folder.copy(NETWORK).write("odd.pte", chain(&["mine::first.out"])).write("out.pte", "good");
+    for (arguments, cause) in [
+        ("odd.pte", "mine::first.out"),
+        ("odd_separable_m4.bpte --bank tiny=64", "do not fit the banks"),
+        ("odd_separable_m4.bpte --bank 64", "NAME=BYTES"),
+        ("odd_separable_m4.bpte --portable --for ram", "cannot be used with"),
+    ] {
+        folder.rushlight(&format!("optimize {arguments} -o out.pte"), 2).complains(cause);
+        assert_eq!(fs::read(folder.path("out.pte")).unwrap(), b"good");
+    }
+}
+
+#[test]
+fn banks_are_filled_and_the_input_may_be_the_output() {
+    let (folder, file) = (Folder::new(), "odd_separable_m4.bpte");
+    folder
+        .copy(NETWORK)
+        .rushlight(&format!("optimize {file} --bank dtcm=1000 --bank sram=65536 -o {file}"), 0)
+        .says_in_order(&["bank 1 (dtcm): ", " of 1,000 bytes", "bank 2 (sram): "]);
+    folder.rushlight(&format!("verify {file}"), 0);
+}
+
+#[test]
+fn bands_with_planned_scratch_profile_as_the_same_work() {
+    let folder = Folder::new();
+    folder.copy(NETWORK).rushlight("optimize odd_separable_m4.bpte --for ram -o small.bpte", 0);
+    let [before, after] = ["odd_separable_m4.bpte", "small.bpte"].map(|file| {
+        let report = folder.rushlight(&format!("profile {file} --json"), 0).json();
+        report[0]["total"]["macs"].as_u64().unwrap()
+    });
+    assert!(before > 0 && after == before, "{after} MACs for {before}");
+}
