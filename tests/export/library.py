@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import executorch.exir.passes._quant_patterns_and_replacements
 import executorch.exir.passes.dim_order_ops_registry
-import executorch.exir.passes.executorch_prim_ops_registry  # noqa: F401
+import executorch.exir.passes.executorch_prim_ops_registry
+import executorch.kernels.quantized  # noqa: F401
 import torch
 import yaml
 
@@ -17,7 +18,7 @@ import rushlight.ops  # noqa: F401
 _LISTS = ("kernels/portable/functions.yaml", "kernels/quantized/quantized.yaml")
 _UNLISTED = (
     *("aten::_unique2.out", "aten::unique_dim.out", "aten::unique_consecutive.out"),
-    *("aten::sort.values", "aten::sort.values_stable", "aten::linear.out"),
+    *("aten::sort.values", "aten::sort.values_stable", "aten::linear.out", "aten::cummax.out"),
     *("aten::_local_scalar_dense", "aten::sym_size.int", "aten::sym_numel"),
 )
 # An `.out` variant takes these from its output, where the functional one has arguments.

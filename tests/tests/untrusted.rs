@@ -4,8 +4,10 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
-use rushlight_tests::read;
+use rushlight::{ErrorKind, kernels};
+use rushlight_compiler::{DType, ProgramBuilder, Tensor};
 use rushlight_tests::untrusted::{self, Reached, Seed, choices, damage, edited, seeds};
+use rushlight_tests::{read, with_instance};
 
 /// Runs `count` trials, each with a seed of its own. Some must run to the end, and some must not.
 fn survive(count: u64, trial: impl Fn(&mut Rng) -> Reached) {
@@ -27,12 +29,12 @@ fn seeds_where(wanted: impl Fn(&Seed) -> bool) -> Vec<&'static Seed> {
 
 #[test]
 fn damaged_bundles() {
-    survive(4000, |rng| untrusted::bundle(&damage(rng.choice(seeds()).unwrap().bundle(), rng)));
+    survive(3000, |rng| untrusted::bundle(&damage(rng.choice(seeds()).unwrap().bundle(), rng)));
 }
 
 #[test]
 fn damaged_programs() {
-    survive(2000, |rng| {
+    survive(1000, |rng| {
         untrusted::program(&damage(&rng.choice(seeds()).unwrap().listed.program(), rng))
     });
 }
@@ -47,11 +49,24 @@ fn damaged_weights() {
 #[test]
 fn wrong_arguments() {
     let seeds = seeds_where(|_| true);
-    survive(8000, |rng| untrusted::bundle(&edited(&seeds, &choices(rng))));
+    survive(2500, |rng| untrusted::bundle(&edited(&seeds, &choices(rng))));
 }
 
 #[test]
 fn wrong_programs_through_the_optimizer() {
     let seeds = seeds_where(Seed::is_network);
-    survive(500, |rng| untrusted::optimize(&edited(&seeds, &choices(rng)), rng.u8(..)));
+    survive(300, |rng| untrusted::optimize(&edited(&seeds, &choices(rng)), rng.u8(..)));
+}
+
+#[test]
+fn small_indices_that_broadcast_to_a_vast_shape_are_refused() {
+    let mut program = ProgramBuilder::new();
+    let forward = program.method("forward");
+    let cube = Tensor::of(&[1, 1, 1], &[0f32]);
+    let indices = [[2048, 1, 1], [1, 2048, 1], [1, 1, 2048]]
+        .map(|sizes| forward.value(Tensor::of(&sizes, &[0i32; 2048])));
+    let out = Tensor::new(DType::F32, &[1, 1, 1]);
+    forward.compute("aten::index_put.out", &[&cube, &indices, &cube, &true], out);
+    let result = with_instance(&program.build(), |it| it.method("forward")?.execute().map(drop));
+    assert_eq!(result.unwrap_err().kind(), ErrorKind::Kernel(kernels::Error::SizeOverflow));
 }

@@ -6,7 +6,7 @@
 //! Picks are resolved a buffer at a time, so there is no scratch and no list of tensors.
 
 use super::copy_runs;
-use super::transfer::{Indices, Transfer, mover, offset_at, offsets_from, writer};
+use super::transfer::{Indices, Transfer, mover, offset_at, offsets_from, walkable, writer};
 use super::views::resolve_index;
 use crate::index::{Runs, advance, broadcast};
 use crate::tensor::convert::CHUNK;
@@ -101,7 +101,12 @@ impl<'a, 'b> Indexing<'a, 'b> {
         let (bytes, layout) = out.parts();
         let dtype = Some(values.dtype()).filter(|_| !accumulate);
         let mut copier = Copier { dtype, transfer, from: values.bytes(), to: bytes };
-        self.walk(layout, &values.layout().broadcast_to(&self.shape()?)?, true, &mut copier)
+        self.walk(
+            layout,
+            &values.layout().broadcast_to(&walkable(self.shape()?)?)?,
+            true,
+            &mut copier,
+        )
     }
 
     /// Copies each pick's block from `indexed` to `result`, or with `put` the other way.

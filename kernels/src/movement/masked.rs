@@ -1,6 +1,6 @@
 //! Kernels that act on the elements that are set, in row-major order.
 
-use super::transfer::mover;
+use super::transfer::{mover, walkable};
 use crate::elementwise::part_of;
 use crate::index::{Runs, broadcast};
 use crate::tensor::{DType, Layout, Tensor, TensorMut, cast_elements_mut};
@@ -49,7 +49,8 @@ fn where_set<'a>(
     mask: &Tensor<'a>,
 ) -> Result<impl Iterator<Item = usize> + use<'a>> {
     Error::DtypeMismatch.unless(matches!(mask.dtype(), DType::Bool | DType::U8))?;
-    let (shape, flags) = (broadcast::common_shape(layout.shape(), mask.shape())?, mask.bytes());
+    let shape = walkable(broadcast::common_shape(layout.shape(), mask.shape())?)?;
+    let flags = mask.bytes();
     let runs =
         Runs::in_order([&layout.broadcast_to(&shape)?, &mask.layout().broadcast_to(&shape)?])?;
     Ok(runs

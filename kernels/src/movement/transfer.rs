@@ -3,7 +3,7 @@
 use crate::elementwise::{read, write};
 use crate::index::advance;
 use crate::tensor::{
-    DType, DTypes, Element, Layout, Tensor, TensorMut, cast_elements, cast_elements_mut,
+    DType, DTypes, Element, Layout, Shape, Tensor, TensorMut, cast_elements, cast_elements_mut,
 };
 use crate::{Error, Result, dispatch};
 
@@ -78,6 +78,12 @@ fn combine<T: bytemuck::Pod>(
     let slot = cast_elements_mut::<T>(target)?.get_mut(to).ok_or(Error::IndexOutOfRange)?;
     *slot = function(*slot, new);
     Ok(())
+}
+
+/// Refuses a shape that small operands broadcast to, if no tensor could have it: a walk over it
+/// would not end in any useful time.
+pub(super) fn walkable(shape: Shape) -> Result<Shape> {
+    Error::SizeOverflow.unless(shape.numel() <= i32::MAX as usize).map(|()| shape)
 }
 
 /// The memory of a tensor of indices.

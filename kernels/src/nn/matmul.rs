@@ -5,7 +5,7 @@ use super::gemm::{Columns, Rows, gemm};
 use super::image::{Axes, positions};
 use crate::arch::float::{LANES, Lanes, ZERO, add_scaled};
 use crate::index::{Runs, advance};
-use crate::tensor::{Layout, Scalar, Shape, Tensor, TensorMut, cast_elements_mut};
+use crate::tensor::{DTypes, Layout, Scalar, Shape, Tensor, TensorMut, cast_elements_mut};
 use crate::{Error, Result};
 
 type Matrix = Axes<2>;
@@ -31,6 +31,11 @@ pub fn matmul<const D: u32>(
 ) -> Result<()> {
     Error::OutputShape.unless(*out.shape() == matmul_shape(left.shape(), right.shape())?)?;
     Error::DtypeMismatch.unless([right.dtype(), out.dtype()] == [left.dtype(); 2])?;
+    if const { DTypes::from_bits(D).intersects(DTypes::COMPLEX) }
+        && DTypes::COMPLEX.contains(left.dtype())
+    {
+        return super::complex::products::<D>(left, right, addend, out);
+    }
     compute!(D, left.dtype(), C or i64 => products::<D, C>(left, right, addend, out))
 }
 

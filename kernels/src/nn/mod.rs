@@ -4,6 +4,7 @@
 //! order through [`access`]. Convolution and matrix products have a tuned path for `f32` as well.
 
 mod access;
+mod complex;
 mod convolution;
 mod depthwise;
 mod direct;

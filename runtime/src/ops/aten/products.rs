@@ -7,21 +7,23 @@ use rushlight_kernels::tensor::{DType, DTypes};
 use crate::ops::Kind::{Bool, Float, Int, Ints, OptTensor, Out, Scalar, Tensor, Unused};
 use crate::ops::{Args, Call, Operator, Result};
 
+const FACTORS: DTypes = DTypes::NUMBER.union(DTypes::COMPLEX);
+
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const {
         &[
             Operator::new("aten::mm.out", &[Tensor, Tensor, Out], |call| product::<D>(call, 2))
-                .for_dtypes(DTypes::NUMBER),
+                .for_dtypes(FACTORS),
             Operator::new("aten::bmm.out", &[Tensor, Tensor, Out], |call| product::<D>(call, 3))
-                .for_dtypes(DTypes::NUMBER),
+                .for_dtypes(FACTORS),
             Operator::new(
                 "aten::addmm.out",
                 &[Tensor, Tensor, Tensor, Scalar, Scalar, Out],
                 addmm::<D>,
             )
-            .for_dtypes(DTypes::NUMBER),
+            .for_dtypes(FACTORS),
             Operator::new("aten::linear.out", &[Tensor, Tensor, OptTensor, Out], linear::<D>)
-                .for_dtypes(DTypes::NUMBER),
+                .for_dtypes(FACTORS),
             Operator::new(
                 "aten::_cdist_forward.out",
                 &[Tensor, Tensor, Float, Unused, Out],
