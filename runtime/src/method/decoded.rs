@@ -12,18 +12,23 @@ use crate::ops::decoder::{Constants, Operands, Words};
 use crate::ops::{Args, Result};
 use crate::{ErrorKind, Loader};
 
-/// The most calls of a method that are decoded, so that one with hundreds spends little RAM.
-const MOST_CALLS: usize = 32;
+/// A method with more calls to decode, as one that runs in bands has, keeps its RAM instead.
+const MOST_CALLS: usize = 64;
 
-/// One call. Its input and its output are each a first byte in the bank and a length.
+/// A first byte in the bank, and a length.
+type Extent = [u32; 2];
+
+/// One call.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Record {
     /// One more than the instruction's index; 0 if the record is unused.
-    next: u32,
-    operator: u32,
-    input: [u32; 2],
-    output: [u32; 2],
+    next: u16,
+    operator: u16,
+    input: Extent,
+    output: Extent,
+    /// Empty if the call takes the instance's scratch.
+    scratch: Extent,
     words: Words,
 }
 
@@ -42,7 +47,7 @@ impl<'a> Decoded<'a> {
     /// The bytes that a plain method takes on `isa`, if so many of its calls have a decoder.
     #[inline(always)]
     pub fn bytes(calls: usize, isa: Isa) -> usize {
-        if isa == Isa::Helium { calls.min(MOST_CALLS) * size_of::<Record>() } else { 0 }
+        if isa == Isa::Helium && calls <= MOST_CALLS { calls * size_of::<Record>() } else { 0 }
     }
 
     /// Decodes as many calls as `bytes` has room for. `operators` are the method's, resolved.
@@ -67,7 +72,11 @@ impl<'a> Decoded<'a> {
                 let operator = *operators.iter().find(is_callee).ok_or(missing)?;
                 let (input, output) = (args.int8_extent(0)?, args.int8_extent(output)?);
                 ErrorKind::NoStorage.unless(input[1] != 0 && output[1] != 0)?;
-                Ok(Record { next: index + 1, operator, input, output, words })
+                let planned = site.scratch(&method.values);
+                let scratch = planned.map_or([0; 2], |(place, len)| [place.offset, len as u32]);
+                let short = |number: u32| u16::try_from(number).map_err(|_| ErrorKind::TooMany);
+                let (next, operator) = (short(index + 1)?, short(operator)?);
+                Ok(Record { next, operator, input, output, scratch, words })
             };
             Site::with(loader, method, index, Some(operators), decode).ok()
         });
@@ -87,22 +96,70 @@ impl<'a> Decoded<'a> {
         if index == 0 {
             self.done = 0;
         }
-        let record = self.records.get(self.done).filter(|record| record.next == index + 1)?;
+        let record =
+            self.records.get(self.done).filter(|record| u32::from(record.next) == index + 1)?;
         self.done += 1;
         let Memory::Exclusive(bank) = &mut memory.first_mut()?.memory else { return None };
-        let ([from, inputs], [to, outputs]) = (record.input, record.output);
-        let (before, rest) = bank.split_at_mut_checked(to as usize)?;
-        let (output, after) = rest.split_at_mut_checked(outputs as usize)?;
-        let input = match from.checked_sub(to.wrapping_add(outputs)) {
-            None => before.get(from as usize..),
-            Some(from) => after.get(from as usize..),
-        };
+        let planned =
+            if record.scratch[1] as usize > scratch.len() { record.scratch } else { [0; 2] };
+        let (input, output, planned) = lend(bank, record.input, record.output, planned)?;
         let operands = Operands {
             constants: Constants(loader.program.constant_segment()),
-            input: must_cast_slice(input?.get(..inputs as usize)?),
+            input: must_cast_slice(input),
             output: must_cast_slice_mut(output),
-            scratch,
+            scratch: if planned.is_empty() { scratch } else { planned },
         };
-        Some((loader.operator(record.operator)?.decoder()?.run)(&record.words, operands))
+        Some((loader.operator(record.operator.into())?.decoder()?.run)(&record.words, operands))
+    }
+}
+
+/// Three parts of `bank`, unless they overlap.
+#[inline(always)]
+fn lend(
+    bank: &mut [u8],
+    [from, len]: Extent,
+    first: Extent,
+    second: Extent,
+) -> Option<(&[u8], &mut [u8], &mut [u8])> {
+    #[inline(always)]
+    fn cut(bytes: &mut [u8], [start, len]: Extent) -> Option<[&mut [u8]; 3]> {
+        let (before, rest) = bytes.split_at_mut_checked(start as usize)?;
+        let (taken, after) = rest.split_at_mut_checked(len as usize)?;
+        Some([before, taken, after])
+    }
+    let is_ordered = first[0] < second[0];
+    let (low, high) = if is_ordered { (first, second) } else { (second, first) };
+    let [below, upper, after] = cut(bank, high)?;
+    let [before, lower, between] = cut(below, low)?;
+    let (gap, start) = match from {
+        _ if from >= high[0] => (after, high[0] + high[1]),
+        _ if from >= low[0] => (between, low[0] + low[1]),
+        _ => (before, 0),
+    };
+    let read = gap.get(from.wrapping_sub(start) as usize..)?.get(..len as usize)?;
+    Some(if is_ordered { (read, lower, upper) } else { (read, upper, lower) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_are_lent_exactly_if_they_are_apart() {
+        let extents = (0..7).flat_map(|start| [[start, 1], [start, 2]]);
+        for (input, output) in extents.clone().flat_map(|a| extents.clone().map(move |b| (a, b))) {
+            for scratch in extents.clone().chain([[0, 0]]) {
+                let bytes = |[start, len]: Extent| start as u8..(start + len) as u8;
+                let all = || [input, output, scratch].into_iter().flat_map(bytes);
+                let fits =
+                    all().all(|at| at < 7 && all().filter(|&other| other == at).count() == 1);
+                let mut bank = [0, 1, 2, 3, 4, 5, 6];
+                let lent = lend(&mut bank, input, output, scratch);
+                assert_eq!(lent.is_some(), fits, "{input:?} {output:?} {scratch:?}");
+                assert!(
+                    lent.is_none_or(|(a, b, c)| a.iter().chain(&*b).chain(&*c).copied().eq(all()))
+                );
+            }
+        }
     }
 }
