@@ -11,10 +11,13 @@ enum Isa {
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(arm_dsp, arm_helium, arm_v8m)");
+    println!("cargo::rustc-check-cfg=cfg(arm_dsp, arm_fpu, arm_helium, arm_v8m)");
     let variable = |name| std::env::var(name).unwrap_or_default();
     if variable("TARGET").starts_with("thumbv8m") {
         println!("cargo::rustc-cfg=arm_v8m");
+    }
+    if variable("TARGET").starts_with("thumbv") && variable("TARGET").ends_with("-none-eabihf") {
+        println!("cargo::rustc-cfg=arm_fpu");
     }
     match Isa::of_target(&variable("TARGET"), &variable("CARGO_ENCODED_RUSTFLAGS")) {
         Isa::Portable => {}

@@ -1,6 +1,8 @@
-//! Arithmetic on eight floats in memory, in eleven instructions on a Cortex-M FPU.
+//! Loops over groups of eight floats, for a Cortex-M with an FPU.
 //!
-//! LLVM picks registers that do not follow each other, and so takes 32: it forms no `vldm`.
+//! LLVM picks registers that do not follow each other, so it forms no `vldm` and takes an
+//! instruction for each load and store. Each function here gives `None` in other builds, where the
+//! caller's own loop is as good, and that loop gives the same bits.
 
 /// The floats that are worked on together.
 pub(crate) type Group = [f32; 8];
@@ -16,49 +18,214 @@ pub enum Arithmetic {
     Mul,
 }
 
-/// Sets `out` to `a` with `b`, where `None` is `out` itself; false if this build has no such code.
-#[cfg(all(arm_dsp, target_abi = "eabihf"))]
-#[inline(always)]
-pub(crate) fn apply(operation: Arithmetic, [a, b]: [Option<&Group>; 2], out: &mut Group) -> bool {
-    let out = core::ptr::from_mut(out);
-    let a = a.map_or(out.cast_const(), core::ptr::from_ref);
-    let b = b.map_or(out.cast_const(), core::ptr::from_ref);
-    macro_rules! with {
-        ($instruction:literal) => {
-            // SAFETY: each pointer comes from a reference to eight floats, `out` from a mutable one,
-            // and the code touches those and the declared registers only.
-            unsafe {
-                core::arch::asm!(
-                    "vldmia {a}, {{s0-s7}}",
-                    "vldmia {b}, {{s8-s15}}",
-                    concat!($instruction, " s0, s0, s8"),
-                    concat!($instruction, " s1, s1, s9"),
-                    concat!($instruction, " s2, s2, s10"),
-                    concat!($instruction, " s3, s3, s11"),
-                    concat!($instruction, " s4, s4, s12"),
-                    concat!($instruction, " s5, s5, s13"),
-                    concat!($instruction, " s6, s6, s14"),
-                    concat!($instruction, " s7, s7, s15"),
-                    "vstmia {out}, {{s0-s7}}",
-                    a = in(reg) a, b = in(reg) b, out = in(reg) out,
-                    out("d0") _, out("d1") _, out("d2") _, out("d3") _,
-                    out("d4") _, out("d5") _, out("d6") _, out("d7") _,
-                    options(nostack, preserves_flags),
-                )
-            }
-        };
-    }
-    match operation {
-        Arithmetic::Add => with!("vadd.f32"),
-        Arithmetic::Sub => with!("vsub.f32"),
-        Arithmetic::Mul => with!("vmul.f32"),
-    }
-    true
+/// An operand of [`apply`].
+#[derive(Clone, Copy)]
+#[cfg_attr(not(arm_fpu), expect(dead_code, reason = "only the FPU's loops read it"))]
+pub(crate) enum Side<'a> {
+    Run(&'a [f32]),
+    Repeat(f32),
+    Output,
 }
 
-/// Elsewhere the compiler's own code is as good.
-#[cfg(not(all(arm_dsp, target_abi = "eabihf")))]
-#[inline(always)]
-pub(crate) fn apply(_: Arithmetic, _: [Option<&Group>; 2], _: &mut Group) -> bool {
-    false
+#[cfg(arm_fpu)]
+pub(crate) use fpu::{apply, extremes, sum};
+#[cfg(not(arm_fpu))]
+pub(crate) use none::{apply, extremes, sum};
+
+#[cfg(not(arm_fpu))]
+mod none {
+    use super::{Arithmetic, Group, Side};
+
+    #[inline(always)]
+    pub fn apply(_: Arithmetic, _: [Side<'_>; 2], _: &mut [Group]) -> Option<()> {
+        None
+    }
+
+    #[inline(always)]
+    pub fn sum(_: f32, _: &[Group]) -> Option<f32> {
+        None
+    }
+
+    #[inline(always)]
+    pub fn extremes<const MAX: bool>(
+        _: &[f32],
+        _: (usize, isize, usize),
+        _: usize,
+        _: &mut Group,
+        _: &mut [usize; 8],
+    ) -> Option<()> {
+        None
+    }
+}
+
+#[cfg(arm_fpu)]
+mod fpu {
+    use core::arch::asm;
+
+    use super::{Arithmetic, Group, Side};
+
+    /// Sets `out` to `a` with `b`, in 13 instructions a group, or 12 if one side repeats.
+    #[inline(always)]
+    pub fn apply(operation: Arithmetic, sides: [Side<'_>; 2], out: &mut [Group]) -> Option<()> {
+        // For Helium the compiler vectorizes the caller's loop, which is better still.
+        if cfg!(arm_helium) {
+            return None;
+        }
+        let (count, len, out) = (out.len(), out.as_flattened().len(), out.as_mut_ptr());
+        let pointer = |side| match side {
+            Side::Run(run) => run.get(..len).map(<[f32]>::as_ptr),
+            Side::Repeat(_) => Some(core::ptr::null()),
+            Side::Output => Some(out.cast_const().cast()),
+        };
+        let (a, b) = (pointer(sides[0])?, pointer(sides[1])?);
+        if count == 0 {
+            return Some(());
+        }
+        // `\i` is 0 to 7 and `\j` 8 to 15. The group of the first pointer is overwritten.
+        macro_rules! with {
+            ($name:literal, $operands:literal, [$($before:literal)?], [$($load:literal)?], $first:expr, $($rest:tt)*) => {
+                // SAFETY: `out` and each pointer that is loaded cover `count` groups, and `count`
+                // is not zero. A group of the output is read before it is written.
+                unsafe {
+                    asm!(
+                        ".macro lane i, j",
+                        concat!($name, " s\\i, ", $operands),
+                        ".endm",
+                        $($before,)?
+                        "2: vldmia {first}!, {{s0-s7}}",
+                        $($load,)?
+                        "lane 0, 8; lane 1, 9; lane 2, 10; lane 3, 11",
+                        "lane 4, 12; lane 5, 13; lane 6, 14; lane 7, 15",
+                        "vstmia {out}!, {{s0-s7}}",
+                        "subs {count}, #1",
+                        "bne 2b",
+                        ".purgem lane",
+                        first = inout(reg) $first => _,
+                        out = inout(reg) out => _,
+                        count = inout(reg) count => _,
+                        $($rest)*
+                        out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+                        out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+                        options(nostack),
+                    )
+                }
+            };
+        }
+        macro_rules! by_sides {
+            ($name:literal) => {
+                match sides {
+                    [Side::Repeat(_), Side::Repeat(_)] => return None,
+                    [_, Side::Repeat(value)] => with!(
+                        $name, "s\\i, s8", ["vmov s8, {value}"], [], a, value = in(reg) value,
+                    ),
+                    [Side::Repeat(value), _] => with!(
+                        $name, "s8, s\\i", ["vmov s8, {value}"], [], b, value = in(reg) value,
+                    ),
+                    _ => with!(
+                        $name, "s\\i, s\\j", [], ["vldmia {second}!, {{s8-s15}}"], a,
+                        second = inout(reg) b => _,
+                    ),
+                }
+            };
+        }
+        match operation {
+            Arithmetic::Add => by_sides!("vadd.f32"),
+            Arithmetic::Sub => by_sides!("vsub.f32"),
+            Arithmetic::Mul => by_sides!("vmul.f32"),
+        }
+        Some(())
+    }
+
+    /// `sum` plus each group, added as a tree, in 11 instructions a group.
+    #[inline(always)]
+    pub fn sum(mut sum: f32, groups: &[Group]) -> Option<f32> {
+        if !groups.is_empty() {
+            // SAFETY: the loop reads the groups of the slice, of which there is at least one.
+            unsafe {
+                asm!(
+                    "vmov s8, {sum}",
+                    "2: vldmia {at}!, {{s0-s7}}",
+                    "vadd.f32 s0, s0, s4",
+                    "vadd.f32 s1, s1, s5",
+                    "vadd.f32 s2, s2, s6",
+                    "vadd.f32 s3, s3, s7",
+                    "vadd.f32 s0, s0, s2",
+                    "vadd.f32 s1, s1, s3",
+                    "vadd.f32 s0, s0, s1",
+                    "vadd.f32 s8, s8, s0",
+                    "subs {count}, #1",
+                    "bne 2b",
+                    "vmov {sum}, s8",
+                    at = inout(reg) groups.as_ptr() => _,
+                    count = inout(reg) groups.len() => _,
+                    sum = inout(reg) sum,
+                    out("d0") _, out("d1") _, out("d2") _, out("d3") _, out("d4") _,
+                    options(nostack, readonly),
+                );
+            }
+        }
+        Some(sum)
+    }
+
+    /// Offers each lane of `best` its element of `rows` groups of `data`, `stride` apart and
+    /// numbered from `first`. Where one is greater (or less, unless `MAX`) or the first NaN, it
+    /// stays, and `places` gets its number. An element that does not costs three instructions.
+    #[inline(always)]
+    pub fn extremes<const MAX: bool>(
+        data: &[f32],
+        (start, stride, rows): (usize, isize, usize),
+        first: usize,
+        best: &mut Group,
+        places: &mut [usize; 8],
+    ) -> Option<()> {
+        let reach = isize::try_from(rows.checked_sub(1)?).ok()?.checked_mul(stride)?;
+        let last = start.checked_add_signed(reach)?;
+        data.get(start.max(last)..)?.first_chunk::<8>()?;
+        // SAFETY: the first and the last group lie in `data`, and so do those between. There is at
+        // least one, and the stores go to the two arrays of eight words.
+        unsafe {
+            asm!(
+                // "Higher" also holds if either side is NaN.
+                ".macro offer i, j",
+                ".if {max}; vcmp.f32 s\\i, s\\j; .else; vcmp.f32 s\\j, s\\i; .endif",
+                "vmrs APSR_nzcv, fpscr",
+                "bhi 3\\i\\()f",
+                "4\\i:",
+                ".endm",
+                ".macro take i, j",
+                "3\\i: vcmp.f32 s\\j, s\\j",
+                "vmrs APSR_nzcv, fpscr",
+                "bvs 4\\i\\()b",
+                "vmov.f32 s\\j, s\\i",
+                "str {row}, [{places}, #4 * \\i]",
+                "b 4\\i\\()b",
+                ".endm",
+                "vldmia {best}, {{s8-s15}}",
+                "2: vldmia {at}, {{s0-s7}}",
+                "add {at}, {step}",
+                "offer 0, 8; offer 1, 9; offer 2, 10; offer 3, 11",
+                "offer 4, 12; offer 5, 13; offer 6, 14; offer 7, 15",
+                "adds {row}, #1",
+                "cmp {row}, {end}",
+                "bne 2b",
+                "b 5f",
+                "take 0, 8; take 1, 9; take 2, 10; take 3, 11",
+                "take 4, 12; take 5, 13; take 6, 14; take 7, 15",
+                "5: vstmia {best}, {{s8-s15}}",
+                ".purgem offer",
+                ".purgem take",
+                max = const MAX as u8,
+                at = inout(reg) data.as_ptr().wrapping_add(start) => _,
+                step = in(reg) stride.wrapping_mul(4),
+                row = inout(reg) first => _,
+                end = in(reg) first.wrapping_add(rows),
+                best = in(reg) best.as_mut_ptr(),
+                places = in(reg) places.as_mut_ptr(),
+                out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+                out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+                options(nostack),
+            );
+        }
+        Some(())
+    }
 }

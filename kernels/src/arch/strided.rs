@@ -1,7 +1,7 @@
 //! Copies a grid of elements between two buffers, with one check of bounds for the whole grid.
 //!
-//! On a Cortex-M, a check for each element or short row costs more than the copy. Rows of words
-//! move eight at a time, which takes two `ldm` and two `stm`.
+//! On a Cortex-M, a check for each element or short row costs more than the copy. A grid is covered
+//! by up to three passes, each with the widest unit that the rest of a row still holds.
 
 use crate::{Error, Result};
 
@@ -12,145 +12,190 @@ pub(crate) struct Axis {
     pub steps: [isize; 2],
 }
 
-/// Copies between two buffers, at any number of starting offsets.
-pub(crate) struct Grid<'a> {
-    to: &'a mut [u8],
-    from: &'a [u8],
-    width: usize,
-    /// Along a row, and from row to row. Steps are in bytes, and neither count is zero.
-    axes: [Axis; 2],
-    /// In each buffer, the least start that keeps the grid inside, and how many follow it.
-    starts: [(usize, usize); 2],
+/// Two nested loops that copy one unit at each step. Steps are in bytes, and no count is zero.
+struct Pass {
+    /// Every unit must be aligned, readable in the source and writable in the target.
+    run: unsafe fn(*mut u8, *const u8, &Pass),
+    /// Bytes from the start of a row to its first unit, in the target and in the source.
+    offsets: [isize; 2],
+    /// Bytes in a whole row, or between the words that are gathered.
+    span: isize,
+    inner: Axis,
+    outer: Axis,
 }
 
-/// Rows of at least this many bytes go to `memcpy`, where words have no loop of their own.
-const SHORT_ROW: usize = 16;
-/// A host's `memcpy` overtakes the loop over words from this many bytes on. Firmware's never does.
-const LONG_ROW: usize = if cfg!(target_os = "none") { usize::MAX } else { 128 };
-
-impl<'a> Grid<'a> {
-    /// `width` is a power of two up to 16, and steps count elements. An empty grid is an error.
-    #[inline]
-    pub fn new(to: &'a mut [u8], from: &'a [u8], width: usize, axes: [Axis; 2]) -> Result<Self> {
-        let addresses = to.as_ptr().addr() | from.as_ptr().addr();
-        Error::InvalidArgument.unless(width.is_power_of_two() && width <= 16)?;
-        Error::Misaligned.unless(addresses & (width - 1) & 3 == 0)?;
-        let starts = |k: usize, bytes: usize| {
-            let (mut least, mut spare) = (0, (bytes >> width.trailing_zeros()).checked_sub(1)?);
-            for Axis { count, steps } in &axes {
-                let reach = count.checked_sub(1)?.checked_mul(steps[k].unsigned_abs())?;
-                spare = spare.checked_sub(reach)?;
-                least += if steps[k] < 0 { reach } else { 0 };
-            }
-            Some((least, spare))
-        };
-        let (Some(a), Some(b)) = (starts(0, to.len()), starts(1, from.len())) else {
-            return Err(Error::IndexOutOfRange);
-        };
-        let in_bytes = |Axis { count, steps: [a, b] }| Axis {
-            count,
-            steps: [a.wrapping_mul(width as isize), b.wrapping_mul(width as isize)],
-        };
-        Ok(Self { to, from, width, axes: [in_bytes(axes[0]), in_bytes(axes[1])], starts: [a, b] })
-    }
-
-    /// Copies the grid whose first element has these offsets in the target and in the source.
-    #[inline]
-    pub fn copy(&mut self, [to, from]: [usize; 2]) -> Result<()> {
-        let inside = |start: usize, (least, spare)| start.wrapping_sub(least) <= spare;
-        Error::IndexOutOfRange
-            .unless(inside(to, self.starts[0]) && inside(from, self.starts[1]))?;
-        let (width, [row, rows]) = (self.width, self.axes);
-        let to = self.to.as_mut_ptr().wrapping_add(to * width);
-        let from = self.from.as_ptr().wrapping_add(from * width);
-        let is_dense = row.steps[0] == width as isize && row.steps[1] == width as isize;
-        let bytes = row.count.wrapping_mul(width);
-        // SAFETY: the check above puts every element of the grid inside its buffer, and the buffers
-        // are disjoint, since one is borrowed mutably. `new` checked that elements are aligned as
-        // the unit that moves them, and each branch covers exactly the grid's bytes.
-        unsafe {
-            if width == 1 && super::native_lanes::copy_bytes(to, from, &self.axes) {
-                return Ok(());
-            } else if is_dense && bytes >= if width < 4 { SHORT_ROW } else { LONG_ROW } {
-                repeat(to, from, rows, |to, from| to.copy_from_nonoverlapping(from, bytes));
-            } else if is_dense && width >= 4 {
-                let (whole, rest) = (bytes / 32, bytes % 32 / 4);
-                cover(strip::<[u32; 8]>, to, from, Axis { count: whole, steps: [32; 2] }, rows);
-                let (to, from) = (to.wrapping_add(whole * 32), from.wrapping_add(whole * 32));
-                cover(word_strip, to, from, Axis { count: rest, steps: [4; 2] }, rows);
-            } else {
-                let strip: Strip = match width {
-                    1 => strip::<u8>,
-                    2 => strip::<u16>,
-                    4 => word_strip,
-                    8 => strip::<[u32; 2]>,
-                    _ => strip::<[u32; 4]>,
-                };
-                cover(strip, to, from, row, rows);
-            }
-        }
-        Ok(())
+impl Pass {
+    /// The inner loop goes across rows that are too short to pay for its start.
+    #[inline(always)]
+    fn new(run: unsafe fn(*mut u8, *const u8, &Pass), row: Axis, rows: Axis) -> Self {
+        let (inner, outer) = if row.count < rows.count.min(8) { (rows, row) } else { (row, rows) };
+        Self { run, offsets: [0; 2], span: 0, inner, outer }
     }
 }
 
-/// Copies one unit at each step of an axis.
+/// Copies a `U` at each step of two loops, whose steps are in bytes.
 ///
 /// # Safety
 ///
-/// Every unit must be aligned, readable in the source and writable in the target.
-type Strip = unsafe fn(*mut u8, *const u8, &Axis);
-
-/// Covers a grid with strips: along the rows, or across them if they are too short to pay for one.
-///
-/// # Safety
-///
-/// That of [`Strip`], for every unit of the grid.
+/// Every unit is aligned and inside its buffer, and the buffers are disjoint.
 #[inline(always)]
-pub(super) unsafe fn cover(strip: Strip, to: *mut u8, from: *const u8, row: Axis, rows: Axis) {
-    let (along, across) = if row.count < rows.count.min(8) { (rows, row) } else { (row, rows) };
-    // SAFETY: the caller vouches for the grid, which is the same whichever axis is the inner one.
-    repeat(to, from, across, |to, from| unsafe { strip(to, from, &along) });
+pub(super) unsafe fn copy_units<U>(to: *mut u8, from: *const u8, row: Axis, rows: Axis) {
+    // SAFETY: the caller vouches for the units.
+    unsafe { elements::<U>(to, from, &Pass::new(elements::<U>, row, rows)) }
+}
+
+/// Dense rows of at least this many bytes go to `memcpy`, unless their elements are whole words.
+const SHORT_ROW: usize = 16;
+/// A host's `memcpy` overtakes the loops over words from this many bytes on. Firmware's never does.
+const LONG_ROW: usize = if cfg!(target_os = "none") { usize::MAX } else { 256 };
+
+/// Copies the grid of `rows` times `row` from each pair of `starts` in the target and the source.
+///
+/// `width` is a power of two up to 16; steps and starts count elements. An empty grid is an error.
+#[inline]
+pub(crate) fn copy_grids(
+    (to, from): (&mut [u8], &[u8]),
+    width: usize,
+    [row, rows]: [Axis; 2],
+    starts: impl Iterator<Item = [usize; 2]>,
+) -> Result<()> {
+    Error::InvalidArgument.unless(width.is_power_of_two() && width <= 16)?;
+    Error::Misaligned.unless((to.as_ptr().addr() | from.as_ptr().addr()) & (width - 1) & 3 == 0)?;
+    // The least start that keeps the grid inside a buffer, and how many follow it.
+    let allowed = |k: usize, bytes: usize| {
+        let reach =
+            |axis: Axis| axis.count.checked_sub(1)?.checked_mul(axis.steps[k].unsigned_abs());
+        let (along, across) = (reach(row)?, reach(rows)?);
+        let spare = (bytes / width).checked_sub(along)?.checked_sub(across)?.checked_sub(1)?;
+        let backwards = |axis: Axis, reach| if axis.steps[k] < 0 { reach } else { 0 };
+        Some((backwards(row, along) + backwards(rows, across), spare))
+    };
+    let (Some(targets), Some(sources)) = (allowed(0, to.len()), allowed(1, from.len())) else {
+        return Err(Error::IndexOutOfRange);
+    };
+    let mut passes = heapless::Vec::new();
+    for [target, source] in starts {
+        let inside = |start: usize, (least, spare)| start.wrapping_sub(least) <= spare;
+        Error::IndexOutOfRange.unless(inside(target, targets) && inside(source, sources))?;
+        let to = to.as_mut_ptr().wrapping_add(target * width);
+        let from = from.as_ptr().wrapping_add(source * width);
+        // SAFETY: the check above puts every element of the grid inside its buffer, and a mutable
+        // buffer overlaps no other.
+        if width == 1 && unsafe { super::native_lanes::copy_bytes(to, from, &[row, rows]) } {
+            continue;
+        }
+        if passes.is_empty() {
+            plan(width, row, rows, &mut passes);
+        }
+        for pass in &passes {
+            // SAFETY: a pass covers only elements of the grid, and its unit needs no more alignment
+            // than an element was found to have.
+            unsafe { (pass.run)(to.offset(pass.offsets[0]), from.offset(pass.offsets[1]), pass) };
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn plan(width: usize, row: Axis, rows: Axis, passes: &mut heapless::Vec<Pass, 3>) {
+    let in_bytes = |Axis { count, steps: [a, b] }| Axis {
+        count,
+        steps: [a.wrapping_mul(width as isize), b.wrapping_mul(width as isize)],
+    };
+    let mut add = |run, offsets, span, along: Axis| {
+        if along.count > 0 {
+            let _ = passes.push(Pass { offsets, span, ..Pass::new(run, along, in_bytes(rows)) });
+        }
+    };
+    let (is_dense, bytes) = (row.steps[0] == 1 && row.steps[1] == 1, row.count.wrapping_mul(width));
+    let units = |unit: usize, bytes: usize| Axis { count: bytes / unit, steps: [unit as isize; 2] };
+    if is_dense && bytes >= if width < 4 { SHORT_ROW } else { LONG_ROW } {
+        add(whole_rows as _, [0; 2], bytes as isize, units(1, 1));
+    } else if is_dense && width >= 4 {
+        add(words::<16> as _, [0; 2], 0, units(64, bytes));
+        add(words::<8> as _, [bytes as isize & !63; 2], 0, units(32, bytes & 63));
+        add(elements::<u32> as _, [bytes as isize & !31; 2], 0, units(4, bytes & 31));
+    } else {
+        let fours = if width == 4 && row.steps[0] == 1 { row.count / 4 } else { 0 };
+        let Axis { count, steps } = in_bytes(row);
+        let times = |count: usize| steps.map(|step| step.wrapping_mul(count as isize));
+        add(gathered_words as _, [0; 2], steps[1], Axis { count: fours, steps: times(4) });
+        let run = match width {
+            1 => elements::<u8>,
+            2 => elements::<u16>,
+            4 => elements::<u32>,
+            8 => elements::<[u32; 2]>,
+            _ => elements::<[u32; 4]>,
+        };
+        add(run, times(4 * fours), 0, Axis { count: count - 4 * fours, steps });
+    }
 }
 
 /// Calls `visit` at each step of `axis`.
 #[inline(always)]
 fn repeat(
-    mut to: *mut u8,
-    mut from: *const u8,
-    Axis { count, steps }: Axis,
-    mut visit: impl FnMut(*mut u8, *const u8),
+    (mut to, mut from): (*mut u8, *const u8),
+    Axis { mut count, steps }: Axis,
+    visit: impl Fn((*mut u8, *const u8)),
 ) {
-    for _ in 0..count {
-        visit(to, from);
+    while count > 0 {
+        visit((to, from));
         (to, from) = (to.wrapping_offset(steps[0]), from.wrapping_offset(steps[1]));
+        count -= 1;
     }
 }
 
-/// A [`Strip`] of units `U`.
+/// Calls `visit` at each step of a pass.
+#[inline(always)]
+fn each_unit(to: *mut u8, from: *const u8, pass: &Pass, visit: impl Fn((*mut u8, *const u8))) {
+    let inner = pass.inner;
+    repeat((to, from), pass.outer, |at| repeat(at, inner, &visit));
+}
+
+unsafe fn whole_rows(to: *mut u8, from: *const u8, pass: &Pass) {
+    // SAFETY: the caller vouches for each unit, and a mutable buffer overlaps no other.
+    each_unit(to, from, pass, |(to, from)| unsafe {
+        to.copy_from_nonoverlapping(from, pass.span as usize);
+    });
+}
+
 #[inline(never)]
-pub(super) unsafe fn strip<U: Copy>(to: *mut u8, from: *const u8, axis: &Axis) {
-    // SAFETY: the caller vouches for each unit, and the two buffers are disjoint.
-    repeat(to, from, *axis, |to, from| unsafe {
+unsafe fn elements<U>(to: *mut u8, from: *const u8, pass: &Pass) {
+    // SAFETY: as in `whole_rows`.
+    each_unit(to, from, pass, |(to, from)| unsafe {
         to.cast::<U>().copy_from_nonoverlapping(from.cast(), 1);
     });
 }
 
-/// A [`Strip`] of words. It gathers four at a time into a dense target, as a transposition does.
-#[inline(never)]
-unsafe fn word_strip(to: *mut u8, from: *const u8, &Axis { count, steps }: &Axis) {
-    let fours = if steps[0] == 4 { count / 4 } else { 0 };
-    let gather = Axis { count: fours, steps: [16, steps[1].wrapping_mul(4)] };
-    let after = |k: usize| gather.steps[k].wrapping_mul(fours as isize);
-    let rest = Axis { count: count - 4 * fours, steps };
-    // SAFETY: the two loops together visit the words that the caller vouches for.
+/// Units of 8 or 16 words. The FPU's registers move either in two instructions.
+unsafe fn words<const N: usize>(to: *mut u8, from: *const u8, pass: &Pass) {
+    // SAFETY: as in `whole_rows`. Loads and stores of the FPU change no bit, even of a NaN.
+    #[cfg(arm_fpu)]
+    each_unit(to, from, pass, |(to, from)| unsafe {
+        core::arch::asm!(
+            "vldmia {from}, {{s0-s{last}}}",
+            "vstmia {to}, {{s0-s{last}}}",
+            from = in(reg) from, to = in(reg) to, last = const N - 1,
+            out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+            out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+            options(nostack, preserves_flags),
+        );
+    });
+    // SAFETY: the caller vouches for the same units.
+    #[cfg(not(arm_fpu))]
     unsafe {
-        repeat(to, from, gather, |to, from| {
-            let word = |at: isize| from.offset(steps[1].wrapping_mul(at)).cast::<u32>().read();
-            to.cast::<[u32; 4]>().write([word(0), word(1), word(2), word(3)]);
-        });
-        let (to, from) = (to.wrapping_offset(after(0)), from.wrapping_offset(after(1)));
-        repeat(to, from, rest, |to, from| to.cast::<u32>().write(from.cast::<u32>().read()));
+        elements::<[u32; N]>(to, from, pass);
     }
+}
+
+/// Units of four words that are neighbours in the target only, as in a transposition.
+unsafe fn gathered_words(to: *mut u8, from: *const u8, pass: &Pass) {
+    let span = pass.span;
+    // SAFETY: as in `whole_rows`.
+    each_unit(to, from, pass, |(to, from)| unsafe {
+        let word = |at: isize| from.offset(span.wrapping_mul(at)).cast::<u32>().read();
+        to.cast::<[u32; 4]>().write([word(0), word(1), word(2), word(3)]);
+    });
 }
 
 #[cfg(test)]
@@ -184,8 +229,8 @@ mod tests {
             let to = &mut bytemuck::cast_slice_mut(&mut target)[..from.len()];
             let axes = [(len, steps), (rows, gaps)];
             let axes = axes.map(|(count, steps)| Axis { count: count as usize, steps });
-            let result = Grid::new(to, from, width, axes)
-                .and_then(|mut grid| grid.copy(starts.map(|start| start as usize)));
+            let starts = [starts.map(|start| start as usize)].into_iter();
+            let result = copy_grids((to, from), width, axes, starts);
             assert_eq!(result, Error::IndexOutOfRange.unless(fits));
             assert!(if fits { *to == *expected } else { to.iter().all(|&byte| byte == 0) });
             copied += usize::from(fits);

@@ -7,7 +7,7 @@ use super::Operand;
 use super::operand::walk;
 use super::operator::{Job, Operator, Parameters};
 use crate::Result;
-use crate::arch::group::{Group, apply};
+use crate::arch::group::{Group, Side, apply};
 use crate::tensor::{DType, TensorMut, cast_elements_mut};
 
 #[derive(Clone, Copy)]
@@ -109,17 +109,14 @@ trait Feed<'a>: Copy {
     /// Element `at`, where the output holds `held`.
     fn element(self, at: usize, held: f32) -> Option<f32>;
 
-    /// The first group of the row, and the rest.
+    /// The row without its first `count` elements.
     #[inline(always)]
-    fn split(self) -> Option<(Self, Self)> {
-        Some((self, self))
+    fn skip(self, _count: usize) -> Option<Self> {
+        Some(self)
     }
 
-    /// The first group as [`apply`] takes it, if that lies in memory.
-    #[inline(always)]
-    fn memory(self) -> Option<Option<&'a Group>> {
-        None
-    }
+    /// The row as [`apply`] takes it.
+    fn side(self) -> Side<'a>;
 }
 
 impl<'a> Feed<'a> for &'a [f32] {
@@ -134,17 +131,17 @@ impl<'a> Feed<'a> for &'a [f32] {
     }
 
     #[inline(always)]
-    fn split(self) -> Option<(Self, Self)> {
-        self.split_at_checked(8)
+    fn skip(self, count: usize) -> Option<Self> {
+        self.get(count..)
     }
 
     #[inline(always)]
-    fn memory(self) -> Option<Option<&'a Group>> {
-        self.first_chunk().map(Some)
+    fn side(self) -> Side<'a> {
+        Side::Run(self)
     }
 }
 
-impl Feed<'_> for f32 {
+impl<'a> Feed<'a> for f32 {
     #[inline(always)]
     fn open(data: &[f32], start: usize, _: usize) -> Option<Self> {
         data.get(start).copied()
@@ -153,6 +150,11 @@ impl Feed<'_> for f32 {
     #[inline(always)]
     fn element(self, _: usize, _: f32) -> Option<f32> {
         Some(self)
+    }
+
+    #[inline(always)]
+    fn side(self) -> Side<'a> {
+        Side::Repeat(self)
     }
 }
 
@@ -171,8 +173,8 @@ impl<'a> Feed<'a> for Itself {
     }
 
     #[inline(always)]
-    fn memory(self) -> Option<Option<&'a Group>> {
-        Some(None)
+    fn side(self) -> Side<'a> {
+        Side::Output
     }
 }
 
@@ -184,24 +186,23 @@ fn sweep<'a, O: Operator, A: Feed<'a>, B: Feed<'a>>(
     let Block { lanes: [mut left, mut right], mut start, row_stride, rows, len, parameters } =
         *block;
     for _ in 0..rows {
-        let mut row = out.get_mut(start..)?.get_mut(..len)?;
-        let mut a = A::open(left.data, left.start, len)?;
-        let mut b = B::open(right.data, right.start, len)?;
-        while row.len() >= 8 {
-            let (group, x, y): (&mut Group, _, _);
-            ((group, row), (x, a), (y, b)) = (row.split_first_chunk_mut()?, a.split()?, b.split()?);
-            // Spelled out, since a build for size unrolls nothing.
-            macro_rules! each {
-                ($($i:literal)*) => {
-                    [$(O::float([x.element($i, group[$i])?, y.element($i, group[$i])?, 0.0], &parameters)),*]
-                };
-            }
-            match (O::ARITHMETIC, x.memory(), y.memory()) {
-                (Some(operation), Some(x), Some(y)) if apply(operation, [x, y], group) => {}
-                _ => *group = each!(0 1 2 3 4 5 6 7),
+        let (groups, rest) = out.get_mut(start..)?.get_mut(..len)?.as_chunks_mut();
+        let (a, b) = (A::open(left.data, left.start, len)?, B::open(right.data, right.start, len)?);
+        let sides = [a.side(), b.side()];
+        if O::ARITHMETIC.and_then(|operation| apply(operation, sides, groups)).is_none() {
+            let (mut x, mut y) = (a, b);
+            for group in groups {
+                let (after_x, after_y, held): (_, _, Group) = (x.skip(8)?, y.skip(8)?, *group);
+                // Spelled out, since a build for size unrolls nothing.
+                macro_rules! each {
+                    ($($i:literal)*) => {
+                        [$(O::float([x.element($i, held[$i])?, y.element($i, held[$i])?, 0.0], &parameters)),*]
+                    };
+                }
+                (*group, x, y) = (each!(0 1 2 3 4 5 6 7), after_x, after_y);
             }
         }
-        for (i, slot) in row.iter_mut().enumerate() {
+        for (i, slot) in (len - len % 8..).zip(rest) {
             *slot = O::float([a.element(i, *slot)?, b.element(i, *slot)?, 0.0], &parameters);
         }
         start = start.wrapping_add_signed(row_stride);

@@ -26,7 +26,8 @@ use crate::{Error, Result};
 
 /// Whether `from` stretches to exactly `to`.
 pub fn is_broadcastable(from: &[usize], to: &[usize]) -> bool {
-    from.len() <= to.len() && aligned(from, to).all(|(from, to)| from == to || from == 1)
+    from.len() <= to.len()
+        && from.iter().rev().zip(to.iter().rev()).all(|(&from, &to)| from == to || from == 1)
 }
 
 /// Whether two shapes stretch to a common one.
@@ -38,6 +39,17 @@ pub fn are_compatible(a: &[usize], b: &[usize]) -> bool {
 pub fn common_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
     Error::ShapeMismatch.unless(are_compatible(a, b))?;
     Shape::from_sizes(aligned(a, b).map(|(a, b)| if a == 1 { b } else { a }))
+}
+
+/// Makes `shape` its [`common_shape`] with `other`, at little cost where it already is.
+#[doc(hidden)]
+pub fn stretch(shape: &mut Shape, other: &Shape) -> Result<()> {
+    if is_broadcastable(shape, other) {
+        shape.assign(other);
+    } else if !is_broadcastable(other, shape) {
+        *shape = common_shape(shape, other)?;
+    }
+    Ok(())
 }
 
 /// The sizes side by side, the shorter shape led by ones.

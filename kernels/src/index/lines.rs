@@ -16,7 +16,8 @@ pub(crate) struct Lines {
 impl Lines {
     /// The outputs have the input's shape, apart from their `extent` along `dim`.
     pub fn new(input: &Layout, dim: i64, outputs: [&Layout; 2], extent: Extent) -> Result<Self> {
-        let runs = Reduction::along(input, dim)?.kept_runs(outputs, extent)?;
+        let mut runs = Runs::single([0; 3]);
+        Reduction::along(input, dim)?.plan_kept(outputs, extent, &mut runs)?;
         let dim = resolve_dim(dim, input.rank())?;
         let axis = |layout: &Layout| layout.axis(dim).unwrap_or((1, 1));
         let (len, stride) = axis(input);

@@ -1,5 +1,6 @@
 //! Outputs that hold positions or counts.
 
+use super::scatter_run;
 use crate::tensor::{AsTensorMut, DType, Layout, cast_elements_mut};
 use crate::{Error, Result};
 
@@ -23,6 +24,14 @@ impl<'a> Positions<'a> {
             DType::I32 if greatest > i32::MAX as usize => Err(Error::ValueOutOfRange),
             DType::I32 => cast_elements_mut(bytes).map(Self::Narrow),
             _ => Err(Error::DtypeMismatch),
+        }
+    }
+
+    /// Sets a run of elements.
+    pub fn write(&mut self, start: usize, stride: isize, positions: &[usize]) {
+        match self {
+            Self::Narrow(data) => scatter_run(positions, data, start, stride, |at| at as i32),
+            Self::Wide(data) => scatter_run(positions, data, start, stride, |at| at as i64),
         }
     }
 

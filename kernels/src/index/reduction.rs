@@ -160,37 +160,46 @@ impl<'a> Reduction<'a> {
     }
 
     /// Walks the elements of one output: in row-major order if `in_order`, else in memory order.
+    #[inline(always)]
     pub(crate) fn reduced_runs(&self, in_order: bool) -> Runs<1> {
         Runs::from_axes(&mut self.axes(true).map(|(size, stride)| (size, [stride])), [0], !in_order)
     }
 
-    /// Walks the kept dimensions of the input and of two outputs. Each output lacks the reduced
-    /// dimensions, or has them with the size that `size` gives for the input's.
-    pub(crate) fn kept_runs(&self, outputs: [&Layout; 2], size: Extent) -> Result<Runs<3>> {
-        let mut axes = heapless::Vec::<_, { crate::tensor::MAX_RANK }>::new();
-        let mut others = outputs.map(|out| (out.axes(), out.rank() == self.layout.rank()));
-        for (dim, (own, stride)) in self.layout.axes().enumerate() {
+    /// Sets `runs` to walk the kept dimensions of the input and of two outputs, whose shapes it checks.
+    pub(crate) fn plan_kept(
+        &self,
+        outputs: [&Layout; 2],
+        extent: Extent,
+        runs: &mut Runs<3>,
+    ) -> Result<()> {
+        // The dimensions that each output has left.
+        let mut left = [outputs[0].rank(), outputs[1].rank()];
+        for (dim, (own, stride)) in self.layout.axes().enumerate().rev() {
             let reduced = self.dims.contains(dim);
-            let mut strides = [stride; 3];
-            for ((axes, keeps), slot) in others.iter_mut().zip(strides.iter_mut().skip(1)) {
-                if reduced && !*keeps && size == Extent::Collapsed {
-                    continue;
+            let expected = match extent {
+                Extent::Collapsed if reduced => 1,
+                Extent::Cut(len) if reduced => len,
+                _ => own,
+            };
+            let mut next_stride = |k: usize| {
+                let out = outputs[k];
+                if reduced && extent == Extent::Collapsed && out.rank() != self.layout.rank() {
+                    return Ok(0);
                 }
-                let expected = match size {
-                    Extent::Collapsed if reduced => 1,
-                    Extent::Cut(len) if reduced => len,
-                    _ => own,
-                };
-                let axis = axes.next().filter(|&(size, _)| size == expected);
-                *slot = axis.ok_or(Error::OutputShape)?.1;
-            }
+                left[k] = left[k].wrapping_sub(1);
+                match out.axis(left[k]) {
+                    Ok((size, stride)) if size == expected => Ok(stride),
+                    _ => Err(Error::OutputShape),
+                }
+            };
+            let strides = [stride, next_stride(0)?, next_stride(1)?];
             if !reduced {
-                let _ = axes.push((own, strides));
+                runs.add(own, strides, true)?;
             }
         }
-        Error::OutputShape.unless(others.iter().all(|(axes, _)| axes.len() == 0))?;
-        let starts = [self.layout.offset(), outputs[0].offset(), outputs[1].offset()];
-        Ok(Runs::from_axes(&mut axes.iter().copied(), starts, true))
+        runs.merge();
+        runs.restart([self.layout.offset(), outputs[0].offset(), outputs[1].offset()]);
+        Error::OutputShape.unless(left[0] == 0 && left[1] == 0)
     }
 }
 

@@ -51,48 +51,87 @@ impl<const N: usize> Runs<N> {
     /// the memory order of the first layout if `sort`. They come from one [`Shape`].
     ///
     /// [`Shape`]: crate::tensor::Shape
+    // Inlined so that the walk is planned where the caller keeps it, and never moved.
+    #[inline(always)]
     pub fn from_axes(
         axes: &mut dyn DoubleEndedIterator<Item = (usize, [isize; N])>,
         starts: [usize; N],
         sort: bool,
     ) -> Self {
-        let key = |axis: &Axis<N>| axis.strides.first().map_or(0, |stride| stride.unsigned_abs());
-        let mut sorted = heapless::Vec::<Axis<N>, MAX_RANK>::new();
-        let mut runs = Self {
+        let mut runs = Self::single(starts);
+        runs.plan(axes, sort);
+        runs
+    }
+
+    /// A walk of one element, to [`add`](Self::add) dimensions to and then [`merge`](Self::merge).
+    #[inline(always)]
+    pub(crate) fn single(starts: [usize; N]) -> Self {
+        Self {
             inner: Axis { size: 1, position: 0, strides: [1; N] },
             outer: heapless::Vec::new(),
             rows_taken: false,
             next: Some(starts),
-        };
-        while let Some((size, strides)) = axes.next_back() {
-            let mut axis = Axis { size, position: 0, strides };
-            if size == 0 {
-                (runs.inner.size, runs.next) = (0, None);
-                return runs;
-            } else if size > 1 {
-                // A stable insertion: once an axis is displaced, all after it move up.
-                let mut displaced = false;
-                for slot in &mut sorted {
-                    displaced |= sort && key(slot) > key(&axis);
-                    if displaced {
-                        core::mem::swap(slot, &mut axis);
-                    }
-                }
-                let _ = sorted.push(axis);
-            }
         }
-        for axis in &sorted {
-            let last = runs.outer.last_mut().unwrap_or(&mut runs.inner);
+    }
+
+    #[inline(never)]
+    fn plan(&mut self, axes: &mut dyn DoubleEndedIterator<Item = (usize, [isize; N])>, sort: bool) {
+        while let Some((size, strides)) = axes.next_back() {
+            let _ = self.add(size, strides, sort);
+        }
+        self.merge();
+    }
+
+    /// Adds a dimension outside the others or, if `sort`, where its first stride belongs. It fails
+    /// for more than [`MAX_RANK`] dimensions of two or more elements.
+    #[inline]
+    pub(crate) fn add(&mut self, size: usize, strides: [isize; N], sort: bool) -> Result<()> {
+        if size == 0 {
+            (self.inner.size, self.next) = (0, None);
+        }
+        if size < 2 {
+            return Ok(());
+        }
+        let key = |axis: &Axis<N>| axis.strides.first().map_or(0, |stride| stride.unsigned_abs());
+        let axis = Axis { size, position: 0, strides };
+        self.outer.push(axis).map_err(|_| Error::RankTooLarge)?;
+        let mut unsorted = &mut self.outer[..];
+        while sort && matches!(unsorted, [.., before, _] if key(before) > key(&axis)) {
+            let Some((last, rest)) = unsorted.split_last_mut() else { break };
+            rest.last_mut().into_iter().for_each(|before| (*last, *before) = (*before, axis));
+            unsorted = rest;
+        }
+        Ok(())
+    }
+
+    /// Joins the dimensions that continue each other in every layout, and makes the innermost the run.
+    #[inline(never)]
+    pub(crate) fn merge(&mut self) {
+        let mut kept = 0usize;
+        for at in 0..if self.inner.size == 0 { 0 } else { self.outer.len() } {
+            let Some(&axis) = self.outer.get(at) else { break };
+            let last = self.outer.get_mut(kept.wrapping_sub(1)).unwrap_or(&mut self.inner);
             let span = |k: usize| last.strides[k].wrapping_mul(last.size as isize);
             if last.size == 1 {
-                *last = *axis;
+                *last = axis;
             } else if (0..N).all(|k| span(k) == axis.strides[k]) {
                 last.size = last.size.wrapping_mul(axis.size);
-            } else {
-                let _ = runs.outer.push(*axis);
+            } else if let Some(slot) = self.outer.get_mut(kept) {
+                (*slot, kept) = (axis, kept + 1);
             }
         }
-        runs
+        self.outer.truncate(kept);
+    }
+
+    /// Swaps the two dimensions outside the runs if that makes few [rows](Self::take_rows) more: for
+    /// a kernel to which the order means nothing, before the first item.
+    #[inline]
+    pub(crate) fn lengthen_rows(&mut self) {
+        if let [rows, next, ..] = &mut self.outer[..]
+            && rows.size < next.size.min(8)
+        {
+            (*rows, *next) = (*next, *rows);
+        }
     }
 
     /// Elements in each run.

@@ -106,13 +106,14 @@ pub struct Slice {
 }
 
 impl Slice {
+    #[inline(always)]
     fn whole(shape: &[usize]) -> Result<Self> {
         let input = Shape::new(shape)?;
         Ok(Self { output: input.clone(), input, walks: [(0, 1); MAX_RANK] })
     }
 
     fn set(&mut self, dim: usize, span: Span) -> Result<()> {
-        self.output = self.output.with_size(dim, span.len)?;
+        self.output.shrink(dim, span.len)?;
         self.walks[dim % MAX_RANK] = (span.start, span.step);
         Ok(())
     }
@@ -191,11 +192,21 @@ impl Slice {
 
     /// Where the result's elements lie in an input that has the layout `input`.
     pub fn layout(&self, input: &Layout) -> Result<Layout> {
+        let (start, stride) = self.strides(input)?;
+        Layout::from_axes(
+            self.output.iter().enumerate().map(|(dim, &len)| (len, stride(dim))),
+            start,
+        )
+    }
+
+    /// The offset of [`layout`](Self::layout), and its stride along each dimension.
+    #[inline]
+    pub(crate) fn strides(&self, input: &Layout) -> Result<(usize, impl Fn(usize) -> isize)> {
         Error::ShapeMismatch.unless(*input.shape() == self.input)?;
         let axes = self.spans().zip(input.strides());
-        let offset =
-            axes.clone().fold(input.offset(), |at, (span, &by)| advance(at, by, span.start));
-        Layout::from_axes(axes.map(|(span, &by)| (span.len, by.wrapping_mul(span.step))), offset)
+        let start = axes.fold(input.offset(), |at, (span, &by)| advance(at, by, span.start));
+        let step = |dim: usize| self.walks[dim % MAX_RANK].1;
+        Ok((start, move |dim| input.axis(dim).map_or(0, |(_, by)| by.wrapping_mul(step(dim)))))
     }
 
     /// The result over the input's own memory.

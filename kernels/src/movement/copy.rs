@@ -1,6 +1,7 @@
 //! Copies between any two layouts.
 
-use crate::arch::strided::{Axis, Grid};
+use crate::arch::strided::{Axis, copy_grids};
+use crate::index::broadcast::is_broadcastable;
 use crate::index::{Runs, advance, gather_run};
 use crate::tensor::convert::{CHUNK, loader, storer};
 use crate::tensor::{DType, DTypes, Element, Layout, Tensor, TensorMut};
@@ -17,9 +18,28 @@ use crate::{Error, Result};
 /// # Ok::<(), rushlight_kernels::Error>(())
 /// ```
 pub fn copy(input: &Tensor<'_>, out: &mut TensorMut<'_>) -> Result<()> {
+    let from = input.layout();
+    Error::ShapeMismatch.unless(is_broadcastable(from.shape(), out.shape()))?;
+    let added = out.layout().rank() - from.rank();
+    copy_strided(input, from.offset(), out, |dim| match from.axis(dim.wrapping_sub(added)) {
+        Ok((2.., stride)) => stride,
+        _ => 0,
+    })
+}
+
+/// Copies the elements of `input` that lie from offset `start` on, with `stride` between neighbours
+/// along each dimension of `out`. It saves the making of a [`Layout`], which can outlast a small copy.
+#[inline]
+pub(super) fn copy_strided(
+    input: &Tensor<'_>,
+    start: usize,
+    out: &mut TensorMut<'_>,
+    stride: impl Fn(usize) -> isize,
+) -> Result<()> {
     Error::DtypeMismatch.unless(input.dtype() == out.dtype())?;
     let (bytes, layout) = out.parts();
-    let mut runs = Runs::new([layout, &input.layout().broadcast_to(layout.shape())?])?;
+    let mut axes = layout.axes().enumerate().map(|(dim, (size, to))| (size, [to, stride(dim)]));
+    let mut runs = Runs::from_axes(&mut axes, [layout.offset(), start], true);
     copy_runs(input.dtype(), &mut runs, input.bytes(), bytes)
 }
 
@@ -50,13 +70,10 @@ pub fn copy_runs(dtype: DType, runs: &mut Runs<2>, from: &[u8], to: &mut [u8]) -
     if runs.len() == 0 {
         return Ok(());
     }
+    runs.lengthen_rows();
     let (count, steps) = runs.take_rows();
     let axes = [Axis { count: runs.len(), steps: runs.strides() }, Axis { count, steps }];
-    let mut grid = Grid::new(to, from, dtype.width(), axes)?;
-    for starts in runs {
-        grid.copy(starts)?;
-    }
-    Ok(())
+    copy_grids((to, from), dtype.width(), axes, runs)
 }
 
 /// As [`copy`], casting to the dtype of `out`. Differing dtypes must both be in the mask `D`.

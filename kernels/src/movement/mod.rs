@@ -7,6 +7,7 @@ mod gather;
 mod indexing;
 mod masked;
 mod pad;
+mod permute;
 mod pieces;
 mod random;
 mod repeat;
@@ -35,6 +36,7 @@ pub use {
     indexing::Indexing,
     masked::{count_set, masked_len, masked_scatter, masked_select, nonzero},
     pad::{Border, pad_border, pad_constant, padded_shape},
+    permute::{permute, permute_shape},
     random::{dropout, normal, uniform},
     repeat::repeated_positions,
     roll::roll,

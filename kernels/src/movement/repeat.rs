@@ -9,11 +9,11 @@ use crate::{Error, Result};
 
 /// The shape of [`repeat`]: each size times its count. Further counts add dimensions in front.
 pub fn repeat_shape(shape: &[usize], repeats: &[i64]) -> Result<Shape> {
-    Error::ShapeMismatch.unless(repeats.len() >= shape.len())?;
-    let counts = shape_of(repeats)?;
-    Shape::from_sizes(counts.iter().enumerate().map(|(dim, count)| {
-        let size = shape.get((dim + shape.len()).wrapping_sub(counts.rank()));
-        count.saturating_mul(*size.unwrap_or(&1))
+    let added = repeats.len().checked_sub(shape.len()).ok_or(Error::ShapeMismatch)?;
+    Error::InvalidArgument.unless(repeats.iter().all(|&count| count >= 0))?;
+    Shape::from_sizes(repeats.iter().enumerate().map(|(dim, &count)| {
+        let size = shape.get(dim.wrapping_sub(added)).unwrap_or(&1);
+        usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(*size)
     }))
 }
 
@@ -33,31 +33,30 @@ pub fn repeat(input: &Tensor<'_>, out: &mut TensorMut<'_>) -> Result<()> {
     Error::DtypeMismatch.unless(input.dtype() == out.dtype())?;
     let (from, (bytes, to)) = (input.layout(), out.parts());
     let added = to.rank().checked_sub(from.rank()).ok_or(Error::OutputShape)?;
-    // Each dimension is two: which tile, and where in it.
-    let mut axes = heapless::Vec::<_, { 2 * MAX_RANK }>::new();
-    for (dim, (whole, out_stride)) in to.axes().enumerate() {
+    // Each dimension is two loops: which tile, and where in it. A second walk takes those that
+    // one has no room for.
+    let starts = [to.offset(), from.offset()];
+    let (mut runs, mut excess) = (Runs::single(starts), Runs::single(starts));
+    for (dim, (whole, out_stride)) in to.axes().enumerate().rev() {
         let (size, stride) = from.axis(dim.wrapping_sub(added)).unwrap_or((1, 0));
         let tiles = whole.checked_div(size).unwrap_or(0);
         Error::OutputShape.unless(tiles * size == whole)?;
-        let tile_stride = out_stride.wrapping_mul(size as isize);
-        for axis in [(tiles, [tile_stride, 0]), (size, [out_stride, stride])] {
-            if axis.0 != 1 {
-                let _ = axes.push(axis);
-            }
+        let mut add = |size, strides| {
+            runs.add(size, strides, true).or_else(|_| excess.add(size, strides, false))
+        };
+        add(size, [out_stride, stride])?;
+        add(tiles, [out_stride.wrapping_mul(size as isize), 0])?;
+    }
+    runs.merge();
+    excess.merge();
+    let (len, [to_stride, from_stride]) = (excess.len(), excess.strides());
+    for [to, from] in &mut excess {
+        for step in 0..len {
+            runs.restart([advance(to, to_stride, step), advance(from, from_stride, step)]);
+            copy_runs(input.dtype(), &mut runs, input.bytes(), bytes)?;
         }
     }
-    // One walk takes no more dimensions than a shape has.
-    let (outer, inner) =
-        axes.split_at_checked(axes.len().saturating_sub(MAX_RANK)).unwrap_or_default();
-    let starts = [to.offset(), from.offset()];
-    let mut runs = Runs::from_axes(&mut inner.iter().copied(), starts, true);
-    if outer.is_empty() || runs.len() == 0 {
-        return copy_runs(input.dtype(), &mut runs, input.bytes(), bytes);
-    }
-    Runs::from_axes(&mut outer.iter().copied(), starts, false).elements().try_for_each(|starts| {
-        runs.restart(starts);
-        copy_runs(input.dtype(), &mut runs, input.bytes(), bytes)
-    })
+    Ok(())
 }
 
 /// The shape of [`expand`]: `sizes`, where -1 keeps a size of `shape`, aligned at the end.

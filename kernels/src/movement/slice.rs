@@ -1,6 +1,7 @@
 //! Copies out of and into the positions of a [`Slice`].
 
 use super::copy;
+use super::copy::copy_strided;
 use crate::index::Slice;
 use crate::tensor::{Layout, Tensor, TensorMut};
 use crate::{Error, Result};
@@ -22,7 +23,8 @@ use crate::{Error, Result};
 /// ```
 pub fn slice(input: &Tensor<'_>, slice: &Slice, out: &mut TensorMut<'_>) -> Result<()> {
     Error::OutputShape.unless(out.shape() == slice.output_shape())?;
-    copy(&input.with_layout(slice.layout(input.layout())?)?, out)
+    let (start, stride) = slice.strides(input.layout())?;
+    copy_strided(input, start, out, stride)
 }
 
 /// Writes `values` to the positions of `slice` in `out`, and leaves the others as they are.

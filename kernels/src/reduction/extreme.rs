@@ -1,10 +1,13 @@
 //! The greatest and the least element, and where they are.
 
-use super::lanes::{Group, Groups, Lanes};
+use core::sync::atomic::{Ordering, compiler_fence};
+
+use super::lanes::{Lanes, each_group, rows};
 use super::stream::{Sink, Source};
-use super::wide::{STEP, Wide, is_unrolled, unrolled, widened};
-use crate::index::{Dims, Positions, Reduction, advance};
-use crate::tensor::{AsTensor, AsTensorMut, Layout};
+use super::wide::{STEP, Wide, as_f32, is_unrolled, unrolled, widened};
+use crate::arch::group;
+use crate::index::{Dims, Positions, Reduction};
+use crate::tensor::{AsTensor, AsTensorMut, Element, Layout};
 use crate::{Error, Result};
 
 /// The greatest element over `dims`. NaN wins, and no elements are an error.
@@ -97,31 +100,27 @@ fn search<const MAX: bool, C: Wide>(
     Error::EmptyReduction.unless(reduction.reduced_len() > 0)?;
     let (a, b) = (values.as_ref().map(|sink| sink.layout), indices.as_ref().map(|both| both.1));
     let (a, b) = a.or(b).zip(b.or(a)).ok_or(Error::InvalidArgument)?;
-    let mut groups = Groups::new(reduction, [a, b])?;
-    let mut lanes = Lanes::new(source, reduction, indices.is_some());
-    groups.allow_bands(&lanes);
-    let [_, value_stride, index_stride] = groups.strides();
+    let runs = &mut reduction.reduced_runs(indices.is_some());
+    let mut lanes = Lanes::new(source, runs);
     let (mut best, mut places) = ([C::ZERO; STEP], [0; STEP]);
-    for Group { starts: [start, value_at, index_at], is_band } in &mut groups {
-        let count = if const { is_unrolled::<C>() } && is_band {
-            best = search_band::<MAX, C>(&mut lanes, start, &mut places);
-            STEP
+    each_group(reduction, [a, b], &mut |group| {
+        if const { is_unrolled::<C>() } && lanes.is_band(group) {
+            search_band::<MAX, C>(&mut lanes, group.starts[0], &mut best, &mut places);
         } else {
-            let mut record = Record::<MAX, C>::NONE;
-            lanes.visit(start, |values| record.challenge(values));
-            (best[0], places[0]) = (record.value, record.position);
-            1
-        };
-        if let Some(sink) = &mut values {
-            sink.write(value_at, value_stride, &best[..count]);
-        }
-        if let Some((positions, _)) = &mut indices {
-            for (lane, &place) in places[..count].iter().enumerate() {
-                positions.set(advance(index_at, index_stride, lane), place);
+            for ((best, place), start) in best.iter_mut().zip(&mut places).zip(group.lanes()) {
+                let mut record = Record::<MAX, C>::NONE;
+                lanes.visit(start, |values| record.challenge(values));
+                (*best, *place) = (record.value, record.position);
             }
         }
-    }
-    Ok(())
+        let len = group.len.min(STEP);
+        if let Some(sink) = &mut values {
+            sink.write(group.starts[1], group.strides[1], &best[..len]);
+        }
+        if let Some((positions, _)) = &mut indices {
+            positions.write(group.starts[2], group.strides[2], &places[..len]);
+        }
+    })
 }
 
 /// Whether `value` takes the place of `best`.
@@ -134,6 +133,8 @@ fn beats<const MAX: bool, C: Wide>(value: C, best: C) -> bool {
         return false;
     }
     core::hint::cold_path();
+    // This emits nothing. Without it the compiler runs both tests for every element.
+    compiler_fence(Ordering::SeqCst);
     !best.is_nan()
 }
 
@@ -176,22 +177,26 @@ impl<const MAX: bool, C: Wide> Record<MAX, C> {
 fn search_band<const MAX: bool, C: Wide>(
     lanes: &mut Lanes<'_, '_, C>,
     start: usize,
+    out: &mut [C; STEP],
     places: &mut [usize; STEP],
-) -> [C; STEP] {
-    let (mut best, mut seen) = ([Record::<MAX, C>::NONE.value; STEP], 0);
-    *places = [0; STEP];
-    lanes.visit_band(start, usize::MAX, |rows| {
-        for row in rows {
-            unrolled(
-                #[inline(always)]
-                |lane| {
-                    if beats::<MAX, C>(row[lane], best[lane]) {
-                        (best[lane], places[lane]) = (row[lane], seen);
-                    }
-                },
-            );
-            seen += 1;
+) {
+    let (mut best, mut seen) = ([Record::<MAX, f32>::NONE.value; STEP], 0);
+    unrolled(|lane| places[lane] = 0);
+    lanes.visit_band(start, |data, run @ (_, _, len)| {
+        let data = as_f32(data).unwrap_or_default();
+        if group::extremes::<MAX>(data, run, seen, &mut best, places).is_none() && !cfg!(arm_fpu) {
+            for (number, row) in (seen..).zip(rows(data, run)) {
+                unrolled(
+                    #[inline(always)]
+                    |lane| {
+                        if beats::<MAX, f32>(row[lane], best[lane]) {
+                            (best[lane], places[lane]) = (row[lane], number);
+                        }
+                    },
+                );
+            }
         }
+        seen += len;
     });
-    best
+    unrolled(|lane| out[lane] = best[lane].cast());
 }

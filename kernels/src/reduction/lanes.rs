@@ -9,130 +9,115 @@ use crate::Result;
 use crate::index::{Extent, Reduction, Runs, advance};
 use crate::tensor::Layout;
 
-/// One output, or a band of them.
+/// Up to [`STEP`] outputs that are evenly spaced, and are stored together.
+#[derive(Clone, Copy)]
 pub(super) struct Group {
-    /// The offset of its first element in the input and in each output.
+    /// The offset of the first one's first element, and its own offset in each output.
     pub starts: [usize; 3],
-    pub is_band: bool,
+    /// The same offsets' steps to the next one.
+    pub strides: [isize; 3],
+    pub len: usize,
 }
 
-/// Yields every output once.
-pub(super) struct Groups {
-    runs: Runs<3>,
-    next: [usize; 3],
-    left: usize,
-    has_bands: bool,
-}
-
-impl Groups {
-    /// Checks the shapes of the outputs. A kernel with one output gives it twice.
-    pub fn new(reduction: &Reduction<'_>, outputs: [&Layout; 2]) -> Result<Self> {
-        let runs = reduction.kept_runs(outputs, Extent::Collapsed)?;
-        Ok(Self { runs, next: [0; 3], left: 0, has_bands: false })
-    }
-
-    /// Yields bands where `lanes` can read them.
-    #[inline]
-    pub fn allow_bands<C: Wide>(&mut self, lanes: &Lanes<'_, '_, C>) {
-        self.has_bands =
-            is_unrolled::<C>() && self.runs.strides()[0] == 1 && !lanes.source.direct.is_empty();
-    }
-
-    /// The distance between the outputs of a band, in the input and in each output.
-    #[inline]
-    pub fn strides(&self) -> [isize; 3] {
-        self.runs.strides()
+impl Group {
+    /// Where the elements of each output start.
+    #[inline(always)]
+    pub fn lanes(self) -> impl Iterator<Item = usize> {
+        (0..self.len).map(move |lane| advance(self.starts[0], self.strides[0], lane))
     }
 }
 
-impl Iterator for Groups {
-    type Item = Group;
-
-    fn next(&mut self) -> Option<Group> {
-        if self.left == 0 {
-            (self.next, self.left) = (self.runs.next()?, self.runs.len());
+/// Checks the shapes of the outputs, and shows `visit` each of their elements once, in groups.
+/// A kernel with one output gives it twice.
+pub(super) fn each_group(
+    reduction: &Reduction<'_>,
+    outputs: [&Layout; 2],
+    visit: &mut dyn FnMut(&Group),
+) -> Result<()> {
+    let mut runs = Runs::single([0; 3]);
+    reduction.plan_kept(outputs, Extent::Collapsed, &mut runs)?;
+    let (len, strides) = (runs.len(), runs.strides());
+    for starts in &mut runs {
+        let (mut group, mut left) = (Group { starts, strides, len: 0 }, len);
+        while left > 0 {
+            group.len = left.min(STEP);
+            visit(&group);
+            let after = |k: usize| advance(group.starts[k], strides[k], STEP);
+            (group.starts, left) = ([after(0), after(1), after(2)], left - group.len);
         }
-        let is_band = self.has_bands && self.left >= STEP;
-        let (starts, strides, count) = (self.next, self.strides(), if is_band { STEP } else { 1 });
-        let after = |k: usize| advance(starts[k], strides[k], count);
-        (self.next, self.left) = ([after(0), after(1), after(2)], self.left - count);
-        Some(Group { starts, is_band })
     }
+    Ok(())
 }
 
 /// Reads the elements of any one output.
 pub(super) struct Lanes<'a, 'b, C> {
     source: &'b mut Source<'a, C>,
-    runs: Runs<1>,
-    /// The size and stride of the dimension just outside the runs, which `runs` leaves out.
-    rows: (usize, isize),
+    runs: &'b mut Runs<1>,
 }
 
+/// The start, stride and length of some elements or rows.
+pub(super) type Run = (usize, isize, usize);
+
 impl<'a, 'b, C: Wide> Lanes<'a, 'b, C> {
-    /// Elements come in row-major order if `in_order`, and otherwise in memory order.
-    #[inline]
-    pub fn new(source: &'b mut Source<'a, C>, reduction: &Reduction<'_>, in_order: bool) -> Self {
-        let mut runs = reduction.reduced_runs(in_order);
-        let (rows, [stride]) = runs.take_rows();
-        Self { source, runs, rows: (rows, stride) }
+    /// `runs` is a [`Reduction::reduced_runs`].
+    #[inline(always)]
+    pub fn new(source: &'b mut Source<'a, C>, runs: &'b mut Runs<1>) -> Self {
+        Self { source, runs }
     }
 
-    /// Calls `visit` with the source and each run of the lane at `start`.
+    /// Whether a group's lanes can be read as a band.
     #[inline(always)]
-    fn each_run(
-        &mut self,
-        start: usize,
-        mut visit: impl FnMut(&mut Source<'a, C>, (usize, isize, usize)),
-    ) {
-        let ([stride], len, (rows, row_stride)) = (self.runs.strides(), self.runs.len(), self.rows);
-        self.runs.restart([start]);
-        for [mut at] in &mut self.runs {
-            for _ in 0..rows {
-                visit(self.source, (at, stride, len));
-                at = advance(at, row_stride, 1);
-            }
-        }
+    pub fn is_band(&self, group: &Group) -> bool {
+        (const { is_unrolled::<C>() })
+            && group.len == STEP
+            && group.strides[0] == 1
+            && !self.source.direct.is_empty()
     }
 
     /// Shows `visit` the lane at `start`, piece by piece.
     #[inline(always)]
     pub fn visit(&mut self, start: usize, mut visit: impl FnMut(&[C])) {
-        self.each_run(start, |source, run| source.visit(run, &mut visit));
+        let ([stride], len, data) = (self.runs.strides(), self.runs.len(), self.source.direct);
+        let (rows, [row_stride]) = self.runs.take_rows();
+        self.runs.restart([start]);
+        for [mut at] in &mut *self.runs {
+            // Short runs that need no copy are worth a loop of their own.
+            if const { is_unrolled::<C>() } && stride == 1 && len <= data.len() {
+                for _ in 0..rows {
+                    if at <= data.len() - len {
+                        visit(data.get(at..).and_then(|rest| rest.get(..len)).unwrap_or_default());
+                    }
+                    at = advance(at, row_stride, 1);
+                }
+                continue;
+            }
+            for row in 0..rows {
+                self.source.visit((advance(at, row_stride, row), stride, len), &mut visit);
+            }
+        }
     }
 
-    /// Shows `visit` the band at `start`, in pieces of up to `limit` rows.
+    /// Shows `visit` the memory and each run of rows of the band at `start`.
     #[inline(always)]
-    pub fn visit_band(&mut self, start: usize, limit: usize, mut visit: impl FnMut(Rows<'a, C>)) {
-        self.each_run(start, |source, (mut at, stride, mut len)| {
-            while len > 0 {
-                let left = len.min(limit);
-                visit(Rows { data: source.direct, at, stride, left });
-                (at, len) = (advance(at, stride, left), len - left);
+    pub fn visit_band(&mut self, start: usize, mut visit: impl FnMut(&'a [C], Run)) {
+        let ([stride], len) = (self.runs.strides(), self.runs.len());
+        let (count, [gap]) = self.runs.take_rows();
+        self.runs.restart([start]);
+        for [first] in &mut *self.runs {
+            for number in 0..count {
+                visit(self.source.direct, (advance(first, gap, number), stride, len));
             }
-        });
+        }
     }
 }
 
 /// Yields one element of each lane of a band at a time.
-pub(super) struct Rows<'a, C> {
-    data: &'a [C],
-    at: usize,
-    stride: isize,
-    left: usize,
-}
-
-impl<'a, C> Iterator for Rows<'a, C> {
-    type Item = &'a [C; STEP];
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        self.left = self.left.checked_sub(1)?;
+#[inline(always)]
+pub(super) fn rows<C>(data: &[C], (start, stride, len): Run) -> impl Iterator<Item = &[C; STEP]> {
+    (0..len).map_while(move |row| {
         // One comparison with a bound that does not change stands for both ends of the row.
-        if self.at > self.data.len().checked_sub(STEP)? {
-            return None;
-        }
-        let row = self.data.get(self.at..)?.first_chunk();
-        self.at = advance(self.at, self.stride, 1);
-        row
-    }
+        let at = Some(advance(start, stride, row))
+            .filter(|&at| Some(at) <= data.len().checked_sub(STEP))?;
+        data.get(at..)?.first_chunk()
+    })
 }

@@ -2,7 +2,7 @@
 
 use super::extreme::Record;
 use super::stream::{Sink, Source};
-use super::total::Total;
+use super::total::Terms;
 use super::wide::{Real, STEP, is_unrolled, unrolled, widened};
 use crate::Result;
 use crate::index::{Extent, Lines, advance};
@@ -50,25 +50,25 @@ fn each_line<const LOG: bool, C: Real>(
     for [start, to, _] in lines.starts() {
         let (run, mut record) = ((start, stride, len), Record::<true, C>::NONE);
         source.visit(run, |values| record.challenge(values));
-        let (peak, mut total) = (record.value, Total::ZERO);
+        let (peak, mut terms) = (record.value, Terms::NONE);
 
         // An output of the computing type keeps the powers, which are otherwise computed twice.
         if !LOG && let Some(line) = sink.borrow(to, out_stride, len) {
-            match source.borrow(start, stride, len) {
-                Some(values) if values.len() == line.len() => line.copy_from_slice(values),
-                _ => source.load(start, stride, line),
+            let values = source.borrow(start, stride, len);
+            if values.is_none() {
+                source.load(start, stride, line);
             }
-            exponentiate(line, peak, &mut total);
-            scale(line, C::ONE / total.sum);
+            exponentiate(values, peak, line, &mut terms);
+            scale(line, C::ONE / terms.sum());
             continue;
         }
-        source.transform(run, |_, values| exponentiate(values, peak, &mut total));
-        let norm = if LOG { total.sum.log() } else { C::ONE / total.sum };
+        source.transform(run, |_, values| exponentiate(None, peak, values, &mut terms));
+        let norm = if LOG { terms.sum().log() } else { C::ONE / terms.sum() };
         source.transform(run, |done, values| {
             if LOG {
                 values.iter_mut().for_each(|value| *value = *value - peak - norm);
             } else {
-                exponentiate(values, peak, &mut total);
+                exponentiate(None, peak, values, &mut terms);
                 scale(values, norm);
             }
             sink.write(advance(to, out_stride, done), out_stride, values);
@@ -76,14 +76,19 @@ fn each_line<const LOG: bool, C: Real>(
     }
 }
 
-/// Replaces each value by `exp(value - peak)`, and adds those to `total`.
+/// Sets `out` to `exp(value - peak)` of `values`, or of itself, and adds those to `terms`.
 #[inline(never)]
-fn exponentiate<C: Real>(values: &mut [C], peak: C, total: &mut Total<C>) {
-    for value in values.iter_mut() {
-        let gap = *value - peak;
-        *value = if C::DTYPE == DType::F32 { decay(gap.cast()).cast() } else { gap.exp() };
+fn exponentiate<C: Real>(values: Option<&[C]>, peak: C, out: &mut [C], terms: &mut Terms<C>) {
+    match values {
+        Some(values) => out.iter_mut().zip(values).for_each(|(slot, &x)| *slot = power(x - peak)),
+        None => out.iter_mut().for_each(|slot| *slot = power(*slot - peak)),
     }
-    total.add_all(values, |value| value);
+    terms.add(out);
+}
+
+#[inline(always)]
+fn power<C: Real>(gap: C) -> C {
+    if const { matches!(C::DTYPE, DType::F32) } { decay(gap.cast()).cast() } else { gap.exp() }
 }
 
 #[inline(never)]

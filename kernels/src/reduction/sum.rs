@@ -1,11 +1,11 @@
 //! Sums and products, and the reductions that are one of them in another type.
 
-use super::lanes::{Group, Groups, Lanes};
+use super::lanes::{Lanes, each_group, rows};
 use super::stream::{Sink, Source};
-use super::total::Total;
+use super::total::{Terms, Total};
 use super::wide::{Real, STEP, Wide, is_unrolled, unrolled, widened};
 use crate::Result;
-use crate::index::{Dims, Reduction};
+use crate::index::{Dims, Reduction, advance};
 use crate::tensor::{AsTensor, AsTensorMut, Bool};
 
 /// The sum over `dims`, with each element first cast to the dtype of `out`.
@@ -62,27 +62,31 @@ fn add_up<C: Wide>(
     mut sink: Sink<'_, C>,
     finish: fn(&mut [C], usize),
 ) -> Result<()> {
-    let mut groups = Groups::new(reduction, [sink.layout; 2])?;
-    let mut lanes = Lanes::new(source, reduction, false);
-    groups.allow_bands(&lanes);
-    let ([_, stride, _], count) = (groups.strides(), reduction.reduced_len());
-    for Group { starts: [start, to, _], is_band } in &mut groups {
-        let sums: &mut [C] = if const { is_unrolled::<C>() } && is_band {
-            &mut band_sums(&mut lanes, start)
+    let (runs, count) = (&mut reduction.reduced_runs(false), reduction.reduced_len());
+    let (mut lanes, mut sums) = (Lanes::new(source, runs), [C::ZERO; STEP]);
+    each_group(reduction, [sink.layout; 2], &mut |group| {
+        if const { is_unrolled::<C>() } && lanes.is_band(group) {
+            sums = band_sums(&mut lanes, group.starts[0]);
         } else {
-            &mut [lane_sum(&mut lanes, start)]
-        };
+            for (sum, start) in sums.iter_mut().zip(group.lanes()) {
+                *sum = lane_sum(&mut lanes, start);
+            }
+        }
+        let sums = &mut sums[..group.len.min(STEP)];
         finish(sums, count);
-        sink.write(to, stride, sums);
-    }
-    Ok(())
+        sink.write(group.starts[1], group.strides[1], sums);
+    })
 }
 
 #[inline(never)]
 pub(super) fn lane_sum<C: Wide>(lanes: &mut Lanes<'_, '_, C>, start: usize) -> C {
-    let mut total = Total::ZERO;
-    lanes.visit(start, |values| total.add_all(values, |value| value));
-    total.sum
+    let mut terms = Terms::NONE;
+    lanes.visit(
+        start,
+        #[inline(always)]
+        |values| terms.add(values),
+    );
+    terms.sum()
 }
 
 #[inline(never)]
@@ -90,12 +94,14 @@ fn band_sums<C: Wide>(lanes: &mut Lanes<'_, '_, C>, start: usize) -> [C; STEP] {
     /// The most rows that are added without compensation.
     const BLOCK: usize = 16;
     let mut totals = [Total::ZERO; STEP];
-    lanes.visit_band(start, BLOCK, |rows| {
-        let mut sums = [C::ZERO; STEP];
-        for row in rows {
-            unrolled(|lane| sums[lane] = sums[lane].plus(row[lane]));
+    lanes.visit_band(start, |data, (first, stride, len)| {
+        for done in (0..len).step_by(BLOCK) {
+            let mut sums = [C::ZERO; STEP];
+            for row in rows(data, (advance(first, stride, done), stride, BLOCK.min(len - done))) {
+                unrolled(|lane| sums[lane] = sums[lane].plus(row[lane]));
+            }
+            unrolled(|lane| totals[lane].add(sums[lane]));
         }
-        totals.iter_mut().zip(sums).for_each(|(total, sum)| total.add(sum));
     });
     totals.map(|total| total.sum)
 }
@@ -105,11 +111,13 @@ fn multiply<C: Wide>(
     reduction: &Reduction<'_>,
     mut sink: Sink<'_, C>,
 ) -> Result<()> {
-    let mut lanes = Lanes::new(source, reduction, false);
-    for Group { starts: [start, to, _], .. } in &mut Groups::new(reduction, [sink.layout; 2])? {
-        let mut product = C::ONE;
-        lanes.visit(start, |values| product = values.iter().copied().fold(product, C::times));
-        sink.write(to, 1, &[product]);
-    }
-    Ok(())
+    let runs = &mut reduction.reduced_runs(false);
+    let mut lanes = Lanes::new(source, runs);
+    each_group(reduction, [sink.layout; 2], &mut |group| {
+        let mut products = [C::ONE; STEP];
+        for (product, start) in products.iter_mut().zip(group.lanes()) {
+            lanes.visit(start, |values| *product = values.iter().copied().fold(*product, C::times));
+        }
+        sink.write(group.starts[1], group.strides[1], &products[..group.len.min(STEP)]);
+    })
 }

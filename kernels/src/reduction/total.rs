@@ -2,7 +2,8 @@
 //!
 //! Up to [`BLOCK`] terms are added plainly, and the blocks by Kahan's method, which so costs little.
 
-use super::wide::{STEP, Wide, is_unrolled};
+use super::wide::{STEP, Wide, as_f32};
+use crate::arch::group;
 use crate::tensor::Element;
 
 /// The most terms that are added without compensation. They go eight at a time, as a tree.
@@ -32,29 +33,53 @@ impl<C: Wide> Total<C> {
         let is_finite = !minus(self.sum, self.sum).is_nan();
         self.lost = if is_finite { minus(term, minus(self.sum, before)) } else { C::ZERO };
     }
+}
 
-    /// Adds `map` of each value.
+/// A running sum of slices, however short each is.
+#[derive(Clone, Copy)]
+pub(super) struct Terms<C> {
+    blocks: Total<C>,
+    /// The sum of the block that is not yet full, and the terms that it has room for.
+    block: C,
+    room: usize,
+}
+
+impl<C: Wide> Terms<C> {
+    pub const NONE: Self = Self { blocks: Total::ZERO, block: C::ZERO, room: BLOCK };
+
     #[inline(always)]
-    pub fn add_all(&mut self, mut values: &[C], map: impl Fn(C) -> C) {
-        while let Some((block, rest)) = values.split_at_checked(values.len().min(BLOCK)) {
-            self.add(plain_sum(block, &map));
+    pub fn add(&mut self, mut values: &[C]) {
+        loop {
+            let mut rest: &[C] = &[];
+            if values.len() > self.room {
+                self.blocks.add(self.block);
+                (self.block, self.room) = (C::ZERO, BLOCK);
+                (values, rest) = values.split_at_checked(BLOCK).unwrap_or((values, rest));
+            }
+            (self.block, self.room) = (plain_sum(self.block, values), self.room - values.len());
             if rest.is_empty() {
-                break;
+                return;
             }
             values = rest;
         }
     }
+
+    #[inline(always)]
+    pub fn sum(&self) -> C {
+        self.blocks.sum.plus(self.block.plus(self.blocks.lost))
+    }
 }
 
 #[inline(always)]
-fn plain_sum<C: Wide>(mut values: &[C], map: impl Fn(C) -> C) -> C {
-    let mut sum = C::ZERO;
-    if const { is_unrolled::<C>() } {
-        while let Some((&[a, b, c, d, e, f, g, h], rest)) = values.split_first_chunk::<STEP>() {
-            let pair = |a, b| map(a).plus(map(b));
-            sum = sum.plus(pair(a, e).plus(pair(c, g)).plus(pair(b, f).plus(pair(d, h))));
-            values = rest;
-        }
+fn plain_sum<C: Wide>(mut sum: C, mut values: &[C]) -> C {
+    if let Some(floats) = as_f32(values) {
+        let groups;
+        (groups, values) = (floats.as_chunks().0, values.as_chunks::<STEP>().1);
+        let tree = |sum: f32, &[a, b, c, d, e, f, g, h]: &[f32; STEP]| {
+            sum + (((a + e) + (c + g)) + ((b + f) + (d + h)))
+        };
+        let start = sum.cast();
+        sum = group::sum(start, groups).unwrap_or_else(|| groups.iter().fold(start, tree)).cast();
     }
-    values.iter().fold(sum, |sum, &value| sum.plus(map(value)))
+    values.iter().copied().fold(sum, C::plus)
 }

@@ -1,12 +1,13 @@
 //! Variance, in two passes so that a large mean cancels nothing.
 
-use super::lanes::{Group, Groups, Lanes};
+use super::lanes::{Lanes, each_group};
 use super::stream::{Sink, Source};
 use super::sum::lane_sum;
-use super::total::Total;
-use super::wide::{Real, widened};
+use super::total::Terms;
+use super::wide::{Real, STEP, widened};
 use crate::Result;
 use crate::index::{Dims, Reduction};
+use crate::tensor::convert::CHUNK;
 use crate::tensor::{AsTensor, AsTensorMut, Element};
 
 /// The variance over `dims`, into a float output.
@@ -66,23 +67,43 @@ fn spread<C: Real>(
     mut means: Option<Sink<'_, C>>,
 ) -> Result<()> {
     let layouts = [variances.layout, means.as_ref().unwrap_or(&variances).layout];
-    let mut lanes = Lanes::new(source, reduction, false);
+    let runs = &mut reduction.reduced_runs(false);
+    let (mut lanes, mut buffer) = (Lanes::new(source, runs), [C::ZERO; CHUNK]);
     let count = C::count(reduction.reduced_len());
     let freedom = (count - correction).maximum(C::ZERO);
-    for Group { starts: [start, var_at, mean_at], .. } in &mut Groups::new(reduction, layouts)? {
-        let mean = lane_sum(&mut lanes, start) / count;
-        // The deviations' own sum measures the rounding of the mean, and takes it out again.
-        let (mut drift, mut squares) = (Total::ZERO, Total::ZERO);
-        lanes.visit(start, |values| {
-            drift.add_all(values, |value| value - mean);
-            squares.add_all(values, |value| (value - mean) * (value - mean));
-        });
-        let excess = drift.sum / count * drift.sum;
-        let squares = if squares.sum == C::HIGHEST { squares.sum } else { squares.sum - excess };
-        variances.write(var_at, 1, &[squares.maximum(C::ZERO) / freedom]);
-        if let Some(means) = &mut means {
-            means.write(mean_at, 1, &[mean]);
+    each_group(reduction, layouts, &mut |group| {
+        let (mut spreads, mut centres) = ([C::ZERO; STEP], [C::ZERO; STEP]);
+        for ((spread, mean), start) in spreads.iter_mut().zip(&mut centres).zip(group.lanes()) {
+            *mean = lane_sum(&mut lanes, start) / count;
+            // The deviations' own sum measures the rounding of the mean, and takes it out again.
+            let mut sums = [Terms::NONE; 2];
+            lanes.visit(start, |values| deviate(values, *mean, &mut buffer, &mut sums));
+            let [drift, squares] = sums.map(|terms| terms.sum());
+            let excess = if squares == C::HIGHEST { C::ZERO } else { drift / count * drift };
+            *spread = (squares - excess).maximum(C::ZERO) / freedom;
         }
+        let len = group.len.min(STEP);
+        variances.write(group.starts[1], group.strides[1], &spreads[..len]);
+        if let Some(means) = &mut means {
+            means.write(group.starts[2], group.strides[2], &centres[..len]);
+        }
+    })
+}
+
+/// Adds the deviations from `mean`, and their squares.
+#[inline(never)]
+fn deviate<C: Real>(
+    values: &[C],
+    mean: C,
+    buffer: &mut [C; CHUNK],
+    [drift, squares]: &mut [Terms<C>; 2],
+) {
+    for chunk in values.chunks(CHUNK) {
+        let mut sum = C::ZERO;
+        for (square, &value) in buffer.iter_mut().zip(chunk) {
+            (sum, *square) = (sum + (value - mean), (value - mean) * (value - mean));
+        }
+        drift.add(&[sum]);
+        squares.add(&buffer[..chunk.len().min(CHUNK)]);
     }
-    Ok(())
 }

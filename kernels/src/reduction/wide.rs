@@ -88,6 +88,12 @@ pub(super) const fn is_unrolled<C: Wide>() -> bool {
     matches!(C::DTYPE, DType::F32)
 }
 
+/// The same values, if `C` is `f32`.
+#[inline(always)]
+pub(super) fn as_f32<C: Wide>(values: &[C]) -> Option<&[f32]> {
+    bytemuck::try_cast_slice(values).ok().filter(|_| const { is_unrolled::<C>() })
+}
+
 /// Elements in an unrolled step.
 pub(super) const STEP: usize = 8;
 

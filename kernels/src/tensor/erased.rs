@@ -32,6 +32,61 @@ fn covered(dtype: DType, bytes: &[u8], layout: &Layout) -> Result<usize> {
     Ok(len)
 }
 
+/// The place where a dense tensor of a program is made, and stays while a kernel uses it.
+///
+/// A tensor has more than 150 bytes. Firmware takes longer to move one out of a `Result` than to
+/// make it, so the operators that are often small borrow theirs from one of these.
+#[derive(Debug)]
+pub struct TensorSlot<T>(Option<T>);
+
+impl<T> TensorSlot<T> {
+    /// Moves out the tensor that was last lent without an error.
+    #[inline(always)]
+    pub fn into_inner(self) -> Option<T> {
+        self.0
+    }
+}
+
+impl<T> Default for TensorSlot<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<'a> TensorSlot<Tensor<'a>> {
+    /// The tensor with these sizes and this dim order over `bytes`.
+    #[inline(never)]
+    pub fn lend(
+        &mut self,
+        dtype: DType,
+        bytes: &'a [u8],
+        (sizes, order): (&[u32], &[u8]),
+    ) -> Result<&Tensor<'a>> {
+        let tensor = self.0.insert(Tensor { dtype, bytes, layout: Layout::scalar() });
+        tensor.layout.spread(sizes, order)?;
+        tensor.bytes = bytes.get(..covered(dtype, bytes, &tensor.layout)?).unwrap_or_default();
+        Ok(tensor)
+    }
+}
+
+impl<'a> TensorSlot<TensorMut<'a>> {
+    /// The output with these sizes and this dim order over `bytes`.
+    #[inline(never)]
+    pub fn lend_mut(
+        &mut self,
+        dtype: DType,
+        bytes: &'a mut [u8],
+        (sizes, order): (&[u32], &[u8]),
+    ) -> Result<&mut TensorMut<'a>> {
+        let tensor = self.0.insert(TensorMut { dtype, bytes: &mut [], layout: Layout::scalar() });
+        tensor.layout.spread(sizes, order)?;
+        let len = covered(dtype, bytes, &tensor.layout)?;
+        tensor.bytes = bytes.get_mut(..len).unwrap_or_default();
+        Ok(tensor)
+    }
+}
+
 /// A tensor of any dtype over borrowed bytes. Every [`View`] converts into one.
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]

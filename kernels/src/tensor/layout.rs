@@ -39,6 +39,28 @@ impl Layout {
         Ok(layout)
     }
 
+    /// A scalar's layout.
+    #[inline(always)]
+    pub(super) fn scalar() -> Self {
+        Self { shape: Shape::default(), strides: [0; MAX_RANK], offset: 0, extent: 1 }
+    }
+
+    /// Makes a scalar's layout a dense one, in place. After an error it must be dropped.
+    #[inline(never)]
+    pub(super) fn spread(&mut self, sizes: &[u32], order: &[u8]) -> Result<()> {
+        Error::InvalidDimOrder.unless(self.rank() == 0 && order.len() == sizes.len())?;
+        self.shape.set(sizes)?;
+        let (mut stride, mut extent) = (1, 1);
+        for &dim in order.iter().rev() {
+            // No stride of a dense layout is zero, so one that is not shows a repeated dimension.
+            let (size, 0) = self.axis(dim as usize)? else { return Err(Error::InvalidDimOrder) };
+            self.strides[dim as usize % MAX_RANK] = stride as isize;
+            (stride, extent) = (stride * size.max(1), extent * size);
+        }
+        self.extent = extent;
+        Ok(())
+    }
+
     /// Any layout whose elements all have an offset of zero or more.
     pub fn strided(shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
         Error::ShapeMismatch.unless(shape.len() == strides.len())?;

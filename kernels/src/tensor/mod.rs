@@ -34,7 +34,7 @@ pub use dtype::{DType, DTypes};
 pub use element::{Bool, Element};
 pub use erased::{Tensor, TensorMut};
 #[doc(hidden)]
-pub use erased::{cast_elements, cast_elements_mut};
+pub use erased::{TensorSlot, cast_elements, cast_elements_mut};
 pub use half::{bf16, f16};
 pub use layout::Layout;
 #[doc(hidden)]

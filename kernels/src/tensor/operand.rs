@@ -26,7 +26,7 @@ pub trait AsTensorMut: Described {
     fn memory_mut(&mut self) -> (&mut [u8], &Layout);
 }
 
-/// An untyped tensor that links code for the dtypes in the mask `D` only.
+/// A reference to an untyped tensor that links code for the dtypes in the mask `D` only.
 #[derive(Debug)]
 pub struct Selected<const D: u32, T>(pub T);
 
@@ -53,7 +53,8 @@ described! {
     [T: Element] ViewMut<'_, T>, DTypes::NONE.with(T::DTYPE).bits(), |self| T::DTYPE, self.layout();
     [] Tensor<'_>, DTypes::ALL.bits(), |self| self.dtype(), self.layout();
     [] TensorMut<'_>, DTypes::ALL.bits(), |self| self.dtype(), self.layout();
-    [const D: u32, T: Described] Selected<D, T>, D, |self| self.0.dtype(), self.0.layout();
+    [const D: u32] Selected<D, &Tensor<'_>>, D, |self| self.0.dtype(), self.0.layout();
+    [const D: u32] Selected<D, &mut TensorMut<'_>>, D, |self| self.0.dtype(), self.0.layout();
 }
 
 impl<T: Element> AsTensor for View<'_, T> {
@@ -70,7 +71,7 @@ impl AsTensor for Tensor<'_> {
     }
 }
 
-impl<const D: u32, T: AsTensor> AsTensor for Selected<D, T> {
+impl<const D: u32> AsTensor for Selected<D, &Tensor<'_>> {
     #[inline]
     fn memory(&self) -> &[u8] {
         self.0.memory()
@@ -92,7 +93,7 @@ impl AsTensorMut for TensorMut<'_> {
     }
 }
 
-impl<const D: u32, T: AsTensorMut> AsTensorMut for Selected<D, T> {
+impl<const D: u32> AsTensorMut for Selected<D, &mut TensorMut<'_>> {
     #[inline]
     fn memory_mut(&mut self) -> (&mut [u8], &Layout) {
         self.0.memory_mut()

@@ -11,7 +11,7 @@ pub const MAX_RANK: usize = 16;
 ///
 /// Holding one proves that there are at most [`MAX_RANK`], and that the product of the sizes other
 /// than zero fits an `isize`, so no product of some of them overflows. The default is a scalar's.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Shape(heapless::Vec<usize, MAX_RANK>);
 
@@ -29,6 +29,33 @@ impl Shape {
         }
         shape.check()?;
         Ok(shape)
+    }
+
+    /// Takes the sizes of a program's tensor. After an error, it must be given others or dropped.
+    #[inline]
+    pub(super) fn set(&mut self, sizes: &[u32]) -> Result<()> {
+        self.0.clear();
+        let mut product = 1usize;
+        for &size in sizes {
+            self.0.push(size as usize).map_err(|_| Error::RankTooLarge)?;
+            product = product.saturating_mul((size as usize).max(1));
+        }
+        Error::SizeOverflow.unless(product <= isize::MAX as usize)
+    }
+
+    /// Takes the sizes of `other`, and copies only as many as there are.
+    #[inline]
+    pub(crate) fn assign(&mut self, other: &Self) {
+        self.0.clear();
+        other.iter().for_each(|&size| _ = self.0.push(size));
+    }
+
+    /// Lowers the size of `dim` in place.
+    #[inline]
+    pub(crate) fn shrink(&mut self, dim: usize, size: usize) -> Result<()> {
+        let slot = self.0.get_mut(dim).ok_or(Error::DimOutOfRange)?;
+        *slot = size.min(*slot);
+        Ok(())
     }
 
     fn check(&self) -> Result<()> {
@@ -79,6 +106,13 @@ impl Shape {
     pub fn without_dim(&self, dim: usize) -> Result<Self> {
         self.size(dim)?;
         Self::from_sizes(self.iter().enumerate().filter(|&(d, _)| d != dim).map(|(_, &size)| size))
+    }
+}
+
+// A call of `memcmp` costs firmware several times this loop.
+impl PartialEq for Shape {
+    fn eq(&self, other: &Self) -> bool {
+        self.rank() == other.rank() && self.iter().zip(other.iter()).all(|(a, b)| a == b)
     }
 }
 

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 
 use rushlight_kernels::Error as KernelError;
-use rushlight_kernels::tensor::{DType, Element, MAX_RANK, Scalar, Tensor};
+use rushlight_kernels::tensor::{DType, Element, MAX_RANK, Scalar, Tensor, TensorSlot};
 
 use super::Result;
 use crate::format::{Entry, Long, Values};
@@ -146,8 +146,21 @@ impl<'a> Args<'a> {
     #[doc(hidden)]
     pub fn dims(&self, position: usize) -> Result<heapless::Vec<i64, MAX_RANK>> {
         let mut dims = heapless::Vec::new();
-        for item in self.optional(position, Self::ints)?.iter().flat_map(Ints::iter) {
-            dims.push(item?).map_err(|_| KernelError::RankTooLarge)?;
+        self.dims_in(position, &mut dims)?;
+        Ok(dims)
+    }
+
+    /// As [`dims`](Self::dims), added to a list that is so never moved.
+    #[inline(never)]
+    pub(crate) fn dims_in<'s>(
+        &self,
+        position: usize,
+        dims: &'s mut heapless::Vec<i64, MAX_RANK>,
+    ) -> Result<&'s [i64]> {
+        if let Some(ints) = self.optional(position, Self::ints)? {
+            for item in ints.iter() {
+                dims.push(item?).map_err(|_| KernelError::RankTooLarge)?;
+            }
         }
         Ok(dims)
     }
@@ -231,7 +244,20 @@ impl<'a> Args<'a> {
 
     /// A tensor, as the kernels take it.
     pub fn tensor(&self, position: usize) -> Result<Tensor<'a>> {
-        self.raw(position)?.tensor()
+        let mut slot = TensorSlot::default();
+        self.tensor_in(position, &mut slot)?;
+        slot.into_inner().ok_or(ErrorKind::ArgumentKind)
+    }
+
+    /// As [`tensor`](Self::tensor), made in `slot` so that it is never moved.
+    pub(crate) fn tensor_in<'s>(
+        &self,
+        position: usize,
+        slot: &'s mut TensorSlot<Tensor<'a>>,
+    ) -> Result<&'s Tensor<'a>> {
+        let tensor = self.raw(position)?;
+        let TensorInfo { dtype, sizes, dim_order } = *tensor.info();
+        Ok(slot.lend(dtype, tensor.bytes(), (sizes, dim_order))?)
     }
 }
 

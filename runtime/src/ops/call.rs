@@ -3,7 +3,9 @@
 use core::ops::Deref;
 
 use rushlight_kernels::Error as KernelError;
-use rushlight_kernels::tensor::{DType, Element, MAX_RANK, Scalar, TensorMut, cast_elements_mut};
+use rushlight_kernels::tensor::{
+    DType, Element, MAX_RANK, Scalar, TensorMut, TensorSlot, cast_elements_mut,
+};
 
 use super::{Args, Result};
 use crate::limits::OUTPUTS;
@@ -82,6 +84,15 @@ impl<'a> Call<'a> {
     pub(super) fn leave_empty(&mut self, index: usize) -> Result<()> {
         _ = self.output(index)?.set_sizes(&[0]);
         Ok(())
+    }
+
+    /// As [`out`](Self::out), made in `slot` so that it is never moved.
+    pub(crate) fn out_in<'s>(
+        &mut self,
+        shape: &[usize],
+        slot: &'s mut TensorSlot<TensorMut<'a>>,
+    ) -> Result<&'s mut TensorMut<'a>> {
+        self.output(0)?.into_slot(shape, slot)
     }
 
     /// Takes the scratch: aligned to 16, at least as long as declared, and holding anything.
@@ -201,6 +212,10 @@ impl<'a> Output<'a> {
 
     /// As [`set_sizes`](Self::set_sizes), with a shape as the kernels give it.
     pub fn resize(&mut self, shape: &[usize]) -> Result<()> {
+        if let Sizes::Fixed(fixed) = self.sizes {
+            let same = fixed.iter().zip(shape).all(|(&size, &wide)| size as usize == wide);
+            return Ok(KernelError::OutputShape.unless(same && fixed.len() == shape.len())?);
+        }
         let mut sizes = [0; MAX_RANK];
         for (size, &wide) in sizes.iter_mut().zip(shape) {
             *size = wide.try_into().map_err(|_| KernelError::OutputTooSmall)?;
@@ -215,10 +230,21 @@ impl<'a> Output<'a> {
     }
 
     /// The output, resized to `shape`.
-    pub fn into_tensor(mut self, shape: &[usize]) -> Result<TensorMut<'a>> {
+    pub fn into_tensor(self, shape: &[usize]) -> Result<TensorMut<'a>> {
+        let mut slot = TensorSlot::default();
+        self.into_slot(shape, &mut slot)?;
+        slot.into_inner().ok_or(ErrorKind::ArgumentKind)
+    }
+
+    /// As [`into_tensor`](Self::into_tensor), made in `slot` so that it is never moved.
+    pub(crate) fn into_slot<'s>(
+        mut self,
+        shape: &[usize],
+        slot: &'s mut TensorSlot<TensorMut<'a>>,
+    ) -> Result<&'s mut TensorMut<'a>> {
         self.resize(shape)?;
-        let layout = self.info().layout()?;
-        Ok(TensorMut::from_bytes(self.dtype, self.bytes, layout)?)
+        let bytes = core::mem::take(&mut self.bytes);
+        Ok(slot.lend_mut(self.dtype, bytes, (self.info().sizes, self.dim_order))?)
     }
 
     /// All of its memory, up to its upper bound: for a result whose size is known only afterwards.

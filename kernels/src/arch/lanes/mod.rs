@@ -143,9 +143,9 @@ pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, &[row, rows]: &[Ax
     let (words, last) = (Axis { count: row.count / 4, steps: [4; 2] }, row.count - 4);
     // SAFETY: the words lie in the rows. A last one overlaps the word before it.
     unsafe {
-        strided::cover(strided::strip::<[u8; 4]>, to, from, words, rows);
+        strided::copy_units::<[u8; 4]>(to, from, words, rows);
         if !row.count.is_multiple_of(4) {
-            strided::strip::<[u8; 4]>(to.add(last), from.add(last), &rows);
+            strided::copy_units::<[u8; 4]>(to.add(last), from.add(last), Axis { count: 1, ..words }, rows);
         }
     }
     true

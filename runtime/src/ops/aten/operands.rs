@@ -2,9 +2,9 @@
 
 use rushlight_kernels::Error;
 use rushlight_kernels::elementwise::Operand;
-use rushlight_kernels::index::broadcast::common_shape;
+use rushlight_kernels::index::broadcast::stretch;
 use rushlight_kernels::movement::copy;
-use rushlight_kernels::tensor::{Shape, Tensor, TensorMut};
+use rushlight_kernels::tensor::{Shape, Tensor, TensorMut, TensorSlot};
 
 use crate::ErrorKind;
 use crate::format::Entry;
@@ -28,7 +28,7 @@ pub(in crate::ops) fn elementwise(
     positions: &[usize],
     kernel: Kernel,
 ) -> Result<()> {
-    let mut tensors: [Option<Tensor<'_>>; 3] = [const { None }; 3];
+    let (mut tensors, mut out): ([TensorSlot<Tensor<'_>>; 3], _) = Default::default();
     let mut operands = heapless::Vec::<Operand<'_>, 3>::new();
     let (mut shape, mut overlaid) = (Shape::default(), None);
     let output = call.output(0)?;
@@ -39,12 +39,12 @@ pub(in crate::ops) fn elementwise(
             Entry::Tensor(_) if call.is_output(position)? => {
                 let info = call.info(position)?;
                 ErrorKind::Overlap.unless(info.dtype() == output.dtype())?;
-                shape = common_shape(&shape, overlaid.insert(info.layout()?).shape())?;
+                stretch(&mut shape, overlaid.insert(info.shape()))?;
                 Operand::Output
             }
             Entry::Tensor(_) => {
-                let tensor = slot.insert(call.tensor(position)?);
-                shape = common_shape(&shape, tensor.shape())?;
+                let tensor = call.tensor_in(position, slot)?;
+                stretch(&mut shape, tensor.shape())?;
                 Operand::Tensor(tensor)
             }
             _ => Operand::Scalar(call.scalar(position)?),
@@ -52,8 +52,8 @@ pub(in crate::ops) fn elementwise(
         let _ = operands.push(operand);
     }
     // Dynamic shapes can broadcast an operand that has the output's shape at their upper bounds.
-    ErrorKind::Overlap.unless(overlaid.is_none_or(|layout| *layout.shape() == shape))?;
-    kernel(call, &operands, &mut output.into_tensor(&shape)?)
+    ErrorKind::Overlap.unless(overlaid.as_ref().is_none_or(|own| *own == shape))?;
+    kernel(call, &operands, output.into_slot(&shape, &mut out)?)
 }
 
 /// The output, holding the first argument: as it already does for an operator that works in place.

@@ -77,7 +77,7 @@ fn topk<const D: u32>(call: &mut Call<'_>) -> Result<()> {
 }
 
 fn first<const D: u32>(call: &mut Call<'_>, k: usize, dim: i64, descending: bool) -> Result<()> {
-    let input = Selected::<D, _>(call.tensor(0)?);
+    let input = Selected::<D, _>(&call.tensor(0)?);
     let mut shape = input.0.shape().clone();
     if shape.rank() > 0 {
         shape = shape.with_size(resolve_dim(dim, shape.rank())?, k)?;
@@ -87,13 +87,14 @@ fn first<const D: u32>(call: &mut Call<'_>, k: usize, dim: i64, descending: bool
 }
 
 fn sorted<const D: u32>(call: &mut Call<'_>, dim: Option<i64>, wanted: [bool; 2]) -> Result<()> {
-    let input = Selected::<D, _>(call.tensor(0)?);
+    let input = Selected::<D, _>(&call.tensor(0)?);
     let unique = Unique::sorted(&input, dim, words(call)?)?;
     write(call, &unique, wanted)
 }
 
 fn consecutive<const D: u32>(call: &mut Call<'_>) -> Result<()> {
-    let (input, dim) = (Selected::<D, _>(call.tensor(0)?), call.optional(3, Args::int)?);
+    let input = Selected::<D, _>(&call.tensor(0)?);
+    let dim = call.optional(3, Args::int)?;
     // Along a dimension, PyTorch fills all three outputs whatever is asked for.
     let wanted = [call.bool(1)? || dim.is_some(), call.bool(2)? || dim.is_some()];
     write(call, &Unique::consecutive(&input, dim)?, wanted)

@@ -4,20 +4,21 @@ use rushlight_kernels::elementwise::part_of;
 use rushlight_kernels::index::{Dims, Reduction};
 use rushlight_kernels::movement::views::as_parts;
 use rushlight_kernels::reduction as kernel;
-use rushlight_kernels::tensor::{self, DTypes, Selected, TensorMut};
+use rushlight_kernels::tensor::{self, DTypes, Selected, Shape, TensorMut};
 
 use crate::ops::Kind::{self, Bool, Int, OptInts, OptScalar, Out, Tensor, Unused};
 use crate::ops::{Args, Call, Operator, Result};
 
-type Input<'a, const D: u32> = Selected<D, tensor::Tensor<'a>>;
-type Output<'a, const D: u32> = Selected<D, TensorMut<'a>>;
+type Input<'s, 'a, const D: u32> = Selected<D, &'s tensor::Tensor<'a>>;
+type Output<'s, 'a, const D: u32> = Selected<D, &'s mut TensorMut<'a>>;
 type Done = rushlight_kernels::Result<()>;
 
 /// The dtypes of the parts of complex elements.
 const PARTS: u32 = DTypes::FLOAT.bits();
 
-type Single<const D: u32> = fn(&Input<'_, D>, Dims, &mut Output<'_, D>) -> Done;
-type Pair<const D: u32, A> = fn(&Input<'_, D>, A, &mut Output<'_, D>, &mut Output<'_, D>) -> Done;
+type Single<const D: u32> = fn(&Input<'_, '_, D>, Dims, &mut Output<'_, '_, D>) -> Done;
+type Pair<const D: u32, A> =
+    fn(&Input<'_, '_, D>, A, &mut Output<'_, '_, D>, &mut Output<'_, '_, D>) -> Done;
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const WHOLE: &[Kind] = &[Tensor, Out];
@@ -133,70 +134,69 @@ pub(crate) fn exactly_listed(args: &Args<'_>, rank: usize) -> Result<(Dims, bool
 }
 
 pub(crate) fn list(args: &Args<'_>, rank: usize) -> Result<Dims> {
-    Ok(Dims::new(args.dims(1)?.iter().copied(), rank)?)
+    Ok(Dims::new(args.dims_in(1, &mut heapless::Vec::new())?.iter().copied(), rank)?)
 }
 
-/// The first output of reducing `input`, with the dimensions that are reduced.
-fn reduced<'a>(
-    call: &mut Call<'a>,
-    input: &tensor::Tensor<'_>,
-    over: Over,
-) -> Result<(TensorMut<'a>, Dims)> {
-    let (dims, keepdim) = over(call, input.shape().rank())?;
-    Ok((call.out(&Reduction::new(input.layout(), dims)?.output_shape(keepdim))?, dims))
+/// The dimensions of `input` that are reduced, and the shape of the result.
+fn reduced(args: &Args<'_>, input: &tensor::Tensor<'_>, over: Over) -> Result<(Dims, Shape)> {
+    let (dims, keepdim) = over(args, input.shape().rank())?;
+    Ok((dims, Reduction::new(input.layout(), dims)?.output_shape(keepdim)))
 }
 
 fn reduce<const D: u32>(call: &mut Call<'_>, over: Over, kernel: Single<D>) -> Result<()> {
-    let input = Selected(call.tensor(0)?);
-    let (out, dims) = reduced(call, &input.0, over)?;
-    Ok(kernel(&input, dims, &mut Selected(out))?)
+    let (mut input, mut out) = Default::default();
+    let input = call.tensor_in(0, &mut input)?;
+    let (dims, shape) = reduced(call, input, over)?;
+    Ok(kernel(&Selected(input), dims, &mut Selected(call.out_in(&shape, &mut out)?))?)
 }
 
 /// Reduces a complex tensor, with a kernel that can take the real and imaginary parts one by one.
 fn by_parts(call: &mut Call<'_>, over: Over, kernel: Single<PARTS>) -> Result<()> {
     let input = call.tensor(0)?;
-    let (mut out, dims) = reduced(call, &input, over)?;
+    let (dims, shape) = reduced(call, &input, over)?;
+    let (mut out, rank) = (call.out(&shape)?, input.shape().rank());
     rushlight_kernels::Error::DtypeMismatch.unless(DTypes::COMPLEX.contains(out.dtype()))?;
-    let rank = input.shape().rank();
     let dims = Dims::new((0..rank).filter(|&dim| dims.contains(dim)).map(|dim| dim as i64), rank)?;
     let (from, to) = (part_of(input.dtype()), part_of(out.dtype()));
     let input = tensor::Tensor::from_bytes(from, input.bytes(), as_parts(input.layout())?)?;
     let (bytes, layout) = out.parts();
-    let out = TensorMut::from_bytes(to, bytes, as_parts(layout)?)?;
-    Ok(kernel(&Selected(input), dims, &mut Selected(out))?)
+    let mut out = TensorMut::from_bytes(to, bytes, as_parts(layout)?)?;
+    Ok(kernel(&Selected(&input), dims, &mut Selected(&mut out))?)
 }
 
 fn indexed<const D: u32>(call: &mut Call<'_>, kernel: Pair<D, Dims>) -> Result<()> {
-    let input = Selected(call.tensor(0)?);
-    let (values, dims) = reduced(call, &input.0, one)?;
-    let indices = call.output(1)?.into_tensor(values.shape())?;
-    Ok(kernel(&input, dims, &mut Selected(values), &mut Selected(indices))?)
+    let input = &call.tensor(0)?;
+    let (dims, shape) = reduced(call, input, one)?;
+    let (values, indices) = (&mut call.out(&shape)?, &mut call.output(1)?.into_tensor(&shape)?);
+    Ok(kernel(&Selected(input), dims, &mut Selected(values), &mut Selected(indices))?)
 }
 
 fn variance<const D: u32>(call: &mut Call<'_>, with_mean: bool) -> Result<()> {
-    let input = Selected::<D, _>(call.tensor(0)?);
+    let input = Selected::<D, _>(&call.tensor(0)?);
     let correction = call.optional(2, Args::float)?.unwrap_or(1.0);
     let over = |args: &Args<'_>, rank| Ok((list(args, rank)?.or_all(), args.bool(3)?));
-    let (var, dims) = reduced(call, &input.0, over)?;
-    let var = &mut Selected::<D, _>(var);
+    let (dims, shape) = reduced(call, input.0, over)?;
+    let var = &mut call.out(&shape)?;
     if !with_mean {
-        return Ok(kernel::var(&input, dims, correction, var)?);
+        return Ok(kernel::var(&input, dims, correction, &mut Selected::<D, _>(var))?);
     }
-    let mean = &mut Selected(call.output(1)?.into_tensor(var.0.shape())?);
-    Ok(kernel::var_mean(&input, dims, correction, var, mean)?)
+    let mean = &mut Selected::<D, _>(&mut call.output(1)?.into_tensor(&shape)?);
+    Ok(kernel::var_mean(&input, dims, correction, &mut Selected(var), mean)?)
 }
 
 fn along<const D: u32>(
     call: &mut Call<'_>,
-    kernel: fn(&Input<'_, D>, i64, &mut Output<'_, D>) -> Done,
+    kernel: fn(&Input<'_, '_, D>, i64, &mut Output<'_, '_, D>) -> Done,
 ) -> Result<()> {
-    let input = Selected(call.tensor(0)?);
-    Ok(kernel(&input, call.int(1)?, &mut Selected(call.out(input.0.shape())?))?)
+    let (mut input, mut out) = Default::default();
+    let input = call.tensor_in(0, &mut input)?;
+    let out = call.out_in(input.shape(), &mut out)?;
+    Ok(kernel(&Selected(input), call.int(1)?, &mut Selected(out))?)
 }
 
 fn running<const D: u32>(call: &mut Call<'_>, kernel: Pair<D, i64>) -> Result<()> {
-    let input = Selected(call.tensor(0)?);
-    let mut values = Selected(call.out(input.0.shape())?);
-    let mut indices = Selected(call.output(1)?.into_tensor(input.0.shape())?);
-    Ok(kernel(&input, call.int(1)?, &mut values, &mut indices)?)
+    let input = &call.tensor(0)?;
+    let values = &mut Selected(&mut call.out(input.shape())?);
+    let indices = &mut Selected(&mut call.output(1)?.into_tensor(input.shape())?);
+    Ok(kernel(&Selected(input), call.int(1)?, values, indices)?)
 }

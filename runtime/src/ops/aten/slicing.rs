@@ -3,7 +3,7 @@
 use rushlight_kernels::elementwise::cast;
 use rushlight_kernels::index::{Dims, Slice};
 use rushlight_kernels::movement::{self, copy};
-use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK, resolve_dim};
+use rushlight_kernels::tensor::{self, DType, DTypes, Shape, TensorMut};
 use rushlight_kernels::{Error, dispatch};
 
 use super::operands::{copy_of_self, in_place};
@@ -67,9 +67,11 @@ pub(crate) fn onnx(args: &Args<'_>, shape: &[usize], at: usize) -> Result<Slice>
 }
 
 fn sliced(call: &mut Call<'_>, slice: fn(&Args<'_>, &[usize]) -> Result<Slice>) -> Result<()> {
-    let input = call.tensor(0)?;
-    let slice = slice(call, input.shape())?;
-    Ok(movement::slice(&input, &slice, &mut call.out(slice.output_shape())?)?)
+    let (mut input, mut out) = Default::default();
+    let input = call.tensor_in(0, &mut input)?;
+    let slice = slice(call, input.shape());
+    let slice = slice.as_ref().map_err(|&error| error)?;
+    Ok(movement::slice(input, slice, call.out_in(slice.output_shape(), &mut out)?)?)
 }
 
 fn slice_scatter<const D: u32>(call: &mut Call<'_>) -> Result<()> {
@@ -85,25 +87,34 @@ fn slice_grad(call: &mut Call<'_>) -> Result<()> {
     Ok(movement::slice_grad(&grad, &onnx(call, &shape, 2)?, &mut call.out(&shape)?)?)
 }
 
+/// Sizes the output by `shape` from the input and an `int[]`, and runs `kernel` on the three.
+#[inline(always)]
+fn by_list(
+    call: &mut Call<'_>,
+    shape: impl FnOnce(&[usize], &[i64]) -> rushlight_kernels::Result<Shape>,
+    kernel: impl FnOnce(
+        &tensor::Tensor<'_>,
+        &[i64],
+        &mut TensorMut<'_>,
+    ) -> rushlight_kernels::Result<()>,
+) -> Result<()> {
+    let (mut input, mut out, mut list) = Default::default();
+    let (input, list) = (call.tensor_in(0, &mut input)?, call.dims_in(1, &mut list)?);
+    let shape = shape(input.shape(), list);
+    let out = call.out_in(shape.as_ref().map_err(|&error| error)?, &mut out)?;
+    Ok(kernel(input, list, out)?)
+}
+
 fn permute(call: &mut Call<'_>) -> Result<()> {
-    let (input, mut order) = (call.tensor(0)?, heapless::Vec::<u8, MAX_RANK>::new());
-    for &dim in &call.dims(1)? {
-        let _ = order.push(resolve_dim(dim, input.shape().rank())? as u8);
-    }
-    let view = input.with_layout(input.layout().permute(DimOrder::new(&order)?)?)?;
-    Ok(copy(&view, &mut call.out(view.shape())?)?)
+    by_list(call, movement::permute_shape, movement::permute)
 }
 
 fn expand(call: &mut Call<'_>) -> Result<()> {
-    let input = call.tensor(0)?;
-    let shape = movement::expand_shape(input.shape(), &call.dims(1)?)?;
-    Ok(movement::expand(&input, &mut call.out(&shape)?)?)
+    by_list(call, movement::expand_shape, |input, _, out| movement::expand(input, out))
 }
 
 fn repeat(call: &mut Call<'_>) -> Result<()> {
-    let input = call.tensor(0)?;
-    let shape = movement::repeat_shape(input.shape(), &call.dims(1)?)?;
-    Ok(movement::repeat(&input, &mut call.out(&shape)?)?)
+    by_list(call, movement::repeat_shape, |input, _, out| movement::repeat(input, out))
 }
 
 fn repeat_interleave<const D: u32>(call: &mut Call<'_>) -> Result<()> {
