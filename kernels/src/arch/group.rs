@@ -18,7 +18,7 @@ pub enum Arithmetic {
     Mul,
 }
 
-/// An operand of [`apply`].
+/// An operand of [`apply`] or [`select`].
 #[derive(Clone, Copy)]
 #[cfg_attr(not(arm_fpu), expect(dead_code, reason = "only the FPU's loops read it"))]
 pub(crate) enum Side<'a> {
@@ -28,9 +28,9 @@ pub(crate) enum Side<'a> {
 }
 
 #[cfg(arm_fpu)]
-pub(crate) use fpu::{apply, extremes, sum};
+pub(crate) use fpu::{apply, extremes, select, sum};
 #[cfg(not(arm_fpu))]
-pub(crate) use none::{apply, extremes, sum};
+pub(crate) use none::{apply, extremes, select, sum};
 
 #[cfg(not(arm_fpu))]
 mod none {
@@ -38,6 +38,11 @@ mod none {
 
     #[inline(always)]
     pub fn apply(_: Arithmetic, _: [Side<'_>; 2], _: &mut [Group]) -> Option<()> {
+        None
+    }
+
+    #[inline(always)]
+    pub fn select(_: &[u8], _: [Side<'_>; 2], _: &mut [Group]) -> Option<()> {
         None
     }
 
@@ -64,6 +69,17 @@ mod fpu {
 
     use super::{Arithmetic, Group, Side};
 
+    /// Where each side's groups lie, if it has as many as `out`. A repeated value lies nowhere.
+    #[inline(always)]
+    fn pointers(sides: [Side<'_>; 2], len: usize, out: *mut Group) -> Option<[*const f32; 2]> {
+        let pointer = |side| match side {
+            Side::Run(run) => run.as_chunks::<8>().0.get(..len).map(|run| run.as_ptr().cast()),
+            Side::Repeat(_) => Some(core::ptr::null()),
+            Side::Output => Some(out.cast_const().cast()),
+        };
+        Some([pointer(sides[0])?, pointer(sides[1])?])
+    }
+
     /// Sets `out` to `a` with `b`, in 13 instructions a group, or 12 if one side repeats.
     #[inline(always)]
     pub fn apply(operation: Arithmetic, sides: [Side<'_>; 2], out: &mut [Group]) -> Option<()> {
@@ -71,13 +87,8 @@ mod fpu {
         if cfg!(arm_helium) {
             return None;
         }
-        let (count, len, out) = (out.len(), out.as_flattened().len(), out.as_mut_ptr());
-        let pointer = |side| match side {
-            Side::Run(run) => run.get(..len).map(<[f32]>::as_ptr),
-            Side::Repeat(_) => Some(core::ptr::null()),
-            Side::Output => Some(out.cast_const().cast()),
-        };
-        let (a, b) = (pointer(sides[0])?, pointer(sides[1])?);
+        let (count, out) = (out.len(), out.as_mut_ptr());
+        let [a, b] = pointers(sides, count, out)?;
         if count == 0 {
             return Some(());
         }
@@ -132,6 +143,66 @@ mod fpu {
             Arithmetic::Add => by_sides!("vadd.f32"),
             Arithmetic::Sub => by_sides!("vsub.f32"),
             Arithmetic::Mul => by_sides!("vmul.f32"),
+        }
+        Some(())
+    }
+
+    /// Sets `out` to `a` where `mask` is not zero and elsewhere to `b`, in 30 instructions a group.
+    /// It changes no bit, so the floats may stand for any four bytes.
+    #[inline(always)]
+    pub fn select(mask: &[u8], sides: [Side<'_>; 2], out: &mut [Group]) -> Option<()> {
+        let (count, out) = (out.len(), out.as_mut_ptr());
+        let ([a, b], mask) = (pointers(sides, count, out)?, mask.as_chunks::<8>().0.get(..count)?);
+        if count == 0 {
+            return Some(());
+        }
+        // A lane of the first pointer's group gives way to `$other` on `$condition`.
+        macro_rules! with {
+            ($condition:literal, $other:literal, [$($before:literal)?], [$($load:literal)?], $first:expr, $($rest:tt)*) => {
+                // SAFETY: as in `apply`, and `mask` has eight bytes for each group. `ldr` needs no
+                // alignment on these cores.
+                unsafe {
+                    asm!(
+                        ".macro lane i, j",
+                        "tst {flags}, #0xff << (8 * (\\i & 3))",
+                        concat!("it ", $condition),
+                        concat!("vmov", $condition, ".f32 s\\i, ", $other),
+                        ".endm",
+                        $($before,)?
+                        "2: vldmia {first}!, {{s0-s7}}",
+                        $($load,)?
+                        "ldr {flags}, [{mask}], #4",
+                        "lane 0, 8; lane 1, 9; lane 2, 10; lane 3, 11",
+                        "ldr {flags}, [{mask}], #4",
+                        "lane 4, 12; lane 5, 13; lane 6, 14; lane 7, 15",
+                        "vstmia {out}!, {{s0-s7}}",
+                        "subs {count}, #1",
+                        "bne 2b",
+                        ".purgem lane",
+                        first = inout(reg) $first => _,
+                        mask = inout(reg) mask.as_ptr() => _,
+                        out = inout(reg) out => _,
+                        count = inout(reg) count => _,
+                        flags = out(reg) _,
+                        $($rest)*
+                        out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+                        out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+                        options(nostack),
+                    )
+                }
+            };
+        }
+        match sides {
+            [Side::Repeat(_), Side::Repeat(_)] => return None,
+            [_, Side::Repeat(value)] => {
+                with!("eq", "s8", ["vmov s8, {value}"], [], a, value = in(reg) value,);
+            }
+            [Side::Repeat(value), _] => {
+                with!("ne", "s8", ["vmov s8, {value}"], [], b, value = in(reg) value,);
+            }
+            _ => with!(
+                "eq", "s\\j", [], ["vldmia {second}!, {{s8-s15}}"], a, second = inout(reg) b => _,
+            ),
         }
         Some(())
     }

@@ -6,6 +6,7 @@ use super::complex::{Cell, encode};
 use super::functions::Select;
 use super::operand::{Walk, walk};
 use super::{Operand, common_dtype, map_as};
+use crate::arch::group::{self, Side};
 use crate::index::advance;
 use crate::tensor::{DType, DTypes, TensorMut, cast_elements, cast_elements_mut};
 use crate::{Error, Result};
@@ -143,7 +144,19 @@ impl Grid {
                     }
                 };
             }
-            sweep!(8 in u64: 0 1 2 3 4 5 6 7);
+            if cfg!(arm_fpu) && size_of::<T>() == size_of::<f32>() {
+                let side = |run, stride| {
+                    let run: &[f32] = bytemuck::try_cast_slice(run).ok()?;
+                    Some(if stride == 0 { Side::Repeat(*run.first()?) } else { Side::Run(run) })
+                };
+                let (groups, _) = bytemuck::try_cast_slice_mut(out).ok()?.as_chunks_mut();
+                group::select(mask, [side(a, A)?, side(b, B)?], groups)?;
+                let done = len - len % 8;
+                (out, mask) = (out.get_mut(done..)?, mask.get(done..)?);
+                (a, b) = (a.get(done * A..)?, b.get(done * B..)?);
+            } else {
+                sweep!(8 in u64: 0 1 2 3 4 5 6 7);
+            }
             sweep!(1 in u8: 0);
             let [to_step, step, a_step, b_step] = self.row_strides;
             (to, at) = (to.wrapping_add_signed(to_step), at.wrapping_add_signed(step));

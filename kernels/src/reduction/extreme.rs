@@ -182,8 +182,8 @@ fn search_band<const MAX: bool, C: Wide>(
 ) {
     let (mut best, mut seen) = ([Record::<MAX, f32>::NONE.value; STEP], 0);
     unrolled(|lane| places[lane] = 0);
-    lanes.visit_band(start, |data, run @ (_, _, len)| {
-        let data = as_f32(data).unwrap_or_default();
+    lanes.visit_runs(start, |source, run @ (_, _, len)| {
+        let data = as_f32(source.direct).unwrap_or_default();
         if group::extremes::<MAX>(data, run, seen, &mut best, places).is_none() && !cfg!(arm_fpu) {
             for (number, row) in (seen..).zip(rows(data, run)) {
                 unrolled(

@@ -74,40 +74,35 @@ impl<'a, 'b, C: Wide> Lanes<'a, 'b, C> {
             && !self.source.direct.is_empty()
     }
 
-    /// Shows `visit` the lane at `start`, piece by piece.
+    /// The length of the runs, if they are dense and need no conversion.
     #[inline(always)]
-    pub fn visit(&mut self, start: usize, mut visit: impl FnMut(&[C])) {
-        let ([stride], len, data) = (self.runs.strides(), self.runs.len(), self.source.direct);
-        let (rows, [row_stride]) = self.runs.take_rows();
-        self.runs.restart([start]);
-        for [mut at] in &mut *self.runs {
-            // Short runs that need no copy are worth a loop of their own.
-            if const { is_unrolled::<C>() } && stride == 1 && len <= data.len() {
-                for _ in 0..rows {
-                    if at <= data.len() - len {
-                        visit(data.get(at..).and_then(|rest| rest.get(..len)).unwrap_or_default());
-                    }
-                    at = advance(at, row_stride, 1);
-                }
-                continue;
-            }
-            for row in 0..rows {
-                self.source.visit((advance(at, row_stride, row), stride, len), &mut visit);
-            }
-        }
+    pub fn dense_len(&self) -> Option<usize> {
+        (self.runs.strides()[0] == 1 && !self.source.direct.is_empty()).then_some(self.runs.len())
     }
 
-    /// Shows `visit` the memory and each run of rows of the band at `start`.
+    /// Shows `visit` the source, and where each evenly spaced set of runs of a lane starts.
     #[inline(always)]
-    pub fn visit_band(&mut self, start: usize, mut visit: impl FnMut(&'a [C], Run)) {
-        let ([stride], len) = (self.runs.strides(), self.runs.len());
+    pub fn visit_starts(&mut self, start: usize, mut visit: impl FnMut(&mut Source<'a, C>, Run)) {
         let (count, [gap]) = self.runs.take_rows();
         self.runs.restart([start]);
         for [first] in &mut *self.runs {
-            for number in 0..count {
-                visit(self.source.direct, (advance(first, gap, number), stride, len));
-            }
+            visit(self.source, (first, gap, count));
         }
+    }
+
+    /// Shows `visit` the source and each run of the lane, or each run of rows of the band, at `start`.
+    #[inline(always)]
+    pub fn visit_runs(&mut self, start: usize, mut visit: impl FnMut(&mut Source<'a, C>, Run)) {
+        let ([stride], len) = (self.runs.strides(), self.runs.len());
+        self.visit_starts(start, |source, (first, gap, count)| {
+            (0..count).for_each(|number| visit(source, (advance(first, gap, number), stride, len)));
+        });
+    }
+
+    /// Shows `visit` the lane at `start`, piece by piece.
+    #[inline(always)]
+    pub fn visit(&mut self, start: usize, mut visit: impl FnMut(&[C])) {
+        self.visit_runs(start, |source, run| source.visit(run, &mut visit));
     }
 }
 

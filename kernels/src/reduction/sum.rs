@@ -1,8 +1,8 @@
 //! Sums and products, and the reductions that are one of them in another type.
 
-use super::lanes::{Lanes, each_group, rows};
+use super::lanes::{Lanes, Run, each_group, rows};
 use super::stream::{Sink, Source};
-use super::total::{Terms, Total};
+use super::total::{BLOCK, Terms, Total, plain_sum};
 use super::wide::{Real, STEP, Wide, is_unrolled, unrolled, widened};
 use crate::Result;
 use crate::index::{Dims, Reduction, advance};
@@ -78,26 +78,56 @@ fn add_up<C: Wide>(
     })
 }
 
-#[inline(never)]
+#[inline(always)]
 pub(super) fn lane_sum<C: Wide>(lanes: &mut Lanes<'_, '_, C>, start: usize) -> C {
+    match lanes.dense_len() {
+        Some(len @ 1..=BLOCK) if const { is_unrolled::<C>() } => {
+            sum_of_short_runs(lanes, start, len)
+        }
+        _ => sum_of_pieces(lanes, start),
+    }
+}
+
+#[inline(never)]
+fn sum_of_pieces<C: Wide>(lanes: &mut Lanes<'_, '_, C>, start: usize) -> C {
     let mut terms = Terms::NONE;
-    lanes.visit(
-        start,
-        #[inline(always)]
-        |values| terms.add(values),
-    );
+    lanes.visit(start, |values| terms.add(values));
     terms.sum()
+}
+
+/// Adds as many whole runs at a time as a block holds, so that each costs little beside its terms.
+#[inline(never)]
+fn sum_of_short_runs<C: Wide>(lanes: &mut Lanes<'_, '_, C>, start: usize, len: usize) -> C {
+    #[inline(never)]
+    fn block<C: Wide>(data: &[C], (mut at, gap, count): Run, len: usize) -> Option<C> {
+        let mut sum = C::ZERO;
+        for _ in 0..count {
+            (sum, at) = (plain_sum(sum, data.get(at..)?.get(..len)?), advance(at, gap, 1));
+        }
+        Some(sum)
+    }
+    let (mut total, most) = (Total::ZERO, BLOCK / len.max(1));
+    lanes.visit_starts(start, |source, (mut at, gap, mut left)| {
+        while left > 0 {
+            let count = left.min(most);
+            total.add(block(source.direct, (at, gap, count), len).unwrap_or(C::ZERO));
+            (at, left) = (advance(at, gap, count), left - count);
+        }
+    });
+    total.sum
 }
 
 #[inline(never)]
 fn band_sums<C: Wide>(lanes: &mut Lanes<'_, '_, C>, start: usize) -> [C; STEP] {
     /// The most rows that are added without compensation.
-    const BLOCK: usize = 16;
+    const ROWS: usize = 16;
     let mut totals = [Total::ZERO; STEP];
-    lanes.visit_band(start, |data, (first, stride, len)| {
-        for done in (0..len).step_by(BLOCK) {
+    lanes.visit_runs(start, |source, (first, stride, len)| {
+        for done in (0..len).step_by(ROWS) {
             let mut sums = [C::ZERO; STEP];
-            for row in rows(data, (advance(first, stride, done), stride, BLOCK.min(len - done))) {
+            for row in
+                rows(source.direct, (advance(first, stride, done), stride, ROWS.min(len - done)))
+            {
                 unrolled(|lane| sums[lane] = sums[lane].plus(row[lane]));
             }
             unrolled(|lane| totals[lane].add(sums[lane]));

@@ -7,7 +7,7 @@ use crate::arch::group;
 use crate::tensor::Element;
 
 /// The most terms that are added without compensation. They go eight at a time, as a tree.
-const BLOCK: usize = 128;
+pub(super) const BLOCK: usize = 128;
 
 /// A running sum.
 #[derive(Clone, Copy)]
@@ -70,8 +70,9 @@ impl<C: Wide> Terms<C> {
     }
 }
 
+/// `sum` plus `values`, without compensation.
 #[inline(always)]
-fn plain_sum<C: Wide>(mut sum: C, mut values: &[C]) -> C {
+pub(super) fn plain_sum<C: Wide>(mut sum: C, mut values: &[C]) -> C {
     if let Some(floats) = as_f32(values) {
         let groups;
         (groups, values) = (floats.as_chunks().0, values.as_chunks::<STEP>().1);

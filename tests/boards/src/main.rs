@@ -1,4 +1,4 @@
-//! Compares each int8 kernel with a naive reference on seeded random cases, on an emulated core.
+//! Compares each kernel that has code for one instruction set with a naive reference on seeded random cases, on an emulated core.
 //!
 //! `cargo run --release --target TARGET` in this folder runs it: `thumbv7m-none-eabi` tests the
 //! portable kernels, `thumbv7em-none-eabihf` the DSP ones and `thumbv8m.main-none-eabihf` Helium's.
@@ -10,6 +10,7 @@ mod add;
 mod convolution;
 mod elementwise;
 mod fence;
+mod floats;
 mod linear;
 mod pool;
 mod random;
@@ -35,6 +36,9 @@ const TESTS: &[(&str, u64, Test)] = &[
     ("look-up", 100, elementwise::look_up),
     ("quantize and dequantize", 300, elementwise::convert),
     ("transpose", 60, elementwise::transpose),
+    ("float arithmetic and where", 300, floats::elementwise),
+    ("float sums and extremes", 300, floats::reduce),
+    ("strided copies", 300, floats::copy),
 ];
 
 #[cortex_m_rt::entry]

@@ -2,7 +2,7 @@
 
 use rushlight_kernels::elementwise::cast;
 use rushlight_kernels::index::{Dims, Slice};
-use rushlight_kernels::movement::{self, copy};
+use rushlight_kernels::movement;
 use rushlight_kernels::tensor::{self, DType, DTypes, Shape, TensorMut};
 use rushlight_kernels::{Error, dispatch};
 
