@@ -49,54 +49,66 @@ const SHORT_ROW: usize = 16;
 /// A host's `memcpy` overtakes the loops over words from this many bytes on. Firmware's never does.
 const LONG_ROW: usize = if cfg!(target_os = "none") { usize::MAX } else { 256 };
 
-/// Copies the grid of `rows` times `row` from each pair of `starts` in the target and the source.
-///
-/// `width` is a power of two up to 16; steps and starts count elements. An empty grid is an error.
-#[inline]
-pub(crate) fn copy_grids(
-    (to, from): (&mut [u8], &[u8]),
+/// Copies between two buffers, at any number of starting offsets.
+pub(crate) struct Grid<'a> {
+    to: &'a mut [u8],
+    from: &'a [u8],
     width: usize,
-    [row, rows]: [Axis; 2],
-    starts: impl Iterator<Item = [usize; 2]>,
-) -> Result<()> {
-    Error::InvalidArgument.unless(width.is_power_of_two() && width <= 16)?;
-    Error::Misaligned.unless((to.as_ptr().addr() | from.as_ptr().addr()) & (width - 1) & 3 == 0)?;
-    // The least start that keeps the grid inside a buffer, and how many follow it.
-    let allowed = |k: usize, bytes: usize| {
-        let reach =
-            |axis: Axis| axis.count.checked_sub(1)?.checked_mul(axis.steps[k].unsigned_abs());
-        let (along, across) = (reach(row)?, reach(rows)?);
-        let spare = (bytes / width).checked_sub(along)?.checked_sub(across)?.checked_sub(1)?;
-        let backwards = |axis: Axis, reach| if axis.steps[k] < 0 { reach } else { 0 };
-        Some((backwards(row, along) + backwards(rows, across), spare))
-    };
-    let (Some(targets), Some(sources)) = (allowed(0, to.len()), allowed(1, from.len())) else {
-        return Err(Error::IndexOutOfRange);
-    };
-    let mut passes = heapless::Vec::new();
-    for [target, source] in starts {
+    /// Along a row, and from row to row.
+    axes: [Axis; 2],
+    /// In each buffer, the least start that keeps the grid inside, and how many follow it.
+    starts: [(usize, usize); 2],
+    /// Empty until a copy needs them.
+    passes: heapless::Vec<Pass, 3>,
+}
+
+impl<'a> Grid<'a> {
+    /// `width` is a power of two up to 16, and steps count elements. An empty grid is an error.
+    #[inline(always)]
+    pub fn new(to: &'a mut [u8], from: &'a [u8], width: usize, axes: [Axis; 2]) -> Result<Self> {
+        let addresses = to.as_ptr().addr() | from.as_ptr().addr();
+        Error::InvalidArgument.unless(width.is_power_of_two() && width <= 16)?;
+        Error::Misaligned.unless(addresses & (width - 1) & 3 == 0)?;
+        let allowed = |k: usize, bytes: usize| {
+            let reach =
+                |Axis { count, steps }| count.checked_sub(1)?.checked_mul(steps[k].unsigned_abs());
+            let (along, across) = (reach(axes[0])?, reach(axes[1])?);
+            let spare = (bytes / width).checked_sub(along)?.checked_sub(across)?.checked_sub(1)?;
+            let backwards = |axis: Axis, reach| if axis.steps[k] < 0 { reach } else { 0 };
+            Some((backwards(axes[0], along) + backwards(axes[1], across), spare))
+        };
+        let (Some(a), Some(b)) = (allowed(0, to.len()), allowed(1, from.len())) else {
+            return Err(Error::IndexOutOfRange);
+        };
+        Ok(Self { to, from, width, axes, starts: [a, b], passes: heapless::Vec::new() })
+    }
+
+    /// Copies the grid whose first element has these offsets in the target and in the source.
+    #[inline]
+    pub fn copy(&mut self, [to, from]: [usize; 2]) -> Result<()> {
         let inside = |start: usize, (least, spare)| start.wrapping_sub(least) <= spare;
-        Error::IndexOutOfRange.unless(inside(target, targets) && inside(source, sources))?;
-        let to = to.as_mut_ptr().wrapping_add(target * width);
-        let from = from.as_ptr().wrapping_add(source * width);
+        Error::IndexOutOfRange
+            .unless(inside(to, self.starts[0]) && inside(from, self.starts[1]))?;
+        let to = self.to.as_mut_ptr().wrapping_add(to * self.width);
+        let from = self.from.as_ptr().wrapping_add(from * self.width);
         // SAFETY: the check above puts every element of the grid inside its buffer, and a mutable
         // buffer overlaps no other.
-        if width == 1 && unsafe { super::native_lanes::copy_bytes(to, from, &[row, rows]) } {
-            continue;
+        if self.width == 1 && unsafe { super::native_lanes::copy_bytes(to, from, &self.axes) } {
+            return Ok(());
         }
-        if passes.is_empty() {
-            plan(width, row, rows, &mut passes);
+        if self.passes.is_empty() {
+            plan(self.width, self.axes[0], self.axes[1], &mut self.passes);
         }
-        for pass in &passes {
+        for pass in &self.passes {
             // SAFETY: a pass covers only elements of the grid, and its unit needs no more alignment
             // than an element was found to have.
             unsafe { (pass.run)(to.offset(pass.offsets[0]), from.offset(pass.offsets[1]), pass) };
         }
+        Ok(())
     }
-    Ok(())
 }
 
-#[inline(always)]
+#[inline(never)]
 fn plan(width: usize, row: Axis, rows: Axis, passes: &mut heapless::Vec<Pass, 3>) {
     let in_bytes = |Axis { count, steps: [a, b] }| Axis {
         count,
@@ -229,8 +241,8 @@ mod tests {
             let to = &mut bytemuck::cast_slice_mut(&mut target)[..from.len()];
             let axes = [(len, steps), (rows, gaps)];
             let axes = axes.map(|(count, steps)| Axis { count: count as usize, steps });
-            let starts = [starts.map(|start| start as usize)].into_iter();
-            let result = copy_grids((to, from), width, axes, starts);
+            let result = Grid::new(to, from, width, axes)
+                .and_then(|mut grid| grid.copy(starts.map(|start| start as usize)));
             assert_eq!(result, Error::IndexOutOfRange.unless(fits));
             assert!(if fits { *to == *expected } else { to.iter().all(|&byte| byte == 0) });
             copied += usize::from(fits);

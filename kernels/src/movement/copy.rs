@@ -1,6 +1,6 @@
 //! Copies between any two layouts.
 
-use crate::arch::strided::{Axis, copy_grids};
+use crate::arch::strided::{Axis, Grid};
 use crate::index::broadcast::is_broadcastable;
 use crate::index::{Runs, advance, gather_run};
 use crate::tensor::convert::{CHUNK, loader, storer};
@@ -73,7 +73,9 @@ pub fn copy_runs(dtype: DType, runs: &mut Runs<2>, from: &[u8], to: &mut [u8]) -
     runs.lengthen_rows();
     let (count, steps) = runs.take_rows();
     let axes = [Axis { count: runs.len(), steps: runs.strides() }, Axis { count, steps }];
-    copy_grids((to, from), dtype.width(), axes, runs)
+    let mut grid = Grid::new(to, from, dtype.width(), axes);
+    let grid = grid.as_mut().map_err(|error| *error)?;
+    runs.try_for_each(|starts| grid.copy(starts))
 }
 
 /// As [`copy`], casting to the dtype of `out`. Differing dtypes must both be in the mask `D`.

@@ -11,7 +11,7 @@ use bytemuck::{must_cast_slice, must_cast_slice_mut};
 
 use super::convolution::words;
 use super::{Axis, Convolution, Filter, Window, convolve};
-use crate::arch::strided;
+use crate::arch::strided::{self, Grid};
 use crate::{Error, Isa, Result};
 
 /// The weights of a phase, and its results, are staged in pieces of about this many bytes.

@@ -145,7 +145,12 @@ pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, &[row, rows]: &[Ax
     unsafe {
         strided::copy_units::<[u8; 4]>(to, from, words, rows);
         if !row.count.is_multiple_of(4) {
-            strided::copy_units::<[u8; 4]>(to.add(last), from.add(last), Axis { count: 1, ..words }, rows);
+            strided::copy_units::<[u8; 4]>(
+                to.add(last),
+                from.add(last),
+                Axis { count: 1, ..words },
+                rows,
+            );
         }
     }
     true
