@@ -12,15 +12,33 @@ unsafe extern "C" {
     static _stack_start: u32;
 }
 
+/// The first address that no static variable takes.
+#[inline(always)]
+pub fn free_ram() -> usize {
+    (&raw const __sheap) as usize
+}
+
 /// The painted range: from its lowest address to the start of the stack.
-fn window() -> (usize, usize) {
+#[inline(always)]
+fn window(floor: usize) -> (usize, usize) {
     let top = (&raw const _stack_start) as usize;
-    (((&raw const __sheap) as usize).max(top - WINDOW), top)
+    (floor.max(top - WINDOW), top)
 }
 
 /// Paints the stack below the caller's frame.
 #[inline(never)]
 pub fn paint() {
+    // SAFETY: nothing lives between the static variables and the stack.
+    unsafe { paint_above(free_ram()) }
+}
+
+/// As [`paint`], where the RAM below `floor` is in use.
+///
+/// # Safety
+///
+/// Nothing may live between `floor`, which is aligned to 4, and the stack.
+#[inline(always)]
+pub unsafe fn paint_above(floor: usize) {
     let mut address: usize;
     // SAFETY: this only reads the stack pointer.
     unsafe {
@@ -29,16 +47,22 @@ pub fn paint() {
         #[cfg(target_arch = "riscv32")]
         asm!("mv {}, sp", out(reg) address);
     }
-    while address > window().0 {
+    while address > window(floor).0 {
         address -= 4;
-        // SAFETY: nothing lives between the static variables and the stack pointer.
+        // SAFETY: the caller promises that this is free RAM.
         unsafe { (address as *mut u32).write_volatile(PAINT) };
     }
 }
 
 /// The most bytes of stack in use since [`paint`], or `None` if no paint is left.
 pub fn high_water_mark() -> Option<usize> {
-    let (bottom, top) = window();
+    high_water_mark_above(free_ram())
+}
+
+/// As [`high_water_mark`], since [`paint_above`].
+#[inline(always)]
+pub fn high_water_mark_above(floor: usize) -> Option<usize> {
+    let (bottom, top) = window(floor.max(free_ram()) & !3);
     let mut address = bottom;
     // SAFETY: the window is aligned RAM.
     while address < top && unsafe { (address as *const u32).read_volatile() } == PAINT {

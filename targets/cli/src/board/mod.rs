@@ -6,7 +6,7 @@ pub mod qemu;
 
 use std::fmt;
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 use rushlight::Isa;
@@ -15,6 +15,8 @@ use crate::cycles::Timing;
 
 const KB: u32 = 1024;
 const MB: u32 = 1024 * KB;
+/// The most stack that the firmware measures, and that a board keeps free.
+const MAX_STACK: u32 = 64 * KB;
 
 /// A range of a board's addresses.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,7 +135,21 @@ impl Board {
 
     /// The largest arena: the RAM that the stack leaves.
     pub fn arena_capacity(&self) -> usize {
-        (self.ram.len - (self.ram.len / 2).min(64 * KB)) as usize
+        (self.ram.len - (self.ram.len / 2).min(MAX_STACK)) as usize
+    }
+
+    /// The bytes of stack that a runner has beside an arena.
+    pub fn stack_size(&self, arena: usize) -> usize {
+        (self.ram.len as usize).saturating_sub(arena).min(MAX_STACK as usize)
+    }
+
+    /// The refusal of a model that has used up the stack.
+    pub fn out_of_stack(&self, arena: usize) -> Error {
+        let (stack, ram) = (self.stack_size(arena), self.ram.len);
+        anyhow!(
+            "the model needs {arena} bytes of RAM and over {stack} of stack, and board {self} has \
+             {ram} in all"
+        )
     }
 
     pub fn check_ram(&self, arena: usize) -> Result<()> {

@@ -34,6 +34,7 @@ struct Running {
     wire: Wire,
     image: Arc<Image>,
     model: Arc<Model>,
+    arena_size: usize,
 }
 
 impl BoardEngine {
@@ -67,7 +68,7 @@ impl BoardEngine {
     ) -> Result<Finished, Failure> {
         match running.receive(watcher) {
             Some(Reply::Finished { stack: 0, .. }) => {
-                Err(Failure::Failed("the board's stack overflowed".to_owned()))
+                Err(running.image.board.out_of_stack(running.arena_size).into())
             }
             Some(Reply::Finished { stack, outputs }) => {
                 self.running = Some(running);
@@ -84,7 +85,10 @@ impl BoardEngine {
                 report.extend(running.qemu.complaints().bytes());
                 let report = String::from_utf8_lossy(&report).trim().replace('\n', "; ");
                 let image = running.image.path.display();
-                Err(Failure::Failed(format!("the board crashed: {report} (in {image})")))
+                let stack = running.image.board.stack_size(running.arena_size);
+                Err(Failure::Failed(format!(
+                    "the board crashed, with {stack} bytes for its stack: {report} (in {image})"
+                )))
             }
         }
     }
@@ -161,7 +165,7 @@ impl Engine for BoardEngine {
         wire.put_word(arena_size as u32);
         wire.put_blob(model.program_bytes());
         wire.put_blob(model.data_bytes());
-        let running = Running { qemu, wire, image, model: Arc::clone(model) };
+        let running = Running { qemu, wire, image, model: Arc::clone(model), arena_size };
         match self.finish(running, &[], None) {
             Err(Failure::Failed(cause)) if self.running.is_some() => Err(Failure::Refused(cause)),
             result => result.map(drop),

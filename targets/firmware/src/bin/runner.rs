@@ -1,7 +1,8 @@
 //! Loads and runs whatever the command sends, until its standard input ends.
 //!
 //! Programs and inputs are received into the flash that the image leaves free, as a debugger would
-//! write them there, so that all of the board's RAM is left for the arena and the stack.
+//! write them there, so that all of the board's RAM is left for the arena and the stack. The
+//! arena lies at its bottom, and the stack has all the rest.
 
 #![no_std]
 #![no_main]
@@ -9,10 +10,10 @@
 mod settings;
 
 use core::fmt::{self, Write as _};
-use core::mem::{self, MaybeUninit};
-use core::slice;
+use core::{mem, ptr, slice};
 
-use rushlight::{Aligned, Error, Instance, Method, Program, Step, Value};
+use rushlight::limits::ALIGNMENT;
+use rushlight::{Error, Instance, Method, Program, Step, Value};
 use rushlight_firmware::protocol::{self, BLOB_ALIGNMENT, Cause, Sink, Source};
 use rushlight_firmware::{entry, log, rushlight_inference, stack};
 use semihosting::io::{self, Read, Stdin, Stdout, Write};
@@ -21,11 +22,6 @@ use settings::{ARENA_SIZE, FLASH_END, OPERATORS};
 unsafe extern "C" {
     static mut _free_flash: u8;
 }
-
-/// Start-up leaves this section as it is, so only the part that a model uses is ever cleared.
-#[unsafe(link_section = ".uninit")]
-static mut ARENA: Aligned<[MaybeUninit<u8>; ARENA_SIZE]> =
-    Aligned([MaybeUninit::uninit(); ARENA_SIZE]);
 
 /// The stream from the command, and the flash that is left for its blobs.
 struct Input<'a> {
@@ -59,12 +55,16 @@ impl<'a> Source for Input<'a> {
 }
 
 /// The stream to the command.
-struct Output(Stdout);
+struct Output {
+    stream: Stdout,
+    /// The stack that it reports on lies above this address.
+    arena_end: usize,
+}
 
 impl Sink for Output {
     fn put_bytes(&mut self, bytes: &[u8]) {
         // A write fails only if the command has gone, and then the next read ends the runner.
-        _ = self.0.write_all(bytes);
+        _ = self.stream.write_all(bytes);
     }
 }
 
@@ -79,7 +79,7 @@ impl fmt::Write for Output {
 
 impl Output {
     fn finished(&mut self, outputs: usize) {
-        let stack = stack::high_water_mark().unwrap_or(0);
+        let stack = stack::high_water_mark_above(self.arena_end).unwrap_or(0);
         for word in [protocol::FINISHED, stack as u32, outputs as u32] {
             self.put_word(word);
         }
@@ -100,10 +100,10 @@ fn main() -> ! {
     // SAFETY: the linker puts nothing in flash past this symbol, and `main` runs once.
     let flash = unsafe { slice::from_raw_parts_mut(start, FLASH_END - start.addr()) };
     if let (Ok(mut stream), Ok(output)) = (io::stdin(), io::stdout()) {
-        let (mut input, mut output) = (Input { stream: &mut stream, flash }, Output(output));
+        let mut input = Input { stream: &mut stream, flash };
+        let mut output = Output { stream: output, arena_end: 0 };
         let mut tag = input.word();
         while tag == Some(protocol::LOAD) {
-            stack::paint();
             tag = serve(&mut input.scope(), &mut output);
         }
     }
@@ -114,11 +114,16 @@ fn main() -> ! {
 #[inline(never)]
 fn serve(input: &mut Input<'_>, output: &mut Output) -> Option<u32> {
     let (arena_size, bytes, data) = (input.word()? as usize, input.blob()?, input.blob()?);
-    // SAFETY: the arena of the last call to this function is gone, and the bytes are cleared first.
+    let start = stack::free_ram().next_multiple_of(ALIGNMENT);
+    output.arena_end =
+        (arena_size <= ARENA_SIZE).then(|| start + arena_size.next_multiple_of(4))?;
+    // SAFETY: `ARENA_SIZE` keeps clear of the stack, the arena of the last call to this function is
+    // gone, and the bytes are cleared first.
     let arena = unsafe {
-        let arena = (&raw mut ARENA.0).as_mut_unchecked().get_mut(..arena_size)?;
-        arena.fill(MaybeUninit::new(0));
-        arena.assume_init_mut()
+        stack::paint_above(output.arena_end);
+        let arena = ptr::with_exposed_provenance_mut::<u8>(start);
+        arena.write_bytes(0, arena_size);
+        slice::from_raw_parts_mut(arena, arena_size)
     };
     let with_data =
         |program| if data.is_empty() { Ok(program) } else { Program::with_data(program, data) };
