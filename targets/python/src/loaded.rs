@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use rushlight::{AlignedVec, Bundle, ErrorKind, Instance, Isa, Loader, Program, Step, ops};
-use self_cell::{MutBorrow, self_cell};
+use rushlight::{AlignedVec, Bundle, ErrorKind, Instance, Isa, Loader, Method, Program, Step, ops};
 
 use crate::value::{self, Carried};
 
@@ -22,44 +21,69 @@ struct Memory {
     arena: AlignedVec,
 }
 
-self_cell! {
-    struct Cell {
-        owner: MutBorrow<Memory>,
-        #[not_covariant]
-        dependent: Instance,
+/// A verified program with its arena and its state.
+///
+/// Each field borrows what the next one points to, which is what `'static` stands for. None of
+/// those borrows leaves this struct, and each ends before its owner is used or dropped.
+pub struct Loaded {
+    /// The method that ran last. Selecting one costs more than running a small one.
+    method: Option<Method<'static, 'static>>,
+    instance: Pinned<Instance<'static>>,
+    program: Program<'static>,
+    _memory: Pinned<Memory>,
+}
+
+// SAFETY: an instance is not `Send` only because it may borrow delegates, and this one has none.
+// All else that it borrows moves with it, or is the static operator table.
+unsafe impl Send for Loaded {}
+
+/// A box that may move while its contents are borrowed.
+struct Pinned<T>(*mut T);
+
+impl<T> Pinned<T> {
+    fn new(value: T) -> Self {
+        Self(Box::into_raw(Box::new(value)))
     }
 }
 
-/// A verified program with its arena and its state.
-pub struct Loaded(Cell);
-
-// SAFETY: an instance is not `Send` only because it may borrow delegates, and this one has none.
-// All else that it borrows is the `Memory` that moves with it, or the static operator table.
-unsafe impl Send for Loaded {}
+impl<T> Drop for Pinned<T> {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is the box's, and nothing else frees it.
+        drop(unsafe { Box::from_raw(self.0) });
+    }
+}
 
 impl Loaded {
     /// Loads a program or a bundle, with the contents of a `.ptd` file if it has one.
     pub fn new(file: &[u8], data: Option<&[u8]>) -> PyResult<Self> {
-        let memory = Memory {
+        let memory = Pinned::new(Memory {
             file: AlignedVec::copy_of(file).map_err(raise)?,
             data: data.map(AlignedVec::copy_of).transpose().map_err(raise)?,
             arena: AlignedVec::default(),
-        };
-        Cell::try_new(MutBorrow::new(memory), |memory| load(memory.borrow_mut())).map(Self)
+        });
+        // SAFETY: this is the memory's only borrow, and the memory is dropped last.
+        let instance = load(unsafe { &mut *memory.0 })?;
+        let program = *instance.program();
+        Ok(Self { method: None, instance: Pinned::new(instance), program, _memory: memory })
+    }
+
+    /// Ends the method's borrow. Only `self.method` may keep what is borrowed from the result.
+    fn take_instance(&mut self) -> &'static mut Instance<'static> {
+        self.method = None;
+        // SAFETY: the instance's only borrower is gone.
+        unsafe { &mut *self.instance.0 }
     }
 
     pub fn signatures(&self) -> Vec<Signature> {
-        self.0.with_dependent(|_, instance| {
-            let signatures = instance.program().methods().map(|method| {
-                (
-                    method.name().into(),
-                    method.inputs().map(value::declared).collect(),
-                    method.outputs().map(value::declared).collect(),
-                    method.operators().map(|name| name.to_string()).collect(),
-                )
-            });
-            signatures.collect()
-        })
+        let signatures = self.program.methods().map(|method| {
+            (
+                method.name().into(),
+                method.inputs().map(value::declared).collect(),
+                method.outputs().map(value::declared).collect(),
+                method.operators().map(|name| name.to_string()).collect(),
+            )
+        });
+        signatures.collect()
     }
 
     pub fn run(
@@ -67,28 +91,34 @@ impl Loaded {
         name: &str,
         inputs: &[Option<Carried<PyBackedBytes>>],
     ) -> PyResult<Vec<Option<Carried<Vec<u8>>>>> {
-        self.0.with_dependent_mut(|_, instance| {
-            let fail = raise_in(*instance.program());
-            let mut method = instance.method(name).map_err(fail)?;
-            for (index, input) in inputs.iter().enumerate() {
-                let input = value::input(input).map_err(|kind| fail(kind.into()))?;
-                method.set_value(index, input).map_err(fail)?;
+        let fail = raise_in(self.program);
+        let method = match &mut self.method {
+            Some(method) if method.info().name() == name => method,
+            _ => {
+                let method = self.take_instance().method(name).map_err(fail)?;
+                self.method.insert(method)
             }
-            for count in 1.. {
-                if method.step().map_err(fail)? != Step::More {
-                    break;
-                } else if count % SIGNAL_INTERVAL == 0 {
-                    Python::attach(|py| py.check_signals())?;
-                }
+        };
+        // Ctrl-C may have left an execution half done.
+        method.cancel();
+        for (index, input) in inputs.iter().enumerate() {
+            let input = value::input(input).map_err(|kind| fail(kind.into()))?;
+            method.set_value(index, input).map_err(fail)?;
+        }
+        for count in 1.. {
+            if method.step().map_err(fail)? != Step::More {
+                break;
+            } else if count % SIGNAL_INTERVAL == 0 {
+                Python::attach(|py| py.check_signals())?;
             }
-            let outputs = method.outputs().map_err(fail)?;
-            let values = (0..outputs.len()).map(|index| outputs.value(index).map(value::output));
-            values.collect::<Result<_, _>>().map_err(fail)
-        })
+        }
+        let outputs = method.outputs().map_err(fail)?;
+        let values = (0..outputs.len()).map(|index| outputs.value(index).map(value::output));
+        values.collect::<Result<_, _>>().map_err(fail)
     }
 
     pub fn reset(&mut self) -> PyResult<()> {
-        self.0.with_dependent_mut(|_, instance| instance.reset().map_err(raise))
+        self.take_instance().reset().map_err(raise)
     }
 }
 

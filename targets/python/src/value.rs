@@ -8,13 +8,14 @@ use rushlight::{ErrorKind, TensorInfo, TensorRef, Value, ValueInfo};
 /// A value on its way to or from Python, where `None` is the `Option` around it.
 #[derive(FromPyObject)]
 pub enum Carried<T> {
+    /// The dtype's name, the sizes, the dim order, and `T`: the bytes, or whether it is dynamic.
+    /// It comes first, since each variant that is tried in vain costs a Python exception.
+    Tensor(String, Vec<u32>, Vec<u8>, T),
     /// Before `Int`, since a Python bool is an int too.
     Bool(bool),
     Int(i64),
     Float(f64),
     Text(String),
-    /// The dtype's name, the sizes, the dim order, and `T`: the bytes, or whether it is dynamic.
-    Tensor(String, Vec<u32>, Vec<u8>, T),
 }
 
 impl<'py, T: IntoPyObject<'py>> IntoPyObject<'py> for Carried<T> {
