@@ -94,11 +94,15 @@ impl ErrorKind {
     }
 
     /// This kind at a place in method number `method`.
+    #[cold]
+    #[inline(never)]
     pub(crate) fn at(self, method: usize, place: Place) -> Error {
         Error { method: method as u16, place, ..self.into() }
     }
 
     /// This kind with the figure that was needed and the one that was given.
+    #[cold]
+    #[inline(never)]
     pub(crate) fn with_sizes(self, needed: usize, given: usize) -> Error {
         Error::from(self).with_sizes(needed, given)
     }
@@ -184,6 +188,8 @@ impl Error {
 }
 
 impl From<ErrorKind> for Error {
+    #[cold]
+    #[inline(never)]
     fn from(kind: ErrorKind) -> Self {
         Self { kind, argument: 0, method: 0, place: Place::Program, sizes: [0; 2] }
     }

@@ -85,7 +85,11 @@ impl<'a> TensorInfo<'a> {
     }
 
     /// Whether the elements lie as they would in `dim_order`. Dimensions of size 1 fit anywhere.
+    #[inline(never)]
     pub fn has_dim_order(&self, dim_order: &[u8]) -> bool {
+        if self.dim_order == dim_order {
+            return true;
+        }
         let matters = |dim: &&u8| self.sizes.get(**dim as usize) != Some(&1);
         let mut ours = self.dim_order.iter().filter(matters);
         dim_order.len() == self.rank()
@@ -166,10 +170,12 @@ impl<'a> TensorRef<'a> {
         if self.info.has_dim_order(dim_order) {
             return copy_prefix(bytes, self.bytes);
         }
-        let target = TensorInfo { dim_order, ..self.info };
-        for index in 0..target.numel() {
-            let to = bytes.get_mut(target.offset_of(index).wrapping_mul(target.dtype.width())..);
-            copy_prefix(to.unwrap_or_default(), self.element(index).unwrap_or_default());
+        let (target, width) = (TensorInfo { dim_order, ..self.info }, self.info.dtype.width());
+        let mut index = 0;
+        while let Some(element) = self.element(index) {
+            let to = bytes.get_mut(target.offset_of(index).wrapping_mul(width)..);
+            copy_prefix(to.unwrap_or_default(), element);
+            index += 1;
         }
     }
 }

@@ -14,6 +14,8 @@
 
 #[cfg(not(arm_helium))]
 mod add;
+#[cfg(not(arm_helium))]
+mod depthwise;
 #[cfg(arm_dsp)]
 pub(crate) mod dsp;
 pub(crate) mod float;
@@ -24,6 +26,7 @@ pub(crate) mod helium;
 mod im2col;
 #[cfg_attr(arm_helium, expect(unused, reason = "Helium falls back on a few of them"))]
 pub(crate) mod lanes;
+mod patches;
 mod periods;
 mod plan;
 #[cfg(not(any(arm_dsp, arm_helium)))]

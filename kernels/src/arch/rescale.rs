@@ -23,20 +23,28 @@ impl Rescale {
         multiplier >= 1 << 30 && shift < -1
     }
 
+    #[inline(never)]
+    pub(crate) fn covers_all(multipliers: &[i32], shifts: &[i32]) -> bool {
+        multipliers.iter().zip(shifts).all(|(&multiplier, &shift)| Self::covers(multiplier, shift))
+    }
+
     #[inline(always)]
     pub(crate) fn new(scale: Requantization, zero_point: i8) -> Option<Self> {
-        Self::covers(scale.multiplier, scale.shift).then_some(Self {
-            multiplier: scale.multiplier << 1,
-            shift: !scale.shift as u32,
-            rounding: 2 * i32::from(zero_point) + 1,
-        })
+        Self::covers(scale.multiplier, scale.shift).then_some(Self::of_any(scale, zero_point))
+    }
+
+    /// It gives meaningless results for a scale that is not [covered](Self::covers).
+    #[inline(always)]
+    pub(crate) fn of_any(scale: Requantization, zero_point: i8) -> Self {
+        let rounding = 2 * i32::from(zero_point) + 1;
+        Self { multiplier: scale.multiplier << 1, shift: !scale.shift as u32, rounding }
     }
 
     /// The multiplier is positive, so the sum's sign tells which way a tie rounds.
     #[inline(always)]
     pub(crate) fn apply(self, sum: i32) -> i8 {
         let high = multiply_high(sum, self.multiplier, sum).wrapping_add(sum >> 31);
-        ((high.wrapping_shr(self.shift) + self.rounding) >> 1).clamp(-128, 127) as i8
+        (high.wrapping_shr(self.shift).wrapping_add(self.rounding) >> 1).clamp(-128, 127) as i8
     }
 }
 
@@ -58,16 +66,13 @@ pub(crate) fn clamp(values: &mut [i8], range: OutputRange) {
     if (range.min, range.max) == (i8::MIN, i8::MAX) {
         return;
     }
-    let each =
-        |values: &mut [i8]| values.iter_mut().for_each(|v| *v = range.max.min(range.min.max(*v)));
     #[cfg(arm_dsp)]
-    {
-        let (head, words, tail) = bytemuck::pod_align_to_mut(values);
+    let values = {
+        let (words, tail) = values.as_chunks_mut();
         super::dsp::clamp_words(words, range);
-        [head, tail].into_iter().for_each(each);
-    }
-    #[cfg(not(arm_dsp))]
-    each(values);
+        tail
+    };
+    values.iter_mut().for_each(|value| *value = range.max.min(range.min.max(*value)));
 }
 
 #[cfg(test)]

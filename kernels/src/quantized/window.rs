@@ -85,22 +85,6 @@ impl Axis {
     pub(crate) fn position(&self, output: usize, tap: usize) -> usize {
         (output * self.stride + tap * self.dilation).wrapping_sub(self.padding)
     }
-
-    /// Whether no tap of `output` lies in the padding.
-    #[inline(always)]
-    #[cfg(not(arm_helium))]
-    pub(crate) fn is_inside(&self, output: usize) -> bool {
-        let first = self.position(output, 0);
-        first < self.input && first + self.span() <= self.input
-    }
-
-    /// The taps of `output` that do not lie in the padding.
-    #[inline(never)]
-    #[cfg(not(arm_helium))]
-    pub(crate) fn taps_inside(&self, output: usize) -> Range<usize> {
-        let clip = self.clip(output, self.kernel);
-        clip.skipped..clip.skipped + clip.taps
-    }
 }
 
 /// A window's travel over an image.

@@ -8,7 +8,8 @@ macro_rules! dtypes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[cfg_attr(feature = "defmt", derive(defmt::Format))]
         #[non_exhaustive]
-        #[repr(u8)]
+        // A whole word leaves no padding, which would be copied bytewise, in what holds one.
+        #[repr(u32)]
         pub enum DType {
             $(#[doc = concat!("`torch.", $name, "`")] $variant = $code,)*
         }
@@ -17,10 +18,13 @@ macro_rules! dtypes {
             /// The dtype with PyTorch's `ScalarType` number `code`.
             #[inline]
             pub const fn from_code(code: u8) -> Option<Self> {
-                match code {
-                    $($code => Some(Self::$variant),)*
-                    _ => None,
-                }
+                const BY_CODE: &[Option<DType>; 32] = &{
+                    let mut dtypes = [None; 32];
+                    $(dtypes[$code] = Some(DType::$variant);)*
+                    dtypes
+                };
+
+                if code < 32 { BY_CODE[code as usize] } else { None }
             }
 
             /// Bytes in one element: a power of two.

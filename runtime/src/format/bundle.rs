@@ -53,6 +53,7 @@ impl<'a> Bundle<'a> {
     }
 
     /// The cases of each method that has some.
+    #[inline(always)]
     pub fn suites(&self) -> impl ExactSizeIterator<Item = Result<Suite<'a>>> + use<'a> {
         each(self.suites, |suites, index| {
             let suite = suites.at(index);

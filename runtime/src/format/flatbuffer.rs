@@ -25,6 +25,31 @@ pub fn follow(words: &[u32], pointer: u32) -> u32 {
     pointer.wrapping_add(word(words, pointer))
 }
 
+/// The words of the vector that `pointer` leads to, which has `1 << shift` of them an item.
+#[inline(never)]
+fn items(words: &[u32], pointer: u32, shift: u32) -> &[u32] {
+    let rest = words.get(follow(words, pointer).rotate_right(2) as usize..);
+    let Some([len, items @ ..]) = rest else { return &[] };
+    items.get(..len.wrapping_shl(shift) as usize).unwrap_or_default()
+}
+
+/// The vector of bytes that `pointer` leads to.
+#[inline(never)]
+fn bytes(words: &[u32], pointer: u32) -> &[u8] {
+    let rest = words.get(follow(words, pointer).rotate_right(2) as usize..);
+    let Some([len, items @ ..]) = rest else { return &[] };
+    must_cast_slice(items).get(..*len as usize).unwrap_or_default()
+}
+
+/// The vtable of the table at `at`, or nothing if it is not all in the file.
+#[inline(always)]
+fn vtable(words: &[u32], at: u32) -> &[u16] {
+    let Some(back) = words.get(at.rotate_right(2) as usize) else { return &[] };
+    let rest = must_cast_slice(words).get(at.wrapping_sub(*back).rotate_right(1) as usize..);
+    let Some(rest @ [size, ..]): Option<&[u16]> = rest else { return &[] };
+    rest.get(..usize::from(*size) / 2).unwrap_or_default()
+}
+
 /// A table. Its readers are calls; [`open`](Self::open) gives inlined ones.
 #[derive(Clone, Copy, Debug)]
 pub struct Table<'a> {
@@ -66,22 +91,14 @@ impl<'a> Fields<'a> {
         self.position(field).map(|at| follow(self.table.words, at))
     }
 
-    /// A vector's length, and the file from its first item on.
-    #[inline(always)]
-    fn vector(&self, field: usize) -> Option<(usize, &'a [u32])> {
-        let at = self.target(field)?.rotate_right(2) as usize;
-        self.table.words.get(at..)?.split_first().map(|(&len, items)| (len as usize, items))
-    }
-
     #[inline(always)]
     pub fn bytes(&self, field: usize) -> &'a [u8] {
-        let bytes = self.vector(field).and_then(|(len, items)| must_cast_slice(items).get(..len));
-        bytes.unwrap_or_default()
+        bytes(self.table.words, self.position(field).unwrap_or(NOWHERE))
     }
 
     #[inline(always)]
     pub fn words(&self, field: usize) -> &'a [u32] {
-        self.vector(field).and_then(|(len, items)| items.get(..len)).unwrap_or_default()
+        items(self.table.words, self.position(field).unwrap_or(NOWHERE), 0)
     }
 }
 
@@ -93,13 +110,7 @@ impl<'a> Table<'a> {
 
     #[inline(always)]
     pub fn open(&self) -> Fields<'a> {
-        let vtable = || {
-            let back = self.words.get(self.at.rotate_right(2) as usize)?;
-            let start = self.at.wrapping_sub(*back).rotate_right(1) as usize;
-            let rest = must_cast_slice::<_, u16>(self.words).get(start..)?;
-            rest.get(..*rest.first()? as usize / 2)
-        };
-        Fields { table: *self, vtable: vtable().unwrap_or_default() }
+        Fields { table: *self, vtable: vtable(self.words, self.at) }
     }
 
     /// Where the field lies, or [`NOWHERE`].
@@ -145,20 +156,15 @@ impl<'a> Table<'a> {
         Self { at: self.target(field), ..*self }
     }
 
-    /// The words of a vector that has `1 << shift` of them an item.
     #[inline(never)]
     fn items(&self, field: usize, shift: u32) -> &'a [u32] {
-        let rest = self.words.get(self.target(field).rotate_right(2) as usize..);
-        let Some([len, items @ ..]) = rest else { return &[] };
-        items.get(..len.wrapping_shl(shift) as usize).unwrap_or_default()
+        items(self.words, self.position(field), shift)
     }
 
     /// A vector of bytes, or a string.
     #[inline(never)]
     pub fn bytes(&self, field: usize) -> &'a [u8] {
-        let rest = self.words.get(self.target(field).rotate_right(2) as usize..);
-        let Some([len, items @ ..]) = rest else { return &[] };
-        must_cast_slice(items).get(..*len as usize).unwrap_or_default()
+        bytes(self.words, self.position(field))
     }
 
     #[inline]

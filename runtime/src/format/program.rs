@@ -101,6 +101,7 @@ impl<'a> Program<'a> {
     /// Reads and verifies a `.pte` file, in time linear in its size.
     ///
     /// Constants are used where they lie, so `bytes` must be [aligned](crate::Aligned) to 16.
+    #[inline(never)]
     pub fn parse(bytes: &'a [u8]) -> crate::Result<Self> {
         let words = container::open(bytes, *b"ET12", ErrorKind::NotAProgram)?;
         container::reaches(bytes, container::header_field(words, *b"eh00", HEADER_PROGRAM_SIZE)?)?;
@@ -166,10 +167,16 @@ impl<'a> Program<'a> {
         self.constants.bytes
     }
 
+    /// Whether any constants lie in the FlatBuffer itself, as they do in old files.
+    #[inline]
+    pub(crate) fn has_inline_constants(&self) -> bool {
+        self.constants.offsets.is_empty()
+    }
+
     /// The bytes from the start of constant number `index` on.
     #[inline]
     pub(crate) fn constant(&self, index: u32) -> Result<&'a [u8]> {
-        if self.constants.offsets.is_empty() {
+        if FULL && self.has_inline_constants() {
             self.inline(INLINE_CONSTANTS, index)
         } else {
             self.constants.get(index)

@@ -121,11 +121,13 @@ impl<'a> Frame<'a> {
         })
     }
 
+    #[inline(never)]
     pub fn tensor(&self, index: u32) -> Result<Located<'a>> {
         self.locate(index, &self.values.tensor(index)?)
     }
 
     /// The elements of a tensor. It fails for one that overlaps the running instruction's outputs.
+    #[inline(never)]
     pub fn read(&self, tensor: &Located<'a>) -> Result<TensorRef<'a>> {
         let len = tensor.info.byte_len();
         let bytes = match tensor.location {

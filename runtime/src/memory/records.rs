@@ -208,8 +208,12 @@ impl<'a> Records<'a> {
         bytes.fill(0);
         let mut words: &mut [u32] = cast_elements_mut(bytes)?;
         let parts = Needs::of(loader, method)?.parts;
+        let mut take = |part: usize| match FULL || part < 2 {
+            true => words.split_off_mut(..parts[part]).unwrap_or_default(),
+            false => &mut [],
+        };
         let [operators, inputs_set, directory, slots, sizes, staging] =
-            parts.map(|len| words.split_off_mut(..len).unwrap_or_default());
+            [take(0), take(1), take(2), take(3), take(4), take(5)];
         for (index, entry) in (0..).zip(&mut *operators) {
             *entry = loader.find(&method.operator(index)?).unwrap_or(u32::MAX);
         }

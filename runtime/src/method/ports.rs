@@ -56,7 +56,7 @@ impl<'a> Method<'_, 'a> {
     pub fn resize_input(&mut self, index: usize, sizes: &[u32]) -> Result<()> {
         self.on_input(index, |method, value| {
             method.mark(index, false);
-            method.resize(value, sizes)
+            method.resize(value, &method.input_tensor(value)?, sizes)
         })
     }
 
@@ -64,10 +64,10 @@ impl<'a> Method<'_, 'a> {
     pub fn set_value(&mut self, index: usize, value: Value<'_>) -> Result<()> {
         self.on_input(index, |method, target| {
             if let Value::Tensor(tensor) = value {
-                let info = method.input_tensor(target)?.info;
-                ErrorKind::WrongType.unless(tensor.info.dtype == info.dtype)?;
-                method.resize(target, tensor.info.sizes)?;
-                tensor.copy_to(method.input_bytes(index, target)?, info.dim_order);
+                let entry = method.input_tensor(target)?;
+                ErrorKind::WrongType.unless(tensor.info.dtype == entry.info.dtype)?;
+                method.resize(target, &entry, tensor.info.sizes)?;
+                tensor.copy_to(method.input_bytes(index, target)?, entry.info.dim_order);
                 return Ok(());
             }
             ErrorKind::WrongType.unless(FULL)?;
@@ -153,8 +153,8 @@ impl<'a> Method<'_, 'a> {
             .unwrap_or_default())
     }
 
-    fn resize(&mut self, value: u32, sizes: &[u32]) -> ops::Result<()> {
-        let TensorEntry { info: bound, dynamic, .. } = self.input_tensor(value)?;
+    fn resize(&mut self, value: u32, entry: &TensorEntry<'_>, sizes: &[u32]) -> ops::Result<()> {
+        let &TensorEntry { info: bound, dynamic, .. } = entry;
         if !(FULL && dynamic) {
             return ErrorKind::InputShape.unless(sizes == bound.sizes);
         }
@@ -293,6 +293,9 @@ fn read<'a>(
     buffers: &'a [Buffer<'a>],
     tensor: &Located<'a>,
 ) -> ops::Result<TensorRef<'a>> {
+    if !FULL {
+        return frame.read(tensor);
+    }
     let mut sources =
         buffers.iter().map(|buffer| core::slice::from_ref(&buffer.fragment)).chain([frame.memory]);
     sources

@@ -95,6 +95,26 @@ impl<'a> Call<'a> {
         self.output(0)?.into_slot(shape, slot)
     }
 
+    /// Takes the first output's elements, which must be of this dtype and lie in this order.
+    #[inline(never)]
+    pub(super) fn dense_output(&mut self, wanted: &TensorInfo<'_>) -> Result<&'a mut [u8]> {
+        let output = self.outputs.first_mut().and_then(Option::as_mut);
+        let output = output.ok_or(ErrorKind::ArgumentCount)?;
+        output.set_sizes(wanted.sizes)?;
+        let info = output.info();
+        KernelError::UnsupportedLayout.unless(info.has_dim_order(wanted.dim_order))?;
+        KernelError::DtypeMismatch.unless(info.dtype == wanted.dtype)?;
+        let len = info.byte_len();
+        core::mem::take(&mut output.bytes).get_mut(..len).ok_or(ErrorKind::ArgumentCount)
+    }
+
+    /// As [`dense_output`](Self::dense_output), for int8.
+    #[inline(always)]
+    pub(super) fn int8_output(&mut self, sizes: &[u32], dim_order: &[u8]) -> Result<&'a mut [i8]> {
+        let wanted = TensorInfo { dtype: DType::I8, sizes, dim_order };
+        self.dense_output(&wanted).map(bytemuck::must_cast_slice_mut)
+    }
+
     /// Takes the scratch: aligned to 16, at least as long as declared, and holding anything.
     pub fn scratch(&mut self) -> &'a mut [u8] {
         core::mem::take(&mut self.scratch)

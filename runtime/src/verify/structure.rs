@@ -104,7 +104,8 @@ fn value(
     BadIndex.unless(tag.is_in(Tag::ALL))?;
     if tag == Tag::TENSOR {
         let entry = values.tensor(index)?;
-        plain.only_if(entry.is_plain())?;
+        let is_inline = entry.data_index != 0 && program.has_inline_constants();
+        plain.only_if(entry.is_plain() && !is_inline)?;
         tensor(program, method, &entry)?;
     }
     let (ints, tensors) = (values.int_list(index), values.tensor_list(index));

@@ -1,4 +1,4 @@
-//! The copies and fills that the compiler calls, in 150 bytes where its own take 1,800.
+//! The copies, fills and comparisons that the compiler calls, in 150 bytes, not its own 1,800.
 //!
 //! They move two words a turn where the addresses allow it, and otherwise bytes.
 
@@ -68,5 +68,19 @@ global_asm!(
     "subs r1, #1",
     "b 2b",
     "5:",
+    "bx lr",
+    // r0 and r1 are the operands and r2 their length.
+    ".section .text.memcmp, \"ax\", %progbits",
+    "routine memcmp",
+    "mov r12, r0",
+    "movs r0, #0",
+    "2:",
+    "cbz r2, 3f",
+    "ldrb r0, [r12], #1",
+    "ldrb r3, [r1], #1",
+    "subs r2, #1",
+    "subs r0, r0, r3",
+    "beq 2b",
+    "3:",
     "bx lr",
 );

@@ -1,72 +1,81 @@
 //! Loops that move, widen and clamp bytes.
 
-use core::arch::asm;
+use core::arch::{asm, naked_asm};
 
 use super::both_halves;
 use crate::arch::im2col::Columns;
 use crate::quantized::OutputRange;
 
-/// Copies `run` to the start of `target`, at 2 cycles a byte and with no unaligned access.
-#[inline(always)]
-pub(crate) fn copy(run: &[i8], target: &mut [i8]) -> Option<()> {
-    target.get(..run.len())?;
-    // SAFETY: both slices have `run.len()` bytes. The jump skips the pairs of 2-byte instructions
-    // for bytes that a last piece, of fewer than 16, lacks.
-    unsafe {
-        asm!(
-            "2:",
-            "rsbs r3, r2, #16",
-            "it lt",
-            "movlt r3, #0",
-            "lsls r3, r3, #2",
-            "add pc, r3",
-            "nop",
-            ".irp at, 15,14,13,12,11,10,9,8,7,6,5,4,3,2,1,0",
-            "ldrb.n r3, [r0, #\\at]",
-            "strb.n r3, [r1, #\\at]",
-            ".endr",
-            "subs r2, #16",
-            "ble 3f",
-            "adds r0, #16",
-            "adds r1, #16",
-            "b 2b",
-            "3:",
-            inout("r0") run.as_ptr() => _,
-            inout("r1") target.as_mut_ptr() => _,
-            inout("r2") run.len() => _,
-            out("r3") _,
-            options(nostack),
-        );
-    }
-    Some(())
-}
-
-/// Widens the word `$from` bytes on into its even and its odd elements, `$to` bytes on.
-macro_rules! widen_word {
-    ($word:literal, $to:literal) => {
-        concat!(
-            "sxtab16 {even}, {offset}, {",
-            $word,
-            "}\n",
-            "sxtab16 {",
-            $word,
-            "}, {offset}, {",
-            $word,
-            "}, ror #8\n",
-            "str {even}, [{to}, #",
-            $to,
-            "]\n",
-            "str {",
-            $word,
-            "}, [{to}, #",
-            $to,
-            " + 4]",
-        )
-    };
+/// Copies `rows` runs of `length` bytes with no unaligned access: at 2 cycles a word if all are whole
+/// words, and otherwise at 2 a byte.
+///
+/// # Safety
+///
+/// There is at least one run, and all of them are readable at `from` and writable at `to`.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn copy_runs(
+    from: *const i8,
+    to: *mut i8,
+    length: usize,
+    rows: usize,
+    from_step: usize,
+    to_step: usize,
+) {
+    naked_asm!(
+        // A run goes in pieces of 12 units, from its end. The first turn enters at r7, so that it
+        // skips the units that the last piece lacks.
+        ".macro copy_units size, width",
+        "movs r6, #12 * \\width",
+        "udiv r7, r2, r6",
+        "muls r6, r7",
+        "subs r2, r2, r6",
+        "adr r7, 4f",
+        ".if \\width == 1",
+        "lsls r2, r2, #2",
+        ".endif",
+        "subs r7, r7, r2",
+        "subs r7, #3",
+        "2:",
+        "add r0, r6",
+        "add r1, r6",
+        "mov r12, r6",
+        "bx r7",
+        ".p2align 2",
+        "3:",
+        "subs r0, #12 * \\width",
+        "subs r1, #12 * \\width",
+        ".irp at, 11,10,9,8,7,6,5,4,3,2,1,0",
+        "ldr\\size r2, [r0, #\\at * \\width]",
+        "str\\size r2, [r1, #\\at * \\width]",
+        ".endr",
+        "4:",
+        "subs r12, #12 * \\width",
+        "bcs 3b",
+        "add r0, r4",
+        "add r1, r5",
+        "subs r3, #1",
+        "bne 2b",
+        "pop {{r4-r7, pc}}",
+        ".endm",
+        "push {{r4-r7, lr}}",
+        "ldrd r4, r5, [sp, #20]",
+        "orr r6, r0, r1",
+        "orrs r6, r4",
+        "orrs r6, r5",
+        "orrs r6, r2",
+        "subs r2, #1",
+        "lsls r6, r6, #30",
+        "bne 5f",
+        "subs r2, #3",
+        "copy_units .n, 4",
+        "5:",
+        "copy_units b.n, 1",
+        ".purgem copy_units",
+    )
 }
 
 /// Stores `values` less `zero_point` as patch `pixel` of the first `columns`: elements 0 and 2 of
-/// each four, then 1 and 3, as `sxtb16` also splits the weights. It takes 1.7 cycles an element.
+/// each four, then 1 and 3, as `sxtb16` also splits the weights. It takes 2 cycles an element.
 #[inline(always)]
 pub(crate) fn widen(
     values: &[[i8; 4]],
@@ -78,53 +87,47 @@ pub(crate) fn widen(
     // SAFETY: it reads `values` and writes that many of `columns`, at `pixel`.
     unsafe {
         asm!(
-            "lsrs {count}, {count}, #1",
-            "bcc 2f",
-            "ldr {a}, [{from}], #4",
-            widen_word!("a", 0),
-            "add {to}, #24",
-            "2:",
-            "lsrs {count}, {count}, #1",
-            "bcc 3f",
-            "ldr {b}, [{from}, #4]",
-            "ldr {a}, [{from}], #8",
-            widen_word!("a", 0),
-            widen_word!("b", 24),
-            "add {to}, #48",
-            "3:",
-            "beq 5f",
-            "4:",
-            "ldr {a}, [{from}]",
-            "ldr {b}, [{from}, #4]",
-            widen_word!("a", 0),
-            "ldr {a}, [{from}, #8]",
-            widen_word!("b", 24),
-            "ldr {b}, [{from}, #12]",
-            widen_word!("a", 48),
-            widen_word!("b", 72),
-            "adds {from}, #16",
-            "adds {to}, #96",
-            "subs {count}, #1",
-            "bne 4b",
-            "5:",
-            from = inout(reg) values.as_ptr() => _,
-            to = inout(reg) columns.as_mut_ptr().cast::<[i32; 2]>().wrapping_add(pixel) => _,
-            count = inout(reg) values.len() => _,
-            offset = in(reg) both_halves(-i32::from(zero_point)),
-            a = out(reg) _,
-            b = out(reg) _,
-            even = out(reg) _,
-            options(nostack),
-        );
+                   "lsrs {count}, {count}, #1",
+                   "bcc 3f",
+                   "ldr {b}, [{from}], #4",
+                   "subs {to}, #24",
+                   "b 4f",
+                   "2:",
+                   "ldr {b}, [{from}, #4]",
+                   "ldr {a}, [{from}], #8",
+                   "sxtab16 {even}, {offset}, {a}",
+                   "sxtab16 {a}, {offset}, {a}, ror #8",
+                   "str {even}, [{to}]",
+                   "str {a}, [{to}, #4]",
+                   // An odd count starts here.
+                   "4:",
+                   "sxtab16 {even}, {offset}, {b}",
+                   "sxtab16 {b}, {offset}, {b}, ror #8",
+                   "str {even}, [{to}, #24]",
+                   "str {b}, [{to}, #28]",
+                   "adds {to}, #48",
+                   "3:",
+                   "subs {count}, #1",
+                   "bcs 2b",
+                   from = inout(reg) values.as_ptr() => _,
+                   to = inout(reg) columns.as_mut_ptr().cast::<[i32; 2]>().wrapping_add(pixel) => _,
+                   count = inout(reg) values.len() => _,
+                   offset = in(reg) both_halves(-i32::from(zero_point)),
+                   a = out(reg) _,
+        b = out(reg) _,
+        even = out(reg) _,
+                   options(nostack),
+               );
     }
     Some(())
 }
 
 /// Clamps four values at a time.
 #[inline(always)]
-pub(crate) fn clamp_words(words: &mut [u32], range: OutputRange) {
+pub(crate) fn clamp_words(words: &mut [[i8; 4]], range: OutputRange) {
     let [min, max] = [range.min, range.max].map(|limit| u32::from(limit as u8) * 0x0101_0101);
-    for word in words {
+    for bytes in words {
+        let mut word: u32 = bytemuck::must_cast(*bytes);
         // SAFETY: it touches only registers and flags.
         unsafe {
             asm!(
@@ -132,12 +135,12 @@ pub(crate) fn clamp_words(words: &mut [u32], range: OutputRange) {
                 "sel {word}, {word}, {min}",
                 "ssub8 {difference}, {max}, {word}",
                 "sel {word}, {word}, {max}",
-                word = inout(reg) *word,
+                word = inout(reg) word,
                 min = in(reg) min,
                 max = in(reg) max,
                 difference = out(reg) _,
-                options(pure, nomem, nostack),
-            );
+                options(pure, nomem, nostack), );
         }
+        *bytes = bytemuck::must_cast(word);
     }
 }

@@ -3,7 +3,7 @@
 use super::both_halves;
 use crate::arch::im2col::SUMS;
 
-/// The products of `input` less `zero_point` with the first `rows` rows of `weights`, or with as
+/// `start` plus the products of `input` less `zero_point` with the first `rows` rows of `weights`, or with as
 /// many as `sums` holds.
 #[inline(never)]
 pub(crate) fn dot(
@@ -11,6 +11,7 @@ pub(crate) fn dot(
     zero_point: i8,
     weights: &[i8],
     rows: usize,
+    start: i32,
     sums: &mut [i32; SUMS],
 ) -> Option<()> {
     let (rows, length) = (rows.min(SUMS), input.len());
@@ -18,11 +19,11 @@ pub(crate) fn dot(
     let offset = -i32::from(zero_point);
     let (quads, tail) = input.as_chunks::<4>();
     if quads.is_empty() {
-        sums.fill(0);
+        sums.fill(start);
     } else {
         let (sums, offset) = (sums.as_mut_ptr(), both_halves(offset));
         // SAFETY: `weights` has `rows` rows as long as `input`, and `SUMS` is a multiple of 3.
-        unsafe { multiply(input.as_ptr(), weights.as_ptr(), length, offset, sums, rows) };
+        unsafe { multiply(input.as_ptr(), weights.as_ptr(), length, offset, sums, rows, start) };
     }
     for (index, &value) in tail.iter().enumerate() {
         let mut at = 4 * quads.len() + index;
@@ -46,7 +47,7 @@ pub(crate) fn dot(
 /// | lr | the input's offset |
 ///
 /// The stack holds the first input (0), the first row (4), the row length (8), the input's end (12),
-/// the entry (16) and, above the saved registers, `sums` (56) and `rows` (60).
+/// the entry (16) and, above the saved registers, `sums` (56), `rows` (60) and `start` (64).
 #[unsafe(naked)]
 unsafe extern "C" fn multiply(
     input: *const i8,
@@ -55,6 +56,7 @@ unsafe extern "C" fn multiply(
     offset: u32,
     sums: *mut i32,
     rows: usize,
+    start: i32,
 ) {
     naked_asm!(
         "push {{r4-r11, lr}}",
@@ -77,6 +79,7 @@ unsafe extern "C" fn multiply(
         "ldr r1, [sp, #4]",
         "ldr r4, [sp, #8]",
         "ldr r5, [sp, #16]",
+        "ldr r9, [sp, #64]",
         "adds r2, r1, r4",
         "adds r3, r2, r4",
         "add r4, r3",
@@ -85,9 +88,8 @@ unsafe extern "C" fn multiply(
         "str r6, [sp, #60]",
         "bmi 5f",
         "4:",
-        "mov r9, #0",
-        "mov r10, #0",
-        "mov r11, #0",
+        "mov r10, r9",
+        "mov r11, r9",
         "bx r5",
         "5:",
         "mov r3, r1",

@@ -15,15 +15,17 @@ macro_rules! naked_asm {
 }
 
 mod bytes;
-mod depthwise;
 mod dot;
+mod lanes;
 mod product;
+pub(crate) mod strips;
 
 pub(crate) use super::add::add;
+pub(crate) use super::depthwise::depthwise;
 pub(crate) use super::im2col::{convolve, linear};
-pub(crate) use bytes::{clamp_words, copy, widen};
-pub(crate) use depthwise::depthwise;
+pub(crate) use bytes::{clamp_words, copy_runs, widen};
 pub(crate) use dot::dot;
+pub(crate) use lanes::{LANES, Lanes};
 pub(crate) use product::Product;
 
 /// `value` in both halves of a word.

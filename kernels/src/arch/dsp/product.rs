@@ -7,7 +7,7 @@ use crate::arch::im2col::{Columns, Tile};
 use crate::arch::rescale::Rescale;
 
 /// The quads in one turn of the loop.
-const UNROLL: usize = 8;
+const UNROLL: usize = 4;
 
 /// The kernel's constants, which it copies to its stack. Arrays are indexed from their ends.
 #[repr(C)]
@@ -24,7 +24,7 @@ struct Frame {
     skipped: usize,
     /// Minus four times the number of channels.
     index: isize,
-    weights: *const [i8; 4],
+    weights: *const i8,
 }
 
 /// The product of three patches and a tile.
@@ -37,16 +37,15 @@ pub(crate) struct Product<'a> {
 impl<'a> Product<'a> {
     /// `None` unless every channel has a scale that [`Rescale`] covers.
     pub(crate) fn new(tile: &'a Tile) -> Option<Self> {
-        let channels = tile.shifts.len();
-        let mut scales = tile.multipliers.iter().zip(tile.shifts);
-        scales.all(|(&multiplier, &shift)| Rescale::covers(multiplier, shift)).then_some(())?;
+        let channels = tile.channels;
+        Rescale::covers_all(tile.multipliers, tile.shifts).then_some(())?;
         let frame = Frame {
             multipliers: tile.multipliers.as_ptr_range().end,
             shifts: tile.shifts.as_ptr_range().end,
             rounding: 2 * i32::from(tile.output.zero_point) + 1,
             bias: tile.bias.map_or(ptr::null(), |bias| bias.as_ptr_range().end),
-            row: 4 * tile.quads,
-            skipped: tile.quads.wrapping_neg() % UNROLL,
+            row: tile.depth,
+            skipped: (tile.depth / 4).wrapping_neg() % UNROLL,
             index: -4 * channels as isize,
             weights: tile.weights.as_ptr(),
         };
@@ -94,8 +93,8 @@ macro_rules! rescale {
     };
 }
 
-/// Three pixels by two channels. Four elements take 28 cycles for 24 MACs, and the loop adds 8 in
-/// 32: 1.2 cycles a MAC. An output then takes 13, with its share of the block's set-up.
+/// Three pixels by two channels. Four elements take 28 cycles for 24 MACs, and the loop adds 9 in
+/// 16: 1.26 cycles a MAC. An output then takes 13, with its share of the block's set-up.
 ///
 /// | Registers | Hold |
 /// |---|---|
@@ -158,7 +157,7 @@ unsafe extern "C" fn multiply(
         // Every quad is 24 instructions of 4 bytes, so that the loop can be entered at any.
         ".p2align 2",
         "3:",
-        ".irp quad, 0,1,2,3,4,5,6,7",
+        ".irp quad, 0,1,2,3",
         "ldr.w r3, [r1, #4 * \\quad]",
         "ldr.w r4, [r2, #4 * \\quad]",
         "ldr.w r7, [r0, #24 * \\quad]",
@@ -185,9 +184,9 @@ unsafe extern "C" fn multiply(
         "smlad lr, r7, r4, lr",
         ".endr",
         "ldr r7, [sp, #84]",
-        "adds r0, #192",
-        "adds r1, #32",
-        "adds r2, #32",
+        "adds r0, #96",
+        "adds r1, #16",
+        "adds r2, #16",
         "cmp r0, r7",
         "bne 3b",
         "ldm sp, {{r0, r1, r3, r4}}",

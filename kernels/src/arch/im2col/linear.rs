@@ -1,49 +1,81 @@
-//! The linear layer, a row at a time and with no scratch.
+//! One row of input at a time, with no scratch: the linear layer, and a convolution's odd pixels.
 
-use super::{SUMS, micro};
+use core::slice;
+
+use super::{SUMS, Tile, micro};
 use crate::arch::rescale::{self, Rescale};
-use crate::quantized::{Linear, LinearJob};
+use crate::quantized::{Linear, LinearJob, Requantization};
 
-/// Requantizes `sums` into `output`.
 #[inline(never)]
-fn finish(layer: &Linear, sums: &[i32], output: &mut [i8]) {
-    let pairs = output.iter_mut().zip(sums);
-    match Rescale::new(layer.requantization, layer.output.zero_point) {
-        Some(rescale) => pairs.for_each(|(output, &sum)| *output = rescale.apply(sum)),
-        None => pairs.for_each(|(output, &sum)| {
-            *output = rescale::requantize(sum, layer.requantization, layer.output);
-        }),
+fn finish(rescale: Rescale, sums: &[i32; SUMS], bias: &[i32], output: &mut [i8]) {
+    for ((output, &sum), &bias) in output.iter_mut().zip(sums).zip(bias) {
+        *output = rescale.apply(sum.wrapping_add(bias));
     }
 }
 
-fn row(layer: &Linear, input: &[i8], output: &mut [i8]) -> Option<()> {
-    // The weights' zero point adds the same to every sum.
-    let mut shared = 0i32;
-    if layer.weight_offset != 0 {
-        let term = |&value: &i8| (i32::from(value) + layer.input_offset) * layer.weight_offset;
-        shared = input.iter().map(term).fold(0, i32::wrapping_add);
-    }
-    let mut sums = [0; SUMS];
-    let mut first = 0;
-    while first < layer.outputs {
-        let weights = layer.weights.get(first * layer.inputs..)?;
-        let zero_point = layer.input_offset.wrapping_neg() as i8;
-        micro::dot(input, zero_point, weights, layer.outputs - first, &mut sums)?;
-        let bias = layer.bias.and_then(|bias| bias.get(first..)).unwrap_or(&[0; SUMS]);
-        for (sum, bias) in sums.iter_mut().zip(bias) {
-            *sum = sum.wrapping_add(*bias).wrapping_add(shared);
+impl Tile<'_> {
+    /// Computes one output for each channel from `input`, with `shared` added to every sum.
+    #[inline(never)]
+    pub(super) fn multiply_one(
+        &self,
+        input: &[i8],
+        zero_point: i8,
+        shared: i32,
+        output: &mut [i8],
+    ) -> Option<()> {
+        let (mut sums, mut first) = ([0; SUMS], 0);
+        let common = match (self.multipliers, self.shifts) {
+            (&[multiplier], &[shift]) => Some(Requantization { multiplier, shift }),
+            _ => None,
+        };
+        while first < self.channels {
+            let (weights, count) = (self.weights.get(first * self.depth..)?, self.channels - first);
+            micro::dot(input, zero_point, weights, count, shared, &mut sums)?;
+            let bias = self.bias.map_or(Some(&[0; SUMS][..]), |bias| bias.get(first..))?;
+            let output = output.get_mut(first..self.channels)?;
+            if let Some(rescale) = common.and_then(|it| Rescale::new(it, self.output.zero_point)) {
+                finish(rescale, &sums, bias, output);
+            } else {
+                for (at, ((output, &sum), &bias)) in
+                    (first..).zip(output.iter_mut().zip(&sums).zip(bias))
+                {
+                    let own = || {
+                        Some(Requantization {
+                            multiplier: *self.multipliers.get(at)?,
+                            shift: *self.shifts.get(at)?,
+                        })
+                    };
+                    *output = rescale::requantize(
+                        sum.wrapping_add(bias),
+                        common.or_else(own)?,
+                        self.output,
+                    );
+                }
+            }
+            first += SUMS;
         }
-        finish(layer, &sums, output.get_mut(first..)?);
-        first += SUMS;
+        Some(())
     }
-    Some(())
 }
 
 pub(crate) fn linear(job: &mut LinearJob) {
-    let layer @ &Linear { inputs, outputs, .. } = job.layer;
-    let done = (0..job.rows).try_for_each(|index| {
-        let input = job.input.get(index * inputs..)?.get(..inputs)?;
-        row(layer, input, job.output.get_mut(index * outputs..)?.get_mut(..outputs)?)
+    let layer @ &Linear { inputs, outputs, input_offset, weight_offset, .. } = job.layer;
+    let tile = Tile {
+        weights: layer.weights,
+        depth: inputs,
+        channels: outputs,
+        bias: layer.bias,
+        multipliers: slice::from_ref(&layer.requantization.multiplier),
+        shifts: slice::from_ref(&layer.requantization.shift),
+        output: layer.output,
+    };
+    let done = (0..job.rows).try_for_each(|row| {
+        let input = job.input.get(row * inputs..)?.get(..inputs)?;
+        // The weights' zero point adds the same to every sum.
+        let terms = input.iter().take_while(|_| weight_offset != 0);
+        let terms = terms.map(|&value| (i32::from(value) + input_offset) * weight_offset);
+        let (shared, zero_point) = (terms.fold(0, i32::wrapping_add), -input_offset as i8);
+        tile.multiply_one(input, zero_point, shared, job.output.get_mut(row * outputs..)?)
     });
     debug_assert!(done.is_some());
     rescale::clamp(job.output, layer.output);

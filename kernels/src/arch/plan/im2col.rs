@@ -2,19 +2,22 @@
 
 use crate::quantized::Convolution;
 
-/// The most bytes of weights that are copied at once, unless two rows take more.
+/// The most bytes of weights that are copied at once, unless two rows take more. A patch is gathered
+/// again for each such tile.
 const TILE_LIMIT: usize = 3072;
 
-/// A patch is gathered again for each tile, at about 4 cycles an element. Tiles of this many
-/// channels keep that below a quarter of the multiplications.
-const TILE_ROWS: usize = 16;
+/// Whether so many outputs read each input channel of a depthwise layer that a matrix product is
+/// quicker.
+#[inline]
+pub(crate) fn is_dense(shape: &Convolution) -> bool {
+    let multiplier = shape.output_channels.checked_div(shape.groups).unwrap_or(0);
+    multiplier >= 4 || shape.groups == 1 && multiplier > 1
+}
 
-/// The sizes of the parts of scratch, which lie in this order.
+/// Scratch holds three widened patches, one patch of bytes, and a tile of weights, in this order.
 pub(crate) struct Plan {
-    /// A patch's elements, in fours. Three widened patches take 24 bytes for each.
+    /// A patch's elements, in fours.
     pub quads: usize,
-    /// Whether a patch is first put together as bytes, since its runs are not whole words.
-    pub staged: bool,
     /// The channels whose weights are copied at once, into rows of whole words. It is 0 where they
     /// already lie so.
     pub tile_rows: usize,
@@ -25,21 +28,15 @@ impl Plan {
     #[inline(never)]
     pub(crate) fn new(shape: &Convolution, transposed: bool) -> Self {
         let depth = shape.depth();
-        let quads = depth.div_ceil(4);
-        let per_group = |channels: usize| channels.checked_div(shape.groups).unwrap_or(0);
-        let mut tile_rows = 0;
+        let (quads, mut tile_rows) = (depth.div_ceil(4), 0);
         if transposed || !depth.is_multiple_of(4) {
-            // A larger tile is worth its RAM only beside a larger output.
-            let pixels = shape.window.rows.output.saturating_mul(shape.window.columns.output);
-            let share = pixels.saturating_mul(shape.output_channels) / 3;
-            let rows = |bytes: usize| bytes / 4 / quads.max(1);
-            tile_rows = rows(share).max(TILE_ROWS).min(rows(TILE_LIMIT)).max(2) & !1;
-            tile_rows = tile_rows.min(per_group(shape.output_channels));
+            let outputs = shape.output_channels.checked_div(shape.groups).unwrap_or(0);
+            tile_rows = outputs.min((TILE_LIMIT / 4 / quads.max(1)).max(2) & !1);
         }
-        Self { quads, staged: !per_group(shape.input_channels).is_multiple_of(4), tile_rows }
+        Self { quads, tile_rows }
     }
 
     pub(crate) fn scratch_bytes(&self) -> usize {
-        self.quads.saturating_mul(4 * (6 + usize::from(self.staged) + self.tile_rows))
+        self.quads.saturating_mul(4 * (7 + self.tile_rows))
     }
 }

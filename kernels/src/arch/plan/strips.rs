@@ -11,10 +11,10 @@ pub(crate) const CONSTANTS: usize = 4;
 /// Enough cells for a 3x3 kernel to cross 30 rows without gathering any twice.
 const PREFERRED_CELLS: usize = 72;
 
-/// Kernels and strides beyond this go to the matrix product.
+/// Kernels and strides beyond this do not run in strips.
 const LIMIT: usize = 64;
 
-/// The most words that one output reads. Beyond it, too, the matrix product takes over.
+/// The most words that one output reads.
 const WINDOW_LIMIT: usize = 96;
 
 /// The cells in a row of a strip: the pairs of columns that two neighbouring outputs read.
@@ -22,18 +22,12 @@ pub(crate) fn slots(across: &Axis) -> usize {
     (across.kernel + across.stride).div_ceil(2)
 }
 
-/// Whether so many outputs read each input channel that a matrix product is quicker.
-pub(crate) fn is_dense(shape: &Convolution) -> bool {
-    let multiplier = shape.output_channels.checked_div(shape.groups).unwrap_or(0);
-    multiplier >= 8 || shape.groups == 1 && multiplier > 1
-}
-
-/// The words of scratch, or `None` for a layer that goes to the matrix product. The kernel may sweep
+/// The words of scratch, or `None` for a layer that is too large for strips. The kernel may sweep
 /// along either axis, and it fits its strips to the cells that the tables leave.
 #[inline(never)]
 pub(crate) fn scratch_words(shape: &Convolution) -> Option<usize> {
     let Window { rows, columns } = &shape.window;
-    if is_dense(shape) || (rows.kernel | rows.stride | columns.kernel | columns.stride) >= LIMIT {
+    if (rows.kernel | rows.stride | columns.kernel | columns.stride) >= LIMIT {
         return None;
     }
     let mut words = 0;

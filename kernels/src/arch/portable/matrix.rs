@@ -10,13 +10,6 @@ use crate::quantized::Requantization;
 /// Whether the compiler turns a plain dot product into vector code, which beats blocking.
 const VECTORIZES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
 
-/// Copies `run` to the start of `target`.
-#[inline(always)]
-pub(crate) fn copy(run: &[i8], target: &mut [i8]) -> Option<()> {
-    target.get_mut(..run.len())?.iter_mut().zip(run).for_each(|(target, &value)| *target = value);
-    Some(())
-}
-
 /// Stores `values` less `zero_point` as patch `pixel` of the first `columns`.
 pub(crate) fn widen(
     values: &[[i8; 4]],
@@ -75,15 +68,14 @@ impl<'a> Product<'a> {
         step: usize,
         count: usize,
     ) -> Option<()> {
-        let Self(tile @ &Tile { quads, .. }) = *self;
-        let channels = tile.shifts.len();
+        let Self(tile @ &Tile { depth, channels, .. }) = *self;
         let mut sums = [[0; 3]; 2];
         for (channel, (&multiplier, &shift)) in tile.multipliers.iter().zip(tile.shifts).enumerate()
         {
             if channel % 2 == 0 {
                 let next = (channel + 1).min(channels - 1);
-                let rows =
-                    [tile.weights.get(channel * quads..)?, tile.weights.get(next * quads..)?];
+                let row = |channel: usize| Some(tile.weights.get(channel * depth..)?.as_chunks().0);
+                let rows = [row(channel)?, row(next)?];
                 sums = match tile.bias {
                     Some(bias) => [[*bias.get(channel)?; 3], [*bias.get(next)?; 3]],
                     None => [[0; 3]; 2],
@@ -109,7 +101,7 @@ impl<'a> Product<'a> {
     }
 }
 
-/// The products of `input` less `zero_point` with the first `rows` rows of `weights`, or with as
+/// `start` plus the products of `input` less `zero_point` with the first `rows` rows of `weights`, or with as
 /// many as `sums` holds.
 #[inline(never)]
 pub(crate) fn dot(
@@ -117,11 +109,12 @@ pub(crate) fn dot(
     zero_point: i8,
     weights: &[i8],
     rows: usize,
+    start: i32,
     sums: &mut [i32; SUMS],
 ) -> Option<()> {
     let row = |index: usize| weights.get(index.min(rows - 1) * input.len()..)?.get(..input.len());
     for (sums, first) in sums.as_chunks_mut::<3>().0.iter_mut().zip((0..rows).step_by(3)) {
-        let [mut a, mut b, mut c] = [0; 3];
+        let [mut a, mut b, mut c] = [start; 3];
         for (((&value, &u), &v), &w) in
             input.iter().zip(row(first)?).zip(row(first + 1)?).zip(row(first + 2)?)
         {
@@ -149,12 +142,13 @@ mod tests {
         let (weights, patches) = (quads(5 * 7), [quads(7), quads(7)]);
         let output = OutputRange::new(3, -128, 127).unwrap();
         let (multipliers, shifts) = (&[1 << 30; 5], &[-8, -9, 0, -8, -7]);
-        let tile = Tile { weights: &weights, quads: 7, bias: None, multipliers, shifts, output };
+        let (weights, depth, channels) = (weights.as_flattened(), 28, 5);
+        let tile = Tile { weights, depth, channels, bias: None, multipliers, shifts, output };
         let (mut columns, mut result, mut sums) = ([[[0; 2]; 3]; 7], [0; 10], [0; SUMS]);
         (0..2).for_each(|pixel| widen(&patches[pixel], &mut columns, pixel, -128).unwrap());
         Product(&tile).run(&columns, &mut result, 5, 2).unwrap();
         for (patch, result) in patches.iter().zip(result.chunks(5)) {
-            dot(patch.as_flattened(), -128, weights.as_flattened(), 5, &mut sums).unwrap();
+            dot(patch.as_flattened(), -128, weights, 5, 0, &mut sums).unwrap();
             for (channel, &shift) in shifts.iter().enumerate() {
                 let scale = Requantization { multiplier: 1 << 30, shift };
                 assert_eq!(result[channel], output.narrow(scale.apply(sums[channel])));

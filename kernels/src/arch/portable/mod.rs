@@ -1,12 +1,13 @@
 //! Plain Rust, for cores with no SIMD and for hosts.
 
-mod depthwise;
+mod lanes;
 mod matrix;
 
 pub(crate) use super::add::add;
+pub(crate) use super::depthwise::depthwise;
 pub(crate) use super::im2col::{convolve, linear};
-pub(crate) use depthwise::depthwise;
-pub(crate) use matrix::{Product, copy, dot, widen};
+pub(crate) use lanes::{LANES, Lanes};
+pub(crate) use matrix::{Product, dot, widen};
 
 /// Calls `step` for `0..N`, with no loop up to 4: builds for size unroll nothing themselves.
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::quantized::{self, Multiply, Quantized, Requantization, Softmax, Source};
-use rushlight_kernels::tensor::{DType, DTypes, Element, resolve_dim};
+use rushlight_kernels::tensor::{DType, DTypes, Element, cast_elements_mut, resolve_dim};
 
 use crate::TensorInfo;
 use crate::ops::Kind::{Float, Int, Out, Tensor};
@@ -37,10 +37,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 
 /// The output, with the sizes of `input` and in its dim order.
 fn output_like<'a, T: Element>(call: &mut Call<'a>, input: &TensorInfo<'_>) -> Result<&'a mut [T]> {
-    let mut output = call.output(0)?;
-    output.set_sizes(input.sizes())?;
-    KernelError::UnsupportedLayout.unless(output.info().has_dim_order(input.dim_order()))?;
-    output.into_data()
+    Ok(cast_elements_mut(call.dense_output(&TensorInfo { dtype: T::DTYPE, ..*input })?)?)
 }
 
 type Run = fn(&mut Call<'_>) -> Result<()>;

@@ -20,7 +20,7 @@ pub(in crate::ops) const NHWC: Order = &[0, 1, 2, 3];
 #[inline(never)]
 pub(in crate::ops) fn sizes(info: &TensorInfo<'_>, order: Order) -> Result<[usize; 4]> {
     let sizes: &[u32; 4] = info.sizes().try_into().map_err(|_| Error::ShapeMismatch)?;
-    Error::UnsupportedLayout.unless(info.dim_order() == order || info.has_dim_order(order))?;
+    Error::UnsupportedLayout.unless(info.has_dim_order(order))?;
     Ok(order.map(|dim| sizes[usize::from(dim & 3)] as usize))
 }
 
@@ -30,13 +30,11 @@ pub(in crate::ops) fn output<'a>(
     order: Order,
     nhwc: [usize; 4],
 ) -> Result<&'a mut [i8]> {
-    let (mut output, mut logical) = (call.output(0)?, [0; 4]);
+    let mut logical = [0; 4];
     for (&dim, size) in order.iter().zip(nhwc) {
         logical[usize::from(dim & 3)] = size.try_into().map_err(|_| Error::OutputTooSmall)?;
     }
-    output.set_sizes(&logical)?;
-    sizes(&output.info(), order)?;
-    output.into_data()
+    call.int8_output(&logical, order)
 }
 
 /// Reads `stride, padding, dilation` from argument `first`. Padding has one value, two, or four:

@@ -1,7 +1,7 @@
 //! `quantized_linear`, as it is exported for any core.
 
 use rushlight_kernels::quantized::{self, Linear, OutputRange, Requantization};
-use rushlight_kernels::tensor::{DType, DTypes, MAX_RANK};
+use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK};
 use rushlight_kernels::{Error, Isa};
 
 use super::convolution::planned;
@@ -47,17 +47,16 @@ pub(in crate::ops) fn output<'a>(
     let sizes = sizes.get_mut(..input.rank()).unwrap_or_default();
     let last = sizes.last_mut().filter(|last| **last as usize == inputs);
     *last.ok_or(Error::ShapeMismatch)? = outputs as u32;
-    let mut output = call.output(0)?;
-    output.set_sizes(sizes)?;
-    Error::UnsupportedLayout.unless(input.is_contiguous() && output.info().is_contiguous())?;
-    output.into_data()
+    let order = DimOrder::contiguous(sizes.len())?;
+    Error::UnsupportedLayout.unless(input.has_dim_order(&order))?;
+    call.int8_output(sizes, &order)
 }
 
 #[inline(always)]
 pub(super) fn layer<'a>(args: &Args<'a>) -> Result<Linear<'a>> {
     let weights = args.raw(1)?;
     let [outputs, inputs] = lengths(weights.info())?;
-    Error::UnsupportedLayout.unless(weights.info().is_contiguous())?;
+    Error::UnsupportedLayout.unless(weights.info().has_dim_order(&[0, 1]))?;
     // A kernel sum is the bias with the input's offset folded into it.
     let folded = !args.is_none(3);
     let (mut offsets, mut multiplier, mut shift, mut limits) = ([0; 3], [0], [0], [0; 2]);

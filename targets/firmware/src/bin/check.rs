@@ -7,8 +7,11 @@ mod settings;
 
 use core::hint::black_box;
 
-use rushlight::{Aligned, Bundle, Case, ErrorKind, Instance, Outputs, Program, Tolerance};
+use rushlight::{
+    Aligned, Bundle, Case, ErrorKind, Instance, Method, Outputs, Program, Suite, Tolerance,
+};
 use rushlight_firmware::{entry, log, rushlight_inference, stack};
+use semihosting::process::exit;
 use settings::{ARENA_SIZE, DTYPES, OPERATORS, TOLERANCES};
 
 const TOLERANCE: Tolerance = Tolerance::new(TOLERANCES.0, TOLERANCES.1);
@@ -27,50 +30,74 @@ fn main() -> ! {
     stack::paint();
     // SAFETY: this is the only reference to the arena, and `main` runs once.
     let arena = unsafe { (&raw mut ARENA.0).as_mut_unchecked() };
-    let status = run(arena).map_or_else(
-        |error| {
-            defmt::error!("{}", error);
-            2
-        },
-        |matched| i32::from(!matched),
-    );
-    semihosting::process::exit(status)
-}
-
-fn run(arena: &mut [u8]) -> rushlight::Result<bool> {
     // The compiler must not read the model: the figures are those of one that arrives at run time.
-    let bundle = Bundle::parse(black_box(&BUNDLE.0[..]))?;
-    let mut program = Program::parse(bundle.program())?;
-    if !DATA.0.is_empty() {
-        program = program.with_data(black_box(&DATA.0[..]))?;
-    }
-    let mut instance = Instance::new(program, OPERATORS, arena)?;
-
-    for suite in bundle.suites() {
-        let suite = suite?;
-        let Some(case) = suite.cases().next().transpose()? else { continue };
-        let mut method = instance.method_for(&suite)?;
-        for (index, input) in case.inputs().enumerate() {
-            method.set_value(index, input?)?;
-        }
-        let outputs = rushlight_inference(&mut method)?;
-        defmt::info!("stack: {=usize} bytes", stack::high_water_mark().unwrap_or(usize::MAX));
-        return matches(&case, &outputs);
-    }
-    Err(ErrorKind::NoSuchMethod.into())
+    let bundle = or_exit(Bundle::parse(black_box(&BUNDLE.0[..])));
+    let mut instance = load(&bundle, arena);
+    let (suite, case) = first_case(&bundle);
+    let mut method = or_exit(instance.method_for(&suite));
+    set_inputs(&case, &mut method);
+    let outputs = or_exit(rushlight_inference(&mut method));
+    defmt::info!("stack: {=usize} bytes", stack::high_water_mark().unwrap_or(usize::MAX));
+    exit(i32::from(!matches(&case, &outputs)))
 }
 
-fn matches(case: &Case<'_>, outputs: &Outputs<'_>) -> rushlight::Result<bool> {
+#[inline(always)]
+fn or_exit<T>(result: rushlight::Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => refuse(error.kind()),
+    }
+}
+
+#[inline(never)]
+fn refuse(cause: ErrorKind) -> ! {
+    // The names of all causes would take 400 bytes of flash.
+    defmt::error!("error {=u8:#04x}; `rushlight verify` names its cause and place", cause.code());
+    exit(2)
+}
+
+// The steps are calls, so that their temporaries are off the stack during the inference.
+
+#[inline(never)]
+fn load(bundle: &Bundle<'static>, arena: &'static mut [u8]) -> Instance<'static> {
+    let mut program = or_exit(Program::parse(bundle.program()));
+    if !DATA.0.is_empty() {
+        program = or_exit(program.with_data(black_box(&DATA.0[..])));
+    }
+    or_exit(Instance::new(program, OPERATORS, arena))
+}
+
+#[inline(always)]
+fn first_case<'a>(bundle: &Bundle<'a>) -> (Suite<'a>, Case<'a>) {
+    for suite in bundle.suites() {
+        let suite = or_exit(suite);
+        if let Some(case) = suite.cases().next() {
+            return (suite, or_exit(case));
+        }
+    }
+    refuse(ErrorKind::NoSuchMethod)
+}
+
+#[inline(never)]
+fn set_inputs(case: &Case<'_>, method: &mut Method<'_, '_>) {
+    for (index, input) in case.inputs().enumerate() {
+        or_exit(method.set_value(index, or_exit(input)));
+    }
+}
+
+#[inline(never)]
+fn matches(case: &Case<'_>, outputs: &Outputs<'_>) -> bool {
     if outputs.len() != case.outputs().len() {
         defmt::error!("the case expects another number of outputs");
-        return Ok(false);
+        return false;
     }
     for (index, expected) in case.outputs().enumerate() {
-        if TOLERANCE.compare_for::<{ DTYPES.bits() }>(&expected?, &outputs.value(index)?).is_err() {
+        let (expected, found) = (or_exit(expected), or_exit(outputs.value(index)));
+        if TOLERANCE.compare_for::<{ DTYPES.bits() }>(&expected, &found).is_err() {
             defmt::error!("output {=usize} does not match", index);
-            return Ok(false);
+            return false;
         }
     }
     defmt::info!("the outputs match");
-    Ok(true)
+    true
 }

@@ -13,7 +13,7 @@ mod kernel;
 mod table;
 
 use crate::arch::plan::strips::{self, CONSTANTS, LANES};
-use crate::arch::{im2col, rescale};
+use crate::arch::rescale;
 use crate::quantized::{Axis, ConvolutionJob, Window};
 use gather::{Gather, Half};
 use kernel::{Body, Frame};
@@ -244,10 +244,8 @@ fn sweep(job: &mut ConvolutionJob) -> Option<()> {
     Some(())
 }
 
+/// The job has the scratch of [`strips::scratch_words`].
 pub(crate) fn depthwise(job: &mut ConvolutionJob) {
-    let done = match strips::scratch_words(job.shape) {
-        Some(_) => sweep(job),
-        None => im2col::run(job, true),
-    };
+    let done = sweep(job);
     debug_assert!(done.is_some());
 }

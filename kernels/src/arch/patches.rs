@@ -1,0 +1,98 @@
+//! Gathers the input elements that one output pixel reads, in the order of the weights.
+
+#[cfg(arm_dsp)]
+use super::dsp::copy_runs;
+use crate::quantized::{Axis, Clip, Window};
+
+/// Copies `rows` runs of `length` bytes.
+///
+/// # Safety
+///
+/// All of them are readable at `from` and writable at `to`.
+#[cfg(not(arm_dsp))]
+#[inline(always)]
+unsafe fn copy_runs(
+    from: *const i8,
+    to: *mut i8,
+    length: usize,
+    rows: usize,
+    from_step: usize,
+    to_step: usize,
+) {
+    for row in 0..rows {
+        // SAFETY: this is one of the runs.
+        unsafe { from.add(row * from_step).copy_to_nonoverlapping(to.add(row * to_step), length) };
+    }
+}
+
+/// The taps of `output` that lie in the image. Most windows lie there whole.
+#[inline(always)]
+fn clip(axis: &Axis, output: usize) -> Clip {
+    let position = axis.position(output, 0);
+    match position < axis.input && position + axis.span() <= axis.input {
+        true => Clip { skipped: 0, taps: axis.kernel, position },
+        false => axis.clip(output, axis.kernel),
+    }
+}
+
+/// The patches of one group of channels. `input` holds the group's channels of the window's every
+/// pixel, and no count is zero.
+pub(crate) struct Patches<'a> {
+    pub window: &'a Window,
+    /// From the group's first channel.
+    pub input: &'a [i8],
+    /// The channels of a whole pixel.
+    pub pixel_step: usize,
+    /// The channels of the group.
+    pub channels: usize,
+    /// The value of a padding element.
+    pub zero_point: i8,
+}
+
+impl Patches<'_> {
+    /// Whether the taps of a row are one run: no other pixels or groups lie between them.
+    #[inline(always)]
+    pub(crate) fn is_adjacent(&self) -> bool {
+        self.window.columns.dilation == 1 && self.channels == self.pixel_step
+    }
+
+    /// The patch of the output at row `y` and column `x`, as long as `staging`. It is put together
+    /// there unless it lies in the input as it is. What follows the last tap is anything.
+    ///
+    /// # Safety
+    ///
+    /// The fields are as the type describes, and `staging` has room for every tap.
+    #[inline(never)]
+    pub(crate) unsafe fn gather<'s>(
+        &'s self,
+        y: usize,
+        x: usize,
+        staging: &'s mut [i8],
+    ) -> &'s [i8] {
+        let (Window { rows, columns }, channels) = (self.window, self.channels);
+        let (down, across) = (clip(rows, y), clip(columns, x));
+        let pixel = down.position.wrapping_mul(columns.input).wrapping_add(across.position);
+        let mut from = self.input.as_ptr().wrapping_add(pixel.wrapping_mul(self.pixel_step));
+        let (length, runs) = match self.is_adjacent() {
+            true => (across.taps * channels, across.taps.min(1)),
+            false => (channels, across.taps),
+        };
+        if down.taps < rows.kernel || across.taps < columns.kernel {
+            staging.fill(self.zero_point);
+        } else if length == staging.len() {
+            // SAFETY: the one run lies in the image.
+            return unsafe { core::slice::from_raw_parts(from, length) };
+        }
+        let (line, row_length) = (columns.input * self.pixel_step, columns.kernel * channels);
+        let mut at = down.skipped * row_length + across.skipped * channels;
+        for _ in (0..runs).take_while(|_| down.taps != 0) {
+            let (to, step) =
+                (staging.as_mut_ptr().wrapping_add(at), line.wrapping_mul(rows.dilation));
+            // SAFETY: these taps lie in the image, and `staging` has room for all.
+            unsafe { copy_runs(from, to, length, down.taps, step, row_length) };
+            from = from.wrapping_add(columns.dilation.wrapping_mul(self.pixel_step));
+            at += channels;
+        }
+        staging
+    }
+}
