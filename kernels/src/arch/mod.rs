@@ -26,7 +26,7 @@ pub(crate) mod helium;
 mod im2col;
 #[cfg_attr(arm_helium, expect(unused, reason = "Helium falls back on a few of them"))]
 pub(crate) mod lanes;
-mod patches;
+pub(crate) mod patches;
 mod periods;
 mod plan;
 #[cfg(not(any(arm_dsp, arm_helium)))]

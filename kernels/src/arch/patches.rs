@@ -56,6 +56,23 @@ impl Patches<'_> {
         self.window.columns.dilation == 1 && self.channels == self.pixel_step
     }
 
+    /// As [`gather`](Self::gather), or `None` if the input or `staging` is too short.
+    #[cfg(not(arm_dsp))]
+    pub(crate) fn checked_gather<'s>(
+        &'s self,
+        y: usize,
+        x: usize,
+        staging: &'s mut [i8],
+    ) -> Option<&'s [i8]> {
+        let Window { rows, columns } = self.window;
+        let last = rows.input.checked_mul(columns.input)?.checked_sub(1)?;
+        let end = last.checked_mul(self.pixel_step)?.checked_add(self.channels)?;
+        let depth = rows.kernel.checked_mul(columns.kernel)?.checked_mul(self.channels)?;
+        // SAFETY: both lengths are checked first.
+        (end <= self.input.len() && depth <= staging.len())
+            .then(|| unsafe { self.gather(y, x, staging) })
+    }
+
     /// The patch of the output at row `y` and column `x`, as long as `staging`. It is put together
     /// there unless it lies in the input as it is. What follows the last tap is anything.
     ///

@@ -132,7 +132,8 @@ impl<'a> Instance<'a> {
 
     fn lend(&mut self, info: MethodInfo<'a>) -> Result<Method<'_, 'a>> {
         let banks = self.directory.get(info.index).filter(|_| FULL).unwrap_or(&[0; BANKS]);
-        let planned = info.bank_sizes().first().filter(|_| FULL).map_or(Ok(0), |size| size.size())?;
+        let planned =
+            info.bank_sizes().first().filter(|_| FULL).map_or(Ok(0), |size| size.size())?;
         let decoded = if Decoded::NATIVE { self.decoded } else { 0 };
         let (decoded, records) = self.records.split_at_mut_checked(decoded).unwrap_or_default();
         let (records, staging) =

@@ -17,6 +17,7 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
             super::cortex_m::transposed::operators::<D>(),
             super::prim::operators::<D>(),
             super::rushlight::folded::operators::<D>(),
+            super::rushlight::packed::operators::<D>(),
             super::rushlight::rows::operators::<D>(),
             super::aten::binary::operators::<D>(),
             super::aten::copies::operators::<D>(),

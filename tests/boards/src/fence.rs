@@ -25,14 +25,24 @@ pub const CAPACITY: usize = PITCH - FENCE - GUARD_BYTES;
 static SEED: AtomicU32 = AtomicU32::new(0);
 static FAULT_EXPECTED: AtomicBool = AtomicBool::new(false);
 
+/// A slot with no fence, since the MPU has no region left for one.
+static mut SPARE: [u32; PITCH / 4] = [0; PITCH / 4];
+
 /// Hands out the buffers of one case. They must not be kept beyond it.
 pub struct Fences {
     random: Rng,
     guards: [usize; SLOTS],
     used: usize,
+    /// Whether the next buffer lies in `SPARE`.
+    spare: bool,
 }
 
 impl Fences {
+    /// Leaves the first buffer unfenced, for a case that needs eight and runs no kernel on it.
+    pub fn spare_first(&mut self) {
+        self.spare = self.used == 0;
+    }
+
     /// A fenced buffer of `length` elements, each from `element`.
     pub fn buffer<T: Pod>(
         &mut self,
@@ -41,6 +51,12 @@ impl Fences {
     ) -> &'static mut [T] {
         let bytes = length * size_of::<T>();
         assert!(bytes <= CAPACITY && self.used < SLOTS, "no room for {bytes} bytes");
+        if core::mem::take(&mut self.spare) {
+            // SAFETY: a case gets this slot once, and any bits are a valid `T`.
+            let buffer = unsafe { slice::from_raw_parts_mut((&raw mut SPARE).cast(), length) };
+            buffer.fill_with(&mut element);
+            return buffer;
+        }
         let (low, high) = (POOL + self.used * PITCH + FENCE, POOL + (self.used + 1) * PITCH);
         let (start, guard) = match self.random.u8(..4) {
             0 => (low, low + bytes),
@@ -70,7 +86,7 @@ impl Fences {
 pub fn with_fences(seed: u64, test: crate::Test) {
     SEED.store(seed as u32, Relaxed);
     let mut random = Rng::with_seed(seed);
-    let mut fences = Fences { random: random.fork(), guards: [0; SLOTS], used: 0 };
+    let mut fences = Fences { random: random.fork(), guards: [0; SLOTS], used: 0, spare: false };
     test(&mut random, &mut fences);
     for (slot, &guard) in fences.guards[..fences.used].iter().enumerate() {
         // SAFETY: `buffer` wrote these bytes, which no buffer covers.

@@ -12,6 +12,7 @@ mod elementwise;
 mod fence;
 mod floats;
 mod linear;
+mod packed;
 mod pool;
 mod random;
 mod transposed;
@@ -30,6 +31,10 @@ const TESTS: &[(&str, u64, Test)] = &[
     ("linear", 600, linear::linear),
     ("add", 600, add::add),
     ("transposed convolution", 300, transposed::transposed),
+    ("packed convolution", 800, packed::convolution),
+    ("packed transposed convolution", 200, packed::transposed),
+    ("packed depthwise", 1000, packed::depthwise),
+    ("packed linear", 300, packed::linear),
     ("pooling", 400, pool::pool),
     ("multiply", 300, elementwise::multiply),
     ("minimum and maximum", 200, elementwise::extremum),

@@ -1,6 +1,6 @@
 //! Loops that move, widen and clamp bytes.
 
-use core::arch::{asm, naked_asm};
+use core::arch::asm;
 
 use super::both_halves;
 use crate::arch::im2col::Columns;

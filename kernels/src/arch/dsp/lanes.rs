@@ -1,6 +1,5 @@
 //! Four channels of a depthwise convolution, from a patch of the weights' layout.
 
-use core::arch::naked_asm;
 use core::marker::PhantomData;
 
 use super::both_halves;

@@ -17,12 +17,14 @@ macro_rules! naked_asm {
 mod bytes;
 mod dot;
 mod lanes;
+pub(crate) mod packed;
 mod product;
 pub(crate) mod strips;
 
 pub(crate) use super::add::add;
 pub(crate) use super::depthwise::depthwise;
 pub(crate) use super::im2col::{convolve, linear};
+pub(crate) use super::rescale::clamp;
 pub(crate) use bytes::{clamp_words, copy_runs, widen};
 pub(crate) use dot::dot;
 pub(crate) use lanes::{LANES, Lanes};

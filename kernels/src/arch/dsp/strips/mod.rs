@@ -146,7 +146,8 @@ impl Sweep<'_> {
             let whole_rows = ((along.outputs - done) >> fold).min(self.tile);
             let rows = whole_rows.max(1);
             (self.frame.rows, self.gather.rows) = (rows, (rows - 1) * stride + window_rows);
-            let room = self.cells.len() - (((rows + 2) / 3 * 3 - 1) * stride + window_rows) * slots;
+            let room =
+                self.cells.len() - ((rows.div_ceil(3) * 3 - 1) * stride + window_rows) * slots;
             let lines = [0, fold as isize].map(|half| {
                 let top = along.start + (done * stride) as isize + half;
                 let row_of = |input: isize| ((input - top + fold as isize) >> fold).max(0);

@@ -30,14 +30,38 @@ impl ConvolutionCall {
         let (name, nhwc) = name.strip_suffix("_nhwc").map_or((name, false), |name| (name, true));
         let depthwise = name == "depthwise_conv2d";
         (depthwise || name == "conv2d").then_some(())?;
-        let (&[input, weights, bias, stride, padding, dilation], rest) =
-            call.arguments.split_first_chunk()?;
+        let &[_, _, _, stride, padding, dilation] = call.arguments.first_chunk()?;
+        Self::read(graph, call, [depthwise, nhwc], &[(stride, 2), (dilation, 2), (padding, 4)])
+    }
+
+    /// A call of `quantized_transpose_conv2d`. Its geometry ends with its padding and then its output
+    /// padding (rows, columns).
+    pub fn of_transposed(graph: &Graph, call: &Call) -> Option<Self> {
+        let suffix = call.operator.strip_prefix("cortex_m::quantized_transpose_conv2d")?;
+        let nhwc = suffix.strip_suffix(".out")? == "_nhwc";
+        let &[_, _, _, stride, padding, extra, dilation] = call.arguments.first_chunk()?;
+        Self::read(
+            graph,
+            call,
+            [false, nhwc],
+            &[stride, dilation, padding, extra].map(|it| (it, 2)),
+        )
+    }
+
+    /// `lists` are those of the geometry, each with the length that its items repeat to.
+    fn read(
+        graph: &Graph,
+        call: &Call,
+        [depthwise, nhwc]: [bool; 2],
+        lists: &[(ValueId, usize)],
+    ) -> Option<Self> {
+        let (&[input, weights, bias], rest) = call.arguments.split_first_chunk()?;
         let &[offset, zero_point, multipliers, shifts, min, max, out] = rest.last_chunk()?;
 
         let tensor = graph.tensor(weights).filter(|it| it.dtype == DType::I8)?;
         let channels = *tensor.sizes.get(if depthwise { 3 } else { 0 })? as usize;
         let mut geometry = Vec::new();
-        for (list, length) in [(stride, 2), (dilation, 2), (padding, 4)] {
+        for &(list, length) in lists {
             for item in graph.ints(list)?.into_iter().cycle().take(length) {
                 geometry.push(i32::try_from(item).ok()?);
             }

@@ -2,6 +2,7 @@
 
 mod folded;
 mod layers;
+mod packed;
 
 use rushlight::Isa;
 
@@ -15,6 +16,9 @@ type Packer = fn(&mut Graph, &Call) -> Option<Vec<Call>>;
 const PACKERS: &[(Isa, Packer)] = &[];
 
 pub fn pack_layers(graph: &mut Graph, isa: Isa) {
+    if isa == Isa::Dsp {
+        return packed::pack_layers(graph);
+    }
     if isa == Isa::Helium {
         folded::fold_layers(graph);
     }
