@@ -4,4 +4,6 @@
 
 use rushlight_tests::untrusted::{bundle, edited, seeds};
 
-libfuzzer_sys::fuzz_target!(|choices: &[u8]| _ = bundle(&edited(&Vec::from_iter(seeds()), choices)));
+libfuzzer_sys::fuzz_target!(|choices: &[u8]| {
+    bundle(&edited(&Vec::from_iter(seeds()), choices));
+});

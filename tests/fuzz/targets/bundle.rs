@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|file: &[u8]| _ = rushlight_tests::untrusted::bundle(file));
+libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    rushlight_tests::untrusted::bundle(file);
+});

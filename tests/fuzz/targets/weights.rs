@@ -11,4 +11,6 @@ static PROGRAM: LazyLock<Vec<u8>> = LazyLock::new(|| {
     listed.find(|listed| listed.data.is_some()).unwrap().program().to_vec()
 });
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| _ = weights(&PROGRAM, data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+    weights(&PROGRAM, data);
+});
