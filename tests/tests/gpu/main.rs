@@ -4,6 +4,7 @@
 mod arithmetic;
 mod failures;
 mod layers;
+mod mutated;
 mod order;
 mod residency;
 mod shaders;

@@ -60,6 +60,21 @@ fn a_run_below_the_threshold_stays_on_the_cpu() {
 }
 
 #[test]
+fn what_passes_the_memory_limit_runs_on_the_cpu() {
+    let Some(gpu) = gpu() else { return };
+    let program = program(|forward| {
+        for len in [256, 512, 2048, 128] {
+            let full =
+                forward.compute("aten::full.out", &[&[i64::from(len)], &1], vector(I32, len));
+            let greatest = forward.compute("aten::max.unary_out", &[&full], Tensor::new(I32, &[]));
+            forward.output(greatest);
+        }
+    });
+    let activity = compare(&gpu.clone().with_memory_limit(8192), &program, 1, EXACT, "limited");
+    assert_eq!((activity.delegated, activity.on_cpu), (6, 2));
+}
+
+#[test]
 fn unique_reads_back_only_the_length() {
     let Some(gpu) = gpu() else { return };
     let program = program(|forward| {

@@ -39,6 +39,7 @@ pub struct Gpu {
     /// The parameters, then [`BINDINGS`] buffers to read and as many to write.
     pub(super) bindings: wgpu::BindGroupLayout,
     pub(super) threshold: usize,
+    pub(super) memory_limit: usize,
     pipelines: Arc<Mutex<HashMap<Shader, wgpu::ComputePipeline>>>,
     health: Arc<Health>,
 }
@@ -62,6 +63,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Gpu {
     /// The [threshold](Self::with_threshold) unless another is set.
     pub const DEFAULT_THRESHOLD: usize = 1 << 16;
+    /// The [memory limit](Self::with_memory_limit) unless another is set: 2 GiB.
+    pub const DEFAULT_MEMORY_LIMIT: usize = 1 << 31;
 
     /// Opens the fastest adapter, with WebGPU's default limits and no optional feature.
     ///
@@ -86,8 +89,16 @@ impl Gpu {
             on_loss.note(&message);
         });
         let bindings = bindings(&device);
-        let (threshold, pipelines) = (Self::DEFAULT_THRESHOLD, Arc::default());
-        Ok(Self { device, queue, bindings, threshold, pipelines, health })
+        let (threshold, memory_limit) = (Self::DEFAULT_THRESHOLD, Self::DEFAULT_MEMORY_LIMIT);
+        Ok(Self {
+            device,
+            queue,
+            bindings,
+            threshold,
+            memory_limit,
+            pipelines: Arc::default(),
+            health,
+        })
     }
 
     /// Leaves to the CPU each run of instructions that reads and writes fewer `elements` than this
@@ -95,6 +106,13 @@ impl Gpu {
     #[must_use]
     pub fn with_threshold(self, elements: usize) -> Self {
         Self { threshold: elements, ..self }
+    }
+
+    /// Leaves to the CPU an instruction that would take an instance's tensors on the GPU past this
+    /// many `bytes`.
+    #[must_use]
+    pub fn with_memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: bytes, ..self }
     }
 
     /// How many pipelines have been compiled. A second execution adds none.

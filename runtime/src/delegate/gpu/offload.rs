@@ -15,7 +15,7 @@ use super::{DECLINED, Gpu, GpuActivity};
 use crate::format::{Entry, MethodInfo};
 use crate::memory::{Fragment, Frame, Location};
 use crate::method::{Callee, Site};
-use crate::ops::{Args, Kind, Result};
+use crate::ops::{Args, Kind, Overlap, Result};
 use crate::{Loader, Place, TensorInfo};
 
 /// An instance's use of a GPU.
@@ -153,6 +153,8 @@ impl Offload {
             written.iter().zip(results).map(|(&index, it)| self.stage(frame, host, index, it));
         let staged = staged.collect::<Result<Vec<_>>>()?;
 
+        check_overlaps(site, frame, &staged)?;
+
         let mut resized = Resized::new();
         for Staged { index, address, sizes, declared, is_dynamic, tensor } in staged {
             if tensor.numel() > 0 {
@@ -189,6 +191,33 @@ impl Offload {
         let tensor = self.stream.arrange(&result, declared.dtype, declared.dim_order)?;
         Ok(Staged { index, address, sizes, declared, is_dynamic, tensor })
     }
+}
+
+/// Declines the overlaps that the CPU finds only as it runs, so that both refuse the same calls.
+fn check_overlaps(site: &Site<'_>, frame: &Frame<'_>, outputs: &[Staged<'_>]) -> Result<()> {
+    let apart = |a: &Range<usize>, b: &Range<usize>| a.start.max(b.start) >= a.end.min(b.end);
+    let scratch = match site.scratch(frame.values) {
+        Some((place, len)) => frame.address(place).map(|start| start..start + len)?,
+        None => 0..0,
+    };
+    let mut inputs = Vec::new();
+    for (kind, index) in tensor_arguments(site, frame.values)? {
+        if !kind.is_output() {
+            inputs.push((addresses(frame, index)?, frame.tensor(index)?.info));
+        }
+    }
+    DECLINED.unless(inputs.iter().all(|(read, _)| apart(read, &scratch)))?;
+    for (number, Staged { index, sizes, declared, .. }) in outputs.iter().enumerate() {
+        let start = addresses(frame, *index)?.start;
+        let written = start..start + declared.byte_len();
+        let fits = |(read, info): &(Range<usize>, TensorInfo<'_>)| {
+            let same = (read.start, info.dtype, info.sizes) == (start, declared.dtype, sizes)
+                && info.has_dim_order(declared.dim_order);
+            apart(read, &written) || same && number == 0 && site.overlap() == Overlap::SameElements
+        };
+        DECLINED.unless(apart(&written, &scratch) && inputs.iter().all(fits))?;
+    }
+    Ok(())
 }
 
 /// The bytes of value `index` in RAM, of which there are none unless it is a tensor there.

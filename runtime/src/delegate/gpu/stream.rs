@@ -44,6 +44,10 @@ pub struct GpuActivity {
 /// Device memory. It returns to its stream's pool when the last clone is dropped.
 pub type Buffer = Arc<wgpu::Buffer>;
 
+/// Buffers by their size, a power of two. Work runs in order, so one that only the pool holds can
+/// be written again while earlier work has yet to read it.
+type Pool = HashMap<usize, Vec<Buffer>>;
+
 struct Dispatch {
     pipeline: wgpu::ComputePipeline,
     buffers: wgpu::BindGroup,
@@ -59,9 +63,7 @@ struct Batch {
 
 pub struct Stream {
     gpu: Gpu,
-    /// Buffers by their size, a power of two. Work runs in order, so one that only the pool holds
-    /// can be written again while earlier work has yet to read it.
-    pool: RefCell<HashMap<usize, Vec<Buffer>>>,
+    pool: RefCell<Pool>,
     readback: RefCell<Option<wgpu::Buffer>>,
     parameters: wgpu::Buffer,
     /// One for each binding, for a shader that does not use it.
@@ -130,14 +132,24 @@ impl Stream {
     pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
         DECLINED.unless(bytes <= MAX_BUFFER_BYTES)?;
         let size = bytes.next_power_of_two().max(256);
+        let is_free = |buffer: &Buffer| Arc::strong_count(buffer) == 1;
         let mut pool = self.pool.borrow_mut();
-        let buffers = pool.entry(size).or_default();
-        if let Some(free) = buffers.iter().find(|buffer| Arc::strong_count(buffer) == 1) {
+        if let Some(free) = pool.get(&size).and_then(|same| same.iter().find(|it| is_free(it))) {
             return Ok(Arc::clone(free));
+        }
+        let fits = |pool: &Pool| {
+            let held: usize = pool.iter().map(|(size, buffers)| size * buffers.len()).sum();
+            held.saturating_add(size) <= self.gpu.memory_limit
+        };
+        if !fits(&pool) {
+            // The device takes a buffer back only when no work refers to it.
+            pool.values_mut().for_each(|buffers| buffers.retain(|buffer| !is_free(buffer)));
+            self.finish()?;
+            DECLINED.unless(fits(&pool))?;
         }
         let usage = Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST;
         let buffer = Arc::new(self.watch(create(&self.gpu, size, usage))?);
-        buffers.push(Arc::clone(&buffer));
+        pool.entry(size).or_default().push(Arc::clone(&buffer));
         Ok(buffer)
     }
 

@@ -151,7 +151,8 @@ fn unary<F: Operator>(call: &Call<'_>, function: Function) -> Outputs {
 /// Two operands, and an `alpha` that takes no part in promotion.
 fn scaled<F: Operator>(call: &Call<'_>, function: Function, [a, b]: [usize; 2]) -> Outputs {
     let operands = operands(call, [a, b, 2])?;
-    DECLINED.unless(!matches!(call.scalar(2)?, Scalar::Bool(_)))?;
+    // PyTorch subtracts by negating `alpha`, which for the least integer wraps.
+    DECLINED.unless(!matches!(call.scalar(2)?, Scalar::Bool(_) | Scalar::Int(i64::MIN)))?;
     apply::<F>(call, function, &operands, meet(&operands[..2])?)
 }
 

@@ -121,6 +121,7 @@ fn split(call: &Call<'_>) -> Outputs {
 fn repeat(call: &Call<'_>) -> Outputs {
     let input = call.tensor(0)?;
     let out = call.allocate(&repeat_shape(input.layout.shape(), &call.dims(1)?)?)?;
+    DECLINED.unless(out.dtype == input.dtype)?;
     let added = std::iter::repeat_n((1, 0), out.rank().saturating_sub(input.rank()));
     let axes = added.chain(input.layout.axes()).zip(out.layout.axes());
     let (from, to): (Vec<_>, Vec<_>) = axes
