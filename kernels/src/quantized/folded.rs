@@ -140,6 +140,11 @@ impl<'a, const DEPTHWISE: bool> FoldedConvolution<'a, DEPTHWISE> {
         self.header.nhwc != 0
     }
 
+    /// The multiply-accumulates of one output element.
+    pub fn depth(&self) -> usize {
+        self.filter.weights.len().checked_div(self.filter.shifts.len()).unwrap_or(0)
+    }
+
     /// Its shape on an image of this height, width and channels.
     #[inline(never)]
     pub fn shape(&self, [height, width, input_channels]: [usize; 3]) -> Result<Convolution> {
@@ -252,6 +257,11 @@ impl<'a> LinearChain<'a> {
             requantization: Requantization { multiplier, shift },
             output: OutputRange::new(zero_point, min, max)?,
         })
+    }
+
+    /// The multiply-accumulates of one row.
+    pub fn macs(mut self) -> usize {
+        core::iter::from_fn(|| self.pop().ok()).map(|layer| layer.weights.len()).sum()
     }
 
     /// The bytes of each of the two buffers between layers.

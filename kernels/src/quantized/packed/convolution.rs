@@ -156,6 +156,18 @@ impl<'a> PackedConvolution<'a> {
         Ok(Self { images: Images::read(&mut parts)?, parts })
     }
 
+    /// The multiply-accumulates of one image.
+    pub fn macs(&self) -> u64 {
+        let mut parts = self.parts;
+        let parts = core::iter::from_fn(|| Part::read(&mut parts, &self.images).ok());
+        let macs =
+            parts.map(|Part { window: Window { rows, columns }, channels, outputs, .. }| {
+                let factors = [rows.output, columns.output, outputs, rows.kernel, columns.kernel];
+                factors.iter().fold(channels as u64, |macs, &it| macs.saturating_mul(it as u64))
+            });
+        macs.fold(0, u64::saturating_add)
+    }
+
     /// The bytes of scratch that [`run`](Self::run) needs on `isa`. It checks every part.
     pub fn scratch_bytes(&self, isa: Isa) -> Result<usize> {
         let (mut parts, mut most, mut outputs) = (self.parts, 0, 0usize);

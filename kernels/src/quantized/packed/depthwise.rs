@@ -52,6 +52,11 @@ impl<'a> PackedDepthwise<'a> {
         Ok(Self { images, shape, filter })
     }
 
+    /// The multiply-accumulates of one output element.
+    pub fn depth(&self) -> usize {
+        self.shape.depth()
+    }
+
     /// The bytes of scratch that [`run`](Self::run) needs on `isa`.
     pub fn scratch_bytes(&self, isa: Isa) -> Result<usize> {
         match isa {

@@ -54,7 +54,9 @@ impl Measure {
                 figures = Some(Figures {
                     file: &entry.name,
                     cost,
-                    macs: model.method(None).map_or(0, |method| work::static_macs(&method)),
+                    macs: model
+                        .method(None)
+                        .map_or(0, |method| work::static_macs(model.program(), &method)),
                     ram_bytes: model.arena_size(board.isa).unwrap_or(0),
                     stack_bytes: stack.unwrap_or(0),
                     program_bytes: model.program_bytes().len() + model.data_bytes().len(),

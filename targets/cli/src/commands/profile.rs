@@ -52,7 +52,7 @@ impl Profile {
         let mut engine = self.placement.metered_engine(Selection::of(&model.program()))?;
 
         let progress = progress_bar(method.instruction_count() as usize);
-        let mut recorder = Recorder::new(method, &inputs);
+        let mut recorder = Recorder::new(model.program(), method, &inputs);
         engine.load(model)?;
         if self.placement.gpu.wanted {
             // The first execution compiles pipelines and sends the weights.

@@ -141,11 +141,13 @@ impl Placement {
             board.check_flash(0, model.program_bytes().len() + model.data_bytes().len())?;
         }
         self.check_memory("its arena", size as u64)?;
-        for method in model.program().methods() {
+        let program = model.program();
+        for method in program.methods() {
             // The command holds a copy of each, even where they are views of the same bytes.
             self.check_memory("its inputs", total_bytes(method.inputs()))?;
             self.check_memory("its outputs", total_bytes(method.outputs()))?;
-            let (macs, limit) = (static_macs(&method), u64::from(self.max_gmacs) * 1_000_000_000);
+            let (macs, limit) =
+                (static_macs(program, &method), u64::from(self.max_gmacs) * 1_000_000_000);
             ensure!(
                 macs <= limit,
                 "method {:?} asks for {macs} multiply-accumulates, and the limit is {limit}: \

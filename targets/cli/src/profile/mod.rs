@@ -7,7 +7,7 @@ pub mod work;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use rushlight::MethodInfo;
+use rushlight::{MethodInfo, Program};
 use serde::Serialize;
 
 use crate::board::Board;
@@ -147,8 +147,8 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(method: MethodInfo<'a>, inputs: &[Owned]) -> Self {
-        let mut shapes = Shapes::new(method);
+    pub fn new(program: Program<'a>, method: MethodInfo<'a>, inputs: &[Owned]) -> Self {
+        let mut shapes = Shapes::new(program, method);
         shapes.update(method.input_values(), inputs);
         Self { method, shapes, steps: BTreeMap::new(), total: Row::default() }
     }

@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 use std::ops::AddAssign;
 
-use rushlight::MethodInfo;
+use rushlight::kernels::quantized::{
+    FoldedConvolution, LinearChain, PackedConvolution, PackedDepthwise,
+};
+use rushlight::{MethodInfo, Program};
 use serde::Serialize;
 
 use crate::model::{arguments, instruction_name, results};
@@ -27,21 +30,22 @@ impl AddAssign for Work {
 }
 
 /// The MACs of each of the method's instructions once, at the sizes that it declares.
-pub fn static_macs(method: &MethodInfo<'_>) -> u64 {
-    let shapes = Shapes::new(*method);
+pub fn static_macs(program: Program<'_>, method: &MethodInfo<'_>) -> u64 {
+    let shapes = Shapes::new(program, *method);
     (0..method.instruction_count())
         .fold(0, |sum, index| sum.saturating_add(shapes.work(index).macs))
 }
 
 /// The sizes of a method's tensors: the last that were seen, or else the declared ones.
 pub struct Shapes<'a> {
+    program: Program<'a>,
     method: MethodInfo<'a>,
     seen: HashMap<u32, Vec<u32>>,
 }
 
 impl<'a> Shapes<'a> {
-    pub fn new(method: MethodInfo<'a>) -> Self {
-        Self { method, seen: HashMap::new() }
+    pub fn new(program: Program<'a>, method: MethodInfo<'a>) -> Self {
+        Self { program, method, seen: HashMap::new() }
     }
 
     pub fn update(&mut self, indices: &[u32], values: &[Owned]) {
@@ -93,8 +97,32 @@ impl<'a> Shapes<'a> {
             | "mixed_mm"
             | "mixed_linear"
             | "quantized_linear"
+            | "packed_linear"
             | "quantized_batch_matmul" => product(operand(0)?),
             "addmm" => product(operand(1)?),
+            layer => self.packed_macs(layer, *args.get(1)?, out),
+        }
+    }
+
+    /// The MACs of a layer whose constants `optimize` has put into one tensor of words.
+    fn packed_macs(&self, layer: &str, constants: u32, out: &[u32]) -> Option<u64> {
+        let bytes = self.program.tensor_data(&self.method.tensor(constants).ok()?).ok()??;
+        let words = bytemuck::try_cast_slice(bytes).ok()?;
+        let per_output = |depth: usize| Some(numel(out).saturating_mul(depth as u64));
+        match layer {
+            "folded_conv2d" => per_output(FoldedConvolution::<false>::read(words).ok()?.depth()),
+            "folded_depthwise_conv2d" => {
+                per_output(FoldedConvolution::<true>::read(words).ok()?.depth())
+            }
+            "packed_depthwise_conv2d" => per_output(PackedDepthwise::read(words).ok()?.depth()),
+            "packed_conv2d" => {
+                let per_image = PackedConvolution::read(words).ok()?.macs();
+                Some(per_image.saturating_mul((*out.first()?).into()))
+            }
+            "linear_chain" => {
+                let rows = numel(out.split_last()?.1);
+                Some(rows.saturating_mul(LinearChain::read(words).ok()?.macs() as u64))
+            }
             _ => None,
         }
     }

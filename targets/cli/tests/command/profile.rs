@@ -31,3 +31,19 @@ fn work_and_lifetimes_follow_the_shapes_and_names_stay_text() {
     assert_eq!(page.matches("<rect").count(), 3);
     folder.rushlight("profile mm.pte", 0).says("aten::relu.out").says("total");
 }
+
+#[test]
+fn packing_the_weights_keeps_the_macs() {
+    let folder = Folder::new();
+    let macs = |file: &str| {
+        folder.rushlight(&format!("profile {file} --json"), 0).json()[0]["total"]["macs"].clone()
+    };
+    for name in ["odd_separable_m4.bpte", "odd_linear_m4.bpte"] {
+        folder.copy(&format!("tests/fixtures/benchmark/{name}"));
+        for board in ["m4", "m55"] {
+            folder
+                .rushlight(&format!("optimize {name} --board {board} --for speed -o fast.bpte"), 0);
+            assert_eq!(macs("fast.bpte"), macs(name), "{name} for {board}");
+        }
+    }
+}
