@@ -76,6 +76,13 @@ impl TransposedAxis {
         self.output
     }
 
+    /// The arguments that made it, in their order.
+    pub fn to_array(&self) -> [usize; 6] {
+        let Self { input, output, kernel, stride, dilation, padding } = *self;
+        let reach = (input - 1) * stride + (kernel - 1) * dilation + 1;
+        [input, kernel, stride, dilation, padding, output + 2 * padding - reach]
+    }
+
     /// The phases that can be computed at once: all, if each has as many taps, or else one.
     fn mergeable(&self) -> usize {
         let even = self.dilation == 1 && self.kernel.checked_rem(self.stride) == Some(0);
@@ -189,6 +196,11 @@ impl Piece {
 }
 
 impl TransposedConvolution {
+    /// The weights of one output channel.
+    pub fn depth(&self) -> usize {
+        product([self.rows.kernel, self.columns.kernel, self.input_channels])
+    }
+
     /// The bytes of scratch that [`transposed_convolve`] needs on `isa`.
     pub fn scratch_bytes(&self, isa: Isa) -> Result<usize> {
         let mut most = 0;
@@ -200,8 +212,7 @@ impl TransposedConvolution {
     }
 
     fn for_each_piece(&self, visit: &mut dyn FnMut(&Piece) -> Result<()>) -> Result<()> {
-        let weights = product([self.rows.kernel, self.columns.kernel, self.input_channels]);
-        let is_small = product([weights, self.output_channels, 1]) <= PIECE;
+        let is_small = self.depth().saturating_mul(self.output_channels) <= PIECE;
         let merged = |axis: &TransposedAxis| if is_small { axis.mergeable() } else { 1 };
         for rows in self.rows.phases(merged(&self.rows)) {
             let rows = rows?;
@@ -233,7 +244,7 @@ impl TransposedConvolution {
             return Ok(());
         };
         let (inputs, depth) = (self.input_channels, piece.shape.depth());
-        let whole = self.rows.kernel * self.columns.kernel * inputs;
+        let whole = self.depth();
         let mut taps = grid(selected, weights, inputs, piece.channels.len(), [depth, whole])?;
         piece.for_each_merged(|down, right, channel| {
             let mut to = channel * depth;
@@ -335,10 +346,9 @@ pub fn transposed_convolve(
     scratch: &mut [u8],
 ) -> Result<()> {
     let &TransposedConvolution { rows, columns, input_channels, output_channels } = shape;
-    let depth = product([rows.kernel, columns.kernel, input_channels]);
     Error::ShapeMismatch.unless(
         !filter.weights.is_empty()
-            && filter.weights.len() == depth.saturating_mul(output_channels)
+            && filter.weights.len() == shape.depth().saturating_mul(output_channels)
             && filter.bias.is_none_or(|bias| bias.len() == output_channels)
             && filter.multipliers.len() == output_channels
             && filter.shifts.len() == output_channels,

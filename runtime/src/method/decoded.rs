@@ -4,6 +4,7 @@ use core::cell::Cell;
 
 use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut};
 use rushlight_kernels::Isa;
+use rushlight_kernels::quantized::Source;
 
 use super::{Callee, Site};
 use crate::format::MethodInfo;
@@ -25,7 +26,7 @@ struct Record {
     /// One more than the instruction's index; 0 if the record is unused.
     next: u16,
     operator: u16,
-    input: Extent,
+    inputs: [Extent; 2],
     output: Extent,
     /// Empty if the call takes the instance's scratch.
     scratch: Extent,
@@ -66,17 +67,18 @@ impl<'a> Decoded<'a> {
                 let missing = ErrorKind::MissingOperator;
                 let Callee::Operator(callee) = site.callee else { return Err(missing) };
                 let (args, output) = (Args::new(&frame, site.args, &blame), site.outputs.start);
-                let words = (callee.decoder().ok_or(missing)?.decode)(&args, output)?;
+                let decoder = callee.decoder().ok_or(missing)?;
+                let words = (decoder.decode)(&args, output)?;
                 let is_callee =
                     |&&at: &&u32| loader.operator(at).is_some_and(|it| core::ptr::eq(it, callee));
                 let operator = *operators.iter().find(is_callee).ok_or(missing)?;
-                let (input, output) = (args.int8_extent(0)?, args.int8_extent(output)?);
-                ErrorKind::NoStorage.unless(input[1] != 0 && output[1] != 0)?;
+                let inputs = [args.extent(0)?, args.extent(decoder.second_input)?];
+                let output = args.extent(output)?;
                 let planned = site.scratch(&method.values);
                 let scratch = planned.map_or([0; 2], |(place, len)| [place.offset, len as u32]);
                 let short = |number: u32| u16::try_from(number).map_err(|_| ErrorKind::TooMany);
                 let (next, operator) = (short(index + 1)?, short(operator)?);
-                Ok(Record { next, operator, input, output, scratch, words })
+                Ok(Record { next, operator, inputs, output, scratch, words })
             };
             Site::with(loader, method, index, Some(operators), decode).ok()
         });
@@ -102,10 +104,17 @@ impl<'a> Decoded<'a> {
         let Memory::Exclusive(bank) = &mut memory.first_mut()?.memory else { return None };
         let planned =
             if record.scratch[1] as usize > scratch.len() { record.scratch } else { [0; 2] };
-        let (input, output, planned) = lend(bank, record.input, record.output, planned)?;
+        let (gaps, output, planned) = lend(bank, record.output, planned)?;
+        let source = |extent: Extent| match extent == record.output {
+            true => Some(Source::InPlace),
+            false => read(&gaps, extent).map(|bytes| Source::Slice(must_cast_slice(bytes))),
+        };
+        let first = source(record.inputs[0])?;
+        let second =
+            if record.inputs[1] == record.inputs[0] { first } else { source(record.inputs[1])? };
         let operands = Operands {
             constants: Constants(loader.program.constant_segment()),
-            input: must_cast_slice(input),
+            inputs: [first, second],
             output: must_cast_slice_mut(output),
             scratch: if planned.is_empty() { scratch } else { planned },
         };
@@ -113,14 +122,16 @@ impl<'a> Decoded<'a> {
     }
 }
 
-/// Three parts of `bank`, unless they overlap.
+/// What is left to read of a bank, in order: each part, and where it starts.
+type Gaps<'a> = [(&'a [u8], u32); 3];
+
+/// Takes two parts of `bank`, unless they overlap.
 #[inline(always)]
 fn lend(
     bank: &mut [u8],
-    [from, len]: Extent,
     first: Extent,
     second: Extent,
-) -> Option<(&[u8], &mut [u8], &mut [u8])> {
+) -> Option<(Gaps<'_>, &mut [u8], &mut [u8])> {
     #[inline(always)]
     fn cut(bytes: &mut [u8], [start, len]: Extent) -> Option<[&mut [u8]; 3]> {
         let (before, rest) = bytes.split_at_mut_checked(start as usize)?;
@@ -131,13 +142,20 @@ fn lend(
     let (low, high) = if is_ordered { (first, second) } else { (second, first) };
     let [below, upper, after] = cut(bank, high)?;
     let [before, lower, between] = cut(below, low)?;
-    let (gap, start) = match from {
-        _ if from >= high[0] => (after, high[0] + high[1]),
-        _ if from >= low[0] => (between, low[0] + low[1]),
-        _ => (before, 0),
+    let gaps = [(&*before, 0), (&*between, low[0] + low[1]), (&*after, high[0] + high[1])];
+    Some(if is_ordered { (gaps, lower, upper) } else { (gaps, upper, lower) })
+}
+
+#[inline(always)]
+fn read<'a>(&[before, between, after]: &Gaps<'a>, [from, len]: Extent) -> Option<&'a [u8]> {
+    let (gap, start) = if from >= after.1 {
+        after
+    } else if from >= between.1 {
+        between
+    } else {
+        before
     };
-    let read = gap.get(from.wrapping_sub(start) as usize..)?.get(..len as usize)?;
-    Some(if is_ordered { (read, lower, upper) } else { (read, upper, lower) })
+    gap.get((from - start) as usize..)?.get(..len as usize)
 }
 
 #[cfg(test)]
@@ -154,7 +172,9 @@ mod tests {
                 let fits =
                     all().all(|at| at < 7 && all().filter(|&other| other == at).count() == 1);
                 let mut bank = [0, 1, 2, 3, 4, 5, 6];
-                let lent = lend(&mut bank, input, output, scratch);
+                let lent = lend(&mut bank, output, scratch).and_then(|(gaps, output, scratch)| {
+                    Some((read(&gaps, input)?, output, scratch))
+                });
                 assert_eq!(lent.is_some(), fits, "{input:?} {output:?} {scratch:?}");
                 assert!(
                     lent.is_none_or(|(a, b, c)| a.iter().chain(&*b).chain(&*c).copied().eq(all()))

@@ -1,9 +1,10 @@
-//! How an int8 layer's arguments are decoded once, when its method is lent memory.
+//! How an int8 operator's arguments are decoded once, when its method is lent memory.
 //!
 //! Reading a dozen arguments from the file takes thousands of cycles, which is as much as a small
 //! layer takes on Helium. There, a plain program keeps a few words for each such call instead.
 
-use rushlight_kernels::tensor::{DType, Element};
+use rushlight_kernels::quantized::Source;
+use rushlight_kernels::tensor::Element;
 use rushlight_kernels::{Error, Isa};
 
 use super::{Args, Result};
@@ -12,23 +13,49 @@ use crate::ErrorKind;
 /// Whether this build has decoders. A host has them so that it can count their words for a board.
 pub const HAS_DECODERS: bool = matches!(Isa::NATIVE, Isa::Helium) || !cfg!(target_os = "none");
 
-/// All of a call but its first argument's elements and its output's.
+/// All of a call but the elements of its inputs and its output.
 pub type Words = [u32; 13];
 
-/// The second way to run an operator that reads one int8 tensor and writes another.
+/// Given the output's position, it makes every check of the operator's own function, dtypes
+/// included. If it fails, that function runs, and finds the error or else the result.
+type Decode = fn(&Args<'_>, usize) -> Result<Words>;
+type Run = fn(&Words, Operands<'_>) -> Result<()>;
+
+/// The second way to run an operator that reads one or two planned tensors and writes another.
 pub struct Decoder {
-    /// It makes every check of the operator's own function, and is given the output's position.
-    /// If it fails, that function runs, and finds the error or else the result.
-    pub decode: fn(&Args<'_>, usize) -> Result<Words>,
-    pub run: fn(&Words, Operands<'_>) -> Result<()>,
+    pub decode: Decode,
+    pub run: Run,
+    /// The position of its second input; 0 if the first argument is the only one.
+    pub second_input: usize,
 }
 
-/// What a decoded call works on.
+impl Decoder {
+    pub const fn new(decode: Decode, run: Run) -> Self {
+        Self { decode, run, second_input: 0 }
+    }
+
+    pub const fn with_second_input(self, second_input: usize) -> Self {
+        Self { second_input, ..self }
+    }
+}
+
+/// What a decoded call works on. Tensors are given as their bytes.
 pub struct Operands<'a> {
     pub constants: Constants<'a>,
-    pub input: &'a [i8],
+    pub inputs: [Source<'a>; 2],
     pub output: &'a mut [i8],
     pub scratch: &'a mut [u8],
+}
+
+impl<'a> Operands<'a> {
+    /// The first input, for an operator that cannot run in place.
+    #[inline(always)]
+    pub fn input(&self) -> Result<&'a [i8]> {
+        match self.inputs[0] {
+            Source::Slice(input) => Ok(input),
+            Source::InPlace => Err(ErrorKind::Overlap),
+        }
+    }
 }
 
 /// The segment that holds a program's constants.
@@ -65,11 +92,11 @@ impl<'a> Constants<'a> {
 }
 
 impl Args<'_> {
-    /// The first byte and the length of a planned int8 tensor.
-    pub(crate) fn int8_extent(&self, position: usize) -> Result<[u32; 2]> {
+    /// The first byte and the length of a planned tensor that is not empty.
+    pub(crate) fn extent(&self, position: usize) -> Result<[u32; 2]> {
         let index = *self.indices.get(position).ok_or(ErrorKind::ArgumentCount)?;
         let tensor = self.frame.values.tensor(index)?;
-        Error::DtypeMismatch.unless(tensor.info.dtype() == DType::I8)?;
-        Ok([tensor.allocation.ok_or(ErrorKind::NoStorage)?.offset, tensor.info.numel() as u32])
+        let place = tensor.allocation.filter(|_| tensor.info.numel() != 0);
+        Ok([place.ok_or(ErrorKind::NoStorage)?.offset, tensor.info.byte_len() as u32])
     }
 }

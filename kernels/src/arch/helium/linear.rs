@@ -15,6 +15,7 @@ const CHUNK: usize = 128;
 
 /// Rows of weights to multiply by one input. No count is zero.
 #[repr(C)]
+#[derive(Clone, Copy)]
 struct Rows {
     weights: *const i8,
     /// From one row to the next.
@@ -25,7 +26,25 @@ struct Rows {
     to: *mut i32,
 }
 
+/// One row of a layer whose bias is folded is the usual job, and takes the shortest way.
+#[inline(always)]
 pub(crate) fn linear(job: &mut LinearJob) {
+    let layer @ &Linear { inputs, outputs, .. } = job.layer;
+    match layer.bias {
+        Some(bias) if job.rows == 1 && layer.input_offset == 0 && outputs <= linear_block(1) => {
+            let (weights, to) = (layer.weights.as_ptr(), job.scratch.as_mut_ptr());
+            let mut rows =
+                Rows { weights, stride: inputs, count: outputs, from: bias.as_ptr(), to };
+            // SAFETY: a job's slices have the lengths of its shape, and its scratch holds a word for
+            // each output, rounded up to eight.
+            unsafe { row(layer, job.input.as_ptr(), &mut rows, job.output.as_mut_ptr()) }
+        }
+        _ => in_blocks(job),
+    }
+}
+
+#[inline(never)]
+fn in_blocks(job: &mut LinearJob) {
     let layer = job.layer;
     let (inputs, outputs) = (layer.inputs, layer.outputs);
     let mut first = 0;
@@ -48,7 +67,7 @@ pub(crate) fn linear(job: &mut LinearJob) {
         for _ in 0..job.rows {
             // SAFETY: a job's slices have the lengths of its shape, and its scratch holds `count`
             // words, rounded up to eight, once for one row and twice for several.
-            unsafe { row(layer, slice::from_raw_parts(input, inputs), &rows, output) };
+            unsafe { row(layer, input, &mut { rows }, output) };
             (input, output) = (input.wrapping_add(inputs), output.wrapping_add(outputs));
         }
         first += count;
@@ -65,13 +84,13 @@ fn fold(layer: &Linear, outputs: Range<usize>, scratch: &mut [i32]) {
     }
 }
 
-/// Computes the outputs of `rows` for one row of input.
+/// Computes the outputs of `rows`, which it changes, for one row of input.
 ///
 /// # Safety
 ///
 /// As for [`multiply`], and `output` has room for them.
 #[inline(never)]
-unsafe fn row(layer: &Linear, input: &[i8], rows: &Rows, output: *mut i8) {
+unsafe fn row(layer: &Linear, input: *const i8, rows: &mut Rows, output: *mut i8) {
     let Requantization { multiplier, shift } = layer.requantization;
     let mut scales = MaybeUninit::uninit();
     // SAFETY: it writes all sixteen words.
@@ -84,6 +103,7 @@ unsafe fn row(layer: &Linear, input: &[i8], rows: &Rows, output: *mut i8) {
     let (sums, whole) = (rows.to, rows.count & !7);
     // SAFETY: the caller vouches for the sums and the outputs, which are narrowed in eights.
     unsafe {
+        let input = slice::from_raw_parts(input, layer.inputs);
         multiply(input, rows);
         if layer.weight_offset != 0 {
             let sums = slice::from_raw_parts_mut(sums, rows.count);
@@ -128,8 +148,7 @@ fn add_weight_offset(input: &[i8], input_offset: i32, weight_offset: i32, sums: 
 ///
 /// Every row holds as many weights as `input` has elements, and has a sum at both places.
 #[inline(always)]
-unsafe fn multiply(input: &[i8], &Rows { weights, stride, count, from, to }: &Rows) {
-    let mut rows = Rows { weights, stride, count, from, to };
+unsafe fn multiply(input: &[i8], rows: &mut Rows) {
     let (chunks, rest) = input.as_chunks::<CHUNK>();
     let (whole, odd) = (rows.count & !3, rows.count % 4);
     // SAFETY: each call stays within the rows and the part of them that its input stands for.
@@ -140,7 +159,7 @@ unsafe fn multiply(input: &[i8], &Rows { weights, stride, count, from, to }: &Ro
             one_by_one(
                 input.as_ptr(),
                 input.len(),
-                &Rows { weights, count: odd, from, to, ..rows },
+                &Rows { weights, count: odd, from, to, ..*rows },
             );
         }
         if whole == 0 {
@@ -148,13 +167,13 @@ unsafe fn multiply(input: &[i8], &Rows { weights, stride, count, from, to }: &Ro
         }
         for chunk in chunks {
             match rows.stride == CHUNK && rows.weights.addr().is_multiple_of(4) {
-                true => rows_adjacent(chunk, &rows),
-                false => rows_apart(chunk, &rows),
+                true => rows_adjacent(chunk, rows),
+                false => rows_apart(chunk, rows),
             }
             (rows.weights, rows.from) = (rows.weights.add(CHUNK), rows.to);
         }
         if !rest.is_empty() {
-            four_by_four(rest.as_ptr(), rest.len(), &rows);
+            four_by_four(rest.as_ptr(), rest.len(), rows);
         }
     }
 }

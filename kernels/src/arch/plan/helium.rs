@@ -4,7 +4,7 @@
 use crate::quantized::{Axis, Convolution, Window};
 
 /// What a layer takes unless it needs less, or its smallest tile needs more.
-const BUDGET: usize = 5120;
+const BUDGET: usize = 4864;
 
 /// The sums of eight channels of one pixel.
 pub(crate) const PIXEL_SUMS: usize = 32;

@@ -1,10 +1,10 @@
 //! `quantized_add`, and the operands that it shares with multiplication.
 
 use rushlight_kernels::Error;
-use rushlight_kernels::quantized::{self, Add, Addend, Requantization, Source};
+use rushlight_kernels::quantized::{self, Add, Addend, OutputRange, Requantization, Source};
 use rushlight_kernels::tensor::{DType, DTypes};
 
-use super::image;
+use super::decoded;
 use crate::TensorInfo;
 use crate::ops::Kind::{self, Int, Out, Tensor};
 use crate::ops::{Args, Call, Operator, Overlap, Result};
@@ -17,6 +17,7 @@ const KINDS: &[Kind] =
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const {
         &[Operator::new("cortex_m::quantized_add.out", KINDS, add)
+            .with_decoder(decoded::elementwise::ADD)
             .with_overlap(Overlap::SameElements)
             .for_dtypes(DTypes::of(&[DType::I8]))]
     }
@@ -34,20 +35,31 @@ fn repeats_into(part: &TensorInfo<'_>, whole: &TensorInfo<'_>) -> bool {
         })
 }
 
-/// Takes the operands at two positions, and the output. One operand may repeat, as a value for each
-/// channel does, and either may be the output.
-pub(in crate::ops) fn operands<'a>(
+pub(super) fn is_laid_out_as(info: &TensorInfo<'_>, other: &TensorInfo<'_>) -> bool {
+    info.sizes() == other.sizes() && info.has_dim_order(other.dim_order())
+}
+
+/// The larger of the operands at two positions. The other may repeat, as a value for each channel
+/// does.
+pub(super) fn broadcast<'a>(args: &Args<'a>, positions: [usize; 2]) -> Result<TensorInfo<'a>> {
+    let infos = [args.info(positions[0])?, args.info(positions[1])?];
+    let whole = infos[usize::from(!repeats_into(&infos[1], &infos[0]))];
+    for info in &infos {
+        Error::DtypeMismatch.unless(info.dtype() == DType::I8)?;
+        Error::ShapeMismatch.unless(repeats_into(info, &whole))?;
+        Error::UnsupportedLayout.unless(info.has_dim_order(whole.dim_order()))?;
+    }
+    Ok(whole)
+}
+
+/// Takes the operands at two positions, and the output, which either may be.
+pub(super) fn operands<'a>(
     call: &mut Call<'a>,
     positions: [usize; 2],
 ) -> Result<([Source<'a>; 2], &'a mut [i8])> {
-    let infos = [call.info(positions[0])?, call.info(positions[1])?];
-    let whole = &infos[usize::from(!repeats_into(&infos[1], &infos[0]))];
-    let mut sources = [Source::InPlace; 2];
-    for ((source, info), position) in sources.iter_mut().zip(&infos).zip(positions) {
-        Error::DtypeMismatch.unless(info.dtype() == DType::I8)?;
-        Error::ShapeMismatch.unless(repeats_into(info, whole))?;
-        Error::UnsupportedLayout.unless(info.has_dim_order(whole.dim_order()))?;
-        if !(info.numel() == whole.numel() && call.is_output(position)?) {
+    let (whole, mut sources) = (broadcast(call, positions)?, [Source::InPlace; 2]);
+    for (source, position) in sources.iter_mut().zip(positions) {
+        if !(call.is_output(position)? && call.info(position)?.numel() == whole.numel()) {
             *source = Source::Slice(call.data(position)?);
         }
     }
@@ -57,23 +69,36 @@ pub(in crate::ops) fn operands<'a>(
     Ok((sources, output.into_data()?))
 }
 
-fn requantization(args: &Args<'_>, first: usize) -> Result<Requantization> {
-    Ok(Requantization { multiplier: args.int_as(first)?, shift: args.int_as(first + 1)? })
+pub(super) fn zero_point(number: i32) -> Result<i8> {
+    Ok(number.try_into().map_err(|_| Error::InvalidQuantization)?)
 }
 
-fn addend(args: &Args<'_>, first: usize) -> Result<Addend> {
-    let zero_point =
-        args.int_as::<i32>(first)?.try_into().map_err(|_| Error::InvalidQuantization)?;
-    Ok(Addend { zero_point, requantization: requantization(args, first + 1)? })
+/// The call's `int` arguments.
+pub(super) fn numbers(args: &Args<'_>) -> Result<[i32; 11]> {
+    let mut numbers = [0; 11];
+    args.words(1, &mut numbers[..3])?;
+    args.words(5, &mut numbers[3..]).map(|()| numbers)
+}
+
+/// The quantization that those [`numbers`] give.
+pub(super) fn sum(numbers: &[i32; 11]) -> Result<Add> {
+    let scale = |multiplier, shift| Requantization { multiplier, shift };
+    Ok(Add {
+        left: Addend {
+            zero_point: zero_point(numbers[0])?,
+            requantization: scale(numbers[1], numbers[2]),
+        },
+        right: Addend {
+            zero_point: zero_point(numbers[3])?,
+            requantization: scale(numbers[4], numbers[5]),
+        },
+        requantization: scale(numbers[7], numbers[8]),
+        output: OutputRange::new(numbers[6], numbers[9], numbers[10])?,
+    })
 }
 
 fn add(call: &mut Call<'_>) -> Result<()> {
-    let add = Add {
-        left: addend(call, 1)?,
-        right: addend(call, 5)?,
-        requantization: requantization(call, 9)?,
-        output: image::output_range(call, [8, 11, 12])?,
-    };
+    let add = sum(&numbers(call)?)?;
     let ([left, right], output) = operands(call, [0, 4])?;
     Ok(quantized::add(&add, left, right, output)?)
 }

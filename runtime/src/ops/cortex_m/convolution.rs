@@ -34,14 +34,14 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 const fn dense<const IS_NHWC: bool>(name: &'static str) -> Operator {
     Operator::new(name, DENSE, |call| Form::of(IS_NHWC, false).run(call, quantized::convolve))
         .with_scratch(|args, isa| Form::of(IS_NHWC, false).scratch(args, isa))
-        .with_decoder(decoded::convolution::<IS_NHWC, false>())
+        .with_decoder(decoded::layers::convolution::<IS_NHWC, false>())
         .for_dtypes(DTypes::of(&[DType::I8]))
 }
 
 const fn depthwise<const IS_NHWC: bool>(name: &'static str) -> Operator {
     Operator::new(name, DEPTHWISE, |call| Form::of(IS_NHWC, true).run(call, quantized::depthwise))
         .with_scratch(|args, isa| Form::of(IS_NHWC, true).scratch(args, isa))
-        .with_decoder(decoded::convolution::<IS_NHWC, true>())
+        .with_decoder(decoded::layers::convolution::<IS_NHWC, true>())
         .for_dtypes(DTypes::of(&[DType::I8]))
 }
 

@@ -4,9 +4,11 @@ use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::quantized::{self, Multiply, Quantized, Requantization, Softmax, Source};
 use rushlight_kernels::tensor::{DType, DTypes, Element, cast_elements_mut, resolve_dim};
 
+use super::add::zero_point;
+use super::decoded::elementwise as decoded;
 use crate::TensorInfo;
 use crate::ops::Kind::{Float, Int, Out, Tensor};
-use crate::ops::{Call, Kind, Operator, Overlap, Result};
+use crate::ops::{Args, Call, Kind, Operator, Overlap, Result};
 
 const INT8: DTypes = DTypes::of(&[DType::I8]);
 const INTEGERS: DTypes = DTypes::of(&[DType::I8, DType::I16]);
@@ -19,18 +21,24 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const {
         &[
             Operator::new("cortex_m::quantize_per_tensor.out", CONVERSION, quantize::<D>)
+                .with_decoder(decoded::QUANTIZE)
                 .for_dtypes(DTypes::of(&[DType::F32])),
             Operator::new("cortex_m::dequantize_per_tensor.out", CONVERSION, dequantize::<D>)
+                .with_decoder(decoded::DEQUANTIZE)
                 .for_dtypes(INTEGERS),
             Operator::new("cortex_m::quantized_mul.out", PRODUCT, multiply)
+                .with_decoder(decoded::MULTIPLY)
                 .with_overlap(Overlap::SameElements)
                 .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_div.out", QUOTIENT, divide::<D>)
                 .for_dtypes(INTEGERS),
             Operator::new("cortex_m::quantized_activation.out", &[Tensor, Tensor, Out], activation)
+                .with_decoder(decoded::ACTIVATION)
                 .with_overlap(Overlap::SameElements)
                 .for_dtypes(INT8),
-            Operator::new("cortex_m::softmax.out", SOFTMAX, softmax).for_dtypes(INT8),
+            Operator::new("cortex_m::softmax.out", SOFTMAX, softmax)
+                .with_decoder(decoded::SOFTMAX)
+                .for_dtypes(INT8),
         ]
     }
 }
@@ -71,13 +79,25 @@ fn dequantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     by_width::<D>(call.dtype(5)?, from::<i8>, from::<i16>)?(call)
 }
 
+/// The `int` arguments of a multiplication.
+pub(super) fn numbers(args: &Args<'_>) -> Result<[i32; 5]> {
+    let mut numbers = [0; 5];
+    args.words(1, &mut numbers[..1])?;
+    args.words(3, &mut numbers[1..]).map(|()| numbers)
+}
+
+/// The quantization that those [`numbers`] give.
+pub(super) fn product(&[left, right, output, multiplier, shift]: &[i32; 5]) -> Result<Multiply> {
+    Ok(Multiply {
+        left_zero_point: zero_point(left)?,
+        right_zero_point: zero_point(right)?,
+        output_zero_point: zero_point(output)?,
+        requantization: Requantization { multiplier, shift },
+    })
+}
+
 fn multiply(call: &mut Call<'_>) -> Result<()> {
-    let product = Multiply {
-        left_zero_point: call.int_as(1)?,
-        right_zero_point: call.int_as(3)?,
-        output_zero_point: call.int_as(4)?,
-        requantization: Requantization { multiplier: call.int_as(5)?, shift: call.int_as(6)? },
-    };
+    let product = product(&numbers(call)?)?;
     let ([left, right], output) = super::add::operands(call, [0, 2])?;
     Ok(quantized::multiply(&product, left, right, output)?)
 }
@@ -104,9 +124,11 @@ fn activation(call: &mut Call<'_>) -> Result<()> {
     Ok(quantized::look_up(table, input, output_like(call, &info)?)?)
 }
 
-fn softmax(call: &mut Call<'_>) -> Result<()> {
-    let (info, mut words) = (&call.info(0)?, [0; 6]);
-    call.words(1, &mut words)?;
+/// The layer, and the length of a row of the input.
+#[inline(always)]
+pub(super) fn softmax_layer(args: &Args<'_>, info: &TensorInfo<'_>) -> Result<(Softmax, usize)> {
+    let mut words = [0; 6];
+    args.words(1, &mut words)?;
     let [dim, _, zero_point, multiplier, shift, least_difference] = words;
     let dim = resolve_dim(dim.into(), info.rank())?;
     let size = |dim: usize| info.sizes().get(dim).map_or(1, |&size| size as usize);
@@ -115,6 +137,11 @@ fn softmax(call: &mut Call<'_>) -> Result<()> {
     let innermost = inner.find(|&inner| inner == dim || size(inner) != 1).unwrap_or(dim);
     KernelError::UnsupportedLayout.unless(innermost == dim || size(dim) == 1)?;
     KernelError::InvalidQuantization.unless(zero_point == -128)?;
-    let layer = Softmax { scale: Requantization { multiplier, shift }, least_difference };
-    Ok(quantized::softmax(&layer, size(dim), call.data(0)?, output_like(call, info)?)?)
+    Ok((Softmax { scale: Requantization { multiplier, shift }, least_difference }, size(dim)))
+}
+
+fn softmax(call: &mut Call<'_>) -> Result<()> {
+    let info = &call.info(0)?;
+    let (layer, length) = softmax_layer(call, info)?;
+    Ok(quantized::softmax(&layer, length, call.data(0)?, output_like(call, info)?)?)
 }

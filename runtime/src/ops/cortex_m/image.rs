@@ -61,14 +61,6 @@ pub(in crate::ops) fn size(word: i32) -> usize {
     word as u32 as usize
 }
 
-/// Reads the output's zero point and its activation's limits from these three arguments.
-pub(in crate::ops) fn output_range(
-    args: &Args<'_>,
-    [zero_point, min, max]: [usize; 3],
-) -> Result<OutputRange> {
-    Ok(OutputRange::new(args.int_as(zero_point)?, args.int_as(min)?, args.int_as(max)?)?)
-}
-
 /// Reads the bias from argument 2 and, from argument `first`: `input_offset, output_offset,
 /// multipliers, shifts, activation_min, activation_max`.
 pub(in crate::ops) fn filter<'a>(

@@ -19,7 +19,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const {
         &[Operator::new("cortex_m::quantized_linear.out", KINDS, linear)
             .with_scratch(scratch)
-            .with_decoder(super::decoded::LINEAR)
+            .with_decoder(super::decoded::layers::LINEAR)
             .for_dtypes(DTypes::of(&[DType::I8]))]
     }
 }

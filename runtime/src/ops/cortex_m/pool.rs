@@ -4,9 +4,10 @@ use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::quantized::{self, Axis, OutputRange, Window};
 use rushlight_kernels::tensor::{DType, DTypes};
 
+use super::decoded::pool as decoded;
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
 use crate::ops::Kind::{Bool, Int, Ints, Out, Tensor, Unused};
-use crate::ops::{Call, Kind, Operator, Result};
+use crate::ops::{Args, Call, Kind, Operator, Result};
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const AVERAGE: &[Kind] = &[Tensor, Ints, Ints, Ints, Bool, Int, Int, Int, Unused, Out];
@@ -17,55 +18,79 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
             Operator::new("cortex_m::quantized_avg_pool2d.out", AVERAGE, |call| {
                 average(call, CHANNELS_LAST)
             })
+            .with_decoder(decoded::average::<false>())
             .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_avg_pool2d_nhwc.out", AVERAGE, |call| {
                 average(call, NHWC)
             })
+            .with_decoder(decoded::average::<true>())
             .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_max_pool2d.out", MAXIMUM, |call| {
                 maximum(call, CHANNELS_LAST)
             })
+            .with_decoder(decoded::maximum::<false>())
             .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_max_pool2d_nhwc.out", MAXIMUM, |call| {
                 maximum(call, NHWC)
             })
+            .with_decoder(decoded::maximum::<true>())
             .for_dtypes(INT8),
         ]
     }
 }
 
-/// The window, the channels, the input and the sized output.
-#[inline(always)]
-fn operands<'a>(
-    call: &mut Call<'a>,
-    order: Order,
-    dilation: [usize; 2],
-    ceil_mode: bool,
-) -> Result<(Window, usize, &'a [i8], &'a mut [i8])> {
-    let [batch, height, width, channels] = image::sizes(&call.info(0)?, order)?;
-    let mut lists = [[0; 2]; 3];
-    (1..).zip(&mut lists).try_for_each(|(position, list)| call.repeated(position, list))?;
-    let axis = |k: usize, size| {
-        let [kernel, stride, padding] = lists.map(|list| image::size(list[k]));
-        Axis::pooling(size, kernel, stride, dilation[k], padding, ceil_mode)
-    };
-    let (rows, columns) = (axis(0, height)?, axis(1, width)?);
-    let output = image::output(call, order, [batch, rows.output(), columns.output(), channels])?;
-    Ok((Window { rows, columns }, channels, call.data(0)?, output))
+/// The shape of a call.
+pub(super) struct Pooling {
+    batch: usize,
+    pub window: Window,
+    pub channels: usize,
 }
 
-/// Input and output share one scale, so the zero point, multiplier and shift play no part.
+impl Pooling {
+    #[inline(always)]
+    fn new(args: &Args<'_>, order: Order, dilation: [usize; 2], ceil_mode: bool) -> Result<Self> {
+        let [batch, height, width, channels] = image::sizes(&args.info(0)?, order)?;
+        let mut lists = [[0; 2]; 3];
+        (1..).zip(&mut lists).try_for_each(|(position, list)| args.repeated(position, list))?;
+        let axis = |k: usize, size| {
+            let [kernel, stride, padding] = lists.map(|list| image::size(list[k]));
+            Axis::pooling(size, kernel, stride, dilation[k], padding, ceil_mode)
+        };
+        Ok(Self {
+            batch,
+            window: Window { rows: axis(0, height)?, columns: axis(1, width)? },
+            channels,
+        })
+    }
+
+    /// Input and output share one scale, so the zero point, multiplier and shift play no part.
+    #[inline(always)]
+    pub fn average(args: &Args<'_>, order: Order) -> Result<Self> {
+        let mut ceil_mode = [0];
+        args.words(4, &mut ceil_mode)?;
+        Self::new(args, order, [1, 1], ceil_mode != [0])
+    }
+
+    pub fn maximum(args: &Args<'_>, order: Order) -> Result<(Self, OutputRange)> {
+        KernelError::InvalidQuantization.unless(args.int(6)? == args.int(7)?)?;
+        let range = OutputRange::new(0, args.int_as(8)?, args.int_as(9)?)?;
+        Ok((Self::new(args, order, args.int_array(4)?, args.bool(5)?)?, range))
+    }
+
+    #[inline(always)]
+    pub fn output_sizes(&self) -> [usize; 4] {
+        [self.batch, self.window.rows.output(), self.window.columns.output(), self.channels]
+    }
+}
+
 fn average(call: &mut Call<'_>, order: Order) -> Result<()> {
-    let mut ceil_mode = [0];
-    call.words(4, &mut ceil_mode)?;
-    let (window, channels, input, output) = operands(call, order, [1, 1], ceil_mode != [0])?;
-    Ok(quantized::average_pool(&window, channels, input, output)?)
+    let pooling = &Pooling::average(call, order)?;
+    let output = image::output(call, order, pooling.output_sizes())?;
+    Ok(quantized::average_pool(&pooling.window, pooling.channels, call.data(0)?, output)?)
 }
 
 fn maximum(call: &mut Call<'_>, order: Order) -> Result<()> {
-    KernelError::InvalidQuantization.unless(call.int(6)? == call.int(7)?)?;
-    let range = OutputRange::new(0, call.int_as(8)?, call.int_as(9)?)?;
-    let (window, channels, input, output) =
-        operands(call, order, call.int_array(4)?, call.bool(5)?)?;
-    Ok(quantized::max_pool(&window, channels, range, input, output)?)
+    let (pooling, range) = Pooling::maximum(call, order)?;
+    let output = image::output(call, order, pooling.output_sizes())?;
+    Ok(quantized::max_pool(&pooling.window, pooling.channels, range, call.data(0)?, output)?)
 }

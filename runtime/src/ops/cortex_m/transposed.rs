@@ -1,10 +1,11 @@
 //! `quantized_transpose_conv2d`, also with the suffix `_nhwc`.
 
-use rushlight_kernels::quantized::{self, TransposedAxis, TransposedConvolution};
+use rushlight_kernels::quantized::{self, Filter, TransposedAxis, TransposedConvolution};
 use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
 use super::convolution::planned;
+use super::decoded::layers;
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
 use crate::ops::{Args, Call, Operator, Result};
@@ -24,18 +25,20 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
                 run(call, CHANNELS_LAST)
             })
             .with_scratch(|args, isa| scratch(args, CHANNELS_LAST, isa))
+            .with_decoder(layers::transposed::<false>())
             .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_transpose_conv2d_nhwc.out", KINDS, |call| {
                 run(call, NHWC)
             })
             .with_scratch(|args, isa| scratch(args, NHWC, isa))
+            .with_decoder(layers::transposed::<true>())
             .for_dtypes(INT8),
         ]
     }
 }
 
 /// The batch and the shape of one image's convolution.
-fn shape(args: &Args<'_>, order: Order) -> Result<(usize, TransposedConvolution)> {
+pub(super) fn shape(args: &Args<'_>, order: Order) -> Result<(usize, TransposedConvolution)> {
     let [batch, height, width, input_channels] = image::sizes(&args.info(0)?, order)?;
     let [output_channels, rows, columns, inputs] = image::sizes(&args.info(1)?, NHWC)?;
     Error::ShapeMismatch.unless(inputs == input_channels && inputs != 0)?;
@@ -51,13 +54,17 @@ fn shape(args: &Args<'_>, order: Order) -> Result<(usize, TransposedConvolution)
     Ok((batch, TransposedConvolution { rows, columns, input_channels, output_channels }))
 }
 
+pub(super) fn filter<'a>(args: &Args<'a>) -> Result<Filter<'a>> {
+    image::filter(args, args.data(1)?, 7)
+}
+
 fn scratch(args: &Args<'_>, order: Order, isa: Isa) -> Result<usize> {
     Ok(shape(args, order)?.1.scratch_bytes(planned(isa)?)?)
 }
 
 fn run(call: &mut Call<'_>, order: Order) -> Result<()> {
     let (batch, shape) = shape(call, order)?;
-    let (input, filter) = (call.data(0)?, image::filter(call, call.data(1)?, 7)?);
+    let (input, filter) = (call.data(0)?, filter(call)?);
     let sizes = [batch, shape.rows.output(), shape.columns.output(), shape.output_channels];
     let output = image::output(call, order, sizes)?;
     Ok(quantized::transposed_convolve(&shape, &filter, input, output, call.scratch())?)

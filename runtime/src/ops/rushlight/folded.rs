@@ -4,7 +4,7 @@
 //! is quicker to read than a dozen arguments; [`FoldedConvolution`] and [`LinearChain`] give its
 //! layout.
 
-use rushlight_kernels::quantized::{FoldedConvolution, LinearChain};
+use rushlight_kernels::quantized::{Convolution, FoldedConvolution, LinearChain};
 use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
@@ -22,21 +22,15 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
         &[
             Operator::new("rushlight::folded_conv2d.v1", KINDS, convolution::<false>)
                 .with_scratch(convolution_scratch::<false>)
-                .with_decoder(&Decoder {
-                    decode: decode_convolution::<false>,
-                    run: run_convolution::<false>,
-                })
+                .with_decoder(&Decoder::new(decode_convolution::<false>, run_convolution::<false>))
                 .for_dtypes(INT8),
             Operator::new("rushlight::folded_depthwise_conv2d.v1", KINDS, convolution::<true>)
                 .with_scratch(convolution_scratch::<true>)
-                .with_decoder(&Decoder {
-                    decode: decode_convolution::<true>,
-                    run: run_convolution::<true>,
-                })
+                .with_decoder(&Decoder::new(decode_convolution::<true>, run_convolution::<true>))
                 .for_dtypes(INT8),
             Operator::new("rushlight::linear_chain.v1", KINDS, chain)
                 .with_scratch(chain_scratch)
-                .with_decoder(&Decoder { decode: decode_chain, run: run_chain })
+                .with_decoder(&Decoder::new(decode_chain, run_chain))
                 .for_dtypes(INT8),
         ]
     }
@@ -44,6 +38,10 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 
 fn order<const DEPTHWISE: bool>(layer: &FoldedConvolution<DEPTHWISE>) -> Order {
     if layer.is_nhwc() { NHWC } else { CHANNELS_LAST }
+}
+
+fn output_sizes(batch: usize, shape: &Convolution) -> [usize; 4] {
+    [batch, shape.window.rows.output(), shape.window.columns.output(), shape.output_channels]
 }
 
 fn convolution_scratch<const DEPTHWISE: bool>(args: &Args<'_>, isa: Isa) -> Result<usize> {
@@ -56,8 +54,7 @@ fn convolution<const DEPTHWISE: bool>(call: &mut Call<'_>) -> Result<()> {
     let (input, layer) = (call.raw(0)?, FoldedConvolution::<DEPTHWISE>::read(call.data(1)?)?);
     let [batch, image @ ..] = image::sizes(input.info(), order(&layer))?;
     let shape = layer.shape(image)?;
-    let (height, width) = (shape.window.rows.output(), shape.window.columns.output());
-    let output = image::output(call, order(&layer), [batch, height, width, shape.output_channels])?;
+    let output = image::output(call, order(&layer), output_sizes(batch, &shape))?;
     Ok(layer.run(&shape, input.data()?, output, call.scratch())?)
 }
 
@@ -73,7 +70,7 @@ fn locate_constants(args: &Args<'_>) -> Result<Words> {
 fn decode_convolution<const DEPTHWISE: bool>(args: &Args<'_>, output: usize) -> Result<Words> {
     let layer = FoldedConvolution::<DEPTHWISE>::read(args.data(1)?)?;
     let [batch, image @ ..] = image::sizes(&args.info(0)?, order(&layer))?;
-    decoded::check_images(args, output, order(&layer), (batch, &layer.shape(image)?))?;
+    decoded::check_images(args, output, order(&layer), output_sizes(batch, &layer.shape(image)?))?;
     let mut words = locate_constants(args)?;
     [words[2], words[3], words[4]] = image.map(|size| size as u32);
     Ok(words)
@@ -81,11 +78,12 @@ fn decode_convolution<const DEPTHWISE: bool>(args: &Args<'_>, output: usize) -> 
 
 fn run_convolution<const DEPTHWISE: bool>(
     &[offset, length, height, width, channels, ..]: &Words,
-    Operands { constants, input, output, scratch }: Operands<'_>,
+    operands: Operands<'_>,
 ) -> Result<()> {
-    let layer = FoldedConvolution::<DEPTHWISE>::read(constants.get(offset, length as usize)?)?;
+    let layer =
+        FoldedConvolution::<DEPTHWISE>::read(operands.constants.get(offset, length as usize)?)?;
     let shape = layer.shape([height as usize, width as usize, channels as usize])?;
-    Ok(layer.run(&shape, input, output, scratch)?)
+    Ok(layer.run(&shape, operands.input()?, operands.output, operands.scratch)?)
 }
 
 fn chain_scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
@@ -108,5 +106,5 @@ fn decode_chain(args: &Args<'_>, output: usize) -> Result<Words> {
 
 fn run_chain(&[offset, length, ..]: &Words, operands: Operands<'_>) -> Result<()> {
     let chain = LinearChain::read(operands.constants.get(offset, length as usize)?)?;
-    Ok(chain.run(operands.input, operands.output, operands.scratch)?)
+    Ok(chain.run(operands.input()?, operands.output, operands.scratch)?)
 }

@@ -146,10 +146,14 @@ impl Meter {
                 address += if first & 0b11 == 0b11 { 4 } else { 2 };
             }
         }
+        // QEMU cuts a loop that crosses a page, and where the linker puts one must not change its cost.
+        let is_loop = classes.last() == Some(&Class::LoopEnd)
+            && halfword(address - 2)
+                .is_some_and(|half| thumb::loop_length(half) <= address - start);
         Block {
             end: address,
             instructions: classes.len() as u64,
-            cycles: self.timing.map_or(0, |timing| timing.cycles(&classes)),
+            cycles: self.timing.map_or(0, |timing| timing.cycles(&classes, is_loop)),
             refill: if classes.last() == Some(&Class::LoopEnd) { 0 } else { timing::REFILL },
         }
     }

@@ -50,6 +50,11 @@ pub fn classify(first: u16, second: u16) -> Class {
     }
 }
 
+/// How far the start of a hardware loop lies before the end of the `le` with this second halfword.
+pub fn loop_length(second: u16) -> u32 {
+    u32::from(second & 0x7fe) << 1 | u32::from(second >> 11 & 1) << 1
+}
+
 /// A 32-bit instruction, with its first halfword on top.
 #[derive(Clone, Copy)]
 struct Word(u32);
@@ -149,7 +154,7 @@ fn multiplies_in_space_14(w: Word) -> bool {
         // Narrowing and widening moves lie among the long multiplications.
         (false, false, _) => !(no_size && w.bit(16) && w.bit(0) && w.bits(19, 18) != 0b11),
         // Shifts by a register and `vbrsr` lie among the multiplications by a scalar.
-        (false, true, true) => w.bit(16) && (!w.bit(12) || !w.bit(28) && !no_size),
+        (false, true, true) => !(w.bit(16) && w.bit(12) && (w.bit(28) || no_size)),
         _ => true,
     }
 }
@@ -210,6 +215,7 @@ mod tests {
             ("vmaxv.s8 r0, q0", 0xeee2_0f00, Vector(Integer)),
             ("vmla.s32 q0, q1, r0", 0xee23_0e40, Vector(Multiply)),
             ("vqrdmulh.s32 q0, q1, q2", 0xff22_0b44, Vector(Multiply)),
+            ("vqdmlah.s32 q2, q2, r3", 0xee24_4e63, Vector(Multiply)),
             ("vrshl.s32 q0, r0", 0xee3b_1e60, Vector(Integer)),
             ("vmovlb.s8 q0, q1", 0xeea8_0f42, Vector(Integer)),
             ("vqmovnb.s32 q0, q1", 0xee37_0e03, Vector(Integer)),

@@ -18,10 +18,11 @@ pub enum Timing {
 
 impl Timing {
     /// The cycles of a straight run of instructions, less the branch that may end it.
-    pub fn cycles(self, block: &[Class]) -> u64 {
+    /// `is_loop` says that it ends with a whole hardware loop.
+    pub fn cycles(self, block: &[Class], is_loop: bool) -> u64 {
         // In a hardware loop, the first instruction directly follows the last of the body.
         let mut previous = match block {
-            [.., last, Class::LoopEnd] => *last,
+            [.., last, Class::LoopEnd] if is_loop => *last,
             _ => Class::Other,
         };
         let cost = |&class| {
@@ -81,7 +82,7 @@ mod tests {
             (Timing::M55, &[multiply, vector_load, vector_load, multiply, LoopEnd], 6),
             (Timing::M55, &[Gather { lanes: 16 }, vector_load], 10),
         ] {
-            assert_eq!(timing.cycles(block), cycles, "{block:?}");
+            assert_eq!(timing.cycles(block, true), cycles, "{block:?}");
         }
     }
 }
