@@ -22,15 +22,19 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
         &[
             Operator::new("rushlight::folded_conv2d.v1", KINDS, convolution::<false>)
                 .with_scratch(convolution_scratch::<false>)
-                .with_decoder(&Decoder::new(decode_convolution::<false>, run_convolution::<false>))
+                .with_decoder(
+                    const { &Decoder::new(decode_convolution::<false>, run_convolution::<false>) },
+                )
                 .for_dtypes(INT8),
             Operator::new("rushlight::folded_depthwise_conv2d.v1", KINDS, convolution::<true>)
                 .with_scratch(convolution_scratch::<true>)
-                .with_decoder(&Decoder::new(decode_convolution::<true>, run_convolution::<true>))
+                .with_decoder(
+                    const { &Decoder::new(decode_convolution::<true>, run_convolution::<true>) },
+                )
                 .for_dtypes(INT8),
             Operator::new("rushlight::linear_chain.v1", KINDS, chain)
                 .with_scratch(chain_scratch)
-                .with_decoder(&Decoder::new(decode_chain, run_chain))
+                .with_decoder(const { &Decoder::new(decode_chain, run_chain) })
                 .for_dtypes(INT8),
         ]
     }

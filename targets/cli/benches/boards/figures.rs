@@ -12,8 +12,9 @@ pub struct Figures {
     pub instructions: u64,
     pub cycles: u64,
     pub ram_bytes: u64,
+    #[serde(default, skip_serializing)]
     pub stack_bytes: u64,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing)]
     pub flash_bytes: Option<u64>,
     #[serde(default, skip_serializing)]
     pub macs: u64,
@@ -47,7 +48,9 @@ pub fn parse_lines<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
 pub fn regressions(row: &Row, baseline: &[Row]) -> Vec<String> {
     let name = row.name();
     let Some(before) = baseline.iter().find(|before| before.name() == name) else {
-        return vec![format!("{name}: not in the baseline; add it with --update")];
+        return vec![format!(
+            "{name}: not in the baseline; add it with `scripts/benchmark --update`"
+        )];
     };
     let held = |Figures { instructions, cycles, ram_bytes, .. }| [instructions, cycles, ram_bytes];
     let pairs = held(row.figures).into_iter().zip(held(before.figures));

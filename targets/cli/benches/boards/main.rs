@@ -8,6 +8,7 @@ mod table;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -15,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 use figures::{Figures, Row, parse_lines, regressions};
 
@@ -36,6 +37,9 @@ struct Arguments {
     /// The file as exported, or after `optimize --for` this
     #[arg(long, value_delimiter = ',', default_value = "stock,speed,ram", value_parser = ["stock", "speed", "ram"])]
     variant: Vec<String>,
+    /// Also build an image of each stock MLPerf Tiny network, for its flash
+    #[arg(long)]
+    flash: bool,
     /// Fail if a figure is more than 2% over the baseline's, or the small image is over its limits
     #[arg(long)]
     check: bool,
@@ -64,11 +68,16 @@ fn main() -> Result<()> {
         let merged: BTreeMap<_, _> =
             baseline.iter().chain(&rows).map(|row| (row.name(), row)).collect();
         let lines = merged.values().map(|row| Ok(serde_json::to_string(row)? + "\n"));
-        fs::write(path, lines.collect::<Result<String>>()?)?;
+        let mut file = NamedTempFile::new_in(here("benches/boards"))?;
+        file.write_all(lines.collect::<Result<String>>()?.as_bytes())?;
+        file.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
+        file.persist(path)?;
     } else if arguments.check {
         faults.extend(rows.iter().flat_map(|row| regressions(row, &baseline)));
         ensure!(faults.is_empty(), "the check failed:\n{}", faults.join("\n"));
+        println!("\nAll {} rows are within 2% of the baseline, or better.", rows.len());
     }
+    faults.iter().for_each(|fault| eprintln!("warning: {fault}"));
     Ok(())
 }
 
@@ -111,9 +120,9 @@ fn measure(board: &str, arguments: &Arguments, faults: &mut Vec<String>) -> Resu
     for ((row, path), figures) in rows.iter_mut().zip(parse_lines(&measured)?) {
         row.figures = figures;
         let is_small = (board, &*row.network) == SMALL_IMAGE && row.variant == "stock";
-        // Each image is a build of its own, so the check makes only the one that it has a limit for.
+        // Each image is a build of its own, so only the one that has a limit is always made.
         if is_small
-            || !arguments.check && row.network.starts_with("mlperf") && row.variant == "stock"
+            || arguments.flash && row.network.starts_with("mlperf") && row.variant == "stock"
         {
             let image = work.path().join("image.elf");
             rushlight(&["firmware", "--board", board, "-o"], &[&image, path])?;
