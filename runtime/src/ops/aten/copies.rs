@@ -121,16 +121,18 @@ fn assign<const D: u32>(call: &mut Call<'_>) -> Result<()> {
 }
 
 fn reshape(call: &mut Call<'_>) -> Result<()> {
-    let input = call.tensor(0)?;
+    let (mut input, mut out) = Default::default();
+    let input = call.tensor_in(0, &mut input)?;
     let shape = views::reshaped(input.layout().numel(), &call.dims(1)?)?;
-    Ok(copy_reshaped(&input, &mut call.out(&shape)?)?)
+    Ok(copy_reshaped(input, call.out_in(&shape, &mut out)?)?)
 }
 
 /// Copies a view of the first argument.
 fn viewed(call: &mut Call<'_>, view: fn(&Call<'_>, &Layout) -> Result<Layout>) -> Result<()> {
-    let input = call.tensor(0)?;
+    let (mut input, mut out) = Default::default();
+    let input = call.tensor_in(0, &mut input)?;
     let view = input.with_layout(view(call, input.layout())?)?;
-    Ok(copy(&view, &mut call.out(view.shape())?)?)
+    Ok(copy(&view, call.out_in(view.shape(), &mut out)?)?)
 }
 
 fn as_real(call: &mut Call<'_>) -> Result<()> {

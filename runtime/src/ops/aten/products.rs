@@ -44,26 +44,20 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 }
 
 fn product<const D: u32>(call: &mut Call<'_>, rank: usize) -> Result<()> {
-    let (left, right) = (call.tensor(0)?, call.tensor(1)?);
+    let (mut left, mut right, mut out) = Default::default();
+    let (left, right) = (call.tensor_in(0, &mut left)?, call.tensor_in(1, &mut right)?);
     Error::ShapeMismatch.unless(left.shape().rank() == rank)?;
-    Ok(matmul::<D>(
-        &left,
-        &right,
-        None,
-        &mut call.out(&matmul_shape(left.shape(), right.shape())?)?,
-    )?)
+    let out = call.out_in(&matmul_shape(left.shape(), right.shape())?, &mut out)?;
+    Ok(matmul::<D>(left, right, None, out)?)
 }
 
 fn addmm<const D: u32>(call: &mut Call<'_>) -> Result<()> {
-    let (addend, left, right) = (call.tensor(0)?, call.tensor(1)?, call.tensor(2)?);
-    let addend = Some((&addend, [call.scalar(3)?, call.scalar(4)?]));
+    let (mut addend, mut left, mut right, mut out) = Default::default();
+    let addend = Some((call.tensor_in(0, &mut addend)?, [call.scalar(3)?, call.scalar(4)?]));
+    let (left, right) = (call.tensor_in(1, &mut left)?, call.tensor_in(2, &mut right)?);
     Error::ShapeMismatch.unless(left.shape().rank() == 2)?;
-    Ok(matmul::<D>(
-        &left,
-        &right,
-        addend,
-        &mut call.out(&matmul_shape(left.shape(), right.shape())?)?,
-    )?)
+    let out = call.out_in(&matmul_shape(left.shape(), right.shape())?, &mut out)?;
+    Ok(matmul::<D>(left, right, addend, out)?)
 }
 
 fn linear<const D: u32>(call: &mut Call<'_>) -> Result<()> {
