@@ -6,6 +6,7 @@ outputs before it is timed. Exits with 1 if Rushlight fails or is slower than th
 
 import argparse
 import json
+import re
 import statistics
 import sys
 import time
@@ -64,6 +65,10 @@ class Case:
         return self.checked(partial(module.run_method, self.method, self.inputs))
 
     def on_xnnpack(self) -> Run:
+        module = portable_lib._load_for_executorch_from_buffer(self.lowered_to_xnnpack())
+        return self.checked(partial(module.run_method, "forward", self.inputs))
+
+    def lowered_to_xnnpack(self) -> bytes:
         traced = torch.export.export(decompile(self.program, self.method), tuple(self.inputs))
         config = EdgeCompileConfig(_check_ir_validity=False)
         lowered = emit(
@@ -73,8 +78,7 @@ class Case:
         )
         if not lowered.executorch_program.execution_plan[0].delegates:
             raise UnsupportedError("XNNPACK takes no part of it")
-        module = portable_lib._load_for_executorch_from_buffer(bytes(lowered.buffer))
-        return self.checked(partial(module.run_method, "forward", self.inputs))
+        return bytes(lowered.buffer)
 
 
 def _value(stored: Any) -> Any:
@@ -109,8 +113,8 @@ def measure(name: str, case: Case, xnnpack: bool) -> dict[str, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds bundles and their manifest.jsonl")
-    parser.add_argument("--only", default="", help="take the files whose name holds this text")
-    parser.add_argument("--xnnpack", action="store_true", help="also lower to XNNPACK (slow)")
+    parser.add_argument("--only", default="", metavar="REGEX", help="which programs to run")
+    parser.add_argument("--xnnpack", default="", metavar="REGEX", help="which to lower to XNNPACK")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
@@ -122,9 +126,10 @@ def main() -> int:
     for line in (options.folder / "manifest.jsonl").read_text().splitlines():
         entry = json.loads(line)
         name = entry["file"].removesuffix(".bpte")
-        if options.only not in name or "expect_refusal" in entry.get("tags", ()):
+        if not re.search(options.only, name) or "expect_refusal" in entry.get("tags", ()):
             continue
-        times = measure(name, Case(options.folder, entry), options.xnnpack)
+        lower = re.search(options.xnnpack, name) is not None
+        times = measure(name, Case(options.folder, entry), lower)
         cells = [name, f"{times['Rushlight']:,.1f}"]
         for peer, ratios in speedups.items():
             if peer in times:
