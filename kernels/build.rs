@@ -11,8 +11,11 @@ enum Isa {
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(arm_dsp, arm_fpu, arm_helium, arm_v8m)");
+    println!("cargo::rustc-check-cfg=cfg(arm_dsp, arm_fpu, arm_helium, arm_v7m, arm_v8m)");
     let variable = |name| std::env::var(name).unwrap_or_default();
+    if variable("TARGET").starts_with("thumbv7m") {
+        println!("cargo::rustc-cfg=arm_v7m");
+    }
     if variable("TARGET").starts_with("thumbv8m") {
         println!("cargo::rustc-cfg=arm_v8m");
     }

@@ -1,8 +1,9 @@
 //! The sum of two tensors, an element at a time.
 //!
 //! Exporters scale the coarser operand by exactly a half, so it needs no rounding. With that form
-//! an element takes about 14 instructions on Cortex-M4.
+//! an element takes about 25 instructions.
 
+use super::periods;
 use super::rescale::{self, Rescale, multiply_high};
 use crate::quantized::{Add, Addend, Requantization, Source};
 
@@ -73,31 +74,29 @@ impl Usual {
 }
 
 pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
-    let (length, start) = (output.len(), output.as_mut_ptr());
-    let locate = |source| match source {
-        Source::InPlace => (start.cast_const(), length),
-        Source::Slice(values) => (<[i8]>::as_ptr(values), values.len()),
-    };
-    let ((left, _), (right, period)) = (locate(left), locate(right));
     let forward = Usual::new(add, &add.left, &add.right);
     let usual = forward.or_else(|| Usual::new(add, &add.right, &add.left));
-    let mut done = 0;
-    while done < length {
-        // SAFETY: `left` is as long as the output and `period` divides that length, so all three
-        // have `period` elements from here. A `Source` is the output or a borrow apart from it.
+    periods::for_each(left, right, output, &|left, right, output, count| {
+        let Some(usual) = usual else {
+            // SAFETY: a loop's pointers lead to `count` elements.
+            return (0..count).for_each(|at| unsafe {
+                let sum =
+                    add.left.scale(*left.add(at)).wrapping_add(add.right.scale(*right.add(at)));
+                *output.add(at) = rescale::requantize(sum, add.requantization, add.output);
+            });
+        };
+        let [coarse, fine] = if forward.is_some() { [left, right] } else { [right, left] };
+        // SAFETY: as above.
         unsafe {
-            let (left, output) = (left.add(done), start.add(done));
-            match usual {
-                Some(usual) if forward.is_some() => usual.run(left, right, output, period),
-                Some(usual) => usual.run(right, left, output, period),
-                None => (0..period).for_each(|at| {
-                    let sum =
-                        add.left.scale(*left.add(at)).wrapping_add(add.right.scale(*right.add(at)));
-                    *output.add(at) = rescale::requantize(sum, add.requantization, add.output);
-                }),
-            }
+            let done = cfg_select! {
+                arm_dsp => {{
+                    let addends = if forward.is_some() { [&add.left, &add.right] } else { [&add.right, &add.left] };
+                    super::dsp::add_turns(add, addends, [coarse, fine], output, count)
+                }}
+                _ => { 0 }
+            };
+            usual.run(coarse.add(done), fine.add(done), output.add(done), count - done);
         }
-        done += period;
-    }
+    });
     rescale::clamp(output, add.output);
 }

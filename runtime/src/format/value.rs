@@ -84,7 +84,7 @@ impl<'a> TensorEntry<'a> {
         let fields = table.open();
         let dtype = DType::from_code(fields.u8(DTYPE)).ok_or(ErrorKind::UnsupportedTensor)?;
         let allocation = fields.target(ALLOCATION).map(|at| {
-            let details = Table { at, ..table }.open();
+            let details = Table { at, ..table };
             let (memory_id, offset) = (details.u32(ALLOCATION_ID), details.u32(ALLOCATION_OFFSET));
             Allocation { memory_id, offset }
         });

@@ -130,9 +130,9 @@ impl<'a> Optimizer<'a> {
         }
 
         let before = original.footprint();
-        let mut best = match self.smallest(&methods, &self.banks)? {
+        let mut best = match self.smallest(&methods, &self.banks, before.file)? {
             Some(best) => best,
-            None => return Err(self.shortage(&methods)),
+            None => return Err(self.shortage(&methods, before.file)),
         };
         if best.needs.total() > before.ram && self.goal != Goal::Speed && self.banks.is_empty() {
             best = original;
@@ -157,7 +157,12 @@ impl<'a> Optimizer<'a> {
     }
 
     /// The first of the goal's recipes that needs the least RAM, if any fits `banks`.
-    fn smallest(&self, methods: &[Method], banks: &[u64]) -> Result<Option<Candidate>, Error> {
+    fn smallest(
+        &self,
+        methods: &[Method],
+        banks: &[u64],
+        file_len: usize,
+    ) -> Result<Option<Candidate>, Error> {
         let signatures = Signatures::new(self.custom);
         let portable = self.goal == Goal::Portable;
         let setting = Setting { shared_memory: shares_state(methods).then_some(2), portable };
@@ -170,11 +175,15 @@ impl<'a> Optimizer<'a> {
             alignment: if portable { 16 } else { 4 },
         };
 
+        // Packed weights at most double the file.
+        let working = methods.iter().filter(|method| !method.instructions.is_empty()).count();
+        let room = (file_len / working.max(1)) as u64;
+
         let mut candidates = Vec::new();
         for recipe in Recipe::for_goal(self.goal) {
             let mut graphs = graphs.clone();
             if let Some(recipe) = recipe {
-                graphs.iter_mut().for_each(|graph| passes::run(graph, recipe, self.isa));
+                graphs.iter_mut().for_each(|graph| passes::run(graph, recipe, self.isa, room));
             }
             candidates.extend(self.fit(&graphs, &memories)?);
         }
@@ -217,8 +226,8 @@ impl<'a> Optimizer<'a> {
     }
 
     /// Why the banks are too small.
-    fn shortage(&self, methods: &[Method]) -> Error {
-        match self.smallest(methods, &[u64::MAX]) {
+    fn shortage(&self, methods: &[Method], file_len: usize) -> Error {
+        match self.smallest(methods, &[u64::MAX], file_len) {
             Ok(best) => Error::DoesNotFit { needed: best.map_or(0, |it| it.needs.bank(0) as u64) },
             Err(error) => error,
         }

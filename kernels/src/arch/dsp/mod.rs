@@ -16,6 +16,7 @@ macro_rules! naked_asm {
 
 mod bytes;
 mod dot;
+mod elementwise;
 mod lanes;
 pub(crate) mod packed;
 mod product;
@@ -27,6 +28,7 @@ pub(crate) use super::im2col::{convolve, linear};
 pub(crate) use super::rescale::clamp;
 pub(crate) use bytes::{clamp_words, copy_runs, widen};
 pub(crate) use dot::dot;
+pub(crate) use elementwise::{add_turns, multiply_turns};
 pub(crate) use lanes::{LANES, Lanes};
 pub(crate) use product::Product;
 

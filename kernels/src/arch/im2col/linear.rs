@@ -36,20 +36,13 @@ impl Tile<'_> {
             if let Some(rescale) = common.and_then(|it| Rescale::new(it, self.output.zero_point)) {
                 finish(rescale, &sums, bias, output);
             } else {
-                for (at, ((output, &sum), &bias)) in
-                    (first..).zip(output.iter_mut().zip(&sums).zip(bias))
-                {
-                    let own = || {
-                        Some(Requantization {
-                            multiplier: *self.multipliers.get(at)?,
-                            shift: *self.shifts.get(at)?,
-                        })
-                    };
-                    *output = rescale::requantize(
-                        sum.wrapping_add(bias),
-                        common.or_else(own)?,
-                        self.output,
-                    );
+                for (at, output) in output.iter_mut().take(SUMS).enumerate() {
+                    let channel = if common.is_some() { 0 } else { first + at };
+                    let (&multiplier, &shift) =
+                        (self.multipliers.get(channel)?, self.shifts.get(channel)?);
+                    let sum = sums.get(at)?.wrapping_add(*bias.get(at)?);
+                    *output =
+                        rescale::requantize(sum, Requantization { multiplier, shift }, self.output);
                 }
             }
             first += SUMS;

@@ -63,6 +63,12 @@ pub(crate) fn are_within(values: &[i32], limit: i32) -> bool {
 
 pub(crate) fn multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]) {
     periods::for_each(left, right, output, &|left, right, output, count| {
+        #[cfg(arm_dsp)]
+        // SAFETY: a loop's pointers lead to `count` elements.
+        let (left, right, output, count) = unsafe {
+            let done = super::dsp::multiply_turns(product, [left, right], output, count);
+            (left.add(done), right.add(done), output.add(done), count - done)
+        };
         let (multiplier, shift) =
             (product.requantization.multiplier, -product.requantization.shift);
         if !(1..=23).contains(&shift) {
@@ -106,7 +112,15 @@ pub(crate) fn look_up(table: &[i8; 256], input: Source, output: &mut [i8]) {
     let middle = table.as_ptr().wrapping_add(128);
     // SAFETY: both hold the count, a `Source` is the output or a borrow apart from it, and any value
     // leads from the table's middle to an entry.
-    unsafe { map([input.start(output); 2], output, count, |value, _| *middle.offset(value.into())) }
+    unsafe {
+        map(
+            [input.start(output); 2],
+            output,
+            count,
+            #[inline(always)]
+            |value, _| *middle.offset(value.into()),
+        )
+    }
 }
 
 pub(crate) fn quantize(&to: &Quantization, inverse_scale: f32, input: &[f32], output: &mut [i8]) {

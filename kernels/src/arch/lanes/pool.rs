@@ -7,25 +7,26 @@ const EVEN_BYTES: u32 = 0x00ff_00ff;
 
 impl Patches<'_> {
     /// Folds the `N` channels that begin at `start` over every tap of a patch.
+    ///
+    /// # Safety
+    ///
+    /// They lie in the first tap of one of the patches.
     #[inline(always)]
-    fn fold<const N: usize, T>(
+    unsafe fn fold<const N: usize, T>(
         &self,
         mut start: usize,
         mut state: T,
         step: impl Fn(T, [u8; N]) -> T,
     ) -> T {
-        let Some(last) = self.input.len().checked_sub(N) else { return state };
-        let input: &[u8] = bytemuck::must_cast_slice(self.input);
         for _ in 0..self.rows {
-            let mut at = start;
-            for _ in 0..self.columns {
-                // One comparison with `last` proves the whole access.
-                let Some(&tap) = (at <= last).then(|| input.get(at..)?.first_chunk()).flatten()
-                else {
-                    return state;
-                };
-                state = step(state, tap);
-                at = at.wrapping_add(self.column_stride);
+            let (mut at, mut left) = (self.input.as_ptr().wrapping_add(start), self.columns);
+            loop {
+                // SAFETY: the input ends with the last channel of the last patch's last tap.
+                state = step(state, unsafe { *at.cast() });
+                (at, left) = (at.wrapping_add(self.column_stride), left - 1);
+                if left == 0 {
+                    break;
+                }
             }
             start = start.wrapping_add(self.row_stride);
         }
@@ -67,13 +68,18 @@ pub(crate) fn average(patches: &Patches, output: &mut [i8]) {
     // Sums are of values plus 128. A tie below 128 rounds down, which is away from zero.
     let mean = |sum: u32| ((sum + (count - u32::from(sum < count << 7)) / 2) / count) as i8 ^ -128;
     let four = |start| {
-        let (even, odd) = patches.fold(start, (0, 0), |(even, odd), tap| {
-            let word = u32::from_le_bytes(tap) ^ SIGNS;
-            (even + (word & EVEN_BYTES), odd + (word >> 8 & EVEN_BYTES))
-        });
+        // SAFETY: `fill` gives such positions.
+        let (even, odd) = unsafe {
+            patches.fold(start, (0, 0), |(even, odd), tap| {
+                let word = u32::from_le_bytes(tap) ^ SIGNS;
+                (even + (word & EVEN_BYTES), odd + (word >> 8 & EVEN_BYTES))
+            })
+        };
         [mean(even & 0xffff), mean(odd & 0xffff), mean(even >> 16), mean(odd >> 16)]
     };
-    let one = |start| mean(patches.fold(start, 0, |sum, [tap]| sum + u32::from(tap ^ 0x80)));
+    // SAFETY: as above.
+    let one =
+        |start| mean(unsafe { patches.fold(start, 0, |sum, [tap]| sum + u32::from(tap ^ 0x80)) });
     // Sixteen bits hold the sum of 257 bytes.
     patches.fill(output, count <= 257, four, one);
 }
@@ -81,10 +87,15 @@ pub(crate) fn average(patches: &Patches, output: &mut [i8]) {
 pub(crate) fn maximum(patches: &Patches, [min, max]: [i8; 2], output: &mut [i8]) {
     let (floor, ceiling) = (u32::from_ne_bytes([min as u8; 4]), u32::from_ne_bytes([max as u8; 4]));
     let four = |start| {
-        let most = patches.fold(start, floor, |most, tap| larger(most, u32::from_ne_bytes(tap)));
+        // SAFETY: `fill` gives such positions.
+        let most = unsafe {
+            patches.fold(start, floor, |most, tap| larger(most, u32::from_ne_bytes(tap)))
+        };
         bytemuck::must_cast(!larger(!most, !ceiling))
     };
-    let one = |start| patches.fold(start, min, |most, [tap]| most.max(tap as i8)).min(max);
+    // SAFETY: as above.
+    let one =
+        |start| unsafe { patches.fold(start, min, |most, [tap]| most.max(tap as i8)) }.min(max);
     patches.fill(output, true, four, one);
 }
 

@@ -1,10 +1,10 @@
 //! The inner loops of the matrix product.
 
-use core::array;
-
+#[cfg(arm_v7m)]
+use super::armv7m::block;
 use super::unroll;
 use crate::arch::im2col::{Columns, SUMS, Tile};
-use crate::arch::rescale::{self, Rescale};
+use crate::arch::rescale::Rescale;
 use crate::quantized::Requantization;
 
 /// Whether the compiler turns a plain dot product into vector code, which beats blocking.
@@ -30,7 +30,8 @@ fn accumulate(sum: &mut i32, value: i32, weight: i8) {
 }
 
 /// Three pixels by two channels: five loads for six multiplications, in six sums, three pointers,
-/// a count and three operands. That is about 2 instructions a MAC on Cortex-M3.
+/// a count and three operands.
+#[cfg(not(arm_v7m))]
 #[inline(never)]
 fn block(columns: &[[[i16; 4]; 3]], rows: [&[[i8; 4]]; 2], sums: &mut [[i32; 3]; 2]) {
     let [mut a, mut b] = *sums;
@@ -57,10 +58,11 @@ pub(crate) struct Product<'a>(&'a Tile<'a>);
 impl<'a> Product<'a> {
     /// `None` where pixels are better computed one by one.
     pub(crate) fn new(tile: &'a Tile) -> Option<Self> {
-        (!VECTORIZES).then_some(Self(tile))
+        (!VECTORIZES && Rescale::covers_all(tile.multipliers, tile.shifts)).then_some(Self(tile))
     }
 
     /// Writes the first `count` pixels, `step` apart.
+    #[inline(never)]
     pub(crate) fn run(
         &self,
         columns: &Columns,
@@ -69,33 +71,41 @@ impl<'a> Product<'a> {
         count: usize,
     ) -> Option<()> {
         let Self(tile @ &Tile { depth, channels, .. }) = *self;
-        let mut sums = [[0; 3]; 2];
-        for (channel, (&multiplier, &shift)) in tile.multipliers.iter().zip(tile.shifts).enumerate()
-        {
-            if channel % 2 == 0 {
-                let next = (channel + 1).min(channels - 1);
-                let row = |channel: usize| Some(tile.weights.get(channel * depth..)?.as_chunks().0);
-                let rows = [row(channel)?, row(next)?];
-                sums = match tile.bias {
-                    Some(bias) => [[*bias.get(channel)?; 3], [*bias.get(next)?; 3]],
-                    None => [[0; 3]; 2],
-                };
-                block(bytemuck::must_cast_slice(columns), rows, &mut sums);
+        // A missing pixel lands on the first, which then overwrites it.
+        let offsets = [0, if count > 1 { step } else { 0 }, if count > 2 { 2 * step } else { 0 }];
+        (offsets[1].max(offsets[2]) + channels <= output.len()).then_some(())?;
+        let (columns, zero_point) = (bytemuck::must_cast_slice(columns), tile.output.zero_point);
+        let mut first = 0;
+        while first < channels {
+            // An odd last channel stands in for its partner.
+            let pair = [first, (first + 1).min(channels - 1)];
+            // SAFETY: a tile has an element or a row for each channel, and all three pixels lie in
+            // `output`.
+            unsafe {
+                let row =
+                    |channel: usize| tile.weights.get_unchecked(channel * depth..).as_chunks().0;
+                let bias =
+                    |channel: usize| tile.bias.map_or(0, |bias| *bias.get_unchecked(channel));
+                let mut sums = [[bias(pair[0]); 3], [bias(pair[1]); 3]];
+                block(columns, [row(pair[0]), row(pair[1])], &mut sums);
+                unroll::<2>(
+                    #[inline(always)]
+                    |lane| {
+                        let (channel, sums) = (pair[lane], sums[lane]);
+                        let multiplier = *tile.multipliers.get_unchecked(channel);
+                        let scale = Requantization {
+                            multiplier,
+                            shift: *tile.shifts.get_unchecked(channel),
+                        };
+                        let (rescale, output) =
+                            (Rescale::of_any(scale, zero_point), output.as_mut_ptr().add(channel));
+                        *output.add(offsets[2]) = rescale.apply(sums[2]);
+                        *output.add(offsets[1]) = rescale.apply(sums[1]);
+                        *output = rescale.apply(sums[0]);
+                    },
+                );
             }
-            let scale = Requantization { multiplier, shift };
-            let sums = sums[channel % 2];
-            let values = match Rescale::new(scale, tile.output.zero_point) {
-                Some(rescale) => {
-                    [rescale.apply(sums[0]), rescale.apply(sums[1]), rescale.apply(sums[2])]
-                }
-                None => {
-                    array::from_fn(|pixel| rescale::requantize(sums[pixel], scale, tile.output))
-                }
-            };
-            // A missing pixel lands on the first, which then overwrites it.
-            *output.get_mut(channel + if count > 2 { 2 * step } else { 0 })? = values[2];
-            *output.get_mut(channel + if count > 1 { step } else { 0 })? = values[1];
-            *output.get_mut(channel)? = values[0];
+            first += 2;
         }
         Some(())
     }
@@ -130,7 +140,10 @@ pub(crate) fn dot(
 
 #[cfg(test)]
 mod tests {
+    use core::array;
+
     use super::*;
+
     use crate::quantized::OutputRange;
 
     /// Hosts never choose the blocked product, so it is called here by hand.
@@ -141,7 +154,7 @@ mod tests {
             |count| (0..count).map(|_| array::from_fn(|_| random.i8(..))).collect::<Vec<_>>();
         let (weights, patches) = (quads(5 * 7), [quads(7), quads(7)]);
         let output = OutputRange::new(3, -128, 127).unwrap();
-        let (multipliers, shifts) = (&[1 << 30; 5], &[-8, -9, 0, -8, -7]);
+        let (multipliers, shifts) = (&[1 << 30; 5], &[-8, -9, -2, -8, -7]);
         let (weights, depth, channels) = (weights.as_flattened(), 28, 5);
         let tile = Tile { weights, depth, channels, bias: None, multipliers, shifts, output };
         let (mut columns, mut result, mut sums) = ([[[0; 2]; 3]; 7], [0; 10], [0; SUMS]);

@@ -1,5 +1,7 @@
 //! Plain Rust, for cores with no SIMD and for hosts.
 
+#[cfg(arm_v7m)]
+mod armv7m;
 mod lanes;
 mod matrix;
 

@@ -53,7 +53,8 @@ impl Recipe {
     }
 }
 
-pub fn run(graph: &mut Graph, recipe: Recipe, isa: Isa) {
+/// Packed weights may make the method `room` bytes larger.
+pub fn run(graph: &mut Graph, recipe: Recipe, isa: Isa, room: u64) {
     dead::drop_scratch(graph);
     dead::remove_dead_calls(graph);
     fold::fold_constants(graph, recipe.growth);
@@ -62,7 +63,7 @@ pub fn run(graph: &mut Graph, recipe: Recipe, isa: Isa) {
     pads::fold_pads(graph);
     dead::remove_dead_calls(graph);
     if recipe.packs {
-        speed::pack_layers(graph, isa);
+        speed::pack_layers(graph, isa, room);
     }
     if let Some(banding) = recipe.banding {
         if banding.longest > 1 {

@@ -139,6 +139,22 @@ fn scratch_takes_room_only_while_its_call_runs() {
 }
 
 #[test]
+fn layers_are_packed_for_speed_in_at_most_twice_the_file() {
+    let program = program(|method| {
+        let mut random = Rng::with_seed(0);
+        let mut network = Network::new(method, &mut random, [1, 8, 8]);
+        network.convolve(Geometry::same(3, 1), Some(48));
+        network.convolve(Geometry::same(3, 2), None);
+        network.convolve(Geometry::same(5, 1), Some(31));
+        network.finish();
+    });
+    let (_, operators) = optimized(&program, Goal::Speed);
+    assert_eq!(operators, ["rushlight::packed_conv2d.v1", "rushlight::packed_depthwise_conv2d.v1"]);
+    let result = Optimizer::new(Goal::Speed).optimize(&program.build()).unwrap();
+    assert!(result.after.file <= 2 * result.before.file);
+}
+
+#[test]
 fn layers_of_one_size_overlap_without_drifting() {
     let program = program(|method| {
         let mut random = Rng::with_seed(0);

@@ -29,7 +29,7 @@ pub(super) struct Gather {
 }
 
 impl Gather {
-    /// It takes 2.5 cycles an element in whole words, and 6.5 otherwise.
+    /// It takes 2.5 cycles an element in whole words, and 6.5 otherwise, and about 200 more.
     ///
     /// # Safety
     ///
@@ -136,4 +136,92 @@ impl Gather {
             }
         }
     }
+}
+
+/// A slot of whole words whose halves lie in the image in the same rows, or in none. It is quicker
+/// to start than [`Gather::slot`]. The fields are in the order of the loop's registers.
+#[repr(C)]
+pub(super) struct Columns {
+    pub cell: *mut [u32; 4],
+    /// The first element of each half in the image.
+    pub sources: [*const i8; 2],
+    /// From one row of each to the next.
+    pub steps: [usize; 2],
+    /// The bytes of a row of cells.
+    cell_step: usize,
+    offset: u32,
+    /// Of padding, in the image, and of padding again.
+    rows: [usize; 3],
+}
+
+impl Gather {
+    /// For the rows of `line`. The sources and steps are left to set.
+    #[inline(always)]
+    pub(super) fn columns(&self, line: &Half) -> Columns {
+        let end = line.end.min(self.rows);
+        let start = line.start.min(end);
+        Columns {
+            cell: core::ptr::null_mut(),
+            sources: [core::ptr::null(); 2],
+            steps: [0; 2],
+            cell_step: self.slots * size_of::<[u32; 4]>(),
+            offset: both_halves(-i32::from(self.padding[0])),
+            rows: [start, end - start, self.rows - end],
+        }
+    }
+}
+
+/// # Safety
+///
+/// The cell starts all rows, and each source has a word in every row that lies in the image.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn gather_columns(columns: &Columns) {
+    naked_asm!(
+        ".macro padding rows",
+        "mov r10, #0",
+        "b 3f",
+        "2:",
+        ".irp at, 0,4,8,12",
+        "str r10, [r0, #\\at]",
+        ".endr",
+        "add r0, r5",
+        "3:",
+        "subs \\rows, #1",
+        "bcs 2b",
+        ".endm",
+        "push {{r4-r11}}",
+        "ldm r0, {{r0-r9}}",
+        "padding r7",
+        "subs r8, #1",
+        "bcc 5f",
+        "4:",
+        ".irp last, 0,1",
+        "ldr r10, [r1]",
+        "ldr r11, [r2]",
+        "add r1, r3",
+        "add r2, r4",
+        "pkhbt r12, r10, r11, lsl #16",
+        "pkhtb r11, r11, r10, asr #16",
+        "sxtab16 r7, r6, r12",
+        "sxtab16 r12, r6, r12, ror #8",
+        "sxtab16 r10, r6, r11",
+        "sxtab16 r11, r6, r11, ror #8",
+        "str r7, [r0]",
+        "str r12, [r0, #4]",
+        "str r10, [r0, #8]",
+        "str r11, [r0, #12]",
+        "add r0, r5",
+        "subs r8, #1",
+        ".if \\last",
+        "bcs 4b",
+        ".else",
+        "bcc 5f",
+        ".endif",
+        ".endr",
+        "5:",
+        "padding r9",
+        "pop {{r4-r11}}",
+        "bx lr",
+        ".purgem padding",
+    )
 }

@@ -15,7 +15,7 @@ mod table;
 use crate::arch::plan::strips::{self, CONSTANTS, LANES};
 use crate::arch::rescale;
 use crate::quantized::{Axis, ConvolutionJob, Window};
-use gather::{Gather, Half};
+use gather::{Gather, Half, gather_columns};
 use kernel::{Body, Frame};
 
 /// An axis, with the bytes from one place on it to the next.
@@ -125,7 +125,9 @@ struct Sweep<'a> {
     cells: &'a mut [[u32; 4]],
     /// The most output rows that `cells` holds: a multiple of 3.
     tile: usize,
-    /// The first channel of the first pixel.
+    /// The lanes before the first channel's. A last word of a pixel overlaps the one before it.
+    skipped_lanes: usize,
+    /// The first lane of the first pixel.
     input: *const i8,
     output: *mut i8,
 }
@@ -158,11 +160,28 @@ impl Sweep<'_> {
                 Half { first, start: start as usize, end: end as usize }
             });
 
+            let mut columns =
+                (fold == 0 && self.gather.whole_words).then(|| self.gather.columns(&lines[0]));
             let (mut base, mut known) = (0, 0);
             for x in (0..across.outputs).step_by(2) {
                 let cells = self.cells.as_mut_ptr().wrapping_add(base);
                 for slot in known..slots {
                     let left = across.start + (x * advance + 2 * slot) as isize;
+                    if let Some(columns) = &mut columns {
+                        let source = |column: usize| match column < across.inputs as usize {
+                            true => (
+                                lines[0].first.wrapping_add(column * across.input_step),
+                                along.input_step,
+                            ),
+                            false => (self.gather.padding.as_ptr(), 0),
+                        };
+                        let (low, high) = (source(left as usize), source((left + 1) as usize));
+                        (columns.sources, columns.steps) = ([low.0, high.0], [low.1, high.1]);
+                        columns.cell = cells.wrapping_add(slot);
+                        // SAFETY: `base` is at most `room`, and the line's rows lie in the image.
+                        unsafe { gather_columns(columns) };
+                        continue;
+                    }
                     let half = |line: Half, column: isize| Half {
                         first: line
                             .first
@@ -182,7 +201,7 @@ impl Sweep<'_> {
                     _ => 0,
                 };
                 // SAFETY: `room` leaves cells for whole blocks, and the outputs lie in both phases.
-                unsafe { kernel::convolve(cells, &self.frame) };
+                unsafe { kernel::convolve(cells.byte_add(4 * self.skipped_lanes), &self.frame) };
                 (base, known) = match base + advance <= room {
                     true => (base + advance, slots.saturating_sub(advance)),
                     false => (0, 0),
@@ -217,27 +236,27 @@ fn sweep(job: &mut ConvolutionJob) -> Option<()> {
         body: geometry.body(),
         filter: job.filter,
     };
-    let (whole_words, padding) = (channels.is_multiple_of(LANES), [job.zero_point; 4]);
+    let (whole_words, padding) = (channels >= LANES, [job.zero_point; 4]);
     let gather = Gather { rows: 0, slots, step: 0, channels: LANES, whole_words, padding };
-    let mut sweep = Sweep { geometry, frame, gather, cells, tile, input, output };
+    let mut sweep = Sweep { geometry, frame, gather, cells, tile, skipped_lanes: 0, input, output };
+    let first_phases = geometry.along.phase(0).zip(geometry.across.phase(0))?;
+    let dilations =
+        [geometry.along, geometry.across].map(|steps| steps.axis.dilation.min(steps.axis.output));
 
     for channel in (0..channels).step_by(LANES) {
         sweep.gather.channels = LANES.min(channels - channel);
-        sweep.input = input.wrapping_add(channel);
+        sweep.skipped_lanes = if whole_words { LANES - sweep.gather.channels } else { 0 };
+        sweep.input = input.wrapping_add(channel - sweep.skipped_lanes);
         let tables = tables.get_mut(..sweep.gather.channels * table_words)?;
         for first in channel * job.group_outputs..(channel + 1) * job.group_outputs {
             table::fill(tables, &sweep.geometry, job.filter, first, job.group_outputs)?;
             (sweep.frame.tables, sweep.frame.tables_end) =
                 (tables.as_ptr(), tables.as_ptr_range().end);
             sweep.output = output.wrapping_add(first);
-            let mut i = 0;
-            while let Some(along) = sweep.geometry.along.phase(i) {
-                let mut j = 0;
-                while let Some(across) = sweep.geometry.across.phase(j) {
-                    sweep.run(&along, &across);
-                    j += 1;
-                }
-                i += 1;
+            sweep.run(&first_phases.0, &first_phases.1);
+            for phase in 1..dilations[0] * dilations[1] {
+                let (i, j) = (phase.checked_div(dilations[1])?, phase.checked_rem(dilations[1])?);
+                sweep.run(&geometry.along.phase(i)?, &geometry.across.phase(j)?);
             }
         }
     }

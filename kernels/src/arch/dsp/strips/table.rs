@@ -6,6 +6,7 @@
 //! 0 marks a scale outside that form, and the channel's number then stands in for the rounding.
 
 use super::Geometry;
+use crate::arch::plan::strips::LANES;
 use crate::quantized::Filter;
 
 /// The bias, multiplier, rounding and shift of `channel`.
@@ -49,13 +50,25 @@ pub(super) fn fill(
             let mut weight = weights.wrapping_add(i * along.weight_step + j * across.weight_step);
             let mut left = halves.wrapping_add(half(element));
             let mut right = halves.wrapping_add(half(element + geometry.right_offset) + 2);
-            for _ in 0..count {
-                // SAFETY: `constants` found each of these channels, which has a weight for every
-                // tap. A table's window covers the taps of both outputs.
-                unsafe { (*left, *right) = (2 * i16::from(*weight), 2 * i16::from(*weight)) };
-                weight = weight.wrapping_add(step);
-                (left, right) =
-                    (left.wrapping_add(2 * table_words), right.wrapping_add(2 * table_words));
+            let mut lane = {
+                #[inline(always)]
+                || {
+                    // SAFETY: `constants` found each of these channels, which has a weight for every
+                    // tap. A table's window covers the taps of both outputs.
+                    unsafe {
+                        let doubled = 2 * i16::from(*weight);
+                        (*left, *right) = (doubled, doubled);
+                    }
+                    weight = weight.wrapping_add(step);
+                    (left, right) =
+                        (left.wrapping_add(2 * table_words), right.wrapping_add(2 * table_words));
+                }
+            };
+            if count == LANES {
+                // Builds for size unroll nothing themselves.
+                _ = (lane(), lane(), lane(), lane());
+            } else {
+                (0..count).for_each(|_| lane());
             }
         }
     }

@@ -7,22 +7,12 @@ mod packed;
 use rushlight::Isa;
 
 use crate::graph::Graph;
-use crate::ir::Call;
 
-/// Returns the calls that replace a call, or `None` to keep it.
-type Packer = fn(&mut Graph, &Call) -> Option<Vec<Call>>;
-
-/// The packers of each instruction set. The first that takes a call has it.
-const PACKERS: &[(Isa, Packer)] = &[];
-
-pub fn pack_layers(graph: &mut Graph, isa: Isa) {
-    if isa == Isa::Dsp {
-        return packed::pack_layers(graph);
+/// Widened weights may make the method `room` bytes larger.
+pub fn pack_layers(graph: &mut Graph, isa: Isa, room: u64) {
+    match isa {
+        Isa::Dsp => packed::pack_layers(graph, room),
+        Isa::Helium => folded::fold_layers(graph),
+        _ => {}
     }
-    if isa == Isa::Helium {
-        folded::fold_layers(graph);
-    }
-    graph.rewrite(|graph, _, call| {
-        PACKERS.iter().filter(|(target, _)| *target == isa).find_map(|(_, pack)| pack(graph, call))
-    });
 }

@@ -14,7 +14,7 @@ use super::layers::{ConvolutionCall, LinearCall, add_words};
 use crate::graph::Graph;
 use crate::ir::{Call, ValueId};
 
-/// The fewest bytes that a call, or a tensor without its elements, takes in a file.
+/// The fewest bytes that a tensor without its elements takes in a file.
 const LEAST_ENTRY: u64 = 48;
 
 /// The most that a packed call adds beside its words: a tensor, an int, and padding.
@@ -106,20 +106,18 @@ fn linear(graph: &Graph, call: &Call) -> Option<Packed> {
     Some(Packed { operator: "packed_linear", input, words, nhwc: None, out })
 }
 
-pub fn pack_layers(graph: &mut Graph) {
+/// The method may grow by `room` bytes.
+pub fn pack_layers(graph: &mut Graph, mut room: u64) {
     let mut readers = HashMap::<ValueId, usize>::new();
     for call in (0..graph.len()).filter_map(|index| graph.call(index)) {
         call.arguments.iter().for_each(|&id| *readers.entry(id).or_default() += 1);
     }
-    // A file holds equal constants once, so each counts once and is freed only with its last reader.
+    // A file holds equal constants once, so one is freed only if a single call reads it.
     let mut owners = HashMap::<_, usize>::new();
     let data = |graph: &Graph, id| graph.tensor(id)?.data.clone();
     for (&id, count) in &readers {
         data(graph, id).into_iter().for_each(|data| *owners.entry(data).or_default() += count);
     }
-    let tensors = readers.keys().filter(|&&id| graph.tensor(id).is_some()).count();
-    let constants: u64 = owners.keys().map(|data| data.len() as u64).sum();
-    let mut room = constants + LEAST_ENTRY * (tensors + graph.len()) as u64;
 
     graph.rewrite(|graph, _, call| {
         let packed = [convolution, transposed, linear].iter().find_map(|pack| pack(graph, call))?;
