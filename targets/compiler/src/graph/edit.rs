@@ -1,6 +1,7 @@
 //! The changes that passes make to a graph.
 
 use std::mem;
+use std::sync::Arc;
 
 use super::{Graph, Kind, Storage};
 use crate::ir::{Call, Instruction, Place, Tensor, Value, ValueId};
@@ -73,12 +74,13 @@ impl Graph<'_> {
     }
 
     /// Turns the tensors of a storage into constants that hold their parts of `bytes`.
-    pub fn freeze(&mut self, storage: usize, bytes: &[u8]) {
+    pub fn freeze(&mut self, storage: usize, bytes: &Arc<[u8]>) {
         for (id, offset) in self.evict(storage) {
             self.assigned.remove(&id);
             if let Some(tensor) = self.tensor_mut(id) {
                 let part = &bytes[offset as usize..][..tensor.bytes() as usize];
-                (tensor.place, tensor.data) = (None, Some(part.into()));
+                let part = if part.len() == bytes.len() { bytes.clone() } else { part.into() };
+                (tensor.place, tensor.data) = (None, Some(part));
             }
         }
     }

@@ -59,6 +59,21 @@ fn a_constant_that_would_swell_the_file_is_not_folded() {
 }
 
 #[test]
+fn constants_that_double_again_and_again_stop_being_folded() {
+    let program = program(|method| {
+        let first = method.value(Tensor::of(&[64], &(0..64u8).map(f32::from).collect::<Vec<_>>()));
+        let doubled = (1..=8).fold(first, |half, round| {
+            method.compute("aten::cat.out", &[&[half, half], &0], float(&[64 << round]))
+        });
+        let x = method.input(float(&[1]));
+        let y = method.compute("aten::mul.out", &[&doubled, &x], float(&[64 << 8]));
+        method.output(y);
+    });
+    let optimized = Optimizer::new(Goal::Ram).optimize(&program.build()).unwrap();
+    assert!(optimized.after.file < 4 * optimized.before.file, "{optimized:?}");
+}
+
+#[test]
 fn slices_and_concatenations_of_rows_take_no_copy() {
     let program = program(|method| {
         let x = method.input(float(&[2, 10]));
