@@ -33,12 +33,10 @@ fn main() -> ! {
     // The compiler must not read the model: the figures are those of one that arrives at run time.
     let bundle = or_exit(Bundle::parse(black_box(&BUNDLE.0[..])));
     let mut instance = load(&bundle, arena);
-    let (suite, case) = first_case(&bundle);
-    let mut method = or_exit(instance.method_for(&suite));
-    set_inputs(&case, &mut method);
-    let outputs = or_exit(rushlight_inference(&mut method));
+    let (method, case) = &mut prepare(&bundle, &mut instance);
+    let outputs = or_exit(rushlight_inference(method));
     defmt::info!("stack: {=usize} bytes", stack::high_water_mark().unwrap_or(usize::MAX));
-    exit(i32::from(!matches(&case, &outputs)))
+    exit(i32::from(!matches(case, &outputs)))
 }
 
 #[inline(always)]
@@ -78,11 +76,18 @@ fn first_case<'a>(bundle: &Bundle<'a>) -> (Suite<'a>, Case<'a>) {
     refuse(ErrorKind::NoSuchMethod)
 }
 
+/// The first case, and its method with the inputs set.
 #[inline(never)]
-fn set_inputs(case: &Case<'_>, method: &mut Method<'_, '_>) {
+fn prepare<'m, 'a>(
+    bundle: &Bundle<'a>,
+    instance: &'m mut Instance<'a>,
+) -> (Method<'m, 'a>, Case<'a>) {
+    let (suite, case) = first_case(bundle);
+    let mut method = or_exit(instance.method_for(&suite));
     for (index, input) in case.inputs().enumerate() {
         or_exit(method.set_value(index, or_exit(input)));
     }
+    (method, case)
 }
 
 #[inline(never)]
