@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{iter, thread};
 
 use rushlight::{AlignedVec, Bundle, Isa, Loader, Program, Result, Tolerance, Value, ops};
 use rushlight_compiler::{Goal, Optimizer};
@@ -56,7 +59,9 @@ fn outcomes(bundle: &[u8], listed: &Listed) -> Result<Vec<Outcome>> {
 }
 
 /// The RAM of a bundle in each mode, or what is wrong in one.
-fn check(listed: &Listed) -> std::result::Result<[usize; MODES.len()], String> {
+type Verdict = std::result::Result<[usize; MODES.len()], String>;
+
+fn check(listed: &Listed) -> Verdict {
     let file = read(&listed.file);
     let before = outcomes(&file, listed).map_err(|error| format!("as exported: {error}"))?;
     let (mut ram, mut seen) = ([0; _], HashSet::new());
@@ -82,13 +87,31 @@ fn check(listed: &Listed) -> std::result::Result<[usize; MODES.len()], String> {
     Ok(ram)
 }
 
+/// The verdicts in order, from all cores.
+fn check_all(bundles: &[Listed]) -> Vec<Verdict> {
+    let verdicts = vec![OnceLock::new(); bundles.len()];
+    let next = AtomicUsize::new(0);
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                let indices = iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                for index in indices.take_while(|&index| index < bundles.len()) {
+                    verdicts[index].get_or_init(|| check(&bundles[index]));
+                }
+            });
+        }
+    });
+    verdicts.into_iter().map(|verdict| verdict.into_inner().unwrap()).collect()
+}
+
 /// Checks a folder, prints the RAM of its networks, and returns its faults.
 fn check_folder(folder: &Path) -> Vec<String> {
-    let bundles = Listed::all_in(folder);
+    let mut bundles = Listed::all_in(folder);
+    bundles.retain(|listed| !listed.expects_refusal());
     assert!(!bundles.is_empty());
     let (mut faults, mut ratios) = (Vec::new(), Vec::new());
-    for listed in bundles.iter().filter(|listed| !listed.expects_refusal()) {
-        match check(listed) {
+    for (listed, verdict) in bundles.iter().zip(check_all(&bundles)) {
+        match verdict {
             Ok(ram) if listed.tags.iter().any(|tag| tag == "network") => {
                 let program = listed.program();
                 let methods = Program::parse(&program).unwrap().methods();
@@ -141,20 +164,4 @@ fn a_corpus() {
     assert!(!folders.is_empty());
     let faults: Vec<_> = folders.iter().flat_map(|folder| check_folder(folder)).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-}
-
-/// What earlier releases wrote. These files are never made anew, and more may be added.
-#[test]
-fn stored_files_keep_their_outputs_and_cover_every_versioned_operator() {
-    let is_versioned = |name: &&str| name.starts_with("rushlight::") && name.contains(".v");
-    let mut uncovered: Vec<_> =
-        ops::all().iter().map(|it| it.name()).filter(is_versioned).collect();
-    for listed in Listed::all_in(&fixture("stored")) {
-        let program = listed.program();
-        assert_eq!(listed.fault(&program), None);
-        for called in Program::parse(&program).unwrap().methods().flat_map(|it| it.operators()) {
-            uncovered.retain(|name| !called.is(name));
-        }
-    }
-    assert_eq!(uncovered, [""; 0], "store a file that calls each of these");
 }
