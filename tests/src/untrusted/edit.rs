@@ -176,10 +176,12 @@ fn set_elements(sketch: &mut Sketch, choices: &mut Unstructured<'_>) -> Result<(
         _ => *choices.choose(INTS)? as u64,
     };
     let element = &bits.to_le_bytes()[..dtype.width().min(8)];
-    match choices.arbitrary()? {
-        true => *data = element.to_vec(),
-        false => one_of(data.chunks_exact_mut(element.len()), choices)?.copy_from_slice(element),
-    }
+    // Packed constants begin with their layer's geometry, so the first elements matter most.
+    let Some(reach) = *choices.choose(&[None, Some(24), Some(usize::MAX)])? else {
+        *data = element.to_vec();
+        return Ok(());
+    };
+    one_of(data.chunks_exact_mut(element.len()).take(reach), choices)?.copy_from_slice(element);
     Ok(())
 }
 
