@@ -68,6 +68,7 @@ mod fpu {
     use core::arch::asm;
 
     use super::{Arithmetic, Group, Side};
+    use crate::arch::rows::Table;
 
     /// Where each side's groups lie, if it has as many as `out`. A repeated value lies nowhere.
     #[inline(always)]
@@ -249,9 +250,9 @@ mod fpu {
         best: &mut Group,
         places: &mut [usize; 8],
     ) -> Option<()> {
-        let reach = isize::try_from(rows.checked_sub(1)?).ok()?.checked_mul(stride)?;
-        let last = start.checked_add_signed(reach)?;
-        data.get(start.max(last)..)?.first_chunk::<8>()?;
+        if !(Table { start, stride, count: rows, len: 8 }).fits(data.len()) {
+            return None;
+        }
         // SAFETY: the first and the last group lie in `data`, and so do those between. There is at
         // least one, and the stores go to the two arrays of eight words.
         unsafe {

@@ -33,6 +33,7 @@ mod plan;
 pub(crate) mod portable;
 #[cfg(not(arm_helium))]
 mod rescale;
+pub(crate) mod rows;
 pub(crate) mod scratch;
 pub(crate) mod strided;
 

@@ -8,6 +8,7 @@ use super::operand::walk;
 use super::operator::{Job, Operator, Parameters};
 use crate::Result;
 use crate::arch::group::{Group, Side, apply};
+use crate::arch::rows::{Rows, RowsMut, Table};
 use crate::tensor::{DType, TensorMut, cast_elements_mut};
 
 #[derive(Clone, Copy)]
@@ -104,7 +105,10 @@ pub(super) fn rows<O: Operator>(block: &Block<'_>, out: &mut [f32]) -> bool {
 
 /// One row of an operand.
 trait Feed<'a>: Copy {
-    fn open(data: &'a [f32], start: usize, len: usize) -> Option<Self>;
+    /// The part of the operand's memory that `table` describes for a run.
+    fn narrow(table: Table) -> Table;
+
+    fn open(row: &'a [f32]) -> Option<Self>;
 
     /// Element `at`, where the output holds `held`.
     fn element(self, at: usize, held: f32) -> Option<f32>;
@@ -121,8 +125,13 @@ trait Feed<'a>: Copy {
 
 impl<'a> Feed<'a> for &'a [f32] {
     #[inline(always)]
-    fn open(data: &'a [f32], start: usize, len: usize) -> Option<Self> {
-        data.get(start..)?.get(..len)
+    fn narrow(table: Table) -> Table {
+        table
+    }
+
+    #[inline(always)]
+    fn open(row: &'a [f32]) -> Option<Self> {
+        Some(row)
     }
 
     #[inline(always)]
@@ -143,8 +152,13 @@ impl<'a> Feed<'a> for &'a [f32] {
 
 impl<'a> Feed<'a> for f32 {
     #[inline(always)]
-    fn open(data: &[f32], start: usize, _: usize) -> Option<Self> {
-        data.get(start).copied()
+    fn narrow(table: Table) -> Table {
+        Table { len: 1, ..table }
+    }
+
+    #[inline(always)]
+    fn open(row: &[f32]) -> Option<Self> {
+        row.first().copied()
     }
 
     #[inline(always)]
@@ -163,7 +177,12 @@ struct Itself;
 
 impl<'a> Feed<'a> for Itself {
     #[inline(always)]
-    fn open(_: &[f32], _: usize, _: usize) -> Option<Self> {
+    fn narrow(table: Table) -> Table {
+        Table { start: 0, stride: 0, len: 0, ..table }
+    }
+
+    #[inline(always)]
+    fn open(_: &[f32]) -> Option<Self> {
         Some(Self)
     }
 
@@ -183,11 +202,14 @@ fn sweep<'a, O: Operator, A: Feed<'a>, B: Feed<'a>>(
     block: &Block<'a>,
     out: &mut [f32],
 ) -> Option<()> {
-    let Block { lanes: [mut left, mut right], mut start, row_stride, rows, len, parameters } =
-        *block;
-    for _ in 0..rows {
-        let (groups, rest) = out.get_mut(start..)?.get_mut(..len)?.as_chunks_mut();
-        let (a, b) = (A::open(left.data, left.start, len)?, B::open(right.data, right.start, len)?);
+    let Block { lanes: [left, right], start, row_stride, rows: count, len, parameters } = *block;
+    let table = |start, stride| Table { start, stride, count, len };
+    let mut rows = RowsMut::new(out, table(start, row_stride))?;
+    let mut lefts = Rows::new(left.data, A::narrow(table(left.start, left.row_stride)))?;
+    let mut rights = Rows::new(right.data, B::narrow(table(right.start, right.row_stride)))?;
+    while let Some(row) = rows.next_row() {
+        let (groups, rest) = row.as_chunks_mut();
+        let (a, b) = (A::open(lefts.next()?)?, B::open(rights.next()?)?);
         let sides = [a.side(), b.side()];
         if O::ARITHMETIC.and_then(|operation| apply(operation, sides, groups)).is_none() {
             let (mut x, mut y) = (a, b);
@@ -205,9 +227,6 @@ fn sweep<'a, O: Operator, A: Feed<'a>, B: Feed<'a>>(
         for (i, slot) in (len - len % 8..).zip(rest) {
             *slot = O::float([a.element(i, *slot)?, b.element(i, *slot)?, 0.0], &parameters);
         }
-        start = start.wrapping_add_signed(row_stride);
-        left.start = left.start.wrapping_add_signed(left.row_stride);
-        right.start = right.start.wrapping_add_signed(right.row_stride);
     }
     Some(())
 }

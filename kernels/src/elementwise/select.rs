@@ -7,6 +7,7 @@ use super::functions::Select;
 use super::operand::{Walk, walk};
 use super::{Operand, common_dtype, map_as};
 use crate::arch::group::{self, Side};
+use crate::arch::rows::{Rows, RowsMut, Table};
 use crate::index::advance;
 use crate::tensor::{DType, DTypes, TensorMut, cast_elements, cast_elements_mut};
 use crate::{Error, Result};
@@ -112,18 +113,25 @@ impl Grid {
     #[inline(never)]
     fn sweep<T: Pod, const A: usize, const B: usize>(
         &self,
-        [mut to, mut at, mut a_at, mut b_at]: [usize; 4],
+        starts: [usize; 4],
         mask: &[u8],
         a: &[T],
         b: &[T],
         out: &mut [T],
     ) -> Option<()> {
         let len = self.len;
-        for _ in 0..self.rows {
-            let mut out = out.get_mut(to..)?.get_mut(..len)?;
-            let mut mask = mask.get(at..)?.get(..len)?;
-            let mut a = a.get(a_at..)?.get(..if A == 0 { 1 } else { len })?;
-            let mut b = b.get(b_at..)?.get(..if B == 0 { 1 } else { len })?;
+        let table = |k: usize, len| Table {
+            start: starts[k],
+            stride: self.row_strides[k],
+            count: self.rows,
+            len,
+        };
+        let (mut rows, mut masks) =
+            (RowsMut::new(out, table(0, len))?, Rows::new(mask, table(1, len))?);
+        let mut lefts = Rows::new(a, table(2, if A == 0 { 1 } else { len }))?;
+        let mut rights = Rows::new(b, table(3, if B == 0 { 1 } else { len }))?;
+        while let Some(mut out) = rows.next_row() {
+            let (mut mask, mut a, mut b) = (masks.next()?, lefts.next()?, rights.next()?);
             let (a_first, b_first) = (*a.first()?, *b.first()?);
             // Spelled out, since a build for size unrolls nothing.
             macro_rules! sweep {
@@ -158,9 +166,6 @@ impl Grid {
                 sweep!(8 in u64: 0 1 2 3 4 5 6 7);
             }
             sweep!(1 in u8: 0);
-            let [to_step, step, a_step, b_step] = self.row_strides;
-            (to, at) = (to.wrapping_add_signed(to_step), at.wrapping_add_signed(step));
-            (a_at, b_at) = (a_at.wrapping_add_signed(a_step), b_at.wrapping_add_signed(b_step));
         }
         Some(())
     }

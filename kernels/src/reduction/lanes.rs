@@ -6,6 +6,7 @@
 use super::stream::Source;
 use super::wide::{STEP, Wide, is_unrolled};
 use crate::Result;
+use crate::arch::rows::{Rows, Table};
 use crate::index::{Extent, Reduction, Runs, advance};
 use crate::tensor::Layout;
 
@@ -108,11 +109,7 @@ impl<'a, 'b, C: Wide> Lanes<'a, 'b, C> {
 
 /// Yields one element of each lane of a band at a time.
 #[inline(always)]
-pub(super) fn rows<C>(data: &[C], (start, stride, len): Run) -> impl Iterator<Item = &[C; STEP]> {
-    (0..len).map_while(move |row| {
-        // One comparison with a bound that does not change stands for both ends of the row.
-        let at = Some(advance(start, stride, row))
-            .filter(|&at| Some(at) <= data.len().checked_sub(STEP))?;
-        data.get(at..)?.first_chunk()
-    })
+pub(super) fn rows<C>(data: &[C], (start, stride, count): Run) -> impl Iterator<Item = &[C; STEP]> {
+    let mut rows = Rows::new(data, Table { start, stride, count, len: STEP });
+    core::iter::from_fn(move || rows.as_mut()?.next()?.first_chunk())
 }

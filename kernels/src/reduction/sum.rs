@@ -1,10 +1,11 @@
 //! Sums and products, and the reductions that are one of them in another type.
 
-use super::lanes::{Lanes, Run, each_group, rows};
+use super::lanes::{Lanes, each_group, rows};
 use super::stream::{Sink, Source};
 use super::total::{BLOCK, Terms, Total, plain_sum};
 use super::wide::{Real, STEP, Wide, is_unrolled, unrolled, widened};
 use crate::Result;
+use crate::arch::rows::{Rows, Table};
 use crate::index::{Dims, Reduction, advance};
 use crate::tensor::{AsTensor, AsTensorMut, Bool};
 
@@ -98,21 +99,20 @@ fn sum_of_pieces<C: Wide>(lanes: &mut Lanes<'_, '_, C>, start: usize) -> C {
 /// Adds as many whole runs at a time as a block holds, so that each costs little beside its terms.
 #[inline(never)]
 fn sum_of_short_runs<C: Wide>(lanes: &mut Lanes<'_, '_, C>, start: usize, len: usize) -> C {
-    #[inline(never)]
-    fn block<C: Wide>(data: &[C], (mut at, gap, count): Run, len: usize) -> Option<C> {
-        let mut sum = C::ZERO;
-        for _ in 0..count {
-            (sum, at) = (plain_sum(sum, data.get(at..)?.get(..len)?), advance(at, gap, 1));
-        }
-        Some(sum)
-    }
     let (mut total, most) = (Total::ZERO, BLOCK / len.max(1));
-    lanes.visit_starts(start, |source, (mut at, gap, mut left)| {
-        while left > 0 {
-            let count = left.min(most);
-            total.add(block(source.direct, (at, gap, count), len).unwrap_or(C::ZERO));
-            (at, left) = (advance(at, gap, count), left - count);
+    lanes.visit_starts(start, |source, (start, stride, count)| {
+        let Some(runs) = Rows::new(source.direct, Table { start, stride, count, len }) else {
+            return;
+        };
+        let (mut block, mut room) = (C::ZERO, most);
+        for run in runs {
+            if room == 0 {
+                total.add(block);
+                (block, room) = (C::ZERO, most);
+            }
+            (block, room) = (plain_sum(block, run), room - 1);
         }
+        total.add(block);
     });
     total.sum
 }
