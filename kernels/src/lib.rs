@@ -28,3 +28,8 @@ pub mod tensor;
 
 pub use error::{Error, Result};
 pub use isa::Isa;
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/kernels.md")]
+struct Manual;

@@ -5,7 +5,7 @@ use core::fmt;
 
 use super::heap;
 use super::sort::{Direction, Line, Select, compare, select};
-use crate::index::{Positions, Runs, advance};
+use crate::index::{Positions, Runs, advance, gather_run};
 use crate::movement::{copy_runs, offset_at};
 use crate::tensor::{AsTensor, AsTensorMut, DType, Element, Layout, Shape, resolve_dim};
 use crate::{Error, Result, dispatch};
@@ -51,7 +51,7 @@ struct Items<'a> {
     bytes: &'a [u8],
     /// Where each item starts.
     starts: Layout,
-    /// The stride between the starts, if there is just one.
+    /// The [`even_stride`] of the starts.
     stride: Option<isize>,
     /// Where the elements of the first item lie.
     item: Layout,
@@ -59,19 +59,22 @@ struct Items<'a> {
 }
 
 impl Items<'_> {
+    #[inline]
     fn start(&self, position: usize) -> usize {
-        match self.stride {
-            Some(stride) => advance(self.starts.offset(), stride, position),
-            None => offset_at(&self.starts, position),
-        }
+        locate(&self.starts, self.stride, position)
     }
 
     /// Compares items element by element, in row-major order.
     fn comparer(&self) -> impl FnMut(usize, usize) -> Verdict {
         let mut axes = self.item.axes().map(|(size, stride)| (size, [stride]));
         let mut runs = Runs::from_axes(&mut axes, [0], false);
+        let is_single = self.item.numel() == 1;
         move |a, b| {
-            let (a, b, [stride], len) = (self.start(a), self.start(b), runs.strides(), runs.len());
+            let (a, b) = (self.start(a), self.start(b));
+            if is_single {
+                return (self.compare)(self.bytes, a, b);
+            }
+            let ([stride], len) = (runs.strides(), runs.len());
             let mut has_nan = false;
             runs.restart([0]);
             for [run] in &mut runs {
@@ -120,8 +123,7 @@ impl<'a> Unique<'a> {
         let compare = dispatch!(I::DTYPES, dtype, T in real => Ok(compare_at::<T> as _))?;
         let dim = dim.map(|dim| resolve_dim(dim, layout.rank())).transpose()?;
         let (starts, item) = split(layout, dim)?;
-        let mut runs = Runs::in_order([&starts])?;
-        let stride = (runs.take_rows().0 == 1).then_some(runs.strides()[0]);
+        let stride = even_stride(&starts)?;
         let items = Items { bytes: input.memory(), starts, stride, item, compare };
         Ok(Self { items, dtype, shape: layout.shape(), dim, order: &[], len: 0 })
     }
@@ -201,9 +203,18 @@ impl<'a> Unique<'a> {
         Error::OutputShape.unless(*layout.shape() == self.values_shape())?;
         let (slots, slot) = split(layout, self.dim)?;
         let (mut runs, mut result) = (Runs::new([&slot, &self.items.item])?, Ok(()));
+        let ((_, stride), width) = (slots.axis(0)?, self.dtype.width());
+        let is_single = slot.numel() == 1;
         self.each(&mut |group, position, earlier| {
-            if earlier == 0 {
-                runs.restart([offset_at(&slots, group), self.items.start(position)]);
+            if earlier > 0 {
+                return;
+            }
+            let (to, from) = (advance(slots.offset(), stride, group), self.items.start(position));
+            if is_single {
+                let element = bytes.get_mut(to * width..(to + 1) * width).unwrap_or_default();
+                gather_run(self.items.bytes, from * width, 1, element, |byte| byte);
+            } else {
+                runs.restart([to, from]);
                 result = result.and(copy_runs(self.dtype, &mut runs, self.items.bytes, bytes));
             }
         });
@@ -234,13 +245,26 @@ impl<'a> Unique<'a> {
     ) -> Result<()> {
         let (mut numbers, layout) = Positions::new(out, self.items.starts.numel())?;
         Error::OutputShape.unless(**layout.shape() == *shape)?;
+        let stride = even_stride(layout)?;
         self.each(&mut |group, position, earlier| {
             if let Some((at, number)) = entry(group, position, earlier) {
-                numbers.set(offset_at(layout, at), number);
+                numbers.set(locate(layout, stride, at), number);
             }
         });
         Ok(())
     }
+}
+
+/// The stride between the elements of a layout in row-major order, if there is just one.
+fn even_stride(layout: &Layout) -> Result<Option<isize>> {
+    let mut runs = Runs::in_order([layout])?;
+    Ok((runs.take_rows().0 == 1).then_some(runs.strides()[0]))
+}
+
+/// The offset of the element at a row-major position, without a division given an [`even_stride`].
+#[inline(always)]
+fn locate(layout: &Layout, stride: Option<isize>, position: usize) -> usize {
+    stride.map_or_else(|| offset_at(layout, position), |by| advance(layout.offset(), by, position))
 }
 
 /// The layout of the items' starts, and that of the first item.
