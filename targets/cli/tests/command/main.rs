@@ -3,6 +3,7 @@
 mod boards;
 mod folder;
 mod inspect;
+mod library;
 mod optimize;
 mod profile;
 mod projects;
