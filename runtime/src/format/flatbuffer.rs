@@ -26,7 +26,7 @@ pub fn follow(words: &[u32], pointer: u32) -> u32 {
 }
 
 /// The words of the vector that `pointer` leads to, which has `1 << shift` of them an item.
-#[inline(never)]
+#[cfg_attr(target_os = "none", inline(never))]
 fn items(words: &[u32], pointer: u32, shift: u32) -> &[u32] {
     let rest = words.get(follow(words, pointer).rotate_right(2) as usize..);
     let Some([len, items @ ..]) = rest else { return &[] };
@@ -34,7 +34,7 @@ fn items(words: &[u32], pointer: u32, shift: u32) -> &[u32] {
 }
 
 /// The vector of bytes that `pointer` leads to.
-#[inline(never)]
+#[cfg_attr(target_os = "none", inline(never))]
 fn bytes(words: &[u32], pointer: u32) -> &[u8] {
     let rest = words.get(follow(words, pointer).rotate_right(2) as usize..);
     let Some([len, items @ ..]) = rest else { return &[] };
@@ -114,7 +114,7 @@ impl<'a> Table<'a> {
     }
 
     /// Where the field lies, or [`NOWHERE`].
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn position(&self, field: usize) -> u32 {
         self.open().position(field).unwrap_or(NOWHERE)
     }
@@ -124,17 +124,17 @@ impl<'a> Table<'a> {
         self.position(field) != NOWHERE
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn u8(&self, field: usize) -> u8 {
         must_cast_slice(self.words).get(self.position(field) as usize).map_or(0, |&byte| byte)
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn u32(&self, field: usize) -> u32 {
         word(self.words, self.position(field))
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn i64(&self, field: usize) -> i64 {
         let at = self.position(field).rotate_right(2) as usize;
         self.words.get(at..).and_then(<[u32]>::first_chunk).map_or(0, |&halves| Long(halves).int())
@@ -145,7 +145,7 @@ impl<'a> Table<'a> {
         bytemuck::must_cast(self.i64(field))
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     fn target(&self, field: usize) -> u32 {
         follow(self.words, self.position(field))
     }
@@ -156,13 +156,13 @@ impl<'a> Table<'a> {
         Self { at: self.target(field), ..*self }
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     fn items(&self, field: usize, shift: u32) -> &'a [u32] {
         items(self.words, self.position(field), shift)
     }
 
     /// A vector of bytes, or a string.
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn bytes(&self, field: usize) -> &'a [u8] {
         bytes(self.words, self.position(field))
     }
@@ -188,7 +188,7 @@ impl<'a> Table<'a> {
 pub struct Tables<'a>(Table<'a>);
 
 impl<'a> Tables<'a> {
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn len(&self) -> u32 {
         word(self.0.words, self.0.at)
     }
@@ -200,7 +200,7 @@ impl<'a> Tables<'a> {
         if index < word(words, at) { follow(words, pointer) } else { NOWHERE }
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     fn item(&self, index: u32) -> u32 {
         self.item_inline(index)
     }
@@ -217,7 +217,7 @@ impl<'a> Tables<'a> {
     }
 
     /// Every instruction and every argument goes through here, so its parts are inlined.
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     fn member(&self, index: u32) -> (u8, u32) {
         let fields = Table { at: self.item_inline(index), ..self.0 }.open();
         (fields.u8(0), fields.target(1).unwrap_or(NOWHERE))

@@ -256,19 +256,19 @@ impl<'a> Values<'a> {
         }
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn int_list(&self, index: u32) -> Result<&'a [Long]> {
         Ok(self.body(index, Tag::INT_LIST)?.longs(0))
     }
 
     /// The items of either kind of list of tensors.
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) fn tensor_list(&self, index: u32) -> Option<&'a [u32]> {
         let (tag, body) = self.open(index);
         matches!(tag, Tag::TENSOR_LIST | Tag::OPTIONAL_TENSOR_LIST).then(|| body.words(0))
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
     pub fn tensor(&self, index: u32) -> Result<TensorEntry<'a>> {
         TensorEntry::new(self.body(index, Tag::TENSOR)?)
     }
