@@ -83,7 +83,7 @@ impl Requirements {
     }
 
     /// Whether the program also runs in a build without the default feature `full`, which takes
-    /// about 8 KB less flash. Its methods keep no state, use one bank, take tensors, and only call
+    /// less flash. Its methods keep no state, use one bank, take tensors, and only call
     /// operators of one output each, on constant or planned tensors of fixed shapes.
     pub fn is_plain(&self) -> bool {
         self.plain
