@@ -19,6 +19,8 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `full`, the default | Programs that are not [plain](Requirements::is_plain) |
+//! | `planned-scratch`, part of `full` | Use of the scratch that `optimize` planned |
 //! | `alloc` | [`AlignedVec`], for arenas and programs whose size is known only at run time |
 //! | `defmt` | `defmt::Format` on the public types |
 //! | `std` | `delegate::Gpu`, which runs programs on the host's GPU |
