@@ -57,7 +57,6 @@ impl Requirements {
             let needs = Needs::of(loader, &method).map_err(|kind| kind.at(index, Place::Method))?;
             needed.scratch = needed.scratch.max(align(calls.scratch));
             needed.records = needed.records.max(align(needs.record_bytes()));
-            needed.decoded = needed.decoded.max(align(Decoded::bytes(calls.decodable, isa)));
 
             let mut entry = [Self::COMMON; BANKS];
             for (bank, offset) in entry.iter_mut().enumerate() {
@@ -70,6 +69,8 @@ impl Requirements {
                     needed.common[bank] = needed.common[bank].max(size);
                 }
             }
+            let decoded = Decoded::bytes(calls.decodable, needed.common[0], isa);
+            needed.decoded = needed.decoded.max(align(decoded));
             if FULL && let Some(slot) = directory.get_mut(index) {
                 *slot = entry;
             }

@@ -13,8 +13,10 @@ use crate::ops::decoder::{Constants, Operands, Words};
 use crate::ops::{Args, Result};
 use crate::{ErrorKind, Loader};
 
-/// A method with more calls to decode, as one that runs in bands has, keeps its RAM instead.
-const MOST_CALLS: usize = 64;
+/// So many calls are always worth their RAM. More, as a method that runs in bands has, are decoded
+/// only beside a bank that is [`BANK_RATIO`] times as large as their records.
+const FEW_CALLS: usize = 32;
+const BANK_RATIO: usize = 16;
 
 /// A first byte in the bank, and a length.
 type Extent = [u32; 2];
@@ -45,10 +47,13 @@ impl<'a> Decoded<'a> {
     /// Whether this build decodes calls for itself.
     pub const NATIVE: bool = matches!(Isa::NATIVE, Isa::Helium);
 
-    /// The bytes that a plain method takes on `isa`, if so many of its calls have a decoder.
+    /// The bytes that a plain method with a bank of `bank` bytes takes on `isa`, if so many of its
+    /// calls have a decoder.
     #[inline(always)]
-    pub fn bytes(calls: usize, isa: Isa) -> usize {
-        if isa == Isa::Helium && calls <= MOST_CALLS { calls * size_of::<Record>() } else { 0 }
+    pub fn bytes(calls: usize, bank: usize, isa: Isa) -> usize {
+        let bytes = calls.saturating_mul(size_of::<Record>());
+        let pays = calls <= FEW_CALLS || bytes <= bank / BANK_RATIO;
+        if isa == Isa::Helium && pays { bytes } else { 0 }
     }
 
     /// Decodes as many calls as `bytes` has room for. `operators` are the method's, resolved.
@@ -161,6 +166,18 @@ fn read<'a>(&[before, between, after]: &Gaps<'a>, [from, len]: Extent) -> Option
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn many_calls_are_decoded_only_beside_a_large_bank() {
+        for (calls, bank, isa, bytes) in [
+            (32, 0, Isa::Helium, 2816),
+            (60, 12_000, Isa::Helium, 0),
+            (60, 90_000, Isa::Helium, 5280),
+            (1, 90_000, Isa::Dsp, 0),
+        ] {
+            assert_eq!(Decoded::bytes(calls, bank, isa), bytes);
+        }
+    }
 
     #[test]
     fn parts_are_lent_exactly_if_they_are_apart() {

@@ -83,11 +83,12 @@ impl<'a> Shapes<'a> {
         let operand = |position: usize| self.sizes(*args.get(position)?);
         let out = self.sizes(*results(&self.method, index).first()?)?;
         // Each element of `image` meets the weights of its own channel.
+        let channels = if name.contains("_nhwc") { 3 } else { 1 };
         let convolution = |image: &[u32]| {
-            Some(numel(image) * numel(operand(1)?).checked_div((*image.get(1)?).into())?)
+            Some(numel(image) * numel(operand(1)?).checked_div((*image.get(channels)?).into())?)
         };
         let product = |left: &[u32]| Some(numel(out) * u64::from(*left.last()?));
-        match name.split_once("::")?.1.split('.').next()? {
+        match name.split_once("::")?.1.split('.').next()?.trim_end_matches("_nhwc") {
             "convolution" if self.is_true(*args.get(6)?) => convolution(operand(0)?),
             "quantized_transpose_conv2d" => convolution(operand(0)?),
             "convolution" | "quantized_conv2d" | "quantized_depthwise_conv2d" => convolution(out),
