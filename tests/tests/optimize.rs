@@ -165,3 +165,19 @@ fn a_corpus() {
     let faults: Vec<_> = folders.iter().flat_map(|folder| check_folder(folder)).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
+
+/// What earlier releases wrote. These files are never made anew, and more may be added.
+#[test]
+fn stored_files_keep_their_outputs_and_cover_every_versioned_operator() {
+    let is_versioned = |name: &&str| name.starts_with("rushlight::") && name.contains(".v");
+    let mut uncovered: Vec<_> =
+        ops::all().iter().map(|it| it.name()).filter(is_versioned).collect();
+    for listed in Listed::all_in(&fixture("stored")) {
+        let program = listed.program();
+        assert_eq!(listed.fault(&program), None);
+        for called in Program::parse(&program).unwrap().methods().flat_map(|it| it.operators()) {
+            uncovered.retain(|name| !called.is(name));
+        }
+    }
+    assert_eq!(uncovered, [""; 0], "store a file that calls each of these");
+}
