@@ -49,7 +49,7 @@ const COUNT: usize = {
     count
 };
 
-#[expect(clippy::large_const_arrays, reason = "a static would compile every operator for firmware")]
+#[allow(clippy::large_const_arrays, reason = "a static would compile every operator for firmware")]
 const ALL: [Operator; COUNT] = {
     let mut all = [EVERY_DTYPE[0][0]; COUNT];
     let (mut count, mut families) = (0, EVERY_DTYPE);

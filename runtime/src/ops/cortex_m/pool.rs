@@ -52,15 +52,14 @@ impl Pooling {
         let [batch, height, width, channels] = image::sizes(&args.info(0)?, order)?;
         let mut lists = [[0; 2]; 3];
         (1..).zip(&mut lists).try_for_each(|(position, list)| args.repeated(position, list))?;
-        let axis = |k: usize, size| {
-            let [kernel, stride, padding] = lists.map(|list| image::size(list[k]));
-            Axis::pooling(size, kernel, stride, dilation[k], padding, ceil_mode)
+        let [kernel, stride, padding] = lists;
+        let axis = |input, kernel, stride, dilation, padding| {
+            let size = image::size;
+            Axis::pooling(input, size(kernel), size(stride), dilation, size(padding), ceil_mode)
         };
-        Ok(Self {
-            batch,
-            window: Window { rows: axis(0, height)?, columns: axis(1, width)? },
-            channels,
-        })
+        let rows = axis(height, kernel[0], stride[0], dilation[0], padding[0])?;
+        let columns = axis(width, kernel[1], stride[1], dilation[1], padding[1])?;
+        Ok(Self { batch, window: Window { rows, columns }, channels })
     }
 
     /// Input and output share one scale, so the zero point, multiplier and shift play no part.
