@@ -80,7 +80,8 @@ pub(super) fn run<C: Element>(
     let mut buffers = [[C::ZERO; CHUNK]; MAX_OPERANDS];
     let mut sources = [const { Source::Absent }; MAX_OPERANDS];
     let mut step = if direct_out { len } else { CHUNK };
-    for (k, operand) in job.operands.iter().enumerate().take(MAX_OPERANDS) {
+    let slots = sources.iter_mut().zip(&mut buffers).zip(&strides);
+    for (k, (operand, ((source, buffer), &stride))) in job.operands.iter().zip(slots).enumerate() {
         let own = operand.dtype(dtype);
         let kept = job.keeps_scalar && k == 1 && IN_F32.contains(job.common);
         let round = (codecs.rounder)(job.common).filter(|_| !(kept && operand.is_single(layout)));
@@ -90,11 +91,11 @@ pub(super) fn run<C: Element>(
             let (load, round) = ((codecs.loader)(own)?, round.filter(|_| !exact));
             Ok(Source::Loaded { bytes, load, round, held: (0, 0) })
         };
-        sources[k] = match operand {
+        *source = match operand {
             Operand::Tensor(tensor)
-                if own == C::DTYPE && strides[k] == 1 && (exact || round.is_none()) =>
+                if own == C::DTYPE && stride == 1 && (exact || round.is_none()) =>
             {
-                sources[k] = Source::Direct(tensor.data()?);
+                *source = Source::Direct(tensor.data()?);
                 continue;
             }
             Operand::Tensor(tensor) => loaded(Some(tensor.bytes()))?,
@@ -102,7 +103,7 @@ pub(super) fn run<C: Element>(
             Operand::Scalar(scalar) => {
                 let mut value = [scalar.to()];
                 round.inspect(|round| round(&mut value));
-                buffers[k].fill(value[0]);
+                buffer.fill(value[0]);
                 Source::Constant
             }
         };
@@ -116,22 +117,27 @@ pub(super) fn run<C: Element>(
         while done < len {
             let count = step.min(len - done);
             let mut inputs: Values<&[C]> = [&[]; MAX_OPERANDS];
-            for (k, (source, buffer)) in sources.iter_mut().zip(&mut buffers).enumerate() {
-                let at = advance(starts[k], strides[k], done);
-                inputs[k] = match source {
-                    Source::Absent => inputs[0],
+            let mut previous: &[C] = &[];
+            let slots = inputs.iter_mut().zip(&mut sources).zip(&mut buffers);
+            for (((input, source), buffer), (&start, &stride)) in
+                slots.zip(starts.iter().zip(&strides))
+            {
+                let at = advance(start, stride, done);
+                *input = match source {
+                    Source::Absent => previous,
                     Source::Constant => buffer,
                     Source::Direct(data) => data.get(at..).unwrap_or_default(),
                     Source::Loaded { bytes, load, round, held } => {
                         if held.0 != at || held.1 < count {
                             let chunk = buffer.get_mut(..count).unwrap_or_default();
-                            load(bytes.unwrap_or(out), at, strides[k], chunk);
+                            load(bytes.unwrap_or(out), at, stride, chunk);
                             round.inspect(|round| round(chunk));
                             *held = (at, count);
                         }
                         buffer
                     }
                 };
+                previous = input;
             }
             let at = advance(out_start, out_stride, done);
             let target = if direct_out {

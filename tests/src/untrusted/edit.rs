@@ -41,13 +41,20 @@ const EDITS: &[Edit] = &[
 
 /// A bundle made from one of `seeds` by the edits that `choices` spells. It expects no outputs.
 pub fn edited(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
-    sketch(seeds, choices).build(&[])
+    sketch(seeds, choices).1.build(&[])
 }
 
 /// As [`edited`], expecting the outputs that it gives on the host, if it gives any.
+///
+/// Packed constants hold sums of their own weights, which only some cores use. Once an edit makes
+/// the two disagree there is no right output, so none is expected.
 pub fn edited_with_outputs(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
-    let sketch = sketch(seeds, choices);
-    sketch.build(&first_outputs(&sketch.build(&[])).unwrap_or_default())
+    let (seed, sketch) = sketch(seeds, choices);
+    let (bare, packed) = (sketch.build(&[]), sketch.packed_constants());
+    if packed.is_some() && packed != Sketch::of(seed.bundle()).packed_constants() {
+        return bare;
+    }
+    sketch.build(&first_outputs(&bare).unwrap_or_default())
 }
 
 /// Enough random choices for any edits.
@@ -55,9 +62,10 @@ pub fn choices(rng: &mut Rng) -> [u8; 64] {
     std::array::from_fn(|_| rng.u8(..))
 }
 
-fn sketch(seeds: &[&Seed], choices: &[u8]) -> Sketch {
+fn sketch<'a>(seeds: &[&'a Seed], choices: &[u8]) -> (&'a Seed, Sketch) {
     let choices = &mut Unstructured::new(choices);
-    let mut sketch = Sketch::of(choices.choose(seeds).unwrap().bundle());
+    let seed = *choices.choose(seeds).unwrap();
+    let mut sketch = Sketch::of(seed.bundle());
     let [loose, edits] = choices.arbitrary::<[u8; 2]>().unwrap_or_default().map(usize::from);
     // Few edits are the likeliest to get past every check but the missing one.
     for _ in 0..=(edits % MAX_EDITS).min(edits / MAX_EDITS % MAX_EDITS) {
@@ -67,7 +75,7 @@ fn sketch(seeds: &[&Seed], choices: &[u8]) -> Sketch {
     if loose % 2 == 1 {
         sketch.loosen();
     }
-    sketch
+    (seed, sketch)
 }
 
 fn one_of<T>(items: impl IntoIterator<Item = T>, choices: &mut Unstructured<'_>) -> Result<T> {
