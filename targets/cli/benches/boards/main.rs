@@ -75,7 +75,7 @@ fn main() -> Result<()> {
     } else if arguments.check {
         faults.extend(rows.iter().flat_map(|row| regressions(row, &baseline)));
         ensure!(faults.is_empty(), "the check failed:\n{}", faults.join("\n"));
-        println!("\nAll {} rows are within 2% of the baseline, or better.", rows.len());
+        println!("\nNo figure is more than 2% over the baseline.");
     }
     faults.iter().for_each(|fault| eprintln!("warning: {fault}"));
     Ok(())
