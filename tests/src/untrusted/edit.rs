@@ -46,12 +46,12 @@ pub fn edited(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
 
 /// As [`edited`], expecting the outputs that it gives on the host, if it gives any.
 ///
-/// Packed constants hold sums of their own weights, which only some cores use. Once an edit makes
-/// the two disagree there is no right output, so none is expected.
+/// An optimized seed expects none. An edit can set its weights at odds with their folded sums, or
+/// read bytes that were a kernel's scratch, and either result depends on the core.
 pub fn edited_with_outputs(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
     let (seed, sketch) = sketch(seeds, choices);
-    let (bare, packed) = (sketch.build(&[]), sketch.packed_constants());
-    if packed.is_some() && packed != Sketch::of(seed.bundle()).packed_constants() {
+    let bare = sketch.build(&[]);
+    if seed.optimized.is_some() {
         return bare;
     }
     sketch.build(&first_outputs(&bare).unwrap_or_default())

@@ -18,7 +18,7 @@ const OPTIMIZED: [(Goal, Isa); 3] =
 pub struct Seed {
     /// Its line of the manifest.
     pub listed: Listed,
-    optimized: Option<(Goal, Isa)>,
+    pub(super) optimized: Option<(Goal, Isa)>,
     bundle: OnceLock<AlignedVec>,
 }
 

@@ -170,16 +170,6 @@ impl Sketch {
         }
     }
 
-    /// The constants, if the method calls an operator that only the optimizer writes.
-    pub fn packed_constants(&self) -> Option<Vec<Tensor>> {
-        let is_packed = |step: &Step| matches!(step, Step::Call(name, _) if name.ends_with(".v1"));
-        let constants = self.items.iter().filter_map(|item| match item {
-            Item::Tensor(draft) if draft.data.is_some() => Some(draft.tensor()),
-            _ => None,
-        });
-        self.steps.iter().any(is_packed).then(|| constants.collect())
-    }
-
     /// The bundle, whose one case expects `outputs`.
     pub fn build(&self, outputs: &[Item]) -> AlignedBytes {
         let mut program = ProgramBuilder::new();
