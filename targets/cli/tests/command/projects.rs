@@ -98,17 +98,17 @@ fn steps_keep_the_watchdog_fed_and_change_no_result() {
 #[test]
 fn the_old_model_runs_on_until_a_good_update_comes() {
     example("update --features heap").says_in_order(&[
-        "gives [2.0]",
+        "gives 2.0",
         "damaged: refused: the file is truncated or damaged",
-        "gives [4.0]",
+        "gives 4.0",
         "other operators: refused: the operator is not in the operator table",
-        "gives [6.0]",
+        "gives 6.0",
         "too long: refused: the heap is exhausted",
-        "gives [8.0]",
+        "gives 8.0",
         "too much state: refused: the heap is exhausted",
-        "gives [8.0]",
+        "gives 8.0",
         "replaced",
-        "gives [4.0]",
+        "gives 4.0",
     ]);
 }
 
