@@ -120,6 +120,20 @@ fn products<const D: u32, C: Accumulator>(
         if done && addend.is_none() && alpha == C::ONE {
             continue;
         }
+        // A linear layer's bias is added a row at a time.
+        if done
+            && (alpha == C::ONE && beta == C::ONE)
+            && (y.has_contiguous_rows() && z.has_contiguous_rows())
+            && let (Some(Ok(bias)), Writer::Direct(out)) = (addend.map(Tensor::data), &mut results)
+        {
+            let out = cast_elements_mut(bytemuck::must_cast_slice_mut(out))?;
+            for row in 0..y.sizes[0] {
+                let sums =
+                    out.get_mut(y.at([row, 0])..).and_then(|rest| rest.get_mut(..y.sizes[1]));
+                add_row(sums.unwrap_or_default(), 1.0, z.row(bias, row));
+            }
+            continue;
+        }
         for [row, column] in positions(y.sizes) {
             let target = y.at([row, column]);
             let product = match done {
