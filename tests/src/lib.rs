@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use rushlight::{AlignedVec, Instance, Isa, Loader, Program, Result, ops};
 
-pub use manifest::Listed;
+pub use manifest::{Listed, Outcome};
 
 /// A path under `tests/fixtures`.
 pub fn fixture(path: &str) -> PathBuf {

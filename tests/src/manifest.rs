@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use rushlight::{AlignedVec, Bundle, Instance, Isa, Loader, Program, Result, Tolerance, ops};
+use rushlight::{
+    AlignedVec, Bundle, Instance, Isa, Loader, Program, Result, Tolerance, Value, ops,
+};
 use serde::Deserialize;
 
 use crate::read;
@@ -24,6 +26,16 @@ pub struct Listed {
     pub rtol: f64,
     /// The absolute tolerance.
     pub atol: f64,
+}
+
+/// One output of one case.
+pub struct Outcome {
+    /// How it differs from the expected one, beyond the tolerance.
+    pub mismatch: Option<String>,
+    /// Whether it is a tensor of floats.
+    pub is_float: bool,
+    /// Its elements, if it is a tensor.
+    pub bytes: Vec<u8>,
 }
 
 impl Listed {
@@ -60,24 +72,29 @@ impl Listed {
         program: &[u8],
         prepare: impl FnOnce(&mut Instance<'_>) -> Result<()>,
     ) -> Option<String> {
-        let fault = self.mismatch(program, prepare).unwrap_or_else(|error| Some(error.to_string()));
+        let fault = match self.outcomes(&read(&self.file), program, prepare) {
+            Ok(outcomes) => outcomes.into_iter().find_map(|outcome| outcome.mismatch),
+            Err(error) => Some(error.to_string()),
+        };
         fault.map(|fault| format!("{}: {fault}", self.file.display()))
     }
 
-    fn mismatch(
+    /// Runs the cases of `bundle` on `program`, with this line's weights and tolerance.
+    pub fn outcomes(
         &self,
+        bundle: &[u8],
         program: &[u8],
         prepare: impl FnOnce(&mut Instance<'_>) -> Result<()>,
-    ) -> Result<Option<String>> {
-        let (bundle, data) = (read(&self.file), self.data.as_deref().map(read));
+    ) -> Result<Vec<Outcome>> {
+        let data = self.data.as_deref().map(read);
         let program = Program::parse(program)?;
         let program = data.as_ref().map_or(Ok(program), |data| program.with_data(data))?;
         let loader = Loader::new(program, ops::all());
         let mut arena = AlignedVec::zeroed(loader.requirements(Isa::NATIVE)?.total())?;
         let mut instance = loader.load(&mut arena)?;
         prepare(&mut instance)?;
-        let tolerance = Tolerance::new(self.rtol, self.atol);
-        for suite in Bundle::parse(&bundle)?.suites() {
+        let (tolerance, mut outcomes) = (Tolerance::new(self.rtol, self.atol), Vec::new());
+        for suite in Bundle::parse(bundle)?.suites() {
             let suite = suite?;
             let mut method = instance.method_for(&suite)?;
             for case in suite.cases() {
@@ -87,12 +104,17 @@ impl Listed {
                 }
                 let outputs = method.execute()?;
                 for (index, expected) in case.outputs().enumerate() {
-                    if let Err(mismatch) = tolerance.compare(&expected?, &outputs.value(index)?) {
-                        return Ok(Some(format!("output {index}: {mismatch}")));
-                    }
+                    let found = outputs.value(index)?;
+                    let mismatch = tolerance.compare(&expected?, &found).err();
+                    let mismatch = mismatch.map(|mismatch| format!("output {index}: {mismatch}"));
+                    let (is_float, bytes) = match found {
+                        Value::Tensor(it) => (it.info().dtype().is_float(), it.bytes().to_vec()),
+                        _ => (false, Vec::new()),
+                    };
+                    outcomes.push(Outcome { mismatch, is_float, bytes });
                 }
             }
         }
-        Ok(None)
+        Ok(outcomes)
     }
 }

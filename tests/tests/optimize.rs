@@ -6,9 +6,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{iter, thread};
 
-use rushlight::{AlignedVec, Bundle, Isa, Loader, Program, Result, Tolerance, Value, ops};
+use rushlight::{Bundle, Isa, Program, Result, ops};
 use rushlight_compiler::{Goal, Optimizer};
-use rushlight_tests::{Listed, fixture, read};
+use rushlight_tests::{Listed, Outcome, fixture, read};
 
 const MODES: [(Goal, Isa); 6] = [
     (Goal::Portable, Isa::Dsp),
@@ -19,43 +19,8 @@ const MODES: [(Goal, Isa); 6] = [
     (Goal::Ram, Isa::Helium),
 ];
 
-/// One output of one case.
-struct Outcome {
-    passes: bool,
-    is_float: bool,
-    bytes: Vec<u8>,
-}
-
-/// Runs every case of `bundle`.
 fn outcomes(bundle: &[u8], listed: &Listed) -> Result<Vec<Outcome>> {
-    let (bundle, data) = (Bundle::parse(bundle)?, listed.data.as_deref().map(read));
-    let program = Program::parse(bundle.program())?;
-    let program = data.as_ref().map_or(Ok(program), |data| program.with_data(data))?;
-    let loader = Loader::new(program, ops::all());
-    let mut arena = AlignedVec::zeroed(loader.requirements(Isa::NATIVE)?.total())?;
-    let mut instance = loader.load(&mut arena)?;
-    let (tolerance, mut outcomes) = (Tolerance::new(listed.rtol, listed.atol), Vec::new());
-    for suite in bundle.suites() {
-        let suite = suite?;
-        let mut method = instance.method_for(&suite)?;
-        for case in suite.cases() {
-            let case = case?;
-            for (index, input) in case.inputs().enumerate() {
-                method.set_value(index, input?)?;
-            }
-            let outputs = method.execute()?;
-            for (index, expected) in case.outputs().enumerate() {
-                let found = outputs.value(index)?;
-                let (is_float, bytes) = match found {
-                    Value::Tensor(it) => (it.info().dtype().is_float(), it.bytes().to_vec()),
-                    _ => (false, Vec::new()),
-                };
-                let passes = tolerance.compare(&expected?, &found).is_ok();
-                outcomes.push(Outcome { passes, is_float, bytes });
-            }
-        }
-    }
-    Ok(outcomes)
+    listed.outcomes(bundle, Bundle::parse(bundle)?.program(), |_| Ok(()))
 }
 
 /// The RAM of a bundle in each mode, or what is wrong in one.
@@ -78,7 +43,7 @@ fn check(listed: &Listed) -> Verdict {
         let after = outcomes(&optimized.bytes, listed).map_err(|it| fault(&it))?;
         // Only another dim order changes a result, by the order in which floats are summed.
         let is_same = |(old, new): (&Outcome, &Outcome)| {
-            new.passes && (old.bytes == new.bytes || goal == Goal::Ram && old.is_float)
+            new.mismatch.is_none() && (old.bytes == new.bytes || goal == Goal::Ram && old.is_float)
         };
         if after.len() != before.len() || !before.iter().zip(&after).all(is_same) {
             return Err(fault(&"the outputs differ"));
