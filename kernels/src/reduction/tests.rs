@@ -255,6 +255,30 @@ fn a_large_mean_leaves_the_variance_exact() {
 }
 
 #[test]
+fn a_variance_overflows_only_where_pytorch_does() {
+    let outlier = [&[3e19][..], &[0.0; 99]].concat();
+    let cases: [(&[f32], [f32; 2]); 6] = [
+        (&[3e38; 3], [0.0, 3e38]),
+        (&[1e37; 100], [0.0, 1e37]),
+        (&[1.5e19, -1.5e19, 1.5e19, -1.5e19], [2.25e38, 0.0]),
+        (&outlier, [8.91e36, 3e17]),
+        (&[3e38, -3e38], [f32::INFINITY, 0.0]),
+        (&[1.0, f32::INFINITY], [f32::NAN, f32::INFINITY]),
+    ];
+    for (values, expected) in cases {
+        let mut found = [0f32; 2];
+        let [mut a, mut b] =
+            found.each_mut().map(|slot| ViewMut::new(core::slice::from_mut(slot), &[]).unwrap());
+        let input = View::new(values, &[values.len()]).unwrap();
+        var_mean(&input, Dims::ALL, 0.0, &mut a, &mut b).unwrap();
+        for (found, expected) in found.into_iter().zip(expected) {
+            let same = found == expected || found.is_nan() && expected.is_nan();
+            assert!(same || (found / expected - 1.0).abs() < 1e-6, "{found} for {expected}");
+        }
+    }
+}
+
+#[test]
 fn wrong_outputs_are_refused() {
     let (input, rows) = (Tensor::new(&[0f32; 6], &[2, 3]).unwrap(), Dims::new([1], 2).unwrap());
     for shape in [&[][..], &[3], &[1, 2], &[2, 3], &[2, 1, 1]] {

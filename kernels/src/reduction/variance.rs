@@ -79,8 +79,13 @@ fn spread<C: Real>(
             let mut sums = [Terms::NONE; 2];
             lanes.visit(start, |values| deviate(values, *mean, &mut buffer, &mut sums));
             let [drift, squares] = sums.map(|terms| terms.sum());
-            let excess = if squares == C::HIGHEST { C::ZERO } else { drift / count * drift };
-            *spread = (squares - excess).maximum(C::ZERO) / freedom;
+            *spread = (squares - drift / count * drift).maximum(C::ZERO) / freedom;
+            if squares == C::HIGHEST || squares.is_nan() {
+                let centre;
+                (*spread, centre) = running_moments(&mut lanes, start, freedom);
+                // The updates turn an infinite element into NaN, unless it comes last.
+                *mean = if centre.is_nan() { *mean } else { centre };
+            }
         }
         let len = group.len.min(STEP);
         variances.write(group.starts[1], group.strides[1], &spreads[..len]);
@@ -88,6 +93,22 @@ fn spread<C: Real>(
             means.write(group.starts[2], group.strides[2], &centres[..len]);
         }
     })
+}
+
+/// The variance and the mean of a lane whose sum or squares overflow, by Welford's updates in `f64`.
+/// PyTorch always computes so, but most boards have no double precision.
+#[cold]
+fn running_moments<C: Real>(lanes: &mut Lanes<'_, '_, C>, start: usize, freedom: C) -> (C, C) {
+    let (mut count, mut mean, mut squares) = (0.0, 0.0, 0.0);
+    lanes.visit(start, |values| {
+        for value in values.iter().map(|value| value.cast::<f64>()) {
+            let deviation = value - mean;
+            count += 1.0;
+            mean += deviation / count;
+            squares += deviation * (value - mean);
+        }
+    });
+    ((squares / freedom.cast::<f64>()).cast(), mean.cast())
 }
 
 /// Adds the deviations from `mean`, and their squares.
