@@ -1,11 +1,7 @@
-//! The discrete Fourier transform of real input.
-//!
-//! Each line goes through Stockham's mixed-radix algorithm, in time proportional to its length
-//! times the sum of that length's prime factors.
-
-use core::f64::consts::TAU;
+//! The discrete Fourier transform of real input, one dimension after another.
 
 use super::access::{Reader, compute};
+use super::fourier::{Fourier, Point, scratch_len};
 use crate::elementwise::Float;
 use crate::index::{Runs, advance};
 use crate::tensor::{DType, Layout, Shape, Tensor, TensorMut, cast_elements_mut, resolve_dim};
@@ -37,11 +33,12 @@ impl RealFft<'_> {
         input.with_size(last?, if self.one_sided { size / 2 + 1 } else { size })
     }
 
-    /// Bytes of scratch, aligned to 8: two lines and the roots of unity.
+    /// Bytes of scratch, aligned to 8. Shorter lines fit them too, but may then be slower.
     pub fn scratch_size(&self, dtype: DType, input: &Shape) -> usize {
         let sizes =
             self.dims.iter().filter_map(|&dim| input.get(resolve_dim(dim, input.rank()).ok()?));
-        sizes.max().map_or(0, |len| len.saturating_mul(6 * dtype.width().max(4)))
+        let points = sizes.map(|&len| scratch_len(len)).max().unwrap_or(0);
+        points.saturating_mul(2 * dtype.width().max(4))
     }
 
     /// Transforms `input` into `out`, which is complex with parts of the same dtype.
@@ -65,27 +62,21 @@ impl RealFft<'_> {
         &self,
         input: &Tensor<'_>,
         out: &mut TensorMut<'_>,
-        scratch: &mut [[C; 2]],
+        scratch: &mut [Point<C>],
     ) -> Result<()> {
         let (values, (bytes, layout)) = (Reader::<C>::new::<D>(input)?, out.parts());
-        let results = cast_elements_mut::<[C; 2]>(bytes)?;
+        let results = cast_elements_mut::<Point<C>>(bytes)?;
         // The last dimension goes first, from the input; the others then work in the output.
         for (pass, &dim) in self.dims.iter().rev().enumerate().take_while(|_| layout.numel() > 0) {
             let dim = resolve_dim(dim, layout.rank())?;
             let source: &Layout = if pass == 0 { input.layout() } else { layout };
             let ((len, from_stride), (kept, to_stride)) = (source.axis(dim)?, layout.axis(dim)?);
-            let mut rest = &mut *scratch;
-            let mut take = || rest.split_off_mut(..len).ok_or(Error::ScratchTooSmall);
-            let (roots, line, spare) = (take()?, take()?, take()?);
-            for (index, root) in roots.iter_mut().enumerate() {
-                let angle = C::of(-TAU * index as f64 / len as f64);
-                *root = [angle.cos(), angle.sin()];
-            }
+            let mut fourier = Fourier::new(len, scratch).ok_or(Error::ScratchTooSmall)?;
             let scale = C::of(1.0 / libm::pow(len as f64, self.normalization as f64 / 2.0));
             for [to, from] in
                 Runs::new([&layout.select(dim, 0)?, &source.select(dim, 0)?])?.elements()
             {
-                for (step, slot) in line.iter_mut().enumerate() {
+                for (step, slot) in fourier.line().iter_mut().enumerate() {
                     let at = advance(from, from_stride, step);
                     *slot = if pass == 0 {
                         [values.at(at), C::ZERO]
@@ -93,8 +84,8 @@ impl RealFft<'_> {
                         *results.get(at).ok_or(Error::IndexOutOfRange)?
                     };
                 }
-                let spectrum = stockham(line, spare, roots).ok_or(Error::IndexOutOfRange)?;
-                for (step, value) in spectrum.iter().enumerate().take(kept) {
+                fourier.run().ok_or(Error::IndexOutOfRange)?;
+                for (step, value) in fourier.line().iter().enumerate().take(kept) {
                     *results
                         .get_mut(advance(to, to_stride, step))
                         .ok_or(Error::IndexOutOfRange)? = value.map(|part| part * scale);
@@ -103,34 +94,4 @@ impl RealFft<'_> {
         }
         Ok(())
     }
-}
-
-/// Transforms `from`, moving it back and forth to `to`, and returns the one that has the result.
-fn stockham<'a, C: Float>(
-    mut from: &'a mut [[C; 2]],
-    mut to: &'a mut [[C; 2]],
-    roots: &[[C; 2]],
-) -> Option<&'a [[C; 2]]> {
-    let len = roots.len();
-    // `from` holds `count` interleaved transforms of `len / count` points each.
-    let mut count = len;
-    while count > 1 {
-        let radix = (2..count)
-            .take_while(|factor| *factor <= count / factor)
-            .find(|factor| count.is_multiple_of(*factor))
-            .unwrap_or(count);
-        let (points, fewer) = (len / count, count / radix);
-        for (index, slot) in to.iter_mut().enumerate() {
-            let (frequency, which) = (index / fewer, index % fewer);
-            let (first, mut power) = (frequency % points * count + which, 0);
-            *slot = [C::ZERO; 2];
-            for part in 0..radix {
-                let ([re, im], [cos, sin]) = (*from.get(first + part * fewer)?, *roots.get(power)?);
-                *slot = [slot[0] + (re * cos - im * sin), slot[1] + (re * sin + im * cos)];
-                power = (power + frequency * fewer) % len;
-            }
-        }
-        (from, to, count) = (to, from, fewer);
-    }
-    Some(from)
 }

@@ -10,6 +10,7 @@ mod depthwise;
 mod direct;
 mod distance;
 mod fft;
+mod fourier;
 mod gemm;
 mod grid;
 mod image;

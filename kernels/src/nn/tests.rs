@@ -4,7 +4,9 @@ use fastrand::Rng;
 
 use super::*;
 use crate::Error;
-use crate::tensor::{DType, DimOrder, Element, Layout, Scalar, Tensor, TensorMut, View, ViewMut};
+use crate::tensor::{
+    DType, DimOrder, Element, Layout, Scalar, Shape, Tensor, TensorMut, View, ViewMut,
+};
 
 const ALL: u32 = u32::MAX;
 
@@ -97,16 +99,19 @@ fn matrix_products_follow_the_definition() {
 #[test]
 fn the_transform_follows_the_definition() {
     let rng = &mut Rng::with_seed(3);
-    for len in [1, 2, 7, 12, 49, 60] {
+    let fft = RealFft { dims: &[0], normalization: 0, one_sided: false };
+    // Each length, with the scratch of a bound on it.
+    let exact = [1, 2, 7, 12, 49, 60, 127, 131, 2 * 257].map(|len| (len, len));
+    for (len, bound) in exact.into_iter().chain([(131, 256)]) {
+        let bytes = fft.scratch_size(DType::F64, &Shape::new(&[bound]).unwrap());
         let (input, mut out, mut scratch) =
-            (Sample::<f64>::new(rng, &[len]), vec![[0f64; 2]; len], vec![0f64; 6 * len]);
+            (Sample::<f64>::new(rng, &[len]), vec![[0f64; 2]; len], vec![f64::NAN; bytes / 8]);
         let mut tensor = TensorMut::from_bytes(
             DType::Complex128,
             bytemuck::cast_slice_mut(&mut out),
             input.1.clone(),
         )
         .unwrap();
-        let fft = RealFft { dims: &[0], normalization: 0, one_sided: false };
         fft.run::<ALL>(&input.tensor(), &mut tensor, bytemuck::cast_slice_mut(&mut scratch))
             .unwrap();
         for (frequency, [re, im]) in out.into_iter().enumerate() {
