@@ -4,7 +4,7 @@ use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use super::number::{between, truth};
 use super::operator::operators;
-use super::{Complex, Float, Integer};
+use super::{Complex, Float, Integer, analytic};
 use crate::arch::group::Arithmetic;
 use crate::tensor::{DType, DTypes};
 
@@ -39,18 +39,18 @@ operators! {
     Round: NUMBER => Same, |[x, ..], _| float: x.round_even(), integer: x,;
 
     /// The inverse cosine.
-    Acos: ANY => Float, |[x, ..], _| float: x.acos(), complex: x.acos(),;
+    Acos: ANY => Float, |[x, ..], _| float: x.acos(), complex: analytic::acos(x),;
     /// The inverse hyperbolic cosine.
     Acosh: ANY => Float, |[x, ..], _|
-        float: if x < F::ONE { F::of(f64::NAN) } else { x.acosh() }, complex: x.acosh(),;
+        float: if x < F::ONE { F::of(f64::NAN) } else { x.acosh() }, complex: analytic::acosh(x),;
     /// The inverse sine.
-    Asin: ANY => Float, |[x, ..], _| float: x.asin(), complex: x.asin(),;
+    Asin: ANY => Float, |[x, ..], _| float: x.asin(), complex: analytic::asin(x),;
     /// The inverse hyperbolic sine.
-    Asinh: ANY => Float, |[x, ..], _| float: x.asinh(), complex: x.asinh(),;
+    Asinh: ANY => Float, |[x, ..], _| float: x.asinh(), complex: analytic::asinh(x),;
     /// The inverse tangent.
-    Atan: ANY => Float, |[x, ..], _| float: x.atan(), complex: x.atan(),;
+    Atan: ANY => Float, |[x, ..], _| float: x.atan(), complex: analytic::atan(x),;
     /// The inverse hyperbolic tangent.
-    Atanh: ANY => Float, |[x, ..], _| float: x.atanh(), complex: x.atanh(),;
+    Atanh: ANY => Float, |[x, ..], _| float: x.atanh(), complex: analytic::atanh(x),;
     /// The cosine.
     Cos: ANY => Float, |[x, ..], _| float: x.cos(), complex: x.cos(),;
     /// The hyperbolic cosine.
@@ -61,15 +61,15 @@ operators! {
     Sinh: ANY => Float, |[x, ..], _| float: x.sinh(), complex: x.sinh(),;
     /// The tangent.
     Tan: ANY => Float, |[x, ..], _|
-        float: x.tan(), complex: -Complex::I * complex_tanh(Complex::I * x),;
+        float: x.tan(), complex: analytic::tan(x),;
     /// The hyperbolic tangent.
-    Tanh: ANY => Float, |[x, ..], _| float: x.tanh(), complex: complex_tanh(x),;
+    Tanh: ANY => Float, |[x, ..], _| float: x.tanh(), complex: analytic::tanh(x),;
     /// The error function.
     Erf: REAL => Float, |[x, ..], _| float: x.erf(),;
     /// `e^x`.
     Exp: ANY => Float, |[x, ..], _| float: x.exp(), complex: x.exp(),;
     /// `e^x - 1`.
-    Expm1: ANY => Float, |[x, ..], _| float: x.expm1(), complex: x.exp() - 1.0,;
+    Expm1: ANY => Float, |[x, ..], _| float: x.expm1(), complex: analytic::expm1(x),;
     /// The natural logarithm.
     Log: ANY => Float, |[x, ..], _| float: x.log(), complex: x.ln(),;
     /// The logarithm to base 10.
@@ -77,7 +77,7 @@ operators! {
     /// The logarithm to base 2.
     Log2: ANY => Float, |[x, ..], _| float: x.log2(), complex: x.log2(),;
     /// `ln(1 + x)`.
-    Log1p: ANY => Float, |[x, ..], _| float: x.log1p(), complex: (x + 1.0).ln(),;
+    Log1p: ANY => Float, |[x, ..], _| float: x.log1p(), complex: analytic::log1p(x),;
     /// The square root.
     Sqrt: ANY => Float, |[x, ..], _| float: x.sqrt(), complex: x.sqrt(),;
     /// `1 / sqrt(x)`.
@@ -239,11 +239,6 @@ fn set(value: Complex) -> bool {
 
 fn flag(value: bool) -> Complex {
     truth::<f64>(value).into()
-}
-
-/// Past a real part of 20 the result no longer changes, and the formula would overflow.
-fn complex_tanh(z: Complex) -> Complex {
-    Complex::new(between(z.re, -20.0, 20.0), z.im).tanh()
 }
 
 #[inline(always)]

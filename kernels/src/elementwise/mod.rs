@@ -20,6 +20,7 @@
 //! # Ok::<(), rushlight_kernels::Error>(())
 //! ```
 
+mod analytic;
 mod binary;
 mod buffered;
 mod compare;
