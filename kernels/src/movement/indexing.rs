@@ -28,6 +28,8 @@ pub struct Indexing<'a, 'b> {
     picks: Shape,
     /// A bit for each dimension that an index covers.
     covered: u32,
+    /// A bit for each index that is a mask with just one element set.
+    lone: u32,
     /// Where the picks' dimensions stand in the result: in place of the covered ones if those are
     /// neighbours, and otherwise first.
     place: usize,
@@ -37,7 +39,7 @@ impl<'a, 'b> Indexing<'a, 'b> {
     /// Checks the `count` indices of `list` against the shape `indexed`.
     pub fn new(indexed: &Shape, list: IndexList<'a, 'b>, count: usize) -> Result<Self> {
         Error::ShapeMismatch.unless(count <= MAX_RANK)?;
-        let (mut picks, mut covered, mut dim) = (Shape::default(), 0u32, 0);
+        let (mut picks, mut covered, mut lone, mut dim) = (Shape::default(), 0u32, 0, 0);
         for i in 0..count {
             let index = list(i)?;
             let span =
@@ -46,7 +48,9 @@ impl<'a, 'b> Indexing<'a, 'b> {
             if let Some(index) = index {
                 picks = if is_mask(&index) {
                     Error::ShapeMismatch.unless(**index.shape() == *sizes)?;
-                    broadcast::common_shape(&picks, &[super::count_set(&index)?])?
+                    let set = super::count_set(&index)?;
+                    lone |= u32::from(set == 1) << i;
+                    broadcast::common_shape(&picks, &[set])?
                 } else {
                     broadcast::common_shape(&picks, index.shape())?
                 };
@@ -57,7 +61,7 @@ impl<'a, 'b> Indexing<'a, 'b> {
         let first = covered.trailing_zeros() % 32;
         let neighbours = ((covered >> first) + 1).is_power_of_two();
         let place = if neighbours { first as usize } else { 0 };
-        Ok(Self { list, count, indexed: indexed.clone(), picks, covered, place })
+        Ok(Self { list, count, indexed: indexed.clone(), picks, covered, lone, place })
     }
 
     /// The items for the dimensions that no index covers.
@@ -172,7 +176,8 @@ impl<'a, 'b> Indexing<'a, 'b> {
                             .chain(positions(0))
                             .find(set)
                             .ok_or(Error::IndexOutOfRange)?;
-                        *cursor = position + 1;
+                        // A lone position serves every pick, and is not searched for again.
+                        *cursor = position + usize::from(self.lone >> i & 1 == 0);
                         *offset = offset.wrapping_add(
                             offset_at(&covered, position).wrapping_sub(indexed.offset()),
                         );

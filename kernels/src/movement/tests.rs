@@ -353,3 +353,17 @@ fn ranges_have_pytorchs_lengths() {
     assert_eq!(arange_len([0.into(), 1.into(), 0.3.into()]), Ok(4));
     assert_eq!(arange_len([0.into(), f64::NAN.into(), 1.into()]), Err(Error::InvalidArgument));
 }
+
+#[test]
+fn a_mask_with_one_element_set_is_searched_once() {
+    const LEN: usize = 100_000;
+    let (values, mut flags) = (Vec::from_iter(0..2 * LEN as i32), vec![0u8; LEN]);
+    flags[LEN / 2] = 1;
+    let columns = Vec::from_iter((0..LEN as i32).map(|at| at % 2));
+    let list = |i| if i == 0 { Tensor::new(&flags, &[LEN]) } else { Tensor::new(&columns, &[LEN]) };
+    let (input, mut picked) = (Tensor::new(&values, &[LEN, 2]).unwrap(), vec![0i32; LEN]);
+    Indexing::new(input.shape(), &|i| list(i).map(Some), 2)
+        .and_then(|indexing| indexing.get(&input, &mut TensorMut::new(&mut picked, &[LEN])?))
+        .unwrap();
+    assert!(picked.into_iter().eq(columns.iter().map(|column| LEN as i32 + column)));
+}
