@@ -8,7 +8,7 @@ use super::operand::{MAX_OPERANDS, walk};
 use super::operator::{IN_F32, Job, Parameters, Values};
 use super::{Operand, promote};
 use crate::index::advance;
-use crate::tensor::convert::{CHUNK, Load, Store, loader, storer};
+use crate::tensor::convert::{CHUNK, Load, Store, loader, round, storer};
 use crate::tensor::{DType, DTypes, Element, TensorMut, cast_elements_mut};
 use crate::{Error, Result, dispatch};
 
@@ -34,9 +34,6 @@ impl<C: Element> Codecs<C> {
 /// The rounding to `dtype`, if any is needed. A dtype outside the mask is no tensor's, so operands
 /// are only ever widened to it.
 pub(crate) fn rounder<const D: u32, C: Element>(dtype: DType) -> Option<Rounding<C>> {
-    fn round<T: Element, C: Element>(values: &mut [C]) {
-        values.iter_mut().for_each(|value| *value = value.cast::<T>().cast());
-    }
     let round: Result<Rounding<C>> = if const { C::DTYPE.is_float() } {
         dispatch!(D, dtype, T in [f32, half::f16, half::bf16] => Ok(round::<T, C> as Rounding<C>))
     } else {

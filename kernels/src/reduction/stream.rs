@@ -4,9 +4,9 @@ use half::{bf16, f16};
 
 use super::wide::Wide;
 use crate::index::advance;
-use crate::tensor::convert::{CHUNK, Load, Store, load, store};
+use crate::tensor::convert::{CHUNK, Load, Store, load, round, store};
 use crate::tensor::{
-    AsTensor, AsTensorMut, DType, DTypes, Element, Layout, cast_elements, cast_elements_mut,
+    AsTensor, AsTensorMut, DType, DTypes, Layout, cast_elements, cast_elements_mut,
 };
 use crate::{Result, dispatch};
 
@@ -39,9 +39,6 @@ impl<'a, C: Wide> Source<'a, C> {
     /// Reads an input as if it were first cast to the dtype of `out`, as PyTorch's `dtype=` does.
     #[inline]
     pub fn cast_as<I: AsTensor, O: AsTensorMut>(input: &'a I, out: &O) -> Result<Self> {
-        fn round<T: Element, C: Element>(values: &mut [C]) {
-            values.iter_mut().for_each(|value| *value = value.cast::<T>().cast());
-        }
         let mut source = Self::cast(input)?;
         // A narrow integer needs no such step: it wraps alike before and after the arithmetic.
         let round: Result<fn(&mut [C])> = dispatch!(

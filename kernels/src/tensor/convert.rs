@@ -41,3 +41,8 @@ pub(crate) fn store<C: Element, T: Element>(
 ) {
     scatter_run(buffer, cast_elements_mut::<T>(bytes).unwrap_or_default(), start, stride, C::cast);
 }
+
+/// Gives each of `values` the value that it would have after a cast to `T`.
+pub(crate) fn round<T: Element, C: Element>(values: &mut [C]) {
+    values.iter_mut().for_each(|value| *value = value.cast::<T>().cast());
+}
