@@ -1,7 +1,7 @@
 //! Depthwise convolution, by the quicker and larger of the DSP extension's two kernels.
 
 use super::{Images, Reader, Sink, write_window};
-use crate::quantized::{Convolution, Filter};
+use crate::quantized::{Convolution, Filter, folded};
 use crate::{Error, Isa, Result, arch};
 
 /// After the [`Images`] come its window; a bias for each output channel, then multipliers, then
@@ -21,9 +21,7 @@ impl<'a> PackedDepthwise<'a> {
         images.write(sink).and(write_window(sink, &shape.window))?;
         let bias = (0..shape.output_channels).map(|at| filter.bias.map_or(0, |bias| bias[at]));
         bias.chain(filter.multipliers.iter().chain(filter.shifts).copied()).for_each(&mut *sink);
-        for bytes in filter.weights.chunks(4) {
-            sink(bytes.iter().rfold(0, |word, &byte| word << 8 | i32::from(byte as u8)));
-        }
+        folded::pack(filter.weights).for_each(sink);
         Some(())
     }
 
