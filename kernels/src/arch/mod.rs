@@ -9,6 +9,9 @@
 //!   the length of `right` divides theirs
 //!
 //! `native_lanes` is likewise the one module with the functions of [`lanes`].
+//!
+//! Assembly checks nothing. A naked function that states no contract is private to its family, and
+//! the `SAFETY` comment at its call says what it relies on.
 
 #![allow(unsafe_code)]
 

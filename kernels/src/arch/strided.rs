@@ -164,6 +164,7 @@ fn each_unit(to: *mut u8, from: *const u8, pass: &Pass, visit: impl Fn((*mut u8,
     repeat((to, from), pass.outer, |at| repeat(at, inner, &visit));
 }
 
+/// Units of `span` bytes. This and the loops below have the contract of [`Pass::run`].
 unsafe fn whole_rows(to: *mut u8, from: *const u8, pass: &Pass) {
     // SAFETY: the caller vouches for each unit, and a mutable buffer overlaps no other.
     each_unit(to, from, pass, |(to, from)| unsafe {

@@ -2,7 +2,7 @@
 //!
 //! Every version multiplies, rounds and adds in the same order, so all give the same bits.
 
-#[cfg(all(target_abi = "eabihf", target_os = "none"))]
+#[cfg(arm_fpu)]
 mod vfp;
 
 /// Groups of four columns in a tile. A device holds 16 sums in its 32 registers; a host holds 8
@@ -47,16 +47,16 @@ pub fn tile(
     if !(fits(rows, panel.len(), data.len()) && fits(targets, LANES, out.len())) {
         return;
     }
-    #[cfg(all(target_abi = "eabihf", target_os = "none"))]
+    #[cfg(arm_fpu)]
     // SAFETY: both bands fit, as checked above.
     unsafe {
         vfp::tile(data, rows, panel, bias, out, targets);
     }
-    #[cfg(not(all(target_abi = "eabihf", target_os = "none")))]
+    #[cfg(not(arm_fpu))]
     portable_tile(data, rows, panel, bias, out, targets);
 }
 
-#[cfg(not(all(target_abi = "eabihf", target_os = "none")))]
+#[cfg(not(arm_fpu))]
 #[inline(never)]
 fn portable_tile(
     data: &[f32],

@@ -69,6 +69,10 @@ impl Layer<'_> {
     }
 
     /// Computes every channel of a tile, given as its first output and count on each axis.
+    ///
+    /// # Safety
+    ///
+    /// The layer was made for `job`, and the tile is within [`tile_size`](Self::tile_size).
     unsafe fn tile(
         &self,
         job: &mut ConvolutionJob,

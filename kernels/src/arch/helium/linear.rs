@@ -269,7 +269,8 @@ long_chunk!(rows_adjacent, adjacent, "subs r1, #48");
 /// after the last whole four are left out.
 ///
 /// Registers: q0 the input, q1 the weights, r4, r6, r8 and r10 the sums, r1, r3, r5 and r7 the rows,
-/// r2 their stride, r9 and r11 where sums come from and go, r12 the input; the stack holds its length and the groups left.
+/// r2 their stride, r9 and r11 where sums come from and go, r12 the input; the stack holds its
+/// length and the groups left.
 #[unsafe(naked)]
 unsafe extern "C" fn four_by_four(input: *const i8, length: usize, rows: &Rows) {
     assembly!(

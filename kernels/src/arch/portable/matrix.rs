@@ -111,8 +111,8 @@ impl<'a> Product<'a> {
     }
 }
 
-/// `start` plus the products of `input` less `zero_point` with the first `rows` rows of `weights`, or with as
-/// many as `sums` holds.
+/// `start` plus the products of `input` less `zero_point` with the first `rows` rows of `weights`,
+/// or with as many as `sums` holds.
 #[inline(never)]
 pub(crate) fn dot(
     input: &[i8],

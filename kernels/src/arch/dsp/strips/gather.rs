@@ -59,6 +59,11 @@ impl Gather {
         }
     }
 
+    /// Fills `rows` rows from two sources, each a first element and a step.
+    ///
+    /// # Safety
+    ///
+    /// `rows` is not zero, and `cell` and both sources have so many rows.
     #[inline(always)]
     unsafe fn run(
         &self,
