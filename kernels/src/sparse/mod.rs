@@ -2,7 +2,7 @@
 //!
 //! [`Coo`] and [`Compressed`] (CSR or CSC) say where the entries are, and a [`Matrix`] adds their
 //! values. Indices are `i32` or `i64`. Nothing multiplies a row by a width or needs memory for each
-//! row, so time and scratch depend on the number of entries alone, however large the matrix.
+//! row, so time and scratch depend on the lengths of the arrays alone, however large the matrix.
 //!
 //! ```
 //! use rushlight_kernels::sparse::{Coo, intersection, intersection_scratch_len};
