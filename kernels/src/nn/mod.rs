@@ -1,7 +1,7 @@
 //! The layers of neural networks, on floats and on the integers that PyTorch allows.
 //!
 //! Each kernel is written once over the type that it computes in, and takes any dtype and dim
-//! order through [`access`]. Convolution and matrix products have a tuned path for `f32` as well.
+//! order through `access`. Convolution and matrix products have a tuned path for `f32` as well.
 
 mod access;
 mod complex;
