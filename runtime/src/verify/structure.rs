@@ -7,7 +7,7 @@ use crate::ErrorKind::{self, BadIndex};
 use crate::format::{Entry, Instruction, MethodInfo, Tag, TensorEntry, Values};
 use crate::limits::{MAX_BANKS, MAX_METHODS, MAX_PORTS};
 use crate::ops::Result;
-use crate::{Place, Program, TensorInfo};
+use crate::{FULL, Place, Program, TensorInfo};
 
 /// Verifies every method of `program`, and says whether its structure is that of a plain one.
 pub fn structure(program: &Program<'_>) -> crate::Result<bool> {
@@ -136,6 +136,10 @@ fn tensor(program: &Program<'_>, method: &MethodInfo<'_>, tensor: &TensorEntry<'
 
 fn data(program: &Program<'_>, tensor: &TensorEntry<'_>) -> Result<()> {
     let bytes = program.tensor_data(tensor)?.unwrap_or_default();
+    // The initial value of state is copied to RAM, so the exporter packs it with no padding.
+    if FULL && tensor.allocation.is_some() {
+        return Ok(());
+    }
     aligned(bytes.as_ptr().addr(), bytes.len(), tensor.info.dtype)
 }
 

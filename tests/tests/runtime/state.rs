@@ -1,5 +1,7 @@
 //! State that lasts between executions.
 
+use rushlight::AlignedVec;
+
 use crate::*;
 
 /// Adds the input to `state`, and returns the total.
@@ -22,6 +24,20 @@ fn state_starts_from_the_file_lasts_and_resets() -> Result<()> {
             Ok(())
         })?;
     }
+    Ok(())
+}
+
+#[test]
+fn an_initial_value_may_lie_at_any_offset() -> Result<()> {
+    let mut bytes = AlignedVec::copy_of(&program(|method| {
+        method.tensor(Tensor::of(&[5], &[&[7], &5f32.to_le_bytes()[..]].concat()));
+        accumulate(method, Tensor::of(&[1], &[9f32]));
+    }))?;
+    // The builder aligns each value, so the second one's offset is turned to byte 1 of the first.
+    let offsets = [&3u32.to_le_bytes()[..], &[0; 16], &16u64.to_le_bytes()].concat();
+    let at = bytes.windows(offsets.len()).position(|found| found == offsets).unwrap();
+    bytes[at + 20] = 1;
+    assert_eq!(with_instance(&bytes, |model| call(model, "forward", &[1.0]))?, [6.0]);
     Ok(())
 }
 
