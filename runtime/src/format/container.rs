@@ -55,6 +55,8 @@ impl<'a> Segments<'a> {
     pub fn end(&self, base: usize) -> Result<usize> {
         (0..self.list.len()).try_fold(0, |end: usize, index| {
             let (offset, size) = self.range(index)?;
+            // Without a header of a known version, nothing says where the segments start.
+            ErrorKind::Malformed.unless(size == 0 || base != 0)?;
             Ok(if size > 0 { end.max(base.saturating_add(offset + size)) } else { end })
         })
     }

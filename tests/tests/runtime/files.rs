@@ -43,6 +43,13 @@ fn another_format_or_version_is_named() {
 }
 
 #[test]
+fn segments_without_a_known_header_are_refused() {
+    let mut bytes = AlignedVec::copy_of(&program(|method| shift(method, offsets()))).unwrap();
+    bytes[8..12].copy_from_slice(b"eh01");
+    assert_eq!(refusal(&bytes).kind(), ErrorKind::Malformed);
+}
+
+#[test]
 fn a_misaligned_file_is_refused() {
     let bytes = program(|method| shift(method, offsets()));
     let moved = AlignedVec::copy_of(&[&[0; 4], &bytes[..]].concat()).unwrap();
