@@ -62,6 +62,11 @@ fn method(
         let operator = method.operator(index)?;
         fuel.spend(operator.name.len().saturating_add(operator.overload.len()))?;
     }
+    if FULL {
+        for payload in (0..).map_while(|index| method.delegate(index).ok()) {
+            fuel.spend(payload.backend.len())?;
+        }
+    }
 
     for index in 0..method.values.count() {
         *place = Place::Value(index);
