@@ -91,7 +91,8 @@ impl<'m, 'a> Method<'m, 'a> {
     ///
     /// Banks, buffers and the outputs of one instruction are at most 16 together.
     pub fn execute_with<'s>(&'s mut self, buffers: &'s mut [Buffer<'_>]) -> Result<Outputs<'s>> {
-        self.bind(buffers).inspect_err(|_| self.cancel())?;
+        // The buffers' addresses mean nothing after this call, so no failure may leave them bound.
+        self.bind(buffers).and_then(|()| self.check_inputs()).inspect_err(|_| self.cancel())?;
         while self.step_with(buffers)? == Step::More {}
         self.deliver(buffers)?;
         Ok(Outputs::new(self.machine.frame(), &self.machine.info, buffers))

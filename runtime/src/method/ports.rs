@@ -218,11 +218,14 @@ impl<'a> Method<'_, 'a> {
                 }
                 Direction::Output => (entry.info.numel(), given >= entry.info.numel()),
             };
+            // An output that is also an input or state stays where its elements are, and is copied.
+            let stays = buffer.direction == Direction::Output
+                && (info.input_values().contains(&value) || !entry.name().is_empty());
             if !entry.is_unplanned() {
                 return Err(fail(ErrorKind::NotUnplanned));
             } else if !fits {
                 return Err(fail(ErrorKind::InputLength).with_sizes(needed, given));
-            } else if needed > 0 {
+            } else if needed > 0 && !stays {
                 let slot = self
                     .machine
                     .records
@@ -238,7 +241,7 @@ impl<'a> Method<'_, 'a> {
         Ok(())
     }
 
-    /// Fills the buffer of each output that no instruction wrote there: a view, or an input.
+    /// Fills the buffer of each output that no instruction wrote there: a view, an input or state.
     pub(super) fn deliver(&self, buffers: &mut [Buffer<'_>]) -> Result<()> {
         for at in 0..buffers.len() {
             let Some((before, [buffer, after @ ..])) = buffers.split_at_mut_checked(at) else {

@@ -1,6 +1,6 @@
 //! Arenas, banks and the caller's buffers.
 
-use rushlight::{AlignedVec, Buffer, Isa, Loader, Program, ops};
+use rushlight::{AlignedVec, Buffer, Isa, Loader, Method, Program, ops};
 
 use crate::*;
 
@@ -68,6 +68,53 @@ fn unplanned_tensors_lie_in_the_arena_or_in_the_callers_buffers() -> Result<()> 
     let mut no_output = [Buffer::input(0, &[3f32; 8])];
     assert_eq!(kind(forward.execute_with(&mut no_output)), Some(ErrorKind::NoStorage));
     Ok(())
+}
+
+/// Runs `then` on `forward`, with its unplanned inputs and outputs left out of the arena.
+fn with_buffers(bytes: &[u8], then: impl FnOnce(&mut Method<'_, '_>) -> Result<()>) -> Result<()> {
+    let loader = Loader::new(Program::parse(bytes)?, ops::all()).caller_buffers();
+    let mut arena = AlignedVec::zeroed(loader.requirements(Isa::NATIVE)?.total())?;
+    then(&mut loader.load(&mut arena)?.method("forward")?)
+}
+
+#[test]
+fn an_input_or_state_that_is_returned_is_copied_to_its_buffer() -> Result<()> {
+    let bytes = program(|method| {
+        let x = method.input_value(floats(&[1]));
+        let total = method.value(floats(&[1]).named("total"));
+        let sum = add(method, total, x, floats(&[1]));
+        method.call_exactly("aten::copy_", &[&total, &sum, &false, &total]);
+        method.output(x);
+        method.output(total);
+    });
+    with_buffers(&bytes, |forward| {
+        for expected in [2.0, 4.0] {
+            let (mut x, mut total) = ([-1f32], [-1f32]);
+            forward.execute_with(&mut [
+                Buffer::input(0, &[2f32]),
+                Buffer::output(0, &mut x),
+                Buffer::output(1, &mut total),
+            ])?;
+            assert_eq!((x, total), ([2.0], [expected]));
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_buffer_is_forgotten_when_another_input_is_missing() -> Result<()> {
+    let bytes = program(|method| {
+        let [a, b] = [(); 2].map(|()| method.input_value(floats(&[1])));
+        let sum = add(method, a, b, floats(&[1]));
+        method.output(sum);
+    });
+    with_buffers(&bytes, |forward| {
+        for input in 0..2 {
+            let outcome = kind(forward.execute_with(&mut [Buffer::input(input, &[1f32])]));
+            assert_eq!(outcome, Some(ErrorKind::InputNotSet));
+        }
+        Ok(())
+    })
 }
 
 #[test]
