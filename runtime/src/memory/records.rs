@@ -164,7 +164,14 @@ fn walk<'a>(
         Site::with(loader, method, index, None, |site| {
             outputs = outputs.max(site.outputs.len());
             match site.kind(site.outputs.start) {
-                Kind::InOut => Ok(()),
+                // A loop's results are only ever changed in place. Anything else that is has
+                // been given its memory as an input, as state, or where it was written.
+                Kind::InOut => match site.written(&method.values)? {
+                    [own] if ports.contains(own) && !method.input_values().contains(own) => {
+                        written(*own, false)
+                    }
+                    _ => Ok(()),
+                },
                 Kind::View => {
                     views = true;
                     Ok(())

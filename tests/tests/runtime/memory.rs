@@ -102,6 +102,23 @@ fn an_input_or_state_that_is_returned_is_copied_to_its_buffer() -> Result<()> {
 }
 
 #[test]
+fn an_unplanned_output_may_be_written_only_in_place() -> Result<()> {
+    let bytes = program(|method| {
+        let (x, carry) = (method.input(floats(&[1])), method.value(floats(&[1])));
+        method.call_exactly("aten::copy_", &[&carry, &x, &false, &carry]);
+        method.output(carry);
+    });
+    assert_eq!(with_instance(&bytes, |model| call(model, "forward", &[2.0]))?, [2.0]);
+    with_buffers(&bytes, |forward| {
+        let mut carry = [0f32];
+        forward.set_input(0, &[3f32])?;
+        forward.execute_with(&mut [Buffer::output(0, &mut carry)])?;
+        assert_eq!(carry, [3.0]);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_buffer_is_forgotten_when_another_input_is_missing() -> Result<()> {
     let bytes = program(|method| {
         let [a, b] = [(); 2].map(|()| method.input_value(floats(&[1])));
