@@ -217,9 +217,10 @@ impl<'a> Args<'a> {
         Ok(self.locate(position)?.info)
     }
 
-    /// Whether a tensor's sizes can change. Only their product is bounded, not each of them.
-    pub(super) fn is_dynamic(&self, position: usize) -> Result<bool> {
-        self.read(position, |index| Ok(self.frame.values.tensor(index)?.dynamic))
+    /// The upper bound of a tensor whose sizes can change. It limits their product, not each one.
+    pub(super) fn bound(&self, position: usize) -> Result<Option<&'a [u32]>> {
+        let tensor = self.read(position, |index| self.frame.values.tensor(index))?;
+        Ok(tensor.dynamic.then_some(tensor.info.sizes))
     }
 
     /// A tensor as it is stored. This costs less code and stack than [`tensor`](Self::tensor).

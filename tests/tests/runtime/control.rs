@@ -1,4 +1,4 @@
-//! Stepping, cancelling, budgets, and running again after an error.
+//! Stepping, cancelling, budgets, loops, and running again after an error.
 
 use rushlight::{Place, Step, kernels};
 
@@ -39,6 +39,25 @@ fn the_budget_ends_an_endless_loop() -> Result<()> {
         for (done, outcome) in [(false, Some(ErrorKind::BudgetExhausted)), (true, None)] {
             forward.set_input(0, &[kernels::tensor::Bool::from(done)])?;
             assert_eq!(kind(forward.execute()), outcome);
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn the_carry_of_a_scan_takes_the_shape_of_its_start() -> Result<()> {
+    let bytes = program(|method| {
+        let start = method.input(floats(&[4]).dynamic());
+        let carry = method.tensor(floats(&[4]).dynamic());
+        method.call_exactly("aten::copy_", &[&carry, &start, &false, &carry]);
+        method.output(carry);
+    });
+    with_instance(&bytes, |model| {
+        let mut forward = model.method("forward")?;
+        for start in [&[1f32][..], &[2.0, 3.0, 4.0], &[5.0, 6.0]] {
+            forward.resize_input(0, &[start.len() as u32])?;
+            forward.set_input(0, start)?;
+            assert_eq!(forward.execute()?.get::<f32>(0)?, start);
         }
         Ok(())
     })

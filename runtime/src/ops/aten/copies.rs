@@ -26,7 +26,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
             in_place("et_copy::_h2d_copy.out", UNARY, cloned),
             in_place("et_copy::_d2h_copy.out", UNARY, cloned),
             in_place("aten::copy.out", &[Tensor, Tensor, Unused, Out], assign::<D>),
-            in_place("aten::copy_", &[InOut, Tensor, Kind::Bool], assign::<D>),
+            in_place("aten::copy_", &[InOut, Tensor, Kind::Bool], overwrite::<D>),
             in_place("aten::fill.Tensor_out", &[Tensor, Tensor, Out], assign::<D>),
             Operator::new("aten::view_copy.out", &[Tensor, Ints, Out], reshape),
             Operator::new("aten::unsqueeze_copy.out", ALONG, |call| {
@@ -111,7 +111,20 @@ fn cloned(call: &mut Call<'_>) -> Result<()> {
 
 /// The second argument, broadcast to the shape of the first.
 fn assign<const D: u32>(call: &mut Call<'_>) -> Result<()> {
-    let (target, source) = (call.info(0)?.layout()?, call.info(1)?);
+    assign_as::<D>(call, 0)
+}
+
+/// As [`assign`], in place. `scan` starts its carry this way, before anything has given the carry a
+/// shape; so of two dynamic tensors with one upper bound, the target takes the source's.
+fn overwrite<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+    let bound = call.bound(0)?;
+    let is_carry = bound.is_some() && bound == call.bound(1)?;
+    assign_as::<D>(call, usize::from(is_carry))
+}
+
+/// The second argument, broadcast to the shape of the one at position `like`.
+fn assign_as<const D: u32>(call: &mut Call<'_>, like: usize) -> Result<()> {
+    let (target, source) = (call.info(like)?.layout()?, call.info(1)?);
     let mut out = call.out(target.shape())?;
     if call.is_output(1)? {
         let same = source.dtype() == out.dtype() && source.layout()?.shape() == out.shape();

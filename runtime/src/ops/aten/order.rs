@@ -59,7 +59,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 fn line_scratch(args: &Args<'_>, position: usize, dim: i64) -> Result<usize> {
     let shape = args.info(position)?.shape();
     let len = order::sort_scratch_len(&shape, dim)?;
-    bytes_for(if args.is_dynamic(position)? { len.max(shape.numel()) } else { len })
+    bytes_for(if args.bound(position)?.is_some() { len.max(shape.numel()) } else { len })
 }
 
 fn direction(descending: bool) -> Direction {
