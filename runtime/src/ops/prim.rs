@@ -104,6 +104,9 @@ fn view(call: &mut Call<'_>) -> Result<()> {
     let (input, sizes, mut out) = (call.info(0)?, call.dims(1)?, call.output(0)?);
     Error::DtypeMismatch.unless(input.dtype() == out.dtype())?;
     out.resize(&views::reshaped(input.numel(), &sizes)?)?;
+    // The exporter declares every view row-major, even one of a channels-last tensor, whose bytes
+    // would then be read in the wrong order.
+    Error::UnsupportedLayout.unless(input.is_contiguous() || !out.info().is_contiguous())?;
     call.alias(0)
 }
 

@@ -135,6 +135,20 @@ fn a_buffer_is_forgotten_when_another_input_is_missing() -> Result<()> {
 }
 
 #[test]
+fn a_view_that_would_reorder_the_elements_is_an_error() {
+    let unsupported = Some(rushlight::kernels::Error::UnsupportedLayout.into());
+    for (order, outcome) in [([0, 1], None), ([1, 0], unsupported)] {
+        let bytes = program(|method| {
+            let (x, flat) =
+                (method.input(floats(&[2, 3]).dim_order(&order)), method.value(floats(&[6])));
+            method.call_exactly("executorch_prim::et_view.default", &[&x, &[6], &flat]);
+            method.output(flat);
+        });
+        assert_eq!(kind(with_instance(&bytes, |model| call(model, "forward", &[0.0; 6]))), outcome);
+    }
+}
+
+#[test]
 fn methods_without_state_share_their_memory() -> Result<()> {
     let mut builder = ProgramBuilder::new();
     for name in ["first", "second"] {
