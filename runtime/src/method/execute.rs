@@ -8,7 +8,7 @@ use super::{Callee, Decoded, Site};
 use crate::format::MethodInfo;
 use crate::limits::DEFAULT_BUDGET;
 use crate::memory::{Banks, Fragment, Frame, Loan, Location, Records, Slot};
-use crate::ops::{self, Args, Call, Effect, Kind, Output};
+use crate::ops::{self, Args, Call, Effect, Kind, Output, Part};
 use crate::{Buffer, ErrorKind, FULL, Loader, Outputs, Place, Result};
 
 /// What a method borrows from its instance.
@@ -173,7 +173,7 @@ impl<'a> Machine<'_, 'a> {
         Site::with(loader, &info, index, Some(self.records.operators), |site| {
             if !FULL {
                 let output = site.args.get(site.outputs.start).ok_or(ErrorKind::ArgumentCount)?;
-                self.call(&site, core::slice::from_ref(output), 0, &mut [], argument)?;
+                self.call(&site, core::slice::from_ref(output), None, &mut [], argument)?;
                 return Ok(index + 1);
             }
             let written = site.written(&info.values)?;
@@ -181,9 +181,12 @@ impl<'a> Machine<'_, 'a> {
             // A list of outputs can be of any length, so its items are computed one at a time.
             let (parts, width) =
                 if kind == Kind::Outs { (written.len(), 1) } else { (1, written.len()) };
-            for part in 0..parts {
-                let outputs = written.get(part..part + width).unwrap_or_default();
-                match (self.call(&site, outputs, part, buffers, argument)?, site.callee, outputs) {
+            let mut part = Part::default();
+            for first in 0..parts {
+                part.index = first;
+                let outputs = written.get(first..first + width).unwrap_or_default();
+                let effect = self.call(&site, outputs, Some(&part), buffers, argument)?;
+                match (effect, site.callee, outputs) {
                     (Effect::Scalar(Scalar::Bool(false)), Callee::JumpFalse(target), _) => {
                         return Ok(target);
                     }
@@ -207,7 +210,7 @@ impl<'a> Machine<'_, 'a> {
         &mut self,
         site: &Site<'_>,
         outputs: &[u32],
-        part: usize,
+        part: Option<&Part>,
         buffers: &mut [Buffer<'_>],
         argument: &Cell<Option<u8>>,
     ) -> ops::Result<Effect> {

@@ -1,5 +1,6 @@
 //! What a running operator is lent beside its arguments: outputs and scratch.
 
+use core::cell::Cell;
 use core::ops::Deref;
 
 use rushlight_kernels::Error as KernelError;
@@ -22,6 +23,14 @@ pub enum Effect {
     View(u32),
 }
 
+/// How far an instruction has got through its list of outputs.
+#[derive(Default)]
+pub struct Part {
+    pub index: usize,
+    /// The sum of the lengths that the earlier parts have [claimed](Call::claim).
+    claimed: Cell<usize>,
+}
+
 /// One call of an operator. It dereferences to its [`Args`].
 pub struct Call<'a> {
     pub(crate) args: Args<'a>,
@@ -29,7 +38,7 @@ pub struct Call<'a> {
     outputs: heapless::Vec<Option<Output<'a>>, OUTPUTS>,
     /// The address and length of the first output.
     first: (usize, usize),
-    part: usize,
+    part: Option<&'a Part>,
     scratch: &'a mut [u8],
     random: &'a mut u64,
 }
@@ -47,7 +56,7 @@ impl<'a> Call<'a> {
     #[inline(always)]
     pub(crate) fn new(
         args: Args<'a>,
-        part: usize,
+        part: Option<&'a Part>,
         scratch: &'a mut [u8],
         random: &'a mut u64,
     ) -> Self {
@@ -122,7 +131,13 @@ impl<'a> Call<'a> {
 
     /// For an operator with a list of outputs, the item that this call computes as its output 0.
     pub fn part(&self) -> usize {
+        self.part.map_or(0, |part| part.index)
+    }
+
+    /// Where this part starts, if it is `len` long and follows the earlier ones.
+    pub(super) fn claim(&self, len: usize) -> usize {
         self.part
+            .map_or(0, |Part { claimed, .. }| claimed.replace(claimed.get().saturating_add(len)))
     }
 
     /// Sets the operator's scalar output.

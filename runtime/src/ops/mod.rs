@@ -33,8 +33,8 @@ mod table;
 mod words;
 
 pub use args::{Args, Ints};
-pub(crate) use call::Effect;
 pub use call::{Call, Output};
+pub(crate) use call::{Effect, Part};
 #[doc(hidden)]
 pub use operator::Overlap;
 pub use operator::{Kind, Operator};

@@ -84,3 +84,18 @@ fn a_split_into_many_pieces_loads() {
     });
     assert_eq!(with_instance(&bytes, |_| Ok(())), Ok(()));
 }
+
+#[test]
+fn a_split_into_many_sizes_takes_linear_time() {
+    const PIECES: usize = 50_000;
+    let bytes = program(|method| {
+        let (x, one) = (method.input(floats(&[PIECES as i32])), method.value(1));
+        let (sizes, piece) = (method.int_list(&vec![one; PIECES]), method.tensor(floats(&[1])));
+        let list = method.value(vec![piece; PIECES]);
+        method.call("aten::split_with_sizes_copy.out", &[&x, &sizes, &0], &[list]);
+        method.output(piece);
+    });
+    let input: Vec<_> = (1..=PIECES).map(|number| number as f32).collect();
+    let last = with_instance(&bytes, |model| call(model, "forward", &input));
+    assert_eq!(last, Ok(vec![PIECES as f32]));
+}

@@ -192,11 +192,8 @@ fn split_with_sizes(call: &mut Call<'_>) -> Result<()> {
     viewed(call, |call, layout| {
         let (sizes, dim) = (call.ints(1)?, resolve_dim(call.int(2)?, layout.rank())?);
         Error::OutputShape.unless(call.list(3)?.len() == sizes.len())?;
-        let (mut start, mut len) = (0usize, 0);
-        for size in sizes.iter().take(call.part() + 1) {
-            start = start.saturating_add(len);
-            len = usize::try_from(size?).map_err(|_| Error::InvalidArgument)?;
-        }
+        let len = usize::try_from(sizes.get(call.part())?).map_err(|_| Error::InvalidArgument)?;
+        let start = call.claim(len);
         let is_last = call.part() + 1 == sizes.len();
         Error::ShapeMismatch
             .unless(!is_last || start.checked_add(len) == layout.shape().get(dim).copied())?;
