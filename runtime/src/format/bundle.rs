@@ -124,7 +124,6 @@ fn value<'a>(list: &Tables<'a>, index: u32) -> ops::Result<Value<'a>> {
             )?;
             TensorRef::from_bytes(info, body.bytes(TENSOR_DATA))?.into()
         }
-
         2 => Scalar::Int(body.i64(0)).into(),
         3 => Scalar::Bool(body.u8(0) != 0).into(),
         4 => Scalar::Float(body.long(0).float()).into(),

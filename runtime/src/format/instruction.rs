@@ -11,7 +11,7 @@ pub enum Instruction<'a> {
     Kernel { operator: u32, args: &'a [u32] },
     /// Calls a backend with its inputs, then its outputs.
     Delegate { delegate: u32, args: &'a [u32] },
-    /// Copies a value.
+    /// Copies a value. ExecuTorch makes `to` an alias instead, which a view of `to` does not see.
     Move { from: u32, to: u32 },
     /// Goes on at `target` if any element of `condition` is false.
     JumpFalse { condition: u32, target: u32 },

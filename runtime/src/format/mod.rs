@@ -9,6 +9,7 @@ mod data;
 mod flatbuffer;
 mod instruction;
 mod method;
+mod payload;
 mod program;
 mod schema;
 mod value;
@@ -16,7 +17,8 @@ mod value;
 pub use bundle::{Bundle, Case, Suite};
 pub use instruction::Instruction;
 pub use method::{MethodInfo, OperatorName};
-pub use program::{Payload, Program};
+pub use payload::Payload;
+pub use program::Program;
 pub(crate) use value::Tag;
 pub use value::{Allocation, Entry, Long, TensorEntry, Values};
 

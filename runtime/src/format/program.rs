@@ -4,10 +4,10 @@ use core::fmt;
 
 use super::container::{self, Segments};
 use super::data::Data;
-use super::flatbuffer::{Table, Tables};
+use super::flatbuffer::Table;
 use super::schema::Field::{Child, Children, Union};
 use super::schema::{self, BYTE, BYTES, LONG, LONGS, Schema, UNREAD, WORD, WORDS};
-use super::{Long, MethodInfo, TensorEntry, text};
+use super::{Long, MethodInfo, TensorEntry};
 use crate::ops::Result;
 use crate::{ErrorKind, FULL, TensorInfo, verify};
 
@@ -16,20 +16,13 @@ const HEADER_SEGMENT_BASE: usize = 24;
 const VERSION: usize = 0;
 const METHODS: usize = 1;
 const INLINE_CONSTANTS: usize = 2;
-const INLINE_PAYLOADS: usize = 3;
+pub(super) const INLINE_PAYLOADS: usize = 3;
 const SEGMENTS: usize = 4;
 const CONSTANT_SEGMENT: usize = 5;
 const STATE_SEGMENTS: usize = 6;
 const SUBSEGMENT_INDEX: usize = 0;
 const SUBSEGMENT_OFFSETS: usize = 1;
 const BUFFER_BYTES: usize = 0;
-const DELEGATE_BACKEND: usize = 0;
-const DELEGATE_PAYLOAD: usize = 1;
-const DELEGATE_SPECS: usize = 2;
-const PAYLOAD_IN_SEGMENT: usize = 0;
-const PAYLOAD_INDEX: usize = 1;
-const SPEC_KEY: usize = 0;
-const SPEC_VALUE: usize = 1;
 
 #[rustfmt::skip]
 pub(super) const SCHEMA: &Schema = &[
@@ -91,7 +84,7 @@ pub struct Program<'a> {
     /// Whether its structure is that of a plain program.
     pub(crate) plain: bool,
     root: Table<'a>,
-    segments: Segments<'a>,
+    pub(super) segments: Segments<'a>,
     constants: Subsegments<'a>,
     pub(crate) data: &'a [u8],
     find_data: Option<FindData>,
@@ -183,7 +176,7 @@ impl<'a> Program<'a> {
         }
     }
 
-    fn inline(&self, field: usize, index: u32) -> Result<&'a [u8]> {
+    pub(super) fn inline(&self, field: usize, index: u32) -> Result<&'a [u8]> {
         Ok(self.root.tables(field).get(index).ok_or(ErrorKind::BadIndex)?.bytes(BUFFER_BYTES))
     }
 
@@ -203,61 +196,10 @@ impl<'a> Program<'a> {
         };
         rest.get(..tensor.info.byte_len()).map(Some).ok_or(ErrorKind::ShortData)
     }
-
-    /// What the exporter stored for one of a method's delegates.
-    #[doc(hidden)]
-    pub fn payload(&self, method: &MethodInfo<'a>, delegate: u32) -> Result<Payload<'a>> {
-        let mut payload = method.delegate(delegate)?;
-        let reference = payload.table.table(DELEGATE_PAYLOAD);
-        let index = reference.u32(PAYLOAD_INDEX);
-        payload.bytes = match reference.u8(PAYLOAD_IN_SEGMENT) {
-            0 => self.inline(INLINE_PAYLOADS, index)?,
-            _ => self.segments.get(index)?,
-        };
-        Ok(payload)
-    }
 }
 
 impl fmt::Debug for Program<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.methods()).finish()
-    }
-}
-
-/// What a backend's exporter stored for one part of a method.
-#[derive(Clone, Copy)]
-pub struct Payload<'a> {
-    table: Table<'a>,
-    pub(crate) backend: &'a [u8],
-    bytes: &'a [u8],
-}
-
-impl<'a> Payload<'a> {
-    pub(super) fn new(list: &Tables<'a>, index: u32) -> Result<Self> {
-        let table = list.get(index).ok_or(ErrorKind::BadIndex)?;
-        Ok(Self { table, backend: table.bytes(DELEGATE_BACKEND), bytes: &[] })
-    }
-
-    /// The backend's name.
-    pub fn backend(&self) -> &'a str {
-        text(self.backend)
-    }
-
-    /// The bytes that the backend's `preprocess` returned. They are as untrusted as the file.
-    pub fn bytes(&self) -> &'a [u8] {
-        self.bytes
-    }
-
-    /// The key and value of each compile spec.
-    pub fn compile_specs(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> + use<'a> {
-        let specs = self.table.tables(DELEGATE_SPECS);
-        let specs = (0..specs.len()).map(move |index| specs.at(index));
-        specs.map(|spec| (text(spec.bytes(SPEC_KEY)), spec.bytes(SPEC_VALUE)))
-    }
-}
-
-impl fmt::Debug for Payload<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Payload({:?}, {} bytes)", self.backend(), self.bytes.len())
     }
 }

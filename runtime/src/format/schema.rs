@@ -48,7 +48,6 @@ impl Check<'_> {
         let table = Table { words: self.words, at };
         self.fuel.spend(0)?;
         Malformed.unless(!table.open().vtable.is_empty())?;
-        // The reader of a union refuses a kind that it does not know.
         for (number, &field) in self.schema.get(row).copied().unwrap_or(&[]).iter().enumerate() {
             let at = table.position(number);
             if at == NOWHERE {
@@ -71,6 +70,7 @@ impl Check<'_> {
                     }
                 }
                 Field::Union(first) => {
+                    // An unknown kind picks any row, or none; the union's reader refuses it.
                     let kind = table.u8(number.wrapping_sub(1)).wrapping_sub(1);
                     self.table(target, usize::from(first) + usize::from(kind))?;
                 }

@@ -156,7 +156,6 @@ impl<'a> Frame<'a> {
         }
         Ok(match self.values.get(index)? {
             Entry::None | Entry::Scalar(_) => self.scalar(index).map_or(Value::None, Value::Scalar),
-
             Entry::String(text) => Value::String(text),
             _ => return Err(ErrorKind::WrongType),
         })

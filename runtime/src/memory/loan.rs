@@ -52,6 +52,12 @@ impl Fragment<'_> {
     }
 }
 
+/// The address after the last bank.
+#[inline]
+pub fn end_of(banks: &[Fragment<'_>]) -> usize {
+    banks.last().map_or(0, |bank| bank.start + bank.bytes().len())
+}
+
 /// The memory that one instruction has not been given as an output or as scratch.
 #[derive(Default)]
 pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { BANKS + OUTPUTS + PLANNED_SCRATCH as usize }>);

@@ -17,7 +17,7 @@ pub use aligned::{Aligned, Arena};
 pub use buffer::Buffer;
 pub(crate) use buffer::Direction;
 pub(crate) use frame::{Frame, Located, Location};
-pub(crate) use loan::{Fragment, Loan, Memory};
+pub(crate) use loan::{Fragment, Loan, Memory, end_of};
 pub(crate) use records::{Needs, Records, Slot};
 pub use requirements::Requirements;
 pub(crate) use requirements::{Banks, align};

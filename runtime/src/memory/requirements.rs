@@ -9,7 +9,6 @@ use rushlight_kernels::Isa;
 
 use super::Needs;
 use crate::limits::{ALIGNMENT, BANKS, MAX_BYTES};
-
 use crate::method::Decoded;
 use crate::verify::{self, Fuel, Plain};
 use crate::{ErrorKind, FULL, Loader, Place, Program};

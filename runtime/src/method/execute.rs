@@ -87,17 +87,6 @@ impl<'m, 'a> Method<'m, 'a> {
         self.outputs()
     }
 
-    /// As [`execute`](Self::execute) from the start, with unplanned tensors in the caller's memory.
-    ///
-    /// Banks, buffers and the outputs of one instruction are at most 16 together.
-    pub fn execute_with<'s>(&'s mut self, buffers: &'s mut [Buffer<'_>]) -> Result<Outputs<'s>> {
-        // The buffers' addresses mean nothing after this call, so no failure may leave them bound.
-        self.bind(buffers).and_then(|()| self.check_inputs()).inspect_err(|_| self.cancel())?;
-        while self.step_with(buffers)? == Step::More {}
-        self.deliver(buffers)?;
-        Ok(Outputs::new(self.machine.frame(), &self.machine.info, buffers))
-    }
-
     /// Runs one instruction, so that the caller can feed a watchdog or yield between them.
     pub fn step(&mut self) -> Result<Step> {
         self.step_with(&mut [])

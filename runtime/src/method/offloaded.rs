@@ -3,7 +3,7 @@
 use super::execute::{Machine, State};
 use super::{Instance, Method, Site, Step};
 use crate::delegate::gpu::{Gpu, GpuActivity, Offload};
-use crate::memory::{Fragment, Frame};
+use crate::memory::{Fragment, Frame, end_of};
 use crate::{Buffer, ErrorKind, Place, Result, ops};
 
 impl Instance<'_> {
@@ -137,9 +137,4 @@ impl Machine<'_, '_> {
         }
         Ok(resized.is_some())
     }
-}
-
-/// The address after the last bank.
-fn end_of(banks: &[Fragment<'_>]) -> usize {
-    banks.last().map_or(0, |bank| bank.start + bank.bytes().len())
 }

@@ -25,19 +25,20 @@ mod call;
 mod cortex_m;
 pub(crate) mod decoder;
 mod operator;
+mod output;
 mod prim;
 mod quantized;
 mod rushlight;
-mod sparse;
+mod scratch;
 mod table;
-mod words;
 
 pub use args::{Args, Ints};
-pub use call::{Call, Output};
+pub use call::Call;
 pub(crate) use call::{Effect, Part};
 #[doc(hidden)]
 pub use operator::Overlap;
 pub use operator::{Kind, Operator};
+pub use output::Output;
 pub use table::all;
 #[doc(hidden)]
 pub use table::select;

@@ -4,7 +4,7 @@ use rushlight_kernels::order::{self, Direction, Unique};
 use rushlight_kernels::tensor::{DTypes, Selected, resolve_dim};
 
 use crate::ops::Kind::{Bool, Int, OptScalar, Out, Tensor, Unused};
-use crate::ops::words::{bytes_for, words};
+use crate::ops::scratch::{bytes_for, words};
 use crate::ops::{Args, Call, Operator, Result};
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {

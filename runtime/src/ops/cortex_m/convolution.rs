@@ -7,6 +7,7 @@ use rushlight_kernels::{Error, Isa};
 use super::decoded;
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
+use crate::ops::scratch::planned_isa;
 use crate::ops::{Args, Call, Operator, Result};
 
 /// `input, weight, bias, stride, padding, dilation, input_offset, output_offset, multipliers,
@@ -43,16 +44,6 @@ const fn depthwise<const IS_NHWC: bool>(name: &'static str) -> Operator {
         .with_scratch(|args, isa| Form::of(IS_NHWC, true).scratch(args, isa))
         .with_decoder(decoded::layers::convolution::<IS_NHWC, true>())
         .for_dtypes(DTypes::of(&[DType::I8]))
-}
-
-/// `isa`, as a constant in firmware, which plans only for itself and so links no other core's sizes.
-#[inline(always)]
-pub(in crate::ops) fn planned(isa: Isa) -> Result<Isa> {
-    if cfg!(target_os = "none") {
-        Error::InvalidArgument.unless(isa == Isa::NATIVE)?;
-        return Ok(Isa::NATIVE);
-    }
-    Ok(isa)
 }
 
 /// The convolution that weights of these sizes make of so many input channels.
@@ -95,7 +86,7 @@ impl Form {
 
     #[inline(never)]
     fn scratch(self, args: &Args<'_>, isa: Isa) -> Result<usize> {
-        let ((_, shape), isa) = (&self.shape(args)?, planned(isa)?);
+        let ((_, shape), isa) = (&self.shape(args)?, planned_isa(isa)?);
         Ok(if self.depthwise {
             shape.depthwise_scratch_bytes(isa)
         } else {

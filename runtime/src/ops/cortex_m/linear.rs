@@ -4,9 +4,9 @@ use rushlight_kernels::quantized::{self, Linear, OutputRange, Requantization};
 use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK};
 use rushlight_kernels::{Error, Isa};
 
-use super::convolution::planned;
 use crate::TensorInfo;
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor};
+use crate::ops::scratch::planned_isa;
 use crate::ops::{Args, Call, Operator, Result};
 use crate::value::copy_prefix;
 
@@ -33,7 +33,7 @@ fn lengths(weights: &TensorInfo<'_>) -> Result<[usize; 2]> {
 fn scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
     let [outputs, inputs] = lengths(&args.info(1)?)?;
     let rows = args.info(0)?.numel().checked_div(inputs).ok_or(Error::ShapeMismatch)?;
-    Ok(Linear::scratch_bytes(rows, inputs, outputs, planned(isa)?))
+    Ok(Linear::scratch_bytes(rows, inputs, outputs, planned_isa(isa)?))
 }
 
 /// Takes the output, which has the sizes of `input` with `outputs` in place of the last, `inputs`.

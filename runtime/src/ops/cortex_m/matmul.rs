@@ -4,8 +4,8 @@ use rushlight_kernels::quantized::{self, Linear, OutputRange, Requantization};
 use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error as KernelError, Isa};
 
-use super::convolution::planned;
 use crate::ops::Kind::{Int, Out, Tensor, Unused};
+use crate::ops::scratch::planned_isa;
 use crate::ops::{Args, Call, Kind, Operator, Result};
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
@@ -32,7 +32,7 @@ fn sizes(args: &Args<'_>) -> Result<[u32; 4]> {
 
 fn scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
     let [_, rows, columns, depth] = sizes(args)?.map(|size| size as usize);
-    Ok(Linear::scratch_bytes(rows, depth, columns, planned(isa)?))
+    Ok(Linear::scratch_bytes(rows, depth, columns, planned_isa(isa)?))
 }
 
 fn run(call: &mut Call<'_>) -> Result<()> {

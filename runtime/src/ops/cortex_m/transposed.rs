@@ -4,10 +4,10 @@ use rushlight_kernels::quantized::{self, Filter, TransposedAxis, TransposedConvo
 use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
-use super::convolution::planned;
 use super::decoded::layers;
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
+use crate::ops::scratch::planned_isa;
 use crate::ops::{Args, Call, Operator, Result};
 
 /// `input, weight, bias, stride, padding, output_padding, dilation, input_offset, output_offset,
@@ -59,7 +59,7 @@ pub(super) fn filter<'a>(args: &Args<'a>) -> Result<Filter<'a>> {
 }
 
 fn scratch(args: &Args<'_>, order: Order, isa: Isa) -> Result<usize> {
-    Ok(shape(args, order)?.1.scratch_bytes(planned(isa)?)?)
+    Ok(shape(args, order)?.1.scratch_bytes(planned_isa(isa)?)?)
 }
 
 fn run(call: &mut Call<'_>, order: Order) -> Result<()> {

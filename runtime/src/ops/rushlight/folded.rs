@@ -9,10 +9,10 @@ use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
 use crate::ops::Kind::{self, Out, Tensor};
-use crate::ops::cortex_m::convolution::planned;
 use crate::ops::cortex_m::image::{self, CHANNELS_LAST, NHWC, Order};
 use crate::ops::cortex_m::{decoded, linear};
 use crate::ops::decoder::{Constants, Decoder, Operands, Words};
+use crate::ops::scratch::planned_isa;
 use crate::ops::{Args, Call, Operator, Result};
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
@@ -51,7 +51,7 @@ fn output_sizes(batch: usize, shape: &Convolution) -> [usize; 4] {
 fn convolution_scratch<const DEPTHWISE: bool>(args: &Args<'_>, isa: Isa) -> Result<usize> {
     let layer = FoldedConvolution::<DEPTHWISE>::read(args.data(1)?)?;
     let [_, image @ ..] = image::sizes(&args.info(0)?, order(&layer))?;
-    Ok(FoldedConvolution::<DEPTHWISE>::scratch_bytes(&layer.shape(image)?, planned(isa)?))
+    Ok(FoldedConvolution::<DEPTHWISE>::scratch_bytes(&layer.shape(image)?, planned_isa(isa)?))
 }
 
 fn convolution<const DEPTHWISE: bool>(call: &mut Call<'_>) -> Result<()> {
@@ -93,7 +93,7 @@ fn run_convolution<const DEPTHWISE: bool>(
 fn chain_scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
     let chain = LinearChain::read(args.data(1)?)?;
     let rows = args.info(0)?.numel().checked_div(chain.inputs).ok_or(Error::ShapeMismatch)?;
-    Ok(chain.scratch_bytes(rows, planned(isa)?)?)
+    Ok(chain.scratch_bytes(rows, planned_isa(isa)?)?)
 }
 
 fn chain(call: &mut Call<'_>) -> Result<()> {

@@ -1,5 +1,8 @@
 //! The `rushlight::` operators: those of our own, and those that `optimize` writes.
+//!
+//! The few that vary one of PyTorch's, a convolution and two slices, stand beside it in `aten`.
 
 pub(super) mod folded;
 pub(super) mod packed;
 pub(super) mod rows;
+pub(super) mod sparse;

@@ -8,9 +8,9 @@ use rushlight_kernels::quantized::{Images, PackedConvolution, PackedDepthwise, P
 use rushlight_kernels::tensor::{DType, DTypes};
 
 use crate::ops::Kind::{self, Bool, Out, Tensor};
-use crate::ops::cortex_m::convolution::planned;
 use crate::ops::cortex_m::image::{self, CHANNELS_LAST, NHWC};
 use crate::ops::cortex_m::linear;
+use crate::ops::scratch::planned_isa;
 use crate::ops::{Call, Operator, Result};
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
@@ -21,18 +21,18 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
         &[
             Operator::new("rushlight::packed_conv2d.v1", CONVOLUTION, convolution)
                 .with_scratch(|args, isa| {
-                    Ok(PackedConvolution::read(args.data(1)?)?.scratch_bytes(planned(isa)?)?)
+                    Ok(PackedConvolution::read(args.data(1)?)?.scratch_bytes(planned_isa(isa)?)?)
                 })
                 .for_dtypes(INT8),
             Operator::new("rushlight::packed_depthwise_conv2d.v1", CONVOLUTION, depthwise)
                 .with_scratch(|args, isa| {
-                    Ok(PackedDepthwise::read(args.data(1)?)?.scratch_bytes(planned(isa)?)?)
+                    Ok(PackedDepthwise::read(args.data(1)?)?.scratch_bytes(planned_isa(isa)?)?)
                 })
                 .for_dtypes(INT8),
             // `input, words, out`
             Operator::new("rushlight::packed_linear.v1", &[Tensor, Tensor, Out], linear)
                 .with_scratch(|args, isa| {
-                    Ok(PackedLinear::read(args.data(1)?)?.scratch_bytes(planned(isa)?))
+                    Ok(PackedLinear::read(args.data(1)?)?.scratch_bytes(planned_isa(isa)?))
                 })
                 .for_dtypes(INT8),
         ]

@@ -1,14 +1,12 @@
-//! A method's inputs and outputs.
+//! Setting a method's inputs. An execution starts only once all of them are set.
 
 use rushlight_kernels::tensor::{Element, Scalar, cast_elements_mut};
 
 use super::execute::State;
 use crate::format::{Entry, Instruction, MethodInfo, Tag, TensorEntry};
-use crate::memory::{Direction, Frame, Located, Location, Slot};
+use crate::memory::{Location, Slot};
 use crate::value::copy_prefix;
-use crate::{
-    Buffer, Error, ErrorKind, FULL, Method, Place, Result, TensorInfo, TensorRef, Value, ops,
-};
+use crate::{Error, ErrorKind, FULL, Method, Place, Result, TensorInfo, Value, ops};
 
 impl<'a> Method<'_, 'a> {
     /// Copies `data` to a tensor input, in the dim order that the program declares for it.
@@ -90,23 +88,6 @@ impl<'a> Method<'_, 'a> {
         })
     }
 
-    /// The outputs of the execution that has just ended.
-    pub fn outputs(&self) -> Result<Outputs<'_>> {
-        if self.state != State::Finished {
-            return Err(ErrorKind::NotFinished.at(self.machine.info.index, Place::Method));
-        }
-        Ok(Outputs::new(self.machine.frame(), &self.machine.info, &[]))
-    }
-
-    /// Any value of the method as it is now, by its index in the file.
-    #[doc(hidden)]
-    pub fn value(&self, index: u32) -> Result<Value<'_>> {
-        let frame = self.machine.frame();
-        frame
-            .value(index, |tensor| frame.read(tensor))
-            .map_err(|kind| kind.at(self.info().index, Place::Value(index)))
-    }
-
     /// Leaves any earlier execution, and calls `then` with the value index of input `index`.
     #[inline]
     fn on_input<T>(
@@ -131,7 +112,8 @@ impl<'a> Method<'_, 'a> {
         self.machine.info.tensor(value)
     }
 
-    fn mark(&mut self, index: usize, set: bool) {
+    /// Notes whether input `index` is set.
+    pub(super) fn mark(&mut self, index: usize, set: bool) {
         if let Some(word) = self.machine.records.inputs_set.get_mut(index / 32) {
             *word = *word & !(1 << (index % 32)) | u32::from(set) << (index % 32);
         }
@@ -173,6 +155,7 @@ impl<'a> Method<'_, 'a> {
         self.machine.records.set_scalar(value, scalar)
     }
 
+    /// Leaves any earlier execution, and fails unless every input that takes a value has one.
     pub(super) fn check_inputs(&mut self) -> Result<()> {
         if self.state != State::Ready {
             self.cancel();
@@ -187,81 +170,6 @@ impl<'a> Method<'_, 'a> {
                 .is_some_and(|word| word >> (index % 32) & 1 != 0);
             if !(set || FULL && matches!(info.values.tag(value), Tag::NONE | Tag::STRING)) {
                 return Err(self.input_error(ErrorKind::InputNotSet, index));
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives each buffer an address after the banks, and points its tensor there.
-    pub(super) fn bind(&mut self, buffers: &mut [Buffer<'_>]) -> Result<()> {
-        if self.state != State::Ready {
-            self.cancel();
-        }
-        let info = self.machine.info;
-        let mut address =
-            self.machine.memory.last().map_or(0, |bank| bank.start + bank.bytes().len()) + 1;
-        for buffer in buffers {
-            let (values, place) = match buffer.direction {
-                Direction::Input => (info.input_values(), Place::Input(buffer.port as u32)),
-                Direction::Output => (info.output_values(), Place::Output(buffer.port as u32)),
-            };
-            let fail = |kind: ErrorKind| kind.at(info.index, place);
-            let &value = values.get(buffer.port).ok_or(fail(ErrorKind::NoSuchPort))?;
-            let entry = info.tensor(value).ok().filter(|entry| entry.info.dtype == buffer.dtype);
-            let entry = entry.ok_or(fail(ErrorKind::WrongType))?;
-            let given = buffer.fragment.bytes().len() / buffer.dtype.width();
-            let (needed, fits) = match buffer.direction {
-                Direction::Input => {
-                    let needed = self.machine.frame().tensor(value)?.info.numel();
-                    self.mark(buffer.port, true);
-                    (needed, given == needed)
-                }
-                Direction::Output => (entry.info.numel(), given >= entry.info.numel()),
-            };
-            // An output that is also an input or state stays where its elements are, and is copied.
-            let stays = buffer.direction == Direction::Output
-                && (info.input_values().contains(&value) || !entry.name().is_empty());
-            if !entry.is_unplanned() {
-                return Err(fail(ErrorKind::NotUnplanned));
-            } else if !fits {
-                return Err(fail(ErrorKind::InputLength).with_sizes(needed, given));
-            } else if needed > 0 && !stays {
-                let slot = self
-                    .machine
-                    .records
-                    .slot_mut(value)
-                    .map_err(|_| fail(ErrorKind::NotUnplanned))?;
-                slot.payload[1] = u32::try_from(address).map_err(|_| fail(ErrorKind::TooLarge))?;
-            }
-            buffer.fragment.start = address;
-            address = address
-                .checked_add(buffer.fragment.bytes().len())
-                .ok_or(fail(ErrorKind::TooLarge))?;
-        }
-        Ok(())
-    }
-
-    /// Fills the buffer of each output that no instruction wrote there: a view, an input or state.
-    pub(super) fn deliver(&self, buffers: &mut [Buffer<'_>]) -> Result<()> {
-        for at in 0..buffers.len() {
-            let Some((before, [buffer, after @ ..])) = buffers.split_at_mut_checked(at) else {
-                break;
-            };
-            if buffer.direction == Direction::Input {
-                continue;
-            }
-            let frame = self.machine.frame();
-            let tensor = frame.tensor(
-                *self.info().output_values().get(buffer.port).ok_or(ErrorKind::NoSuchPort)?,
-            )?;
-            if let Ok(source) =
-                read(&frame, before, &tensor).or_else(|_| read(&frame, after, &tensor))
-            {
-                let start = buffer.fragment.start;
-                copy_prefix(
-                    buffer.fragment.write(start, source.bytes.len()).unwrap_or_default(),
-                    source.bytes,
-                );
             }
         }
         Ok(())
@@ -288,72 +196,4 @@ fn is_read(method: &MethodInfo<'_>, value: u32) -> ops::Result<bool> {
         }
     }
     Ok(read)
-}
-
-/// A tensor's elements, from the instance's memory or from a caller's buffer.
-fn read<'a>(
-    frame: &Frame<'a>,
-    buffers: &'a [Buffer<'a>],
-    tensor: &Located<'a>,
-) -> ops::Result<TensorRef<'a>> {
-    if !FULL {
-        return frame.read(tensor);
-    }
-    let mut sources =
-        buffers.iter().map(|buffer| core::slice::from_ref(&buffer.fragment)).chain([frame.memory]);
-    sources
-        .find_map(|memory| Frame { memory, ..*frame }.read(tensor).ok())
-        .ok_or(ErrorKind::NoStorage)
-}
-
-/// The outputs of an execution, read where they lie.
-#[derive(Clone, Copy)]
-pub struct Outputs<'a> {
-    frame: Frame<'a>,
-    method: &'a MethodInfo<'a>,
-    buffers: &'a [Buffer<'a>],
-}
-
-impl<'a> Outputs<'a> {
-    pub(super) fn new(
-        frame: Frame<'a>,
-        method: &'a MethodInfo<'a>,
-        buffers: &'a [Buffer<'a>],
-    ) -> Self {
-        Self { frame, method, buffers }
-    }
-
-    /// The number of outputs.
-    pub fn len(&self) -> usize {
-        self.method.output_values().len()
-    }
-
-    /// Whether the method returns nothing.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// The elements of a tensor output, in the dim order that the program declares for it.
-    pub fn get<T: Element>(&self, index: usize) -> Result<&'a [T]> {
-        match self.value(index)? {
-            Value::Tensor(tensor) if tensor.info.dtype == T::DTYPE => Ok(tensor.data()?),
-            _ => Err(ErrorKind::WrongType.at(self.method.index, Place::Output(index as u32))),
-        }
-    }
-
-    /// An output of any kind; a tensor comes with its current shape.
-    pub fn value(&self, index: usize) -> Result<Value<'a>> {
-        let value = self.method.output_values().get(index).ok_or(ErrorKind::NoSuchPort);
-        value
-            .and_then(|&value| {
-                self.frame.value(value, |tensor| read(&self.frame, self.buffers, tensor))
-            })
-            .map_err(|kind| kind.at(self.method.index, Place::Output(index as u32)))
-    }
-}
-
-impl core::fmt::Debug for Outputs<'_> {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.debug_list().entries((0..self.len()).map(|index| self.value(index))).finish()
-    }
 }

@@ -4,11 +4,11 @@ use rushlight_kernels::sparse::{self, Coo, Index, Shared};
 use rushlight_kernels::tensor::{DType, DTypes, cast_elements_mut};
 use rushlight_kernels::{Error, dispatch};
 
-use super::Kind::{Int, OptTensor, Out, Tensor};
-use super::words::{bytes_for, words};
-use super::{Args, Call, Operator, Result};
+use crate::ops::Kind::{Int, OptTensor, Out, Tensor};
+use crate::ops::scratch::{bytes_for, words};
+use crate::ops::{Args, Call, Operator, Result};
 
-pub(super) const fn operators<const D: u32>() -> &'static [Operator] {
+pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const INDICES: DTypes = DTypes::of(&[DType::I32, DType::I64]);
     macro_rules! by_dtype {
         ($run:ident) => {
