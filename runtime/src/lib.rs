@@ -1,7 +1,7 @@
 //! Runs ExecuTorch programs with no heap.
 //!
 //! For any bytes and any input, the runtime gives a result or an [`Error`]: it does not panic, and
-//! it touches no memory but the arena that it is given.
+//! it touches no memory but what it is given.
 //!
 //! ```
 //! use rushlight::{Arena, Instance, Program};
@@ -22,8 +22,8 @@
 //! | `full`, the default | Programs that are not [plain](Requirements::is_plain) |
 //! | `planned-scratch`, part of `full` | Use of the scratch that `optimize` planned |
 //! | `alloc` | [`AlignedVec`], for arenas and programs whose size is known only at run time |
-//! | `defmt` | `defmt::Format` on the public types |
-//! | `std` | `delegate::Gpu`, which runs programs on the host's GPU |
+//! | `defmt` | `defmt::Format` on errors and values, and `trace::Log` |
+//! | `std` | `alloc`, `full` and `delegate::Gpu`, which runs programs on the host's GPU |
 
 #![cfg_attr(not(any(test, feature = "std")), no_std)]
 #![forbid(unsafe_code)]

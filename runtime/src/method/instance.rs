@@ -125,7 +125,8 @@ impl<'a> Instance<'a> {
         self.lend(self.loader.program.method_named(name.as_bytes())?)
     }
 
-    /// As [`method`](Self::method), for the one that a bundle's suite tests.
+    /// As `method(suite.method())`, which links a check of UTF-8.
+    #[doc(hidden)]
     pub fn method_for(&mut self, suite: &Suite<'_>) -> Result<Method<'_, 'a>> {
         self.lend(self.loader.program.method_named(suite.method)?)
     }
