@@ -26,7 +26,7 @@ pub enum Error {
         /// The most that it can use: one, if its methods share state.
         most: usize,
     },
-    /// Following a method's tensors through its instructions takes unreasonably long.
+    /// Following a method's tensors through its instructions, or placing them, would take too long.
     #[non_exhaustive]
     TooTangled {
         /// The method's name.

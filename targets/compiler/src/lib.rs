@@ -4,6 +4,7 @@
 //! into one that gives the same outputs in less RAM or less time. [`Embed`] puts one into firmware
 //! from a build script.
 
+mod budget;
 mod builder;
 mod bytes;
 mod embed;

@@ -4,6 +4,7 @@ use rushlight::limits::{ALIGNMENT, MAX_BANKS};
 use rushlight::ops::{self, Operator};
 use rushlight::{Bundle, ErrorKind, Isa, Loader, Program, Requirements};
 
+use crate::budget::Share;
 use crate::graph::{Graph, Setting, Signatures};
 use crate::ir::Method;
 use crate::passes::{self, Recipe};
@@ -123,7 +124,8 @@ impl<'a> Optimizer<'a> {
         };
         let original = self.verify(bundle.map_or(&*file, |bundle| bundle.program()).into())?;
         let program = Program::parse(&original.bytes)?;
-        let methods = read_methods(&program).map_err(rushlight::Error::from)?;
+        let methods = read_methods(&program, self.custom, original.bytes.len())
+            .map_err(rushlight::Error::from)?;
         let most = if shares_state(&methods) { 1 } else { MAX_BANKS };
         if self.banks.len() > most {
             return Err(Error::TooManyBanks { most });
@@ -140,7 +142,9 @@ impl<'a> Optimizer<'a> {
         let banks = (0..self.banks.len()).map(|bank| best.needs.bank(bank) as u64).collect();
         let (after, mut bytes) = (best.footprint(), best.bytes);
         if let Some(bundle) = bundle {
-            bytes = write_bundle(&bytes, &read_suites(&bundle)?)[..].into();
+            bytes = write_bundle(&bytes, &read_suites(&bundle, file.len())?)[..].into();
+            // It may have grown too large.
+            Bundle::parse(&bytes)?;
         }
         Ok(Optimized { bytes, before, after, banks })
     }
@@ -166,7 +170,8 @@ impl<'a> Optimizer<'a> {
         let signatures = Signatures::new(self.custom);
         let portable = self.goal == Goal::Portable;
         let setting = Setting { shared_memory: shares_state(methods).then_some(2), portable };
-        let graphs = methods.iter().map(|method| Graph::new(method.clone(), &signatures, setting));
+        let graphs = methods.iter().zip(Share::all(methods, file_len));
+        let graphs = graphs.map(|(it, share)| Graph::new(it.clone(), &signatures, setting, share));
         let graphs = graphs.collect::<Result<Vec<_>, _>>()?;
         let memories = Memories {
             banks: (1..).zip(banks.iter().copied()).collect(),
@@ -185,7 +190,11 @@ impl<'a> Optimizer<'a> {
             if let Some(recipe) = recipe {
                 graphs.iter_mut().for_each(|graph| passes::run(graph, recipe, self.isa, room));
             }
-            candidates.extend(self.fit(&graphs, &memories)?);
+            match self.fit(&graphs, &memories) {
+                // Bands can make a method too large to plan, where a simpler recipe has served.
+                Err(Error::TooTangled { .. }) if !candidates.is_empty() => {}
+                candidate => candidates.extend(candidate?),
+            }
         }
         Ok(candidates.into_iter().min_by_key(|candidate| candidate.needs.total()))
     }

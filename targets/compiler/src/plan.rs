@@ -3,8 +3,12 @@
 use rushlight_planner::{Bank, Buffer, Effort, Overlap, Placement, Problem};
 
 use crate::Error;
+use crate::budget::Budget;
 use crate::graph::{Graph, Kind, Span, intersect};
 use crate::ir::{Method, Place};
+
+/// With more buffers than this, the search gets nowhere and its workspace passes half a gigabyte.
+const MAX_SEARCHED_BUFFERS: usize = 1 << 16;
 
 /// The memories that a plan may use.
 #[derive(Clone, Debug)]
@@ -50,12 +54,19 @@ pub fn plan(graph: &Graph, memories: &Memories) -> Result<Method, Error> {
         }
     }
 
-    let overlaps = overlaps(graph, &spans, &roots);
+    // The planner's effort bounds its search, and the rest of its time grows with these pairs.
+    let budget = graph.share.analysis();
+    budget.spend(live_pairs(&buffers)).ok_or_else(|| graph.too_tangled())?;
+    let is_searched = buffers.len() <= MAX_SEARCHED_BUFFERS;
+    let effort =
+        Effort::search(if is_searched { graph.share.of(Effort::DEFAULT.steps()) } else { 0 });
+
+    let overlaps = overlaps(graph, &spans, &roots, &budget);
     let capacities: Vec<Bank> = banks.iter().map(|&(_, bytes)| Bank::new(bytes)).collect();
     let problem = Problem::new(&buffers).with_overlaps(&overlaps).with_banks(&capacities);
     let mut placements = vec![Placement::default(); buffers.len()];
-    let mut workspace = vec![0; problem.workspace_len(Effort::DEFAULT)];
-    let plan = rushlight_planner::plan(&problem, Effort::DEFAULT, &mut workspace, &mut placements)
+    let mut workspace = vec![0; problem.workspace_len(effort)];
+    let plan = rushlight_planner::plan(&problem, effort, &mut workspace, &mut placements)
         .map_err(|cause| Error::Plan { method: graph.method.name.clone(), cause })?;
 
     let mut sizes = vec![0; graph.method.memories.len().min(2)];
@@ -75,6 +86,16 @@ pub fn plan(graph: &Graph, memories: &Memories) -> Result<Method, Error> {
     Ok(graph.lower(&places.enumerate().collect(), sizes))
 }
 
+/// The number of pairs of buffers that are live together.
+fn live_pairs(buffers: &[Buffer]) -> u64 {
+    let lives = buffers.iter().map(Buffer::lifetime).filter(|times| !times.is_empty());
+    let (starts, mut ends): (Vec<_>, Vec<_>) = lives.map(|it| (it.start, it.end)).unzip();
+    ends.sort_unstable();
+    let dead_at = |&start: &u32| ends.partition_point(|&end| end <= start) as u64;
+    let count = starts.len() as u64;
+    count * count.saturating_sub(1) / 2 - starts.iter().map(dead_at).sum::<u64>()
+}
+
 /// The id and capacity of each of the planner's banks.
 fn banks(graph: &Graph, memories: &Memories) -> Vec<(u32, u64)> {
     if !memories.banks.is_empty() {
@@ -90,14 +111,20 @@ fn banks(graph: &Graph, memories: &Memories) -> Vec<(u32, u64)> {
 /// How far each output that may overlap an input has to keep ahead of it, in either direction.
 ///
 /// The distances come from the spans alone, so they hold whatever the passes did.
-fn overlaps(graph: &Graph, spans: &[Vec<Span>], roots: &[Option<usize>]) -> Vec<Overlap> {
+fn overlaps(
+    graph: &Graph,
+    spans: &[Vec<Span>],
+    roots: &[Option<usize>],
+    budget: &Budget,
+) -> Vec<Overlap> {
     let mut overlaps = Vec::new();
     for pair in &graph.overlaps {
         let [Some(output), Some(input)] = pair.map(|id| Some(graph.extent(id)?.storage)) else {
             continue;
         };
         let (Some(output_root), Some(input_root)) = (roots[output], roots[input]) else { continue };
-        if output == input {
+        let pairs = spans[output].len() as u64 * spans[input].len() as u64;
+        if output == input || budget.spend(pairs).is_none() {
             continue;
         }
         let [output_size, input_size] = [output, input].map(|index| graph.storages[index].size);

@@ -1,10 +1,9 @@
 //! The changes that passes make to a graph.
 
 use std::mem;
-use std::sync::Arc;
 
 use super::{Graph, Kind, Storage};
-use crate::ir::{Call, Instruction, Place, Tensor, Value, ValueId};
+use crate::ir::{Call, Data, Instruction, Place, Tensor, Value, ValueId};
 
 impl Graph<'_> {
     pub fn add_int(&mut self, value: i64) -> ValueId {
@@ -58,10 +57,12 @@ impl Graph<'_> {
         tensors.filter_map(|id| Some((id, self.tensor(id)?.place?.offset))).collect()
     }
 
-    /// Whether [`merge`](Self::merge) would keep each tensor aligned and in its memory.
+    /// Whether [`merge`](Self::merge) would keep each tensor aligned and in its memory, and
+    /// the budget allows it.
     pub fn can_merge(&self, from: usize, into: usize, offset: u64) -> bool {
         from != into
             && self.storages[from].memory == self.storages[into].memory
+            && self.budget.spend(4 * self.storages[from].tensors.len() as u64).is_some()
             && offset.is_multiple_of(self.alignment(from))
     }
 
@@ -74,7 +75,7 @@ impl Graph<'_> {
     }
 
     /// Turns the tensors of a storage into constants that hold their parts of `bytes`.
-    pub fn freeze(&mut self, storage: usize, bytes: &Arc<[u8]>) {
+    pub fn freeze(&mut self, storage: usize, bytes: &Data) {
         for (id, offset) in self.evict(storage) {
             self.assigned.remove(&id);
             if let Some(tensor) = self.tensor_mut(id) {

@@ -40,8 +40,8 @@ impl Graph<'_> {
         Method { name, inputs, outputs, instructions, memories, nesting, ..lowering.method }
     }
 
-    /// A program whose one method, named `""`, makes only `call` and returns `outputs`.
-    pub fn isolate(&self, call: &Call, outputs: &[ValueId]) -> AlignedBytes {
+    /// A method, named `""`, that makes only `call` and returns `outputs`.
+    pub fn isolate(&self, call: &Call, outputs: &[ValueId]) -> Method {
         let mut size = 0u64;
         let mut places = HashMap::new();
         let ids = call.arguments.iter().flat_map(|&id| self.flatten(id));
@@ -55,8 +55,14 @@ impl Graph<'_> {
         let mut lowering = Lowering::new(self, &places, HashSet::new());
         let instructions = vec![Instruction::Kernel(lowering.call(call))];
         let outputs = lowering.values(outputs);
-        let method = Method { outputs, instructions, memories: vec![0, size], ..lowering.method };
-        write_program(&[method], Constants::InSegment)[..].into()
+        Method { outputs, instructions, memories: vec![0, size], ..lowering.method }
+    }
+
+    /// The file of an [isolated](Self::isolate) call, if the budget allows a copy of its constants.
+    pub fn file(&self, isolated: &Method) -> Option<AlignedBytes> {
+        // They are copied many bytes at a time.
+        self.budget.spend(isolated.data().map(|data| data.len() as u64 / 8).sum())?;
+        Some(write_program(std::slice::from_ref(isolated), Constants::InSegment)[..].into())
     }
 }
 

@@ -21,9 +21,11 @@ use bytemuck::Pod;
 pub use effects::Uses;
 pub use recover::Setting;
 use rushlight::limits::ALIGNMENT;
+use rushlight_kernels::tensor::MAX_RANK;
 pub use signature::{Role, Signatures};
 pub use spans::Span;
 
+use crate::budget::{Budget, Share};
 use crate::ir::{Call, Instruction, Method, Tensor, Value, ValueId};
 
 /// The operator that points its result at its input's bytes while the method runs.
@@ -79,6 +81,9 @@ pub struct Graph<'a> {
     /// Outputs, each with an input that is read in an order which lets the two overlap.
     pub overlaps: Vec<[ValueId; 2]>,
     pub signatures: &'a Signatures,
+    pub share: Share,
+    /// What the rewrites have left.
+    pub budget: Budget,
     /// Values that the caller or an instruction sets.
     assigned: HashSet<ValueId>,
     /// How many of the values come from the file, and not from a pass.
@@ -110,20 +115,25 @@ impl Graph<'_> {
         }
     }
 
+    /// A list of at most two ints for each dimension.
     pub fn ints(&self, id: ValueId) -> Option<Vec<i64>> {
         match self.literal(id)? {
-            Value::IntList(items) => items.iter().map(|&item| self.int(item)).collect(),
+            Value::IntList(items) if items.len() <= 2 * MAX_RANK => {
+                items.iter().map(|&item| self.int(item)).collect()
+            }
             _ => None,
         }
     }
 
-    /// The elements, in memory order, of a constant that the program itself holds.
+    /// The elements, in memory order, of a constant that the program itself holds, if the
+    /// budget allows a copy.
     pub fn constant<T: Pod>(&self, id: ValueId) -> Option<Vec<T>> {
         let Value::Tensor(tensor @ Tensor { place: None, .. }) = self.literal(id)? else {
             return None;
         };
-        let data = tensor.data.as_deref()?.chunks_exact(size_of::<T>());
-        Some(data.map(bytemuck::pod_read_unaligned).collect())
+        let data = tensor.data.as_deref()?;
+        self.budget.spend(data.len() as u64)?;
+        Some(data.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect())
     }
 
     pub fn extent(&self, id: ValueId) -> Option<Extent> {

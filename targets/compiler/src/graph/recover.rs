@@ -10,10 +10,11 @@ use std::ops::Range;
 use super::effects::Effects;
 use super::{BORROWING_VIEW, Extent, Graph, Kind, Signatures, Storage, intersect};
 use crate::Error;
+use crate::budget::{Budget, Share};
 use crate::ir::{Instruction, Method, Value, ValueId};
 
-/// The most steps back that one method may take, which bounds the time for any file.
-const MAX_STEPS: usize = 200_000_000;
+/// The steps that it costs to remember a search at a jump's target, which bounds their memory.
+const REMEMBERING: u64 = 16;
 
 /// What the program around a method decides about it.
 #[derive(Clone, Copy)]
@@ -51,7 +52,7 @@ struct Recovery {
     sources: Vec<Vec<usize>>,
     families: Families,
     pinned: Vec<ValueId>,
-    steps: usize,
+    budget: Budget,
 }
 
 impl<'a> Graph<'a> {
@@ -60,6 +61,7 @@ impl<'a> Graph<'a> {
         mut method: Method,
         signatures: &'a Signatures,
         setting: Setting,
+        share: Share,
     ) -> Result<Self, Error> {
         for instruction in &mut method.instructions {
             if let Instruction::Kernel(call) = instruction
@@ -69,8 +71,17 @@ impl<'a> Graph<'a> {
             }
         }
         let (storages, overlaps, assigned) = Default::default();
-        let original_values = method.values.len();
-        let mut graph = Self { method, storages, overlaps, signatures, assigned, original_values };
+        let (original_values, budget) = (method.values.len(), share.rewrites());
+        let mut graph = Self {
+            method,
+            storages,
+            overlaps,
+            signatures,
+            share,
+            budget,
+            assigned,
+            original_values,
+        };
         let mut recovery = Recovery::new(&graph);
         graph.assigned = recovery.timeline.iter().flat_map(|at| &at.writes).copied().collect();
         graph.assigned.extend(&graph.method.inputs);
@@ -82,16 +93,18 @@ impl<'a> Graph<'a> {
 
         for time in 0..recovery.timeline.len() {
             for id in recovery.timeline[time].reads.clone() {
-                recovery.follow(id, time);
-            }
-            if recovery.steps > MAX_STEPS {
-                return Err(Error::TooTangled { method: graph.method.name });
+                recovery.follow(id, time).ok_or_else(|| graph.too_tangled())?;
             }
         }
         recovery.pin_state(&graph);
         recovery.pin_borrowed(&graph, setting.portable);
         recovery.build_storages(&mut graph, setting.shared_memory);
         Ok(graph)
+    }
+
+    /// The error for an analysis that has used up its budget.
+    pub fn too_tangled(&self) -> Error {
+        Error::TooTangled { method: self.method.name.clone() }
     }
 }
 
@@ -110,23 +123,24 @@ impl Recovery {
             sources,
             families: Families((0..count).collect()),
             pinned: Vec::new(),
-            steps: 0,
+            budget: graph.share.analysis(),
         }
     }
 
-    /// Joins `id`, read at `time`, with every tensor whose write it can see.
-    fn follow(&mut self, id: ValueId, time: usize) {
+    /// Joins `id`, read at `time`, with every tensor whose write it can see, or runs out of budget.
+    fn follow(&mut self, id: ValueId, time: usize) -> Option<()> {
         let Some(Extent { storage: memory, bytes }) = self.extents[id.index()].clone() else {
-            return;
+            return Some(());
         };
-        let mut seen = HashSet::new();
+        let (mut seen, mut rest) = (HashSet::new(), Vec::new());
         // Bytes whose writer is sought before a time.
         let mut sought = vec![(time, bytes)];
-        while let Some((time, bytes)) = sought.pop()
-            && self.steps <= MAX_STEPS
-        {
-            if !self.sources[time].is_empty() && !seen.insert((time, bytes.clone())) {
-                continue;
+        while let Some((time, bytes)) = sought.pop() {
+            if !self.sources[time].is_empty() {
+                if !seen.insert((time, bytes.clone())) {
+                    continue;
+                }
+                self.budget.spend(REMEMBERING)?;
             }
             if time == 0 {
                 self.pinned.push(id);
@@ -134,10 +148,11 @@ impl Recovery {
             for earlier in time.checked_sub(1).into_iter().chain(self.sources[time].iter().copied())
             {
                 let Effects { reads, writes } = &self.timeline[earlier];
-                self.steps += 1 + reads.len();
-                let mut rest = vec![bytes.clone()];
+                self.budget.spend(1 + reads.len() as u64)?;
+                rest.clear();
+                rest.push(bytes.clone());
                 for &written in writes {
-                    self.steps += rest.len();
+                    self.budget.spend(rest.len().max(1) as u64)?;
                     if let Some(extent) = &self.extents[written.index()]
                         && extent.storage == memory
                         && intersect(&extent.bytes, &bytes)
@@ -148,10 +163,11 @@ impl Recovery {
                 }
                 // An earlier read of the same tensor has a search of its own.
                 if !reads.contains(&id) {
-                    sought.extend(rest.into_iter().map(|part| (earlier, part)));
+                    sought.extend(rest.drain(..).map(|part| (earlier, part)));
                 }
             }
         }
+        Some(())
     }
 
     /// Pins what has initial data or a name, and joins pieces of state that overlap.

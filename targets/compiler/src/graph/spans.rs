@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use super::{Graph, Kind, intersect};
 
+/// A storage whose accesses cover more pieces than this on average is live as a whole.
+const PIECES_AN_ACCESS: usize = 256;
+
 /// Bytes of a storage, and [times](Graph::timeline) at which nothing else may have them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -77,11 +80,21 @@ impl Flow {
         let mut cuts: Vec<u64> = accesses.iter().flat_map(|(at, _)| [at.start, at.end]).collect();
         cuts.sort_unstable();
         cuts.dedup();
+        let covered = |bytes: &Range<u64>| {
+            let cut = |at| cuts.partition_point(|&cut| cut < at);
+            cut(bytes.start)..cut(bytes.end)
+        };
+        let work: usize = accesses.iter().map(|(bytes, _)| covered(bytes).len()).sum();
+        if work > PIECES_AN_ACCESS * accesses.len() {
+            // A write to a part leaves the rest as it is, so none ends the life of the whole.
+            let whole = cuts[0]..cuts[cuts.len() - 1];
+            let reads =
+                accesses.iter().map(|&(_, it)| (whole.clone(), Access { is_write: false, ..it }));
+            return self.spans(&reads.collect::<Vec<_>>());
+        }
         let mut pieces = vec![Vec::new(); cuts.len().saturating_sub(1)];
         for (bytes, access) in accesses {
-            let [first, end] =
-                [bytes.start, bytes.end].map(|at| cuts.partition_point(|&cut| cut < at));
-            pieces[first..end].iter_mut().for_each(|piece| piece.push(*access));
+            pieces[covered(bytes)].iter_mut().for_each(|piece| piece.push(*access));
         }
         let mut spans = Vec::new();
         for (piece, bytes) in pieces.iter().zip(cuts.windows(2)) {

@@ -1,8 +1,10 @@
 //! A program as owned data that can be edited: what the builder fills, the passes rewrite and the
 //! writer stores. Nothing here is checked, so it also holds programs that the runtime refuses.
 
+mod data;
 mod tensor;
 
+pub(crate) use data::Data;
 pub(crate) use tensor::Place;
 pub use tensor::{Datum, Tensor};
 
@@ -71,7 +73,7 @@ pub(crate) enum Instruction {
     Free(ValueId),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Delegate {
     pub backend: String,
     pub data: Vec<u8>,
@@ -84,7 +86,7 @@ pub(crate) struct Case {
     pub outputs: Vec<Datum>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Method {
     pub name: String,
     pub values: Vec<Value>,
@@ -102,5 +104,13 @@ impl Method {
     pub fn add(&mut self, value: Value) -> ValueId {
         self.values.push(value);
         ValueId(self.values.len() as i32 - 1)
+    }
+
+    /// The data of each tensor that has some.
+    pub fn data(&self) -> impl Iterator<Item = &Data> {
+        self.values.iter().filter_map(|value| match value {
+            Value::Tensor(tensor) => tensor.data.as_ref(),
+            _ => None,
+        })
     }
 }

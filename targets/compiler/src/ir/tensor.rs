@@ -1,8 +1,8 @@
 //! Descriptions of tensors: in a program, and in a test case.
 
-use std::sync::Arc;
-
 use rushlight_kernels::tensor::{DType, DimOrder, Element, Layout};
+
+use super::Data;
 
 /// Where a planned tensor lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ pub struct Tensor {
     pub(crate) dim_order: Vec<u8>,
     pub(crate) dynamic: bool,
     /// A constant's elements, or the initial value of a tensor that also has a place.
-    pub(crate) data: Option<Arc<[u8]>>,
+    pub(crate) data: Option<Data>,
     pub(crate) place: Option<Place>,
     pub(crate) name: Option<String>,
     /// Whether the data lies in a `.ptd` file, under `name`.
@@ -58,7 +58,7 @@ impl Tensor {
     /// Sets the data to the bytes of `elements`, in memory order, whatever the dtype.
     #[must_use]
     pub fn data<T: bytemuck::NoUninit>(mut self, elements: &[T]) -> Self {
-        self.data = Some(bytemuck::cast_slice(elements).into());
+        self.data = Some(bytemuck::cast_slice::<T, u8>(elements).into());
         self
     }
 

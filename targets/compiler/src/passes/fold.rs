@@ -1,13 +1,12 @@
 //! Runs the calls that read only constants now, and stores their results in the file.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
 use rushlight::{Isa, Loader, Program, ops};
 
 use crate::AlignedBytes;
 use crate::graph::Graph;
-use crate::ir::{Call, Value, ValueId};
+use crate::ir::{Call, Data, Method, Value};
 
 /// Results this small are stored whatever they were computed from: a call takes as much room.
 const FREE_BYTES: u64 = 128;
@@ -19,11 +18,9 @@ const MAX_ARENA_BYTES: usize = 1 << 28;
 /// Folds the calls whose results take at most `growth` times the bytes of their operands.
 pub fn fold_constants(graph: &mut Graph, growth: u64) {
     let uses = graph.uses();
-    let mut stored: HashSet<Arc<[u8]>> = HashSet::new();
-    stored.extend(graph.method.values.iter().filter_map(|value| match value {
-        Value::Tensor(tensor) => tensor.data.clone(),
-        _ => None,
-    }));
+    let mut stored: HashSet<Data> = graph.method.data().cloned().collect();
+    // An unrolled loop transposes the same weights at every step.
+    let mut known = HashMap::<Method, Vec<Data>>::new();
     let mut room = ROUNDS * growth * stored.iter().map(|bytes| bytes.len() as u64).sum::<u64>();
     graph.rewrite(|graph, _, call| {
         let results = super::pure_results(graph, call)?;
@@ -35,28 +32,62 @@ pub fn fold_constants(graph: &mut Graph, growth: u64) {
                 operand_bytes += tensor.bytes();
             }
         }
-        let result_bytes: u64 = results.iter().map(|&(_, at)| graph.storages[at].size).sum();
+        let result_bytes: u64 = results.iter().map(|&(_, at)| frozen_bytes(graph, at)).sum();
         let is_returned = results.iter().any(|&(_, at)| uses[at].last_read() == Some(graph.len()));
         (result_bytes <= FREE_BYTES.max(room.min(operand_bytes * growth)) && !is_returned)
             .then_some(())?;
-        // A call that fails stays, and fails with the same error when the program runs.
-        for (bytes, (_, storage)) in evaluate(graph, call, &results)?.into_iter().zip(results) {
-            // An unrolled loop transposes the same weights at every step.
-            if stored.insert(bytes.clone()) && result_bytes > FREE_BYTES {
-                room -= bytes.len() as u64;
+
+        let isolated = graph.isolate(call, &Vec::from_iter(results.iter().map(|&(id, _)| id)));
+        let mut added = result_bytes;
+        if !known.contains_key(&isolated) {
+            graph.budget.spend(steps(call, operand_bytes + result_bytes))?;
+            // A call that fails stays, and fails with the same error when the program runs.
+            let outputs = evaluate(graph, &isolated)?;
+            known.insert(isolated.clone(), outputs);
+        }
+        for (data, (_, storage)) in known.get_mut(&isolated)?.iter_mut().zip(results) {
+            let count = stored.len();
+            *data = data.clone().interned(&mut stored);
+            if stored.len() == count {
+                added -= data.len() as u64;
             }
-            graph.freeze(storage, stored.get(&bytes).unwrap_or(&bytes));
+            graph.freeze(storage, data);
+        }
+        if result_bytes > FREE_BYTES {
+            room -= added;
         }
         Some(Vec::new())
     });
 }
 
-fn evaluate(graph: &Graph, call: &Call, results: &[(ValueId, usize)]) -> Option<Vec<Arc<[u8]>>> {
-    let file = graph.isolate(call, &results.iter().map(|&(id, _)| id).collect::<Vec<_>>());
+/// The bytes that a storage takes as constants: its own, and a copy for each view of a part.
+fn frozen_bytes(graph: &Graph, storage: usize) -> u64 {
+    let storage = &graph.storages[storage];
+    let sizes = storage.tensors.iter().filter_map(|&id| Some(graph.tensor(id)?.bytes()));
+    storage.size + sizes.filter(|&size| size < storage.size).sum::<u64>()
+}
+
+/// About the most steps that a call can take on tensors of so many `bytes` in all.
+fn steps(call: &Call, bytes: u64) -> u64 {
+    let is_any = |words: &[&str]| words.iter().any(|word| call.operator.contains(word));
+    let elements = bytes / 4;
+    let products = if is_any(&["conv", "pool"]) {
+        (elements / 2).saturating_pow(2)
+    } else if is_any(&["mm.", "matmul", "linear.", "dist"]) {
+        (elements / 3).saturating_mul(elements.isqrt())
+    } else {
+        0
+    };
+    bytes.max(products)
+}
+
+fn evaluate(graph: &Graph, isolated: &Method) -> Option<Vec<Data>> {
+    let file = graph.file(isolated)?;
     let program = Program::parse(&file).ok()?;
     let loader = Loader::new(program, ops::all());
     let size = loader.requirements(Isa::NATIVE).ok()?.total();
-    let mut arena = (size <= MAX_ARENA_BYTES).then(|| AlignedBytes::zeroed(size))?;
+    (size <= MAX_ARENA_BYTES).then(|| graph.budget.spend(size as u64 / 8))??;
+    let mut arena = AlignedBytes::zeroed(size);
     let mut instance = loader.load(&mut arena).ok()?;
     let mut method = instance.method("").ok()?;
     let outputs = method.execute().ok()?;

@@ -6,6 +6,9 @@ use crate::ir::{Call, ValueId};
 /// The result of `call` and the operands that it could replace, whether or not they are dead.
 pub fn candidates(graph: &Graph, call: &Call) -> Option<(Extent, Vec<Extent>)> {
     graph.signatures.of(call).runs_in_place().then_some(())?;
+    graph
+        .budget
+        .spend(call.arguments.iter().map(|&id| graph.value(id).items().len() as u64).sum())?;
     let result = *graph.results(call).first()?;
     let output = graph.tensor(result)?;
     let mut operands = graph.call_effects(call).reads;
@@ -43,7 +46,10 @@ pub fn run_in_place(graph: &mut Graph) {
                 (&operand, &result)
             };
             let offset = into.bytes.start - from.bytes.start;
-            if !may_share(graph, from.storage, into.storage, offset) {
+            let pairs = spans[from.storage].len() as u64 * spans[into.storage].len() as u64;
+            if !may_share(graph, from.storage, into.storage, offset)
+                || graph.budget.spend(pairs).is_none()
+            {
                 continue;
             }
             let shift = |span: &Span| Span {

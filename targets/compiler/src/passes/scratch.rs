@@ -20,12 +20,13 @@ pub fn plan_scratch(graph: &mut Graph, isa: Isa) {
     });
 }
 
-/// The scratch that the runtime asks for a built-in operator's call on `isa`.
+/// The scratch that the runtime asks for a built-in operator's call on `isa`. It is 0 once the
+/// budget is spent, which leaves the scratch to the runtime.
 pub fn bytes(graph: &Graph, call: &Call, isa: Isa) -> u64 {
     let ask = || {
-        let file = graph.isolate(call, &[]);
-        let needs = Loader::new(Program::parse(&file)?, ops::all()).requirements(isa)?;
-        rushlight::Result::Ok(needs.scratch() as u64)
+        let file = graph.file(&graph.isolate(call, &[]))?;
+        let needs = Loader::new(Program::parse(&file).ok()?, ops::all()).requirements(isa).ok()?;
+        Some(needs.scratch() as u64)
     };
     if graph.signatures.of(call).takes_scratch() { ask().unwrap_or(0) } else { 0 }
 }

@@ -68,7 +68,6 @@ impl Sliding {
             Some(Family::Int8Convolution { zero_point })
         };
         let input = graph.tensor(argument(0)?)?.layout()?;
-        let output = graph.tensor(*graph.results(call).first()?)?.layout()?;
         let rank = input.rank();
 
         // The positions of the stride, the padding and the dilation follow the kernel.
@@ -91,6 +90,7 @@ impl Sliding {
                 }
                 _ => return None,
             };
+        let output = graph.tensor(*graph.results(call).first()?)?.layout()?;
         let count = if family == Family::FloatConvolution { kernel.len() } else { 2 };
         (rank == count + 2 && output.rank() == rank).then_some(())?;
         let first_dim = if call.operator.contains("_nhwc") { 1 } else { 2 };

@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::flatbuffer::Field::{self, Absent, Byte, Long, Ref, Word};
 use super::flatbuffer::{Offset, Writer};
 use super::{append_aligned, fill_header};
-use crate::ir::{Call, Instruction, Method, Tensor, Value, ValueId};
+use crate::ir::{Call, Data, Instruction, Method, Tensor, Value, ValueId};
 
 /// Where a file keeps its constants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,8 +41,8 @@ impl<T: Copy + Eq + Hash> Pool<T> {
 /// The data that the methods refer to.
 #[derive(Default)]
 struct Pools<'a> {
-    constants: Pool<&'a [u8]>,
-    states: Pool<&'a [u8]>,
+    constants: Pool<&'a Data>,
+    states: Pool<&'a Data>,
     delegates: Pool<&'a [u8]>,
 }
 
@@ -56,7 +56,8 @@ pub fn write_program(methods: &[Method], constants: Constants) -> Vec<u8> {
     let (constant_buffer, constant_segment) = match constants {
         Constants::InSegment => (Absent, Ref(segments.add(&mut out, &pools.constants.items))),
         Constants::Inline => {
-            let buffers = [&[][..]].into_iter().chain(pools.constants.items);
+            let buffers =
+                [&[][..]].into_iter().chain(pools.constants.items.iter().map(|it| &it[..]));
             (out.tables(buffers, write_buffer), Absent)
         }
     };
@@ -85,7 +86,7 @@ struct Segments {
 
 impl Segments {
     /// Appends a segment of `buffers`, and writes the table of their offsets. Entry 0 is reserved.
-    fn add(&mut self, out: &mut Writer, buffers: &[&[u8]]) -> Offset {
+    fn add(&mut self, out: &mut Writer, buffers: &[&Data]) -> Offset {
         let start = append_aligned(&mut self.bytes, &[]);
         let mut offsets = vec![0];
         offsets.extend(buffers.iter().map(|data| append_aligned(&mut self.bytes, data) - start));
@@ -152,7 +153,7 @@ fn write_value<'a>(out: &mut Writer, value: &'a Value, pools: &mut Pools<'a>) ->
 
 fn write_tensor<'a>(out: &mut Writer, tensor: &'a Tensor, pools: &mut Pools<'a>) -> Offset {
     let pool = if tensor.place.is_some() { &mut pools.states } else { &mut pools.constants };
-    let data = tensor.data.as_deref().filter(|_| !tensor.external);
+    let data = tensor.data.as_ref().filter(|_| !tensor.external);
     let allocation = tensor.place.map(|place| {
         let (low, high) = (place.offset as u32, (place.offset >> 32) as u32);
         out.table(&[Word(place.memory), Word(low), Word(high)])

@@ -2,14 +2,25 @@
 
 mod float_programs;
 mod int8_programs;
+mod large;
 mod savings;
 
 use fastrand::Rng;
 use rushlight::tensor::DType;
 use rushlight::{Isa, Loader, Program, TensorInfo, TensorRef, Value, ValueInfo, ops};
-use rushlight_compiler::{AlignedBytes, Goal, Optimizer, ProgramBuilder};
+use rushlight_compiler::{AlignedBytes, Goal, MethodBuilder, Optimizer, ProgramBuilder, Tensor};
 
 const GOALS: [Goal; 4] = [Goal::Balanced, Goal::Speed, Goal::Ram, Goal::Portable];
+
+fn float(sizes: &[i32]) -> Tensor {
+    Tensor::new(DType::F32, sizes)
+}
+
+fn program(build: impl FnOnce(&mut MethodBuilder)) -> ProgramBuilder {
+    let mut program = ProgramBuilder::new();
+    build(program.method("forward"));
+    program
+}
 
 /// The outputs of three rounds through all methods on seeded inputs, in one instance.
 fn run(file: &[u8]) -> Vec<Vec<f32>> {

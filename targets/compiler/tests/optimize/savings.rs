@@ -1,23 +1,14 @@
 //! Each rewrite happens where it should, and saves what it should.
 
 use fastrand::Rng;
+use rushlight::ops::{Kind, Operator};
 use rushlight::{Isa, Loader, Program, ops};
 use rushlight_compiler::{
-    Argument, DType, Error, Goal, MethodBuilder, Optimizer, ProgramBuilder, Tensor, ValueId,
+    Argument, Error, Goal, MethodBuilder, Optimizer, ProgramBuilder, Tensor, ValueId,
 };
 
 use crate::int8_programs::{Geometry, Network};
-use crate::{assert_same_outputs, run};
-
-fn float(sizes: &[i32]) -> Tensor {
-    Tensor::new(DType::F32, sizes)
-}
-
-fn program(build: impl FnOnce(&mut MethodBuilder)) -> ProgramBuilder {
-    let mut program = ProgramBuilder::new();
-    build(program.method("forward"));
-    program
-}
+use crate::{assert_same_outputs, float, program, run};
 
 /// The planned bytes and the operators that remain, once the outputs are known to be the same.
 fn optimized(program: &ProgramBuilder, goal: Goal) -> (usize, Vec<String>) {
@@ -234,6 +225,20 @@ fn state_in_second_banks_of_one_size_stays_apart() {
     let optimized = Optimizer::new(Goal::Balanced).bank(48).bank(1000).optimize(&file).unwrap();
     assert_same_outputs(&run(&file), &optimized.bytes, "");
     assert!(optimized.banks[0] <= 48 && optimized.banks[0] + optimized.banks[1] == 64);
+}
+
+#[test]
+fn a_custom_operator_is_kept_whatever_its_name() {
+    const MINE: &[Operator] =
+        &[Operator::new("mine::größe.out", &[Kind::Tensor, Kind::Out], |_| Ok(()))];
+    let program = program(|method| {
+        let x = method.input(float(&[1]));
+        method.compute(MINE[0].name(), &[&x], float(&[1]));
+    });
+    let optimized = Optimizer::new(Goal::Ram).custom_operators(MINE).optimize(&program.build());
+    let bytes = optimized.unwrap().bytes;
+    let method = Program::parse(&bytes).unwrap().method("forward").unwrap();
+    assert!(method.operators().any(|name| name.is(MINE[0].name())));
 }
 
 #[test]

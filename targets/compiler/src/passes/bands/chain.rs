@@ -76,7 +76,8 @@ impl<'a> Chain<'a> {
         for (index, stream) in chain.streams.iter_mut().enumerate() {
             let storage = graph.own_storage(stream.value);
             let reads = storage.map_or(&[][..], |storage| &uses[storage].reads);
-            let inside = reads.iter().filter(|(index, _)| instructions.contains(index)).count();
+            let before = |end: usize| reads.partition_point(|&(index, _)| index < end);
+            let inside = before(instructions.end) - before(instructions.start);
             let is_read_by_rows = inside == stream.readers.len();
             let ends_here = reads.last().is_some_and(|(index, _)| instructions.contains(index));
             if stream.writer.is_some() {

@@ -18,7 +18,9 @@ const STEPS: [usize; 10] = [2, 3, 4, 6, 8, 12, 16, 24, 32, 64];
 /// The peak may lie this fraction of itself above the lowest, where that takes fewer calls.
 const SLACK: u64 = 32;
 /// The most bands that are scheduled in the search. Beyond it, only single layers are tried.
-const MAX_TRIED_BANDS: usize = 20_000_000;
+const MAX_TRIED_BANDS: u64 = 20_000_000;
+/// The most calls that bands may add to a method, beyond which it gets none.
+const MAX_ADDED_CALLS: u64 = 1 << 16;
 
 /// One way to run some instructions: in so many `steps`, or one instruction as it is.
 #[derive(Clone)]
@@ -53,7 +55,7 @@ pub fn choose<'a>(
     let ways = Search { graph, uses: &uses, layers, isa, draft, scratch }.ways(banding.longest);
     let (peak, _) = best_path(&ways, graph.len(), |cost: u64, way| Some(way.bytes.max(cost)));
     let limit = peak + peak / SLACK;
-    let (_, path) = best_path(&ways, graph.len(), |(risk, calls): (u64, u64), way| {
+    let ((_, calls), path) = best_path(&ways, graph.len(), |(risk, calls): (u64, u64), way| {
         let doubt = match (banding.caution, way.steps) {
             (Caution::Nothing, _) | (Caution::Buffers, None) => 0,
             _ => way.loose_bytes,
@@ -61,6 +63,9 @@ pub fn choose<'a>(
         let excess = (way.bytes + doubt).saturating_sub(limit);
         (way.bytes <= limit).then_some((risk + excess, calls + way.calls))
     });
+    if calls > graph.len() as u64 + graph.share.of(MAX_ADDED_CALLS) {
+        return Vec::new();
+    }
 
     // A downward chain's output starts below its input and an upward one's ends above it. By taking
     // turns, chains stay within the same bytes.
@@ -116,7 +121,7 @@ impl Search<'_, '_> {
             let (instructions, bytes) = (start..start + 1, alone[start]);
             let loose_bytes = bytes.saturating_sub(before[start]);
             ways.push(Way { instructions, steps: None, bytes, loose_bytes, calls: 1 });
-            let longest = if tried < MAX_TRIED_BANDS { longest } else { 1 };
+            let longest = if tried < graph.share.of(MAX_TRIED_BANDS) { longest } else { 1 };
             let mut highest = 0;
             for end in (start + 1..=graph.len()).take(longest) {
                 if layers[end - 1].is_none() || blocks[end] != blocks[start + 1] {
@@ -130,7 +135,7 @@ impl Search<'_, '_> {
                 for steps in STEPS {
                     let way = self.way(&chain, steps, before[start]);
                     let is_enough = way.bytes + way.loose_bytes <= floor;
-                    tried += way.calls as usize;
+                    tried += way.calls;
                     let is_new = way.calls != std::mem::replace(&mut previous, way.calls);
                     if is_new && way.bytes < highest {
                         ways.push(way);

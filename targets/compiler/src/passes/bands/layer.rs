@@ -11,6 +11,9 @@ use crate::passes::{is_elementwise, pure_results};
 /// pixel that a convolution's call costs.
 const ELEMENTS_A_PIXEL: usize = 8;
 
+/// The most operands of a layer, which only a concatenation can pass. Each is sought among all.
+const MAX_OPERANDS: usize = 128;
+
 /// An argument of which a band of the result reads only some rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
@@ -67,7 +70,7 @@ impl Layer {
                 layer.follow(graph, argument)?;
             }
         }
-        (!layer.operands.is_empty()).then_some(layer)
+        (1..=MAX_OPERANDS).contains(&layer.operands.len()).then_some(layer)
     }
 
     /// The rows of a band, if the layer runs in `steps` of them at the most.

@@ -3,11 +3,9 @@
 //! Its kernels take weights in the file's own order, so what is left to gain is the folding of the
 //! zero point and the reading of arguments, which is much of a small layer's time.
 
-use std::collections::HashSet;
-
 use rushlight_kernels::quantized::{FoldedConvolution, LinearChain};
 
-use super::layers::{ConvolutionCall, LinearCall, add_words};
+use super::layers::{ConvolutionCall, LinearCall, add_words, data, shared_data};
 use crate::graph::{Graph, Uses};
 use crate::ir::{Call, ValueId};
 
@@ -16,14 +14,11 @@ const LONGEST_LINK: u64 = 512;
 
 pub fn fold_layers(graph: &mut Graph) {
     // A folded layer holds its weights, so those that several calls share stay where they are.
-    let (mut seen, mut shared) = (HashSet::new(), HashSet::new());
-    for call in (0..graph.len()).filter_map(|index| graph.call(index)) {
-        shared.extend(call.arguments.iter().copied().filter(|&id| !seen.insert(id)));
-    }
-    chain_linear_layers(graph, &shared);
+    let shared = shared_data(graph);
+    let owns = |graph: &Graph, weights| data(graph, weights).is_some_and(|it| !shared.contains(it));
+    chain_linear_layers(graph, owns);
     graph.rewrite(|graph, _, call| {
-        let layer =
-            ConvolutionCall::of(graph, call).filter(|it| !shared.contains(&it.weights_id))?;
+        let layer = ConvolutionCall::of(graph, call).filter(|it| owns(graph, it.weights_id))?;
         fold_convolution(graph, &layer).map(|call| vec![call])
     });
 }
@@ -56,10 +51,10 @@ fn feeds(
         && storage.is_some_and(|storage| uses[storage].reads == [(index, layer.out)])
 }
 
-fn chain_linear_layers(graph: &mut Graph, shared: &HashSet<ValueId>) {
+fn chain_linear_layers(graph: &mut Graph, owns: impl Fn(&Graph, ValueId) -> bool) {
     let (uses, blocks) = (graph.uses(), graph.blocks());
     let layer = |graph: &Graph, index| {
-        LinearCall::of(graph, graph.call(index)?).filter(|it| !shared.contains(&it.weights_id))
+        LinearCall::of(graph, graph.call(index)?).filter(|it| owns(graph, it.weights_id))
     };
     let mut end = 0;
     graph.rewrite(|graph, index, _| {

@@ -1,10 +1,12 @@
 //! Reads the stock int8 layers whose every parameter is a constant, for the passes that pack them.
 
+use std::collections::HashSet;
+
 use rushlight_kernels::quantized::{Filter, Linear, OutputRange, Requantization};
 
 use crate::DType;
 use crate::graph::Graph;
-use crate::ir::{Call, Tensor, Value, ValueId};
+use crate::ir::{Call, Data, Tensor, Value, ValueId};
 
 /// A call of `quantized_conv2d` or `quantized_depthwise_conv2d`.
 pub struct ConvolutionCall {
@@ -146,6 +148,18 @@ impl LinearCall {
     pub fn linear(&self) -> Linear<'_> {
         Linear { weights: &self.weights, bias: self.bias.as_deref(), ..self.rest }
     }
+}
+
+pub fn data<'g>(graph: &'g Graph, id: ValueId) -> Option<&'g Data> {
+    graph.tensor(id)?.data.as_ref()
+}
+
+/// The constants that more than one argument reads, through whichever tensors.
+pub fn shared_data(graph: &Graph) -> HashSet<Data> {
+    let mut seen = HashSet::new();
+    let calls = (0..graph.len()).filter_map(|index| graph.call(index));
+    let read = calls.flat_map(|call| &call.arguments).filter_map(|&id| data(graph, id));
+    read.filter(|&data| !seen.insert(data)).cloned().collect()
 }
 
 /// Adds a constant vector of `i32`, unless it is too long for a tensor.

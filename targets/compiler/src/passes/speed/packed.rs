@@ -3,14 +3,12 @@
 //! A layer stays as it is if its image's size can change, if it has a scale that exporters do not
 //! write, or if the file would more than double.
 
-use std::collections::HashMap;
-
 use rushlight_kernels::quantized::{
     Axis, Convolution, PackedConvolution, PackedDepthwise, PackedLinear, Spread, TransposedAxis,
     Window,
 };
 
-use super::layers::{ConvolutionCall, LinearCall, add_words};
+use super::layers::{ConvolutionCall, LinearCall, add_words, data, shared_data};
 use crate::graph::Graph;
 use crate::ir::{Call, ValueId};
 
@@ -22,6 +20,9 @@ const NEW_ENTRIES: u64 = 160;
 
 /// From so many outputs for each input channel, a depthwise layer is quicker as matrix products.
 const DENSE_MULTIPLIER: usize = 16;
+
+/// What a phase of a transposed convolution takes from the budget, beside its weights.
+const PHASE_STEPS: u64 = 256;
 
 /// A call with its constants packed.
 struct Packed {
@@ -94,6 +95,10 @@ fn transposed(graph: &Graph, call: &Call) -> Option<Packed> {
         Some(Spread { input, output, kernel, stride, dilation, padding })
     };
     let spreads = [spread(0, height, rows)?, spread(1, width, columns)?];
+    // Each phase is packed as a convolution of its own, with weights even where no tap reaches it.
+    let phases = spreads.map(|it| it.stride.min(it.output) as u64);
+    let steps = PHASE_STEPS + layer.filter().weights.len() as u64;
+    graph.budget.spend(steps.saturating_mul(phases[0]).saturating_mul(phases[1]))?;
     let words = collect(|sink| {
         PackedConvolution::pack_transposed(spreads, [inputs, outputs], &layer.filter(), sink)
     })?;
@@ -108,22 +113,13 @@ fn linear(graph: &Graph, call: &Call) -> Option<Packed> {
 
 /// The method may grow by `room` bytes.
 pub fn pack_layers(graph: &mut Graph, mut room: u64) {
-    let mut readers = HashMap::<ValueId, usize>::new();
-    for call in (0..graph.len()).filter_map(|index| graph.call(index)) {
-        call.arguments.iter().for_each(|&id| *readers.entry(id).or_default() += 1);
-    }
     // A file holds equal constants once, so one is freed only if a single call reads it.
-    let mut owners = HashMap::<_, usize>::new();
-    let data = |graph: &Graph, id| graph.tensor(id)?.data.clone();
-    for (&id, count) in &readers {
-        data(graph, id).into_iter().for_each(|data| *owners.entry(data).or_default() += count);
-    }
-
+    let shared = shared_data(graph);
     graph.rewrite(|graph, _, call| {
         let packed = [convolution, transposed, linear].iter().find_map(|pack| pack(graph, call))?;
         let own = call.arguments[1..].iter().filter_map(|&id| data(graph, id));
         let freed: u64 = own
-            .filter(|data| owners.get(data) == Some(&1))
+            .filter(|data| !shared.contains(data))
             .map(|data| LEAST_ENTRY + data.len() as u64)
             .sum();
         room = (room + freed).checked_sub(NEW_ENTRIES + size_of_val(&packed.words[..]) as u64)?;
