@@ -1,15 +1,20 @@
 //! NumPy's `.npy` files, in either byte order and either dim order.
+//!
+//! The header is a Python literal, and a parser of all of those takes exponential time on some. So
+//! this looks only for the three fields that a plain array has.
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
+use anyhow::{Context, Result, ensure};
 use rushlight::tensor::{DType, DimOrder};
 use rushlight::{TensorInfo, TensorRef};
 
 use crate::output::write_file;
 use crate::value::Array;
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+const QUOTES: [char; 2] = ['\'', '"'];
 
 /// Each dtype that NumPy has, with its type string less the byte order.
 const TYPES: [(DType, &str); 14] = [
@@ -34,19 +39,58 @@ pub fn read(path: &Path) -> Result<Array> {
     parse(&bytes).with_context(|| format!("cannot use {} as an input", path.display()))
 }
 
-fn parse(mut bytes: &[u8]) -> Result<Array> {
-    ensure!(!bytes.starts_with(b"PK"), "it is an archive (.npz or .pt): save it with numpy.save");
-    let header = NpyHeader::from_reader(&mut bytes).context("it is not a valid .npy file")?;
-    let npyz::DType::Plain(stored) = header.dtype() else { bail!("it holds records") };
-    let code = &stored.to_string()[1..];
+/// What a file says of its elements.
+struct Header<'a> {
+    /// A type string such as `<f4`, or `None` for records.
+    descr: Option<&'a str>,
+    fortran_order: bool,
+    sizes: Vec<u32>,
+}
+
+impl<'a> Header<'a> {
+    /// The header of `file`, and the bytes after it.
+    fn split(file: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let (len, rest) = match *file.strip_prefix(MAGIC)? {
+            [1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
+            [2 | 3, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
+            _ => return None,
+        };
+        let (text, elements) = rest.split_at_checked(len as usize)?;
+        let text = str::from_utf8(text).ok()?;
+        let field = |key| {
+            let (_, rest) = text.split_once(key)?;
+            Some(rest.strip_prefix(QUOTES)?.trim_start().strip_prefix(':')?.trim_start())
+        };
+        let descr = field("descr")?.strip_prefix(QUOTES).and_then(|it| it.split(QUOTES).next());
+        let fortran_order = match field("fortran_order")?.split([',', '}']).next()?.trim() {
+            "True" => true,
+            "False" => false,
+            _ => return None,
+        };
+        let (shape, _) = field("shape")?.strip_prefix('(')?.split_once(')')?;
+        let sizes = shape
+            .trim()
+            .split_terminator(',')
+            .map(|size| Some(size.trim().parse::<u64>().ok()?.try_into().unwrap_or(u32::MAX)));
+        Some((Self { descr, fortran_order, sizes: sizes.collect::<Option<_>>()? }, elements))
+    }
+}
+
+fn parse(file: &[u8]) -> Result<Array> {
+    ensure!(!file.starts_with(b"PK"), "it is an archive (.npz or .pt): save it with numpy.save");
+    let (Header { descr, fortran_order, sizes }, bytes) =
+        Header::split(file).context("it is not a valid .npy file")?;
+    let descr = descr.context("it holds records")?;
+    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
     let (dtype, _) = *TYPES.iter().find(|(_, name)| *name == code).with_context(|| {
-        format!("its elements are of type '{stored}', which is not a type of number")
+        format!(
+            "its elements are of type '{}', which is not a type of number",
+            descr.escape_debug()
+        )
     })?;
 
-    let sizes = header.shape().iter().map(|&size| size.try_into().unwrap_or(u32::MAX));
-    let sizes: Vec<u32> = sizes.collect();
     let mut order = DimOrder::contiguous(sizes.len())?.to_vec();
-    if header.order() == Order::Fortran {
+    if fortran_order {
         order.reverse();
     }
     let info = TensorInfo::with_dim_order(dtype, &sizes, &order)?;
@@ -54,7 +98,7 @@ fn parse(mut bytes: &[u8]) -> Result<Array> {
     ensure!(bytes.len() >= len, "it is truncated: {} of {len} bytes of elements", bytes.len());
 
     let mut elements = bytes[..len].to_vec();
-    if stored.endianness() == Endianness::Big {
+    if descr.starts_with('>') {
         let parts = if code.starts_with('c') { 2 } else { 1 };
         elements.chunks_exact_mut(dtype.width() / parts).for_each(<[u8]>::reverse);
     }
@@ -71,15 +115,16 @@ fn serialize(array: &Array) -> Result<Vec<u8>> {
     let dtype = array.tensor().info().dtype();
     let array = array.row_major(if dtype == DType::BF16 { DType::F32 } else { dtype })?;
     let tensor = array.tensor().tensor()?;
-    let code = match TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) {
-        Some((_, code)) => format!("<{code}"),
-        None => format!("<u{}", tensor.dtype().width()),
-    };
-    let shape: Vec<u64> = tensor.shape().iter().map(|&size| size as u64).collect();
-    let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(code.parse()?));
-    let mut file = options.shape(&shape).writer(Vec::new()).write_header_only()?;
-    file.extend_from_slice(tensor.bytes());
-    Ok(file)
+    let width = tensor.dtype().width();
+    let listed = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype());
+    let code = listed.map_or_else(|| format!("u{width}"), |(_, code)| (*code).to_owned());
+    let shape: String = tensor.shape().iter().map(|size| format!("{size}, ")).collect();
+    let text = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({shape})}}");
+    // Spaces and a newline end the header, so that the elements start at a multiple of 64 bytes.
+    let start = MAGIC.len() + 4;
+    let len = (start + text.len() + 1).next_multiple_of(64) - start;
+    let header = format!("{text:<0$}\n", len - 1);
+    Ok([MAGIC, &[1, 0], &(len as u16).to_le_bytes(), header.as_bytes(), tensor.bytes()].concat())
 }
 
 #[cfg(test)]
@@ -123,6 +168,11 @@ mod tests {
             (file("<f4", "False", "(3,)", &[0; 8]), "truncated: 8 of 12"),
             (file("<U2", "False", "(1,)", &[0; 8]), "'<U2'"),
             (file("<f4", "False", "(65536, 65536)", &[]), "over the limit"),
+            (file("<f4", "False", "(4294967296, 4294967296, 2)", &[]), "over the limit"),
+            (file("<f4", "False", &"{".repeat(60), &[]), "not a valid .npy"),
+            (file("<f4", "False", "(-1,)", &[]), "not a valid .npy"),
+            (file("<f4", "Maybe", "()", &[0; 4]), "not a valid .npy"),
+            (b"\x93NUMPY\x02\x00\xff\xff\xff\xff{".to_vec(), "not a valid .npy"),
             (b"PK\x03\x04".to_vec(), "numpy.save"),
             (b"1,2,3,4,5,6,7,8".to_vec(), "not a valid .npy"),
         ] {
