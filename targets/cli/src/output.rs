@@ -1,5 +1,6 @@
 //! What the commands share in how they write: whole files, progress and text from a model.
 
+use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
@@ -8,9 +9,12 @@ use anyhow::{Context, Result};
 use atomic_write_file::AtomicWriteFile;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// Writes `path` whole or not at all.
+/// Writes `path` whole or not at all. A pipe or a device is written to, and not replaced.
 pub fn write_file(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || {
+        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
+            return fs::write(path, contents);
+        }
         let mut file = AtomicWriteFile::open(path)?;
         file.write_all(contents)?;
         file.commit()

@@ -1,6 +1,6 @@
-use std::fs;
+use std::{fs, thread};
 
-use crate::folder::{Folder, chain};
+use crate::folder::{Folder, Printed, chain};
 
 const NETWORK: &str = "tests/fixtures/benchmark/odd_separable_m4.bpte";
 
@@ -55,4 +55,17 @@ fn bands_with_planned_scratch_profile_as_the_same_work() {
         report[0]["total"]["macs"].as_u64().unwrap()
     });
     assert!(before > 0 && after == before, "{after} MACs for {before}");
+}
+
+#[test]
+fn a_pipe_as_the_output_is_written_to() {
+    let folder = Folder::new();
+    folder.write("relu.pte", chain(&["aten::relu.out"]));
+    folder.rushlight("optimize relu.pte -o file.pte", 0);
+    Printed::by(&mut folder.command("mkfifo", "pipe"), 0);
+    let pipe = folder.path("pipe");
+    let reader = thread::spawn(|| fs::read(pipe).unwrap());
+    folder.rushlight("optimize relu.pte -o pipe", 0);
+    assert!(!folder.path("pipe").is_file());
+    assert_eq!(reader.join().unwrap(), fs::read(folder.path("file.pte")).unwrap());
 }
