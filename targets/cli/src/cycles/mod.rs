@@ -6,6 +6,7 @@
 
 mod thumb;
 mod timing;
+mod trace;
 
 use std::collections::HashMap;
 use std::io::BufRead;
@@ -18,9 +19,8 @@ use serde::Serialize;
 use crate::board::image::Image;
 use thumb::Class;
 pub use timing::Timing;
-
-/// The arguments that make QEMU write the log to its standard error.
-pub const QEMU_ARGUMENTS: [&str; 2] = ["-d", "in_asm,exec,nochain"];
+use trace::Line;
+pub use trace::QEMU_ARGUMENTS;
 
 /// What some code cost, in each unit that is known where it ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -96,19 +96,25 @@ impl Meter {
         let (mut translated, mut entered) = (None, None);
         let mut line = Vec::new();
         while log.read_until(b'\n', &mut line).is_ok_and(|len| len > 0) {
-            if let Some((address, len)) = listed_instruction(&line) {
-                translated = Some((translated.map_or(address, |(start, _)| start), address + len));
-            } else if let Some(address) = executed_block(&line) {
-                if let Some((start, end)) = translated.take() {
-                    blocks.insert(start, self.weigh(start, end));
+            match Line::parse(&line) {
+                Some(Line::Listed { address, len }) => {
+                    let start = translated.map_or(address, |(start, _)| start);
+                    translated = Some((start, address + len));
                 }
-                let block = blocks.get(&address).copied().unwrap_or_default();
-                if let Some((address, block)) = entered.replace((address, block)) {
-                    self.run(address, block).into_iter().for_each(&mut report);
+                Some(Line::Dumped { len }) => {
+                    translated = translated.map(|(start, end)| (start, end + len));
                 }
-            } else if line.starts_with(b"Stopped execution") {
-                // QEMU left the block before its first instruction, and logs it again.
-                entered = None;
+                Some(Line::Entered { address }) => {
+                    if let Some((start, end)) = translated.take() {
+                        blocks.insert(start, self.weigh(start, end));
+                    }
+                    let block = blocks.get(&address).copied().unwrap_or_default();
+                    if let Some((address, block)) = entered.replace((address, block)) {
+                        self.run(address, block).into_iter().for_each(&mut report);
+                    }
+                }
+                Some(Line::Stopped) => entered = None,
+                None => {}
             }
             line.clear();
         }
@@ -159,22 +165,6 @@ impl Meter {
     }
 }
 
-fn hexadecimal(digits: &[u8]) -> Option<u32> {
-    u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
-}
-
-/// The address and length in a line such as `0x000000c4:  f000 f802  bl #0xcc`.
-fn listed_instruction(line: &[u8]) -> Option<(u32, u32)> {
-    let address = hexadecimal(line.strip_prefix(b"0x")?.get(..8)?)?;
-    let digits = line.get(13..22)?.iter().filter(|digit| digit.is_ascii_hexdigit()).count();
-    Some((address, digits as u32 / 2))
-}
-
-/// The address in a line such as `Trace 0: 0x7f10 [00800400/000000c4/00000110/ff000200] main`.
-fn executed_block(line: &[u8]) -> Option<u32> {
-    hexadecimal(line.strip_prefix(b"Trace")?.split(|&byte| byte == b'/').nth(1)?)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -183,7 +173,7 @@ mod tests {
     fn a_call_is_totalled_from_entry_to_return() {
         // 0: bl 8;  4: nop;  6: b 0;  8: ldr r1, [r0];  a: bne 8;  c: bx lr
         let code = [0xf000u16, 0xf802, 0xbf00, 0xe7fb, 0x6801, 0xd1fd, 0x4770];
-        let meter = Meter {
+        let meter = || Meter {
             code: code.iter().flat_map(|half| half.to_le_bytes()).collect(),
             origin: 0,
             is_arm: true,
@@ -192,24 +182,39 @@ mod tests {
             previous: Block::default(),
             call: None,
         };
-        let trace = |address| format!("Trace 0: 0x7f10 [00800400/{address:08x}/0/0] f\n");
-        let log = [
+        let disassembled = [
             "0x00000000:  f000 f802  bl\n",
-            &trace(0),
             "0x00000008:  6801       ldr\n0x0000000a:  d1fd       bne\n",
-            &trace(8),
-            &trace(8),
-            "Stopped execution of TB chain before 0x7f10 [00000008] f\n",
-            &trace(8),
             "0x0000000c:  4770       bx\n",
-            &trace(12),
             "0x00000004:  bf00       nop\n0x00000006:  e7fb       b\n",
-            &trace(4),
-            &trace(0),
         ];
-        let mut costs = Vec::new();
-        meter.follow(log.concat().as_bytes(), |cost| costs.push(cost));
-        let cycles = Some(7 + 2 * timing::REFILL);
-        assert_eq!(costs, [Cost { instructions: Some(5), cycles, nanoseconds: None }]);
+        let dumped = [
+            "0x00000000:  \nOBJD-T: 00f002f8\n",
+            "0x00000008:  \nOBJD-T: 0168\nOBJD-T: fdd1\n",
+            "0x0000000c:  \nOBJD-T: 7047\n",
+            "0x00000004:  \nOBJD-T: 00bffbe7\n",
+        ];
+        // Later versions of QEMU print 16 digits of an address.
+        for (blocks, digits) in [(disassembled, 8), (disassembled, 16), (dumped, 16)] {
+            let trace = |address| format!("Trace 0: 0x7f10 [00800400/{address:0digits$x}/0/0] f\n");
+            let log = [
+                blocks[0],
+                &trace(0),
+                blocks[1],
+                &trace(8),
+                &trace(8),
+                "Stopped execution of TB chain before 0x7f10 [00000008] f\n",
+                &trace(8),
+                blocks[2],
+                &trace(12),
+                blocks[3],
+                &trace(4),
+                &trace(0),
+            ];
+            let mut costs = Vec::new();
+            meter().follow(log.concat().as_bytes(), |cost| costs.push(cost));
+            let cycles = Some(7 + 2 * timing::REFILL);
+            assert_eq!(costs, [Cost { instructions: Some(5), cycles, nanoseconds: None }]);
+        }
     }
 }
