@@ -2,11 +2,12 @@
 //!
 //! Each installation of the command has a folder of its own, so two versions never undo each
 //! other's builds. A source file is written only when it differs, so Cargo compiles only what
-//! changed.
+//! changed. The folder of an installation that is no longer used is removed in time.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 use anyhow::{Context, Result};
@@ -14,8 +15,12 @@ use anyhow::{Context, Result};
 /// Each embedded file's path in the workspace, and its contents.
 pub const SOURCES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
 
-/// How many images are kept; the oldest go first.
+/// How many images are kept; those that have gone unused the longest go first.
 const KEPT_IMAGES: usize = 128;
+/// How long an installation's folder is kept after its last use.
+const KEPT_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
+/// The file that marks a folder as an installation's. It is written at each use.
+const LAST_USE: &str = "rushlight-last-use";
 
 /// This installation's part of `$RUSHLIGHT_CACHE`, or of the user's cache folder.
 pub struct Cache {
@@ -28,16 +33,52 @@ impl Cache {
             .map(PathBuf::from)
             .or_else(|| Some(dirs::cache_dir()?.join("rushlight")))
             .context("there is no cache folder to build firmware in: set RUSHLIGHT_CACHE")?;
-        let root = std::path::absolute(base)?.join(digest(env!("CARGO_MANIFEST_DIR")));
-        fs::create_dir_all(root.join("images")).with_context(|| {
-            format!("cannot create {}: set RUSHLIGHT_CACHE to another folder", root.display())
-        })?;
+        let base = std::path::absolute(base)?;
+        Self::open_in(&base, &digest(env!("CARGO_MANIFEST_DIR"))).with_context(|| {
+            format!("cannot write in {}: set RUSHLIGHT_CACHE to another folder", base.display())
+        })
+    }
+
+    fn open_in(base: &Path, installation: &str) -> io::Result<Self> {
+        fs::create_dir_all(base)?;
+        // No command may start to use a folder between the look at its age and its removal.
+        let _lock = lock(&base.join("rushlight.lock"))?;
+        let root = base.join(installation);
+        fs::create_dir_all(root.join("images"))?;
+        fs::write(root.join(LAST_USE), env!("CARGO_PKG_VERSION"))?;
+        for entry in fs::read_dir(base)?.flatten() {
+            // A link is no folder of ours, and one that cannot be removed does no harm.
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) && entry.path() != root {
+                _ = Self { root: entry.path() }.remove_if_unused();
+            }
+        }
         Ok(Self { root })
+    }
+
+    /// Removes only what the command writes, and only from a folder that it has marked.
+    fn remove_if_unused(&self) -> io::Result<()> {
+        let last_use = fs::metadata(self.root.join(LAST_USE))?.modified()?;
+        if last_use.elapsed().is_ok_and(|unused| unused > KEPT_UNUSED) {
+            // The version goes first and the mark last, so a removal that is cut short is safe.
+            for name in ["version", "sources", "target", "images", "lock", LAST_USE] {
+                let path = self.root.join(name);
+                match fs::symlink_metadata(&path) {
+                    Ok(found) if found.is_dir() => fs::remove_dir_all(path)?,
+                    Ok(_) => fs::remove_file(path)?,
+                    Err(_) => {}
+                }
+            }
+            fs::remove_dir(&self.root)?;
+        }
+        Ok(())
     }
 
     /// Where the image built from the embedded sources and `inputs` is kept.
     pub fn image(&self, inputs: impl Hash) -> PathBuf {
-        self.root.join("images").join(digest((SOURCES, inputs)) + ".elf")
+        let path = self.root.join("images").join(digest((SOURCES, inputs)) + ".elf");
+        // If it is there, it is now the last that another command's build would remove.
+        _ = File::open(&path).and_then(|image| image.set_modified(SystemTime::now()));
+        path
     }
 
     /// Cargo's target folder.
@@ -53,8 +94,7 @@ impl Cache {
     /// Waits for other builds, and brings the workspace up to date but for the file `generated`.
     /// The workspace is the caller's until it drops the lock that this returns.
     pub fn claim(&self, generated: &str) -> io::Result<File> {
-        let lock = File::create(self.root.join("lock"))?;
-        lock.lock()?;
+        let lock = lock(&self.root.join("lock"))?;
         let (stamp, version) = (self.root.join("version"), digest(SOURCES));
         if fs::read_to_string(&stamp).ok().as_ref() != Some(&version) {
             fs::write(&stamp, "")?;
@@ -104,8 +144,44 @@ fn remove_stale(workspace: &Path, path: &Path) -> io::Result<()> {
     }
 }
 
+/// Waits until no other command holds the file at `path`.
+fn lock(path: &Path) -> io::Result<File> {
+    let file = File::create(path)?;
+    file.lock().map(|()| file)
+}
+
 fn digest(value: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     format!("{:016x}", hasher.finish())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_an_unused_installation_wrote_is_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let (base, elsewhere) = (folder.path().join("cache"), folder.path().join("elsewhere"));
+        let installations =
+            [(&base, "old"), (&base, "shared"), (&base, "recent"), (&elsewhere, "linked")];
+        let caches = installations.map(|(base, name)| Cache::open_in(base, name).unwrap());
+        for (cache, days) in caches.iter().zip([31, 31, 29, 31]) {
+            cache.claim("").unwrap();
+            write_files(&cache.target(), [("built", &b""[..])]).unwrap();
+            let then = SystemTime::now() - Duration::from_secs(days * 24 * 3600);
+            File::create(cache.root.join(LAST_USE)).unwrap().set_modified(then).unwrap();
+        }
+        let foreign = ["shared/notes", "unmarked/target/built"];
+        write_files(&base, foreign.map(|name| (name, &b""[..]))).unwrap();
+        #[cfg(unix)]
+        std::os::unix::fs::symlink(elsewhere.join("linked"), base.join("link")).unwrap();
+
+        Cache::open_in(&base, "new").unwrap();
+        for kept in [&foreign[..], &["recent/target", "../elsewhere/linked/target"]].concat() {
+            assert!(base.join(kept).exists(), "{kept}");
+        }
+        assert!(!base.join("old").exists() && !base.join("shared/target").exists());
+    }
 }
