@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use rushlight::Isa;
 use rushlight_compiler::selection::Selection;
 
 use super::Status;
@@ -31,7 +32,7 @@ pub struct Library {
     /// The board whose core to build for
     #[arg(long, value_name = "B")]
     board: Board,
-    /// Use no floating-point unit, to link with C built for -mfloat-abi=soft or softfp
+    /// Link with C built for -mfloat-abi=soft or softfp; only m55 then still uses the FPU
     #[arg(long)]
     soft_float: bool,
     /// Where to write librushlight.a, rushlight.h and rushlight_models.h
@@ -65,10 +66,10 @@ impl Library {
             arrays.push(Array { symbol: format!("{}_data", identifier(path)), bytes: data });
         }
 
+        let (archive, api) = build(self.core(), &selection, &arrays)?;
         let folder = &self.output;
         fs::create_dir_all(folder)
             .with_context(|| format!("cannot create {}", folder.display()))?;
-        let (archive, api) = build(self.core(), &selection, &arrays)?;
         write_file(&folder.join("librushlight.a"), &archive)?;
         write_file(&folder.join("rushlight.h"), &api)?;
         write_file(&folder.join("rushlight_models.h"), header(&arrays, &arenas).as_bytes())?;
@@ -82,8 +83,15 @@ impl Library {
 
     /// The board, with the Rust target of the chosen calling convention.
     fn core(&self) -> Board {
-        let target = self.board.target.strip_suffix("hf").filter(|_| self.soft_float);
-        Board { target: target.unwrap_or(self.board.target), ..self.board }
+        let board = self.board;
+        match board.isa {
+            Isa::Helium if self.soft_float => Board { target: "thumbv8m.main-none-eabi", ..board },
+            // A Cortex-M33 runs this code too, and naming that core would turn its FPU on.
+            Isa::Dsp if self.soft_float => {
+                Board { target: "thumbv7em-none-eabi", cpu: None, ..board }
+            }
+            _ => board,
+        }
     }
 }
 
