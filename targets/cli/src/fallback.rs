@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rushlight::MethodInfo;
 use rushlight::format::Instruction;
 
-use crate::model::instruction_name;
+use crate::instruction::instruction_name;
 use crate::output::counted;
 
 /// A warning for each operator that computes on floats after the method has begun to work in

@@ -7,6 +7,7 @@ mod commands;
 mod cycles;
 mod engine;
 mod fallback;
+mod instruction;
 mod manifest;
 mod model;
 mod npy;

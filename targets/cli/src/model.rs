@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
-use rushlight::format::{Entry, Instruction};
 use rushlight::limits::MAX_BYTES;
-use rushlight::{Bundle, Case, ErrorKind, Instance, Isa, MethodInfo, Program, ValueInfo, ops};
+use rushlight::{
+    Bundle, Case, ErrorKind, Instance, Isa, Method, MethodInfo, Program, ValueInfo, ops,
+};
 use rushlight_compiler::{AlignedBytes, selection};
 
 use crate::output::counted;
@@ -80,6 +81,11 @@ impl Model {
         self.data.as_deref().unwrap_or_default()
     }
 
+    /// The bytes that firmware stores: the program and its external weights, without any cases.
+    pub fn stored_len(&self) -> usize {
+        self.program_bytes().len() + self.data_bytes().len()
+    }
+
     /// The method called `name`. With no name: the first that has a case, else `forward`, else
     /// the first.
     pub fn method(&self, name: Option<&str>) -> Result<MethodInfo<'_>> {
@@ -113,18 +119,23 @@ impl Model {
         selection::arena_size(&self.program(), isa).map_err(anyhow::Error::msg)
     }
 
-    /// Checks that the model loads, and that `method` takes `inputs`, without executing it.
-    pub fn check_inputs(&self, method: &MethodInfo<'_>, inputs: &[Owned]) -> Result<()> {
+    /// Loads the model on the host, gives `method` its `inputs`, and calls `then` on it.
+    pub fn try_out(
+        &self,
+        method: &MethodInfo<'_>,
+        inputs: &[Owned],
+        then: impl FnOnce(&mut Method<'_, '_>) -> rushlight::Result<()>,
+    ) -> Result<()> {
         let (program, mut arena) =
             (self.program(), AlignedBytes::zeroed(self.arena_size(Isa::NATIVE)?));
-        let describe = |error: rushlight::Error| error.describe(&program).to_string();
-        let instance = Instance::new(program, ops::all(), &mut arena);
-        let mut instance = instance.map_err(|error| anyhow!(describe(error)))?;
+        let describe = |error: rushlight::Error| anyhow!("{}", error.describe(&program));
+        let mut instance = Instance::new(program, ops::all(), &mut arena).map_err(describe)?;
         let mut method = instance.method(method.name())?;
-        inputs.iter().enumerate().try_for_each(|(index, input)| {
+        for (index, input) in inputs.iter().enumerate() {
             let result = method.set_value(index, input.value());
-            result.map_err(|error| anyhow!("{}; it is {}", describe(error), input.type_name()))
-        })
+            result.map_err(|error| anyhow!("{}; it is {}", describe(error), input.type_name()))?;
+        }
+        then(&mut method).map_err(describe)
     }
 }
 
@@ -155,46 +166,4 @@ pub fn check_input_count(count: usize, method: &MethodInfo<'_>) -> Result<()> {
     let types: Vec<_> = method.inputs().map(|input| input.to_string()).collect();
     let inputs = counted(types.len(), "input");
     bail!("method {:?} takes {inputs} ({}), but got {count}", method.name(), types.join(", "))
-}
-
-/// The operator of instruction `index`, or what else it does.
-pub fn instruction_name(method: &MethodInfo<'_>, index: u32) -> String {
-    match method.instruction(index) {
-        Ok(Instruction::Kernel { operator, .. }) => {
-            method.operator(operator).map(|name| name.to_string()).unwrap_or_default()
-        }
-        Ok(Instruction::Delegate { .. }) => "delegate".to_owned(),
-        Ok(Instruction::Move { .. }) => "move".to_owned(),
-        Ok(Instruction::JumpFalse { .. }) => "jump".to_owned(),
-        _ => "free".to_owned(),
-    }
-}
-
-/// The indices of the values that instruction `index` uses, with the tensors of each list.
-pub fn arguments(method: &MethodInfo<'_>, index: u32) -> Vec<u32> {
-    let args = match method.instruction(index) {
-        Ok(Instruction::Kernel { args, .. }) => method.split_scratch(args).0,
-        Ok(Instruction::Delegate { args, .. }) => args,
-        Ok(Instruction::Move { from, to }) => &[from, to],
-        Ok(Instruction::JumpFalse { condition, .. }) => &[condition],
-        _ => &[],
-    };
-    args.iter().flat_map(|&value| unlisted(method, value)).collect()
-}
-
-/// The indices of the values that instruction `index` writes.
-pub fn results(method: &MethodInfo<'_>, index: u32) -> Vec<u32> {
-    let last = match method.instruction(index) {
-        Ok(Instruction::Kernel { args, .. }) => method.split_scratch(args).0.last().copied(),
-        Ok(Instruction::Move { to, .. }) => Some(to),
-        _ => None,
-    };
-    last.map_or(Vec::new(), |last| unlisted(method, last))
-}
-
-fn unlisted(method: &MethodInfo<'_>, value: u32) -> Vec<u32> {
-    match method.values().get(value) {
-        Ok(Entry::TensorList(items) | Entry::OptionalTensorList(items)) => items.to_vec(),
-        _ => vec![value],
-    }
 }

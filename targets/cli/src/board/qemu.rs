@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::Board;
@@ -33,13 +33,21 @@ fn command_line(board: Board) -> Vec<&'static str> {
 pub fn check_installed(board: Board) -> Result<()> {
     let program = command_line(board)[0];
     let package = if board.is_arm() { "qemu-system-arm" } else { "qemu-system-misc" };
-    match Command::new(program).arg("--version").output() {
+    let listing = match Command::new(program).args(["-M", "help"]).output() {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!(
             "board {board} runs in QEMU, and {program} is not on the PATH: install it with \
              `apt install {package}` or `brew install qemu`"
         ),
-        result => result.map(drop).with_context(|| format!("cannot start {program}")),
-    }
+        result => result.with_context(|| format!("cannot start {program}"))?,
+    };
+    // QEMU's own failure to start has the same exit status as firmware whose check fails.
+    let (machine, complaint) = (board.machine, String::from_utf8_lossy(&listing.stderr));
+    ensure!(listing.status.success(), "{program} does not start: {}", complaint.trim());
+    ensure!(
+        String::from_utf8_lossy(&listing.stdout).split_whitespace().any(|word| word == machine),
+        "board {board} is QEMU's machine {machine}, which this {program} lacks: install a later one"
+    );
+    Ok(())
 }
 
 /// Runs `image` to its end in the current folder, and hands its standard output to `follow`.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use rushlight::MethodInfo;
 use rushlight_compiler::selection::Selection;
 
 use super::Status;
@@ -13,8 +14,9 @@ use crate::board::Board;
 use crate::board::image::{Image, Role};
 use crate::board::qemu;
 use crate::manifest::{Entry, Overrides};
-use crate::model;
+use crate::model::{self, Model};
 use crate::output::{grouped, write_file};
+use crate::value::Owned;
 
 #[derive(Args)]
 pub struct Firmware {
@@ -39,21 +41,29 @@ impl Firmware {
             qemu::check_installed(self.board)?;
         }
         let entry = Entry::of_file(&self.bundle)?;
-        let (image, arena_size) = self.build(&entry).with_context(|| entry.name.clone())?;
+        let name = || entry.name.clone();
+        let model = self.overrides.open(&entry).with_context(name)?;
+        let (method, inputs) = first_call(&model).with_context(name)?;
+        let (image, arena_size) = self.build(&model, &entry).with_context(name)?;
         write_file(&self.output, &image.bytes)?;
 
-        let model = image.section_size(".model")?;
-        let [code, model, arena] =
-            [image.flash_size()? - model, model, arena_size].map(|bytes| grouped(bytes as u64));
+        let held = image.section_size(".model")?;
+        let [code, held, arena] =
+            [image.flash_size()? - held, held, arena_size].map(|bytes| grouped(bytes as u64));
         let (out, path) = (&mut io::stdout(), self.output.display());
-        writeln!(out, "{path}: {code} bytes of code and {model} of model, {arena} bytes of arena")?;
-        if self.run { emulate(&image) } else { Ok(Status::Done) }
+        writeln!(out, "{path}: {code} bytes of code and {held} of model, {arena} bytes of arena")?;
+        let status = if self.run { emulate(&image)? } else { Status::Done };
+        // The image has no flash to spare for an error's words, and the host has the same runtime.
+        if status != Status::Done
+            && let Err(error) = model.try_out(&method, &inputs, |call| call.execute().map(drop))
+        {
+            eprintln!("on the host, the case fails too: {error}");
+        }
+        Ok(status)
     }
 
-    fn build(&self, entry: &Entry) -> Result<(Image, usize)> {
-        let (model, board) = (self.overrides.open(entry)?, self.board);
-        let (method, case) = model.first_case(None)?.context("it is not a bundle with a case")?;
-        model::inputs(&case, &model.method(Some(method))?)?;
+    fn build(&self, model: &Model, entry: &Entry) -> Result<(Image, usize)> {
+        let board = self.board;
         let arena_size = model.arena_size(board.isa)?;
         let (bundle, data) = (model.file_bytes(), model.data_bytes());
         board.check_ram(arena_size)?;
@@ -66,4 +76,11 @@ impl Firmware {
         board.check_flash(image.flash_size()? - model, model)?;
         Ok((image, arena_size))
     }
+}
+
+/// The method and the inputs of the case that the image runs.
+fn first_call(model: &Model) -> Result<(MethodInfo<'_>, Vec<Owned>)> {
+    let (name, case) = model.first_case(None)?.context("it is not a bundle with a case")?;
+    let method = model.method(Some(name))?;
+    Ok((method, model::inputs(&case, &method)?))
 }

@@ -99,7 +99,7 @@ impl Inspect {
         let (model, board) = (self.files.open()?, self.board);
         let arena = model.arena_size(board.isa);
         let ram_bytes = arena.as_ref().ok().copied();
-        let program_bytes = model.program_bytes().len() + model.data_bytes().len();
+        let program_bytes = model.stored_len();
         let fits =
             arena.and_then(|size| board.check_ram(size).and(board.check_flash(0, program_bytes)));
         let report = Report {

@@ -59,7 +59,7 @@ impl Measure {
                         .map_or(0, |method| work::static_macs(model.program(), &method)),
                     ram_bytes: model.arena_size(board.isa).unwrap_or(0),
                     stack_bytes: stack.unwrap_or(0),
-                    program_bytes: model.program_bytes().len() + model.data_bytes().len(),
+                    program_bytes: model.stored_len(),
                 });
             };
             if let Err(failure) = self.bundles.run(&mut *engine, entry, 1, record) {

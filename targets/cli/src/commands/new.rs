@@ -61,10 +61,10 @@ impl New {
     fn files(&self, checkout: Option<&Path>) -> Result<Vec<(String, Vec<u8>)>> {
         let (model, board) = (&Model::open(&self.model, self.data.as_deref())?, self.board);
         board.check_ram(model.arena_size(board.isa)?)?;
-        board.check_flash(0, model.program_bytes().len() + model.data_bytes().len())?;
+        board.check_flash(0, model.stored_len())?;
         let method = self.call.method(model)?;
         let inputs = &self.call.inputs_or_zeros(model, &method)?;
-        model.check_inputs(&method, inputs)?;
+        model.try_out(&method, inputs, |_| Ok(()))?;
         Project { board, model, method, inputs, command: &this_command()?, checkout }.files()
     }
 }

@@ -10,7 +10,7 @@ use rushlight_compiler::selection::Selection;
 
 use super::Status;
 use super::run::CallArguments;
-use crate::engine::Placement;
+use crate::engine::{Placement, Stepped};
 use crate::model::{Model, ModelFiles};
 use crate::output::{progress_bar, write_file};
 use crate::profile::{Recorder, Report, page};
@@ -58,7 +58,7 @@ impl Profile {
             // The first execution compiles pipelines and sends the weights.
             engine.call(method.name(), inputs.clone(), None)?;
         }
-        let mut watcher = |step: crate::engine::Stepped| {
+        let mut watcher = |step: Stepped| {
             progress.set_position(step.index.into());
             recorder.record(&step);
         };

@@ -13,6 +13,7 @@ use rushlight_compiler::selection::Selection;
 
 use super::Status;
 use crate::engine::{Placement, Stepped, Watcher};
+use crate::instruction::instruction_name;
 use crate::model::{self, Model, ModelFiles};
 use crate::npy;
 use crate::output::spinner;
@@ -94,7 +95,7 @@ impl Run {
         let (mut steps, mut saved) = (0.., Ok(()));
         let mut dump = |Stepped { index, results, .. }| {
             if let (Some(folder), Some(step), Ok(())) = (&self.dump, steps.next(), &saved) {
-                let name = model::instruction_name(&method, index).replace("::", ".");
+                let name = instruction_name(&method, index).replace("::", ".");
                 let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
                 saved = save(folder, &format!("{step:04}_{name}"), &results);
             }

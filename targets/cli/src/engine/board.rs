@@ -15,7 +15,8 @@ use crate::board::Board;
 use crate::board::image::{Image, Role};
 use crate::board::qemu::{self, Qemu};
 use crate::cycles::{Cost, Meter};
-use crate::model::{Model, port_bytes, results};
+use crate::instruction::results;
+use crate::model::{Model, port_bytes};
 use crate::value::Owned;
 
 /// Flash that a value needs beside its elements: three aligned blobs, and its sizes.
@@ -98,8 +99,7 @@ impl BoardEngine {
 fn flash_need(model: &Model) -> usize {
     let inputs = model.program().methods().flat_map(|method| method.inputs());
     let sizes = inputs.map(|input| port_bytes(&input));
-    let files = model.program_bytes().len() + model.data_bytes().len();
-    files + sizes.max().unwrap_or(0) + 2 * VALUE_OVERHEAD
+    model.stored_len() + sizes.max().unwrap_or(0) + 2 * VALUE_OVERHEAD
 }
 
 enum Reply {

@@ -33,7 +33,7 @@ use protocol::Cause;
 /// An instruction that has run.
 pub struct Stepped {
     pub index: u32,
-    /// The values that [`results`](crate::model::results) names.
+    /// The values that [`results`](crate::instruction::results) names.
     pub results: Vec<Owned>,
     /// The host's time, or what a metered board counted.
     pub cost: Cost,
@@ -138,7 +138,7 @@ impl Placement {
         let size = model.arena_size(self.board.map_or(Isa::NATIVE, |board| board.isa))?;
         if let Some(board) = self.board {
             board.check_ram(size)?;
-            board.check_flash(0, model.program_bytes().len() + model.data_bytes().len())?;
+            board.check_flash(0, model.stored_len())?;
         }
         self.check_memory("its arena", size as u64)?;
         let program = model.program();

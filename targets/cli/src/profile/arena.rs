@@ -7,7 +7,7 @@ use rushlight::format::Instruction;
 use rushlight::tensor::DType;
 use serde::Serialize;
 
-use crate::model::{arguments, instruction_name, results};
+use crate::instruction::{arguments, instruction_name, results};
 
 /// A planned tensor, with the views of it.
 #[derive(Serialize)]

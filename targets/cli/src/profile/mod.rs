@@ -13,7 +13,7 @@ use serde::Serialize;
 use crate::board::Board;
 use crate::cycles::Cost;
 use crate::engine::Stepped;
-use crate::model::{instruction_name, results};
+use crate::instruction::{instruction_name, results};
 use crate::output::grouped;
 use crate::value::Owned;
 use work::{Shapes, Work};

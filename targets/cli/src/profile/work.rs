@@ -9,7 +9,7 @@ use rushlight::kernels::quantized::{
 use rushlight::{MethodInfo, Program};
 use serde::Serialize;
 
-use crate::model::{arguments, instruction_name, results};
+use crate::instruction::{arguments, instruction_name, results};
 use crate::value::Owned;
 
 #[derive(Clone, Copy, Default, Serialize)]

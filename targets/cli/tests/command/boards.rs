@@ -1,6 +1,8 @@
 use std::env;
 use std::os::unix::fs::symlink;
 
+use rushlight_compiler::{DType, ProgramBuilder, Tensor};
+
 use crate::folder::{Folder, Printed, adder, endless, floats, hungry, right_sum};
 use crate::{run, verify};
 
@@ -60,6 +62,18 @@ fn an_image_checks_itself_under_plain_qemu() {
     folder
         .rushlight("firmware sum.bpte --board m4 -o sum.elf --run", 1)
         .says("output 0 does not match");
+
+    let mut program = ProgramBuilder::new();
+    let forward = program.method("forward");
+    let input = forward.input(Tensor::new(DType::F32, &[2]));
+    let addend = Tensor::of(&[3], &[0f32; 3]);
+    forward.compute("aten::add.out", &[&input, &addend, &1], Tensor::new(DType::F32, &[2]));
+    forward.case(&[floats(&[2], &[1.0, 2.0])], &[]);
+    folder.write("uneven.bpte", program.build_bundle());
+    folder
+        .rushlight("firmware uneven.bpte --board m4 -o uneven.elf --run", 1)
+        .says("error 0x12")
+        .complains("instruction 0 (aten::add.out)");
 }
 
 #[test]
@@ -85,9 +99,16 @@ fn a_missing_tool_is_named_with_how_to_install_it() {
     };
     without_path("run sum.bpte --board m4").complains("apt install qemu-system-arm");
     without_path("verify sum.bpte --board rv32").complains("apt install qemu-system-misc");
+    symlink("/bin/echo", folder.path("qemu-system-arm")).unwrap();
+    without_path("run sum.bpte --board m55")
+        .complains("mps3-an547, which this qemu-system-arm lacks");
     let firmware = "firmware sum.bpte --board m4 -o sum.elf";
     without_path(firmware).complains("rustc is not on the PATH");
     // A `rustc` that names a folder with no libraries in it.
     symlink("/bin/echo", folder.path("rustc")).unwrap();
     without_path(firmware).complains("rustup target add thumbv7em-none-eabihf");
+    // The Cortex-M33's own target would use its FPU.
+    without_path("library sum.bpte --board m33 --soft-float -o out")
+        .complains("rustup target add thumbv7em-none-eabi`");
+    assert!(!folder.path("out").exists());
 }
