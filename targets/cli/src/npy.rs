@@ -1,20 +1,21 @@
 //! NumPy's `.npy` files, in either byte order and either dim order.
-//!
-//! The header is a Python literal, and a parser of all of those takes exponential time on some. So
-//! this looks only for the three fields that a plain array has.
 
 use std::fs;
+use std::io::Cursor;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 use rushlight::tensor::{DType, DimOrder};
 use rushlight::{TensorInfo, TensorRef};
 
 use crate::output::write_file;
 use crate::value::Array;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
-const QUOTES: [char; 2] = ['\'', '"'];
+/// NumPy's own limit on a header's bytes.
+const MAX_HEADER: usize = 10_000;
+/// A plain array's header opens two. Parsing takes time exponential in their nesting.
+const MAX_BRACKETS: usize = 6;
 
 /// Each dtype that NumPy has, with its type string less the byte order.
 const TYPES: [(DType, &str); 14] = [
@@ -39,58 +40,24 @@ pub fn read(path: &Path) -> Result<Array> {
     parse(&bytes).with_context(|| format!("cannot use {} as an input", path.display()))
 }
 
-/// What a file says of its elements.
-struct Header<'a> {
-    /// A type string such as `<f4`, or `None` for records.
-    descr: Option<&'a str>,
-    fortran_order: bool,
-    sizes: Vec<u32>,
-}
-
-impl<'a> Header<'a> {
-    /// The header of `file`, and the bytes after it.
-    fn split(file: &'a [u8]) -> Option<(Self, &'a [u8])> {
-        let (len, rest) = match *file.strip_prefix(MAGIC)? {
-            [1, _, a, b, ref rest @ ..] => (u32::from_le_bytes([a, b, 0, 0]), rest),
-            [2 | 3, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]), rest),
-            _ => return None,
-        };
-        let (text, elements) = rest.split_at_checked(len as usize)?;
-        let text = str::from_utf8(text).ok()?;
-        let field = |key| {
-            let (_, rest) = text.split_once(key)?;
-            Some(rest.strip_prefix(QUOTES)?.trim_start().strip_prefix(':')?.trim_start())
-        };
-        let descr = field("descr")?.strip_prefix(QUOTES).and_then(|it| it.split(QUOTES).next());
-        let fortran_order = match field("fortran_order")?.split([',', '}']).next()?.trim() {
-            "True" => true,
-            "False" => false,
-            _ => return None,
-        };
-        let (shape, _) = field("shape")?.strip_prefix('(')?.split_once(')')?;
-        let sizes = shape
-            .trim()
-            .split_terminator(',')
-            .map(|size| Some(size.trim().parse::<u64>().ok()?.try_into().unwrap_or(u32::MAX)));
-        Some((Self { descr, fortran_order, sizes: sizes.collect::<Option<_>>()? }, elements))
-    }
-}
-
 fn parse(file: &[u8]) -> Result<Array> {
     ensure!(!file.starts_with(b"PK"), "it is an archive (.npz or .pt): save it with numpy.save");
-    let (Header { descr, fortran_order, sizes }, bytes) =
-        Header::split(file).context("it is not a valid .npy file")?;
-    let descr = descr.context("it holds records")?;
-    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+    let start = &file[..file.len().min(MAX_HEADER)];
+    let mut brackets = (0..start.len()).filter(|&at| b"{[(".contains(&start[at]));
+    let mut reader = Cursor::new(&start[..brackets.nth(MAX_BRACKETS).unwrap_or(start.len())]);
+    let header =
+        NpyHeader::from_reader(&mut reader).context("it is not a valid .npy file of numbers")?;
+    let bytes = &file[reader.position() as usize..];
+    let npyz::DType::Plain(stored) = header.dtype() else { bail!("it holds records") };
+    let code = &stored.to_string()[1..];
     let (dtype, _) = *TYPES.iter().find(|(_, name)| *name == code).with_context(|| {
-        format!(
-            "its elements are of type '{}', which is not a type of number",
-            descr.escape_debug()
-        )
+        format!("its elements are of type '{stored}', which is not a type of number")
     })?;
 
+    let sizes = header.shape().iter().map(|&size| size.try_into().unwrap_or(u32::MAX));
+    let sizes: Vec<u32> = sizes.collect();
     let mut order = DimOrder::contiguous(sizes.len())?.to_vec();
-    if fortran_order {
+    if header.order() == Order::Fortran {
         order.reverse();
     }
     let info = TensorInfo::with_dim_order(dtype, &sizes, &order)?;
@@ -98,7 +65,7 @@ fn parse(file: &[u8]) -> Result<Array> {
     ensure!(bytes.len() >= len, "it is truncated: {} of {len} bytes of elements", bytes.len());
 
     let mut elements = bytes[..len].to_vec();
-    if descr.starts_with('>') {
+    if stored.endianness() == Endianness::Big {
         let parts = if code.starts_with('c') { 2 } else { 1 };
         elements.chunks_exact_mut(dtype.width() / parts).for_each(<[u8]>::reverse);
     }
@@ -115,16 +82,15 @@ fn serialize(array: &Array) -> Result<Vec<u8>> {
     let dtype = array.tensor().info().dtype();
     let array = array.row_major(if dtype == DType::BF16 { DType::F32 } else { dtype })?;
     let tensor = array.tensor().tensor()?;
-    let width = tensor.dtype().width();
-    let listed = TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype());
-    let code = listed.map_or_else(|| format!("u{width}"), |(_, code)| (*code).to_owned());
-    let shape: String = tensor.shape().iter().map(|size| format!("{size}, ")).collect();
-    let text = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({shape})}}");
-    // Spaces and a newline end the header, so that the elements start at a multiple of 64 bytes.
-    let start = MAGIC.len() + 4;
-    let len = (start + text.len() + 1).next_multiple_of(64) - start;
-    let header = format!("{text:<0$}\n", len - 1);
-    Ok([MAGIC, &[1, 0], &(len as u16).to_le_bytes(), header.as_bytes(), tensor.bytes()].concat())
+    let code = match TYPES.iter().find(|(dtype, _)| *dtype == tensor.dtype()) {
+        Some((_, code)) => format!("<{code}"),
+        None => format!("<u{}", tensor.dtype().width()),
+    };
+    let shape: Vec<u64> = tensor.shape().iter().map(|&size| size as u64).collect();
+    let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(code.parse()?));
+    let mut file = options.shape(&shape).writer(Vec::new()).write_header_only()?;
+    file.extend_from_slice(tensor.bytes());
+    Ok(file)
 }
 
 #[cfg(test)]
