@@ -133,6 +133,14 @@ def test_state_starts_from_the_models_and_resets() -> None:
         program.reset()
 
 
+@pytest.mark.parametrize("quantize", [None, "int8"])
+def test_a_view_of_a_channels_last_tensor_keeps_its_order(quantize: Any) -> None:
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Flatten(2), nn.Linear(16, 2))
+    x = torch.randn(1, 3, 6, 6).contiguous(memory_format=torch.channels_last)
+    exported = rushlight.export(model, x, quantize=quantize, calibration=quantize and [x])
+    np.testing.assert_allclose(run(exported, x)[0], model(x), atol=0.03 if quantize else 1e-5)
+
+
 def test_unique_and_sort_with_dynamic_shapes() -> None:
     model = Wired(lambda x: (x.unique(), x.unique(dim=1), *x.sort(descending=True, stable=True)))
     shapes = (({1: torch.export.Dim("columns", max=9)},),)

@@ -13,12 +13,17 @@ from executorch.exir import (
     ExecutorchProgramManager,
     to_edge,
 )
+from executorch.exir.dialects._ops import ops
 from executorch.exir.passes.sym_shape_eval_pass import ConstraintBasedSymShapeEvalPass
 from executorch.exir.sym_util import eval_upper_bound
 from executorch.exir.tensor import dim_order_from_stride
+from torch._prims_common import is_contiguous_or_false
 from torch.export import ExportedProgram
+from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, free_unbacked_symbols
 from torch.utils._sympy.value_ranges import ValueRanges
+
+_VIEW = ops.edge.aten.view_copy.default
 
 
 def edge_dialect(
@@ -35,6 +40,8 @@ def emit(edge: EdgeProgramManager, **config: Any) -> ExecutorchProgramManager:
     """Plans memory and serializes. `config` holds fields of `ExecutorchBackendConfig`."""
     for name in edge.methods:
         _keep_initial_state(edge.exported_program(name))
+    if any(_views_another_dim_order(edge.exported_program(name)) for name in edge.methods):
+        config["remove_view_copy"] = False
     with _data_dependent_strides(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Mutation on a buffer in the model is detected")
         return edge.to_executorch(ExecutorchBackendConfig(sym_shape_eval_pass=_Bounds(), **config))
@@ -52,6 +59,17 @@ class _Bounds(ConstraintBasedSymShapeEvalPass):
                 for symbol in free_unbacked_symbols([spec.shape for spec in node.meta["spec"]]):
                     ranges[symbol] &= limit
         return super().call(graph_module)
+
+
+def _views_another_dim_order(method: ExportedProgram) -> bool:
+    """ExecuTorch makes a view share its base's bytes, which is right only if both are row-major."""
+    return any(
+        not is_contiguous_or_false(tensor.meta["val"])
+        for module in method.graph_module.modules()
+        if isinstance(module, GraphModule)
+        for node in module.graph.find_nodes(op="call_function", target=_VIEW)
+        for tensor in (node.args[0], node)
+    )
 
 
 def _keep_initial_state(method: ExportedProgram) -> None:
