@@ -78,9 +78,17 @@ impl<'a> Event<'a> {
     }
 }
 
+const COPY_INDEX: &str = "executorch_prim::et_copy_index.tensor";
+
 /// The indices of an instruction's results: a list, or else one.
 fn written<'a>(info: &MethodInfo<'a>, index: u32) -> (&'a [u32], Option<u32>) {
     let last = match info.instruction(index) {
+        // Every other operator's result is its last argument.
+        Ok(Instruction::Kernel { operator, args })
+            if info.operator(operator).is_ok_and(|name| name.is(COPY_INDEX)) =>
+        {
+            args.first().copied()
+        }
         Ok(Instruction::Kernel { args, .. }) => info.split_scratch(args).0.last().copied(),
         Ok(Instruction::Move { to, .. }) => Some(to),
         _ => None,

@@ -1,6 +1,7 @@
 //! Stepping, cancelling, budgets, loops, and running again after an error.
 
-use rushlight::{Place, Step, kernels};
+use rushlight::trace::{Event, Tracer};
+use rushlight::{Place, Step, Value, kernels};
 
 use crate::*;
 
@@ -84,4 +85,24 @@ fn a_kernel_error_has_a_place_and_the_method_runs_again() -> Result<()> {
         assert_eq!(forward.execute()?.get::<f32>(0)?, [30.0]);
         Ok(())
     })
+}
+
+#[test]
+fn a_tracer_sees_the_rows_that_a_loop_stores() -> Result<()> {
+    struct Rows(Vec<u8>);
+    impl Tracer for Rows {
+        fn after(&mut self, event: &Event<'_>) {
+            if let Some(Value::Tensor(rows)) = event.results().next() {
+                self.0 = rows.bytes().to_vec();
+            }
+        }
+    }
+    let bytes = program(|method| {
+        let (rows, row) = (method.tensor(floats(&[1, 1])), Tensor::of(&[1], &[3f32]));
+        method.call_exactly("executorch_prim::et_copy_index.tensor", &[&rows, &row, &0]);
+    });
+    let mut rows = Rows(Vec::new());
+    with_instance(&bytes, |model| model.method("forward")?.execute_traced(&mut rows).map(drop))?;
+    assert_eq!(rows.0, 3f32.to_le_bytes());
+    Ok(())
 }
