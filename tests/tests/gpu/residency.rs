@@ -44,6 +44,19 @@ fn a_second_execution_compiles_nothing_and_moves_only_inputs_and_outputs() {
 }
 
 #[test]
+fn the_carry_of_a_scan_takes_the_shape_of_its_start() {
+    let Some(gpu) = gpu() else { return };
+    let program = program(|forward| {
+        let (one, bounded) = (forward.value(constant(&[1], || 2f32)), room(F32, 1, 4));
+        let start = forward.compute("aten::relu.out", &[&one], bounded.clone());
+        let carry = forward.tensor(bounded);
+        forward.call_exactly("aten::copy_", &[&carry, &start, &false, &carry]);
+        forward.output(carry);
+    });
+    assert_eq!(compare(gpu, &program, 1, EXACT, "a carry").delegated, 2);
+}
+
+#[test]
 fn a_run_below_the_threshold_stays_on_the_cpu() {
     let Some(gpu) = gpu() else { return };
     let elements = 2 * (64 * 64 + 4 * 64);

@@ -114,12 +114,16 @@ fn assign<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     assign_as::<D>(call, 0)
 }
 
-/// As [`assign`], in place. `scan` starts its carry this way, before anything has given the carry a
-/// shape; so of two dynamic tensors with one upper bound, the target takes the source's.
+/// As [`assign`], in place.
 fn overwrite<const D: u32>(call: &mut Call<'_>) -> Result<()> {
-    let bound = call.bound(0)?;
-    let is_carry = bound.is_some() && bound == call.bound(1)?;
-    assign_as::<D>(call, usize::from(is_carry))
+    assign_as::<D>(call, shape_giver(call)?)
+}
+
+/// The position of the argument whose shape `copy_` keeps. `scan` starts its carry with a `copy_`,
+/// before the carry has a shape; so of two dynamic tensors with one upper bound, it is the source.
+pub(crate) fn shape_giver(args: &Args<'_>) -> Result<usize> {
+    let bound = args.bound(0)?;
+    Ok(usize::from(bound.is_some() && bound == args.bound(1)?))
 }
 
 /// The second argument, broadcast to the shape of the one at position `like`.

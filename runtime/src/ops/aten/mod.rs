@@ -2,7 +2,7 @@
 
 pub(super) mod binary;
 pub(crate) mod convolution;
-pub(super) mod copies;
+pub(crate) mod copies;
 pub(super) mod creation;
 pub(super) mod indexing;
 pub(super) mod normalization;

@@ -10,16 +10,15 @@ use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
+use crate::ops::aten::copies::shape_giver;
 use crate::ops::aten::slicing::{along, onnx};
 
 pub const OPERATORS: Table = &[
     (&["aten::_to_copy.out", "dim_order_ops::_to_dim_order_copy.out"], |call| {
         converted(call, &call.tensor(0)?)
     }),
-    (&["aten::copy.out", "aten::copy_", "aten::fill.Tensor_out"], |call| {
-        let (source, target) = (call.tensor(1)?, call.info(0)?.layout()?);
-        converted(call, &source.view(source.layout.broadcast_to(target.shape())?))
-    }),
+    (&["aten::copy.out", "aten::fill.Tensor_out"], |call| assigned(call, 0)),
+    (&["aten::copy_"], |call| assigned(call, shape_giver(call)?)),
     (
         &[
             "aten::alias_copy.out",
@@ -81,6 +80,12 @@ pub const OPERATORS: Table = &[
     }),
     (&["aten::scalar_tensor.out"], |call| filled(call, &[], call.scalar(0)?)),
 ];
+
+/// The second argument, broadcast to the shape of the one at position `like`.
+fn assigned(call: &Call<'_>, like: usize) -> Outputs {
+    let (source, target) = (call.tensor(1)?, call.info(like)?.layout()?);
+    converted(call, &source.view(source.layout.broadcast_to(target.shape())?))
+}
 
 fn converted(call: &Call<'_>, source: &Tensor) -> Outputs {
     let out = call.output(0)?;
