@@ -46,7 +46,8 @@ impl Layout {
     }
 
     /// Makes a scalar's layout a dense one, in place. After an error it must be dropped.
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn spread(&mut self, sizes: &[u32], order: &[u8]) -> Result<()> {
         Error::InvalidDimOrder.unless(self.rank() == 0 && order.len() == sizes.len())?;
         self.shape.set(sizes)?;

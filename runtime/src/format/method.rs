@@ -142,7 +142,7 @@ impl<'a> MethodInfo<'a> {
         self.table.words(OUTPUTS)
     }
 
-    #[cfg_attr(not(feature = "full"), inline(always))]
+    #[cfg_attr(not(all(feature = "full", target_os = "none")), inline(always))]
     pub fn instruction(&self, index: u32) -> Result<Instruction<'a>> {
         Instruction::new(&self.instructions, index)
     }

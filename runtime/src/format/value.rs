@@ -269,6 +269,7 @@ impl<'a> Values<'a> {
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn tensor(&self, index: u32) -> Result<TensorEntry<'a>> {
         TensorEntry::new(self.body(index, Tag::TENSOR)?)
     }

@@ -77,6 +77,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The current sizes and place of `tensor`, which is value `index`.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn locate(&self, index: u32, tensor: &TensorEntry<'a>) -> Result<Located<'a>> {
         let mut info = tensor.info;
         let (Some(records), Some(slot)) = (self.records, self.slot(index)) else {
@@ -109,6 +110,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The place that the file gives.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn planned(&self, tensor: &TensorEntry<'a>) -> Result<Location<'a>> {
         Ok(match tensor.allocation {
             Some(allocation) => Location::Ram(self.address(allocation)?),
@@ -121,13 +123,15 @@ impl<'a> Frame<'a> {
         })
     }
 
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn tensor(&self, index: u32) -> Result<Located<'a>> {
         self.locate(index, &self.values.tensor(index)?)
     }
 
     /// The elements of a tensor. It fails for one that overlaps the running instruction's outputs.
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn read(&self, tensor: &Located<'a>) -> Result<TensorRef<'a>> {
         let len = tensor.info.byte_len();
         let bytes = match tensor.location {

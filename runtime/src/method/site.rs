@@ -45,8 +45,8 @@ impl Site<'_> {
     }
 
     /// `operands` holds the arguments of the instructions that have no list of them in the file.
-    #[cfg_attr(feature = "full", inline(never))]
-    #[cfg_attr(not(feature = "full"), inline(always))]
+    #[cfg_attr(all(feature = "full", target_os = "none"), inline(never))]
+    #[cfg_attr(not(all(feature = "full", target_os = "none")), inline(always))]
     fn new<'a>(
         loader: &Loader<'a>,
         method: &MethodInfo<'a>,

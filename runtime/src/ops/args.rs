@@ -208,6 +208,7 @@ impl<'a> Args<'a> {
         Ok(Self { indices: self.read(position, items)?, list: Some(position as u8), ..*self })
     }
 
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn locate(&self, position: usize) -> Result<Located<'a>> {
         self.read(position, |index| self.frame.tensor(index))
     }
@@ -262,7 +263,7 @@ impl<'a> Args<'a> {
     }
 }
 
-#[inline(never)]
+#[cfg_attr(target_os = "none", inline(never))]
 fn int(frame: &Frame<'_>, index: u32) -> Result<i64> {
     frame.int(index)
 }
