@@ -3,6 +3,9 @@
 use rushlight::MethodInfo;
 use rushlight::format::{Entry, Instruction};
 
+/// The names of the instructions that call no operator.
+pub const NOT_OPERATORS: [&str; 4] = ["delegate", "move", "jump", "free"];
+
 /// The operator of instruction `index`, or what else it does.
 pub fn instruction_name(method: &MethodInfo<'_>, index: u32) -> String {
     match method.instruction(index) {

@@ -7,6 +7,7 @@ mod commands;
 mod cycles;
 mod engine;
 mod fallback;
+mod files;
 mod instruction;
 mod manifest;
 mod model;
@@ -14,6 +15,7 @@ mod npy;
 mod output;
 mod profile;
 mod project;
+mod results;
 mod value;
 
 use std::io::{self, ErrorKind};
@@ -23,6 +25,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use commands::{Command, Status};
+use output::{printable, printable_lines};
 
 /// Runs, checks and profiles ExecuTorch programs, on the host and on emulated boards.
 ///
@@ -35,7 +38,15 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let command = Arguments::parse().command;
+    let command = match Arguments::try_parse() {
+        Ok(arguments) => arguments.command,
+        // The message repeats the argument, which may be a file's name.
+        Err(error) if error.use_stderr() => {
+            eprint!("{}", printable_lines(&error.to_string()));
+            return ExitCode::from(Status::Refused as u8);
+        }
+        Err(help) => help.exit(),
+    };
     // A panic has printed its message, and ends as every other refusal does.
     let status = panic::catch_unwind(|| run(command)).unwrap_or(Status::Refused);
     ExitCode::from(status as u8)
@@ -45,7 +56,7 @@ fn run(command: Command) -> Status {
     command.run().unwrap_or_else(|error| {
         // A reader such as `head` has seen enough, which needs no message.
         if error.downcast_ref().map(io::Error::kind) != Some(ErrorKind::BrokenPipe) {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", printable(&format!("{error:#}")));
         }
         Status::Refused
     })

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Deserialize;
 
+use crate::files::is_same_file;
 use crate::model::Model;
 
 const NAME: &str = "manifest.jsonl";
@@ -51,9 +52,11 @@ impl Entry {
     pub fn of_file(path: &Path) -> Result<Self> {
         let folder = path.parent().unwrap_or(path);
         let listed = if folder.join(NAME).exists() { Self::all_in(folder)? } else { Vec::new() };
-        let entry = listed.into_iter().find(|entry| entry.path == path).unwrap_or_default();
+        let same = listed.into_iter().filter(|entry| is_same_file(&entry.path, path));
+        // Several lines may be links to one file, and then that of the same name is meant.
+        let entry = same.min_by_key(|entry| entry.path.file_name() != path.file_name());
         let name = path.display().to_string();
-        Ok(Self { name, path: path.to_owned(), expect_refusal: false, ..entry })
+        Ok(Self { name, path: path.to_owned(), expect_refusal: false, ..entry.unwrap_or_default() })
     }
 
     fn parse(folder: &Path, line: &str) -> Result<Self> {
@@ -91,7 +94,17 @@ impl Overrides {
     }
 
     pub fn open(&self, entry: &Entry) -> Result<Model> {
-        Model::open(&entry.path, self.data.as_deref().or(entry.data.as_deref()))
+        Model::open(&entry.path, self.data(entry))
+    }
+
+    /// The files that are read for `entry`: the bundle, its manifest and its external weights.
+    pub fn paths(&self, entry: &Entry) -> Vec<PathBuf> {
+        let paths = [entry.path.clone(), entry.path.with_file_name(NAME)];
+        paths.into_iter().chain(self.data(entry).map(Path::to_owned)).collect()
+    }
+
+    fn data<'a>(&'a self, entry: &'a Entry) -> Option<&'a Path> {
+        self.data.as_deref().or(entry.data.as_deref())
     }
 }
 

@@ -23,12 +23,16 @@ pub struct ModelFiles {
     pub path: PathBuf,
     /// External weights
     #[arg(long, value_name = "FILE.ptd")]
-    data: Option<PathBuf>,
+    pub data: Option<PathBuf>,
 }
 
 impl ModelFiles {
     pub fn open(&self) -> Result<Model> {
         Model::open(&self.path, self.data.as_deref()).with_context(|| self.name())
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        [&*self.path].into_iter().chain(self.data.as_deref())
     }
 
     pub fn name(&self) -> String {

@@ -9,7 +9,7 @@ use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 use rushlight::tensor::{DType, DimOrder};
 use rushlight::{TensorInfo, TensorRef};
 
-use crate::output::write_file;
+use crate::files::write_file;
 use crate::value::Array;
 
 /// NumPy's own limit on a header's bytes.

@@ -1,26 +1,10 @@
-//! What the commands share in how they write: whole files, progress and text from a model.
+//! What the commands share in how they print: progress, numbers, and text from outside.
 
-use std::fs;
-use std::io::Write;
-use std::path::Path;
+use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use atomic_write_file::AtomicWriteFile;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-/// Writes `path` whole or not at all. A pipe or a device is written to, and not replaced.
-pub fn write_file(path: &Path, contents: &[u8]) -> Result<()> {
-    let write = || {
-        if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
-            return fs::write(path, contents);
-        }
-        let mut file = AtomicWriteFile::open(path)?;
-        file.write_all(contents)?;
-        file.commit()
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
+use serde::Serialize;
 
 /// Shows `message` and the time taken on a terminal, until it is dropped.
 pub fn spinner(message: String) -> ProgressBar {
@@ -35,15 +19,30 @@ pub fn progress_bar(len: usize) -> ProgressBar {
 fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the template is well formed");
     let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(Duration::from_millis(200));
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
     bar
 }
 
-/// `text` with its control characters escaped, so that a name in a file cannot steer a terminal.
+/// `text` with its control characters escaped, so that a name cannot steer a terminal.
 pub fn printable(text: &str) -> String {
     let escape =
         |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
     text.chars().map(escape).collect()
+}
+
+/// As [`printable`], for text of several lines.
+pub fn printable_lines(text: &str) -> String {
+    text.lines().map(|line| printable(line) + "\n").collect()
+}
+
+/// Prints a line of JSON. It escapes the control characters that JSON allows in a string, too.
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let escape =
+        |c: char| if c.is_control() { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    let line: String = serde_json::to_string(value)?.chars().map(escape).collect();
+    writeln!(io::stdout(), "{line}")
 }
 
 /// `count` and `noun`, in the plural unless there is one.

@@ -14,6 +14,12 @@ pub enum Error {
         /// The same in words, with the program's names.
         description: String,
     },
+    /// The goal is a portable file, and the program has a call that only Rushlight runs.
+    #[non_exhaustive]
+    NotPortable {
+        /// The call's operator.
+        operator: String,
+    },
     /// The tensors do not fit the banks.
     #[non_exhaustive]
     DoesNotFit {
@@ -52,6 +58,11 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused { description, .. } => f.write_str(description),
+            Self::NotPortable { operator } => write!(
+                f,
+                "the result cannot be portable, since only Rushlight runs this program's call of \
+                 {operator}: start from the file as it was exported, with ExecuTorch's own operators"
+            ),
             Self::DoesNotFit { needed } => {
                 write!(f, "the tensors do not fit the banks: in one bank they need {needed} bytes")
             }

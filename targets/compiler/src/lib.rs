@@ -14,6 +14,7 @@ mod ir;
 mod optimize;
 mod passes;
 mod plan;
+mod portable;
 mod read;
 #[doc(hidden)]
 pub mod selection;

@@ -9,6 +9,7 @@ use crate::graph::{Graph, Setting, Signatures};
 use crate::ir::Method;
 use crate::passes::{self, Recipe};
 use crate::plan::{Memories, plan};
+use crate::portable::check_portable;
 use crate::read::{read_methods, read_suites};
 use crate::write::{Constants, write_bundle, write_program};
 use crate::{AlignedBytes, Error};
@@ -124,6 +125,9 @@ impl<'a> Optimizer<'a> {
         };
         let original = self.verify(bundle.map_or(&*file, |bundle| bundle.program()).into())?;
         let program = Program::parse(&original.bytes)?;
+        if self.goal == Goal::Portable {
+            check_portable(&program)?;
+        }
         let methods = read_methods(&program, self.custom, original.bytes.len())
             .map_err(rushlight::Error::from)?;
         let most = if shares_state(&methods) { 1 } else { MAX_BANKS };

@@ -14,7 +14,8 @@ use rushlight_compiler::selection::Selection;
 
 use super::cache::{Cache, write_files};
 use super::{Board, Region};
-use crate::output::{printable, spinner, write_file};
+use crate::files::write_file;
+use crate::output::{printable, printable_lines, spinner};
 
 /// The one source file that differs between images.
 const SETTINGS: &str = "targets/firmware/src/bin/settings/mod.rs";
@@ -200,7 +201,9 @@ pub fn cargo(cache: &Cache, board: Board, folder: &str, selection: &Selection) -
 
 pub fn run_cargo(cargo: &mut Command, board: Board) -> Result<()> {
     let output = cargo.output().context("cargo is not on the PATH: install Rust from rustup.rs")?;
-    let messages = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "the firmware for {board} did not build:\n{messages}");
+    if !output.status.success() {
+        eprint!("{}", printable_lines(&String::from_utf8_lossy(&output.stderr)));
+        bail!("the firmware for {board} did not build; Cargo's messages are above");
+    }
     Ok(())
 }

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use super::Board;
 use super::image::Image;
 use crate::cycles::{Cost, Meter, QEMU_ARGUMENTS};
+use crate::output::printable;
 
 /// The meter is at most a pipe's length behind QEMU; after this long, it has missed the call.
 const METER_LAG: Duration = Duration::from_secs(10);
@@ -60,8 +61,8 @@ pub fn run(image: &Image, follow: impl FnOnce(ChildStdout) -> Result<()>) -> Res
     let (output, errors) = pipes.context("QEMU has no standard streams")?;
     let forward = thread::spawn(|| {
         let lines = BufReader::new(errors).split(b'\n').map_while(Result::ok);
-        let lines = lines.map(|line| String::from_utf8_lossy(&line).into_owned());
-        lines.filter(|line| !is_warning(line)).for_each(|line| eprintln!("{line}"));
+        let lines = lines.map(|line| String::from_utf8_lossy(&line).trim_end().to_owned());
+        lines.filter(|line| !is_warning(line)).for_each(|line| eprintln!("{}", printable(&line)));
     });
     follow(output)?;
     _ = forward.join();

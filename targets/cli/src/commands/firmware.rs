@@ -13,9 +13,10 @@ use super::emulate::emulate;
 use crate::board::Board;
 use crate::board::image::{Image, Role};
 use crate::board::qemu;
+use crate::files::{check_not_input, write_file};
 use crate::manifest::{Entry, Overrides};
 use crate::model::{self, Model};
-use crate::output::{grouped, write_file};
+use crate::output::{grouped, printable};
 use crate::value::Owned;
 
 #[derive(Args)]
@@ -41,6 +42,7 @@ impl Firmware {
             qemu::check_installed(self.board)?;
         }
         let entry = Entry::of_file(&self.bundle)?;
+        check_not_input(&self.output, self.overrides.paths(&entry).iter().map(PathBuf::as_path))?;
         let name = || entry.name.clone();
         let model = self.overrides.open(&entry).with_context(name)?;
         let (method, inputs) = first_call(&model).with_context(name)?;
@@ -50,14 +52,14 @@ impl Firmware {
         let held = image.section_size(".model")?;
         let [code, held, arena] =
             [image.flash_size()? - held, held, arena_size].map(|bytes| grouped(bytes as u64));
-        let (out, path) = (&mut io::stdout(), self.output.display());
+        let (out, path) = (&mut io::stdout(), printable(&self.output.to_string_lossy()));
         writeln!(out, "{path}: {code} bytes of code and {held} of model, {arena} bytes of arena")?;
         let status = if self.run { emulate(&image)? } else { Status::Done };
         // The image has no flash to spare for an error's words, and the host has the same runtime.
         if status != Status::Done
             && let Err(error) = model.try_out(&method, &inputs, |call| call.execute().map(drop))
         {
-            eprintln!("on the host, the case fails too: {error}");
+            eprintln!("on the host, the case fails too: {}", printable(&error.to_string()));
         }
         Ok(status)
     }

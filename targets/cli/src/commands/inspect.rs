@@ -13,7 +13,7 @@ use super::Status;
 use crate::board::Board;
 use crate::fallback::float_fallbacks;
 use crate::model::ModelFiles;
-use crate::output::{counted, grouped, printable};
+use crate::output::{counted, grouped, print_json, printable};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -115,7 +115,7 @@ impl Inspect {
 
         let out = &mut io::stdout().lock();
         if self.json {
-            writeln!(out, "{}", serde_json::to_string(&report)?)?;
+            print_json(&report)?;
             return Ok(Status::Done);
         }
         report.methods.iter().try_for_each(|method| method.print(out))?;
@@ -129,7 +129,7 @@ impl Inspect {
             )?;
         }
         if let Some(cause) = report.refusal {
-            writeln!(out, "cannot be loaded: {cause}")?;
+            writeln!(out, "cannot be loaded: {}", printable(&cause))?;
         }
         Ok(Status::Done)
     }

@@ -14,8 +14,9 @@ use super::Status;
 use crate::board::Board;
 use crate::board::cache::{Cache, write_files};
 use crate::board::image::{cargo, check_target, run_cargo};
+use crate::files::{check_not_input, create_folder, write_file};
 use crate::model::Model;
-use crate::output::{grouped, spinner, write_file};
+use crate::output::{grouped, spinner};
 
 /// The crate's folder in the workspace, and its one source file that differs between libraries.
 const CRATE: &str = "targets/c";
@@ -66,13 +67,16 @@ impl Library {
             arrays.push(Array { symbol: format!("{}_data", identifier(path)), bytes: data });
         }
 
+        let paths =
+            ["librushlight.a", "rushlight.h", "rushlight_models.h"].map(|it| self.output.join(it));
+        for path in &paths {
+            check_not_input(path, self.models.iter().chain(&self.data).map(PathBuf::as_path))?;
+        }
         let (archive, api) = build(self.core(), &selection, &arrays)?;
-        let folder = &self.output;
-        fs::create_dir_all(folder)
-            .with_context(|| format!("cannot create {}", folder.display()))?;
-        write_file(&folder.join("librushlight.a"), &archive)?;
-        write_file(&folder.join("rushlight.h"), &api)?;
-        write_file(&folder.join("rushlight_models.h"), header(&arrays, &arenas).as_bytes())?;
+        create_folder(&self.output)?;
+        for (path, contents) in paths.iter().zip([archive, api, header(&arrays, &arenas).into()]) {
+            write_file(path, &contents)?;
+        }
 
         let arrays = arrays.into_iter().map(|array| (array.symbol, array.bytes.len()));
         for (name, size) in arrays.chain(arenas) {

@@ -11,7 +11,7 @@ use crate::cases::Bundles;
 use crate::cycles::Cost;
 use crate::engine::{Failure, Finished, Placement};
 use crate::model::Model;
-use crate::output::{grouped, printable, progress_bar};
+use crate::output::{grouped, print_json, printable, progress_bar};
 use crate::profile::work;
 
 #[derive(Args)]
@@ -76,7 +76,7 @@ impl Measure {
 
     fn print(&self, figures: &Figures<'_>) -> io::Result<()> {
         if self.json {
-            return writeln!(io::stdout(), "{}", serde_json::to_string(figures)?);
+            return print_json(figures);
         }
         let Figures { cost, macs, ram_bytes, stack_bytes, .. } = *figures;
         let cells = [

@@ -12,6 +12,7 @@ use super::run::CallArguments;
 use crate::board::Board;
 use crate::board::cache::write_files;
 use crate::model::Model;
+use crate::output::printable;
 use crate::project::Project;
 
 #[derive(Args)]
@@ -37,7 +38,7 @@ pub struct New {
 
 impl New {
     pub fn run(self) -> Result<Status> {
-        let folder = self.folder.display();
+        let folder = printable(&self.folder.to_string_lossy());
         match fs::read_dir(&self.folder).map(Iterator::count) {
             Ok(0) => {}
             Ok(_) => bail!("{folder} is not empty: name a new folder"),

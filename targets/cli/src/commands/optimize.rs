@@ -9,8 +9,9 @@ use rushlight_compiler::{Goal, Optimized, Optimizer};
 
 use super::Status;
 use crate::board::Board;
+use crate::files::{check_not_input, write_file};
 use crate::model::ModelFiles;
-use crate::output::{grouped, spinner, write_file};
+use crate::output::{grouped, spinner};
 
 #[derive(Args)]
 pub struct Optimize {
@@ -48,6 +49,8 @@ fn parse_bank(text: &str) -> Result<(String, u64)> {
 
 impl Optimize {
     pub fn run(self) -> Result<Status> {
+        // The result is the same model, so it may take the model's own place.
+        check_not_input(&self.output, self.files.data.as_deref())?;
         let optimized = self.optimize()?;
         write_file(&self.output, &optimized.bytes)?;
 

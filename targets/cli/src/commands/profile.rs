@@ -1,6 +1,6 @@
 //! `rushlight profile`: executes a method one instruction at a time, and reports on each.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,8 +11,9 @@ use rushlight_compiler::selection::Selection;
 use super::Status;
 use super::run::CallArguments;
 use crate::engine::{Placement, Stepped};
+use crate::files::{check_not_input, write_file};
 use crate::model::{Model, ModelFiles};
-use crate::output::{progress_bar, write_file};
+use crate::output::{print_json, progress_bar};
 use crate::profile::{Recorder, Report, page};
 
 #[derive(Args)]
@@ -33,13 +34,16 @@ pub struct Profile {
 
 impl Profile {
     pub fn run(self) -> Result<Status> {
+        if let Some(path) = &self.html {
+            check_not_input(path, self.files.paths().chain(self.call.paths()))?;
+        }
         let model = Arc::new(self.files.open()?);
         let report = self.record(&model).with_context(|| self.files.name())?;
         if let Some(path) = &self.html {
             write_file(path, page::render(&report).as_bytes())?;
         }
         match self.json {
-            true => writeln!(io::stdout(), "{}", serde_json::to_string(&report)?)?,
+            true => print_json(&report)?,
             false => report.print(&mut io::stdout().lock())?,
         }
         Ok(Status::Done)

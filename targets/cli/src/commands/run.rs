@@ -1,6 +1,5 @@
 //! `rushlight run`: executes one method once.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,6 +16,7 @@ use crate::instruction::instruction_name;
 use crate::model::{self, Model, ModelFiles};
 use crate::npy;
 use crate::output::spinner;
+use crate::results::{Contents, ResultFolder};
 use crate::value::{Array, Owned};
 
 #[derive(Args)]
@@ -47,6 +47,10 @@ pub struct CallArguments {
 }
 
 impl CallArguments {
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.inputs.iter().map(PathBuf::as_path)
+    }
+
     pub fn method<'a>(&self, model: &'a Model) -> Result<MethodInfo<'a>> {
         model.method(self.method.as_deref())
     }
@@ -72,9 +76,12 @@ impl CallArguments {
 impl Run {
     pub fn run(self) -> Result<Status> {
         let model = Arc::new(self.files.open()?);
-        let outputs = self.execute(&model).with_context(|| self.files.name())?;
-        if let Some(folder) = &self.output_dir {
-            save(folder, "output", &outputs)?;
+        let output_dir = self.result_folder(self.output_dir.as_deref(), Contents::Outputs)?;
+        let dump = self.result_folder(self.dump.as_deref(), Contents::Steps)?;
+        let outputs = self.execute(&model, dump).with_context(|| self.files.name())?;
+        if let Some(folder) = output_dir {
+            folder.clear()?;
+            folder.save_outputs(&outputs)?;
         }
         for (index, output) in outputs.iter().enumerate() {
             writeln!(io::stdout(), "output {index}: {output}")?;
@@ -85,7 +92,16 @@ impl Run {
         Ok(Status::Done)
     }
 
-    fn execute(&self, model: &Arc<Model>) -> Result<Vec<Owned>> {
+    fn result_folder<'a>(
+        &self,
+        path: Option<&'a Path>,
+        contents: Contents,
+    ) -> Result<Option<ResultFolder<'a>>> {
+        let inputs: Vec<_> = self.files.paths().chain(self.call.paths()).collect();
+        path.map(|path| ResultFolder::new(path, contents, &inputs)).transpose()
+    }
+
+    fn execute(&self, model: &Arc<Model>, dump: Option<ResultFolder<'_>>) -> Result<Vec<Owned>> {
         self.placement.admit(model)?;
         let method = self.call.method(model)?;
         let inputs = self.call.inputs(model, &method)?.unwrap_or_default();
@@ -93,16 +109,15 @@ impl Run {
         let mut engine = self.placement.engine(Selection::of(&model.program()))?;
 
         let (mut steps, mut saved) = (0.., Ok(()));
-        let mut dump = |Stepped { index, results, .. }| {
-            if let (Some(folder), Some(step), Ok(())) = (&self.dump, steps.next(), &saved) {
-                let name = instruction_name(&method, index).replace("::", ".");
-                let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "_");
-                saved = save(folder, &format!("{step:04}_{name}"), &results);
+        let mut save = |Stepped { index, results, .. }| {
+            if let (Some(folder), Some(step), Ok(())) = (&dump, steps.next(), &saved) {
+                saved = folder.save_step(step, &instruction_name(&method, index), &results);
             }
         };
-        let watcher = self.dump.is_some().then_some(&mut dump as Watcher<'_>);
+        let watcher = dump.is_some().then_some(&mut save as Watcher<'_>);
         let progress = spinner("running".to_owned());
         engine.load(model)?;
+        dump.iter().try_for_each(ResultFolder::clear)?;
         let outputs = engine.call(method.name(), inputs, watcher)?.outputs;
         drop(progress);
         if let Some(gpu_use) = engine.take_gpu_use() {
@@ -132,15 +147,4 @@ fn input(array: Array, port: &ValueInfo<'_>, path: &Path) -> Result<Owned> {
         }
         _ => bail!("{} holds {info}, and the method takes one {port} there", path.display()),
     }))
-}
-
-/// Writes each tensor and number as `folder/{stem}_{index}.npy`.
-fn save(folder: &Path, stem: &str, values: &[Owned]) -> Result<()> {
-    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    for (index, value) in values.iter().enumerate() {
-        if let Some(array) = value.to_array() {
-            npy::write(&folder.join(format!("{stem}_{index}.npy")), &array)?;
-        }
-    }
-    Ok(())
 }

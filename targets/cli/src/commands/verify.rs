@@ -10,7 +10,7 @@ use super::Status;
 use crate::cases::Bundles;
 use crate::engine::{Engine, Failure, Placement};
 use crate::manifest::Entry;
-use crate::output::{counted, printable, progress_bar};
+use crate::output::{counted, print_json, printable, progress_bar};
 
 #[derive(Args)]
 pub struct Verify {
@@ -82,7 +82,7 @@ impl Verify {
     fn print(&self, report: &Report<'_>, status: Status) -> io::Result<()> {
         let line = printable(&format!("{}: {}", report.file, report.detail));
         if self.json {
-            writeln!(io::stdout(), "{}", serde_json::to_string(report)?)?;
+            print_json(report)?;
         } else if status == Status::Done {
             writeln!(io::stdout(), "pass    {line}")?;
         }

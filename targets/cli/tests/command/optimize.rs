@@ -69,3 +69,16 @@ fn a_pipe_as_the_output_is_written_to() {
     assert!(!folder.path("pipe").is_file());
     assert_eq!(reader.join().unwrap(), fs::read(folder.path("file.pte")).unwrap());
 }
+
+#[test]
+fn portable_refuses_what_only_rushlight_runs() {
+    let folder = Folder::new();
+    folder.copy(NETWORK).rushlight("optimize odd_separable_m4.bpte --portable -o stock.bpte", 0);
+    for goal in ["ram", "speed"] {
+        folder.rushlight(&format!("optimize stock.bpte --for {goal} -o ours.bpte"), 0);
+        folder
+            .rushlight("optimize ours.bpte --portable -o out.bpte", 2)
+            .complains("only Rushlight runs");
+        assert!(!folder.path("out.bpte").exists());
+    }
+}
