@@ -45,6 +45,7 @@ error_kinds! {
     NotFinished = 0x02, "the method has not run to its end";
     NoStorage = 0x02, "a tensor has no memory; pass the caller's buffer for it";
     UnsupportedVersion = 0x10, "the file is of a later format version than this runtime reads";
+    OldVersion = 0x10, "the file is in the format of an older ExecuTorch; export again";
     UnsupportedTensor = 0x10, "a tensor is sparse, has a storage offset, or has an unknown dtype";
     NotPlain = 0x10, "the program needs the runtime's `full` feature, which this build lacks";
     InputShape = 0x12, "the input has the wrong shape";
@@ -71,9 +72,10 @@ error_kinds! {
     OutsideBank = 0x23, "a tensor lies outside its memory bank";
     Overlap = 0x23, "an output overlaps another argument, which the operator does not allow";
     WriteToConstant = 0x23, "a constant would be written";
-    ArgumentCount = 0x23, "the operator is called with the wrong number of arguments";
+    ArgumentCount = 0x23, "the operator is called with the wrong number of arguments; if an older ExecuTorch wrote the file, export again";
     ArgumentKind = 0x23, "the argument is of the wrong kind";
     NotData = 0x24, "the file is not ExecuTorch data (.ptd): bytes 4 to 8 are not FT01";
+    OldData = 0x24, "the .ptd file is in the format of ExecuTorch 0.6 or older; export again";
     MissingData = 0x24, "the tensor's data is external, and no .ptd file that was given holds it";
     DataMismatch = 0x24, "the .ptd file holds the tensor with another dtype, shape or dim order";
     TooLarge = 0x25, "a size is negative or over the limit of 2 GiB";

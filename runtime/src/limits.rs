@@ -22,3 +22,8 @@ pub const ALIGNMENT: usize = 16;
 /// The banks, and the outputs of one call, that this build keeps room for.
 pub(crate) const BANKS: usize = if crate::FULL { MAX_BANKS } else { 1 };
 pub(crate) const OUTPUTS: usize = if crate::FULL { MAX_OUTPUTS } else { 1 };
+
+/// `len` rounded up to the alignment; over [`MAX_BYTES`] if it was.
+pub(crate) fn align(len: usize) -> usize {
+    len.saturating_add(ALIGNMENT - 1) & !(ALIGNMENT - 1)
+}

@@ -97,6 +97,17 @@ impl<'a> TensorInfo<'a> {
                 || self.numel() == 0)
     }
 
+    /// Whether this, repeated in memory, broadcasts to `whole`: it lacks only outermost dimensions.
+    pub(crate) fn repeats_into(&self, whole: &TensorInfo<'_>) -> bool {
+        let mut inner = false;
+        self.rank() == whole.rank()
+            && whole.dim_order.iter().all(|&dim| {
+                let (own, full) = (self.sizes.get(dim as usize), whole.sizes.get(dim as usize));
+                inner |= own != Some(&1);
+                own == full || !inner
+            })
+    }
+
     /// Whether the elements lie in row-major order.
     pub fn is_contiguous(&self) -> bool {
         DimOrder::contiguous(self.rank()).is_ok_and(|order| self.has_dim_order(&order))

@@ -1,6 +1,5 @@
 //! Products, quotients, extrema and table look-ups of quantized tensors.
 
-use super::quantize::check_within;
 use super::{Quantization, Quantized, Requantization, Source};
 use crate::index::{Runs, advance};
 use crate::tensor::{View, ViewMut};
@@ -68,13 +67,13 @@ pub fn divide<T: Quantized>(
     right: &[T],
     output: &mut [T],
 ) -> Result<()> {
-    check_within::<T>(&zero_points)?;
     Error::ShapeMismatch.unless(left.len() == right.len())?;
     Error::OutputShape.unless(left.len() == output.len())?;
     let [left_zero, right_zero, output_zero] = zero_points;
-    let grid = Quantization::new::<T>(output_zero, T::LIMITS)?;
+    let grid = Quantization::around::<T>(output_zero, T::LIMITS)?;
     for ((slot, &left), &right) in output.iter_mut().zip(left).zip(right) {
-        let (left, right) = (left.into() - left_zero, right.into() - right_zero);
+        let (left, right) =
+            (left.into().saturating_sub(left_zero), right.into().saturating_sub(right_zero));
         let quotient = if right == 0 { 0.0 } else { left as f32 / right as f32 };
         *slot = T::narrow(grid.round(quotient * scale));
     }

@@ -16,6 +16,8 @@ mod quantize;
 mod requantize;
 mod softmax;
 mod transposed;
+#[doc(hidden)]
+pub mod wide;
 mod window;
 
 pub use add::{Add, Addend, Source, add};

@@ -58,7 +58,7 @@ impl Quantized for i16 {
 }
 
 /// Refuses any of `values` that is not a `T`.
-pub(crate) fn check_within<T: Quantized>(values: &[i32]) -> Result<()> {
+fn check_within<T: Quantized>(values: &[i32]) -> Result<()> {
     Error::InvalidQuantization.unless(values.iter().all(|&value| T::try_from(value).is_ok()))
 }
 
@@ -68,6 +68,12 @@ impl Quantization {
         check_within::<T>(&[zero_point, min, max])?;
         Error::InvalidQuantization.unless(min <= max)?;
         Ok(Self { zero_point, min, max })
+    }
+
+    /// As [`new`](Self::new), with any zero point that [`round`](Self::round) is exact for.
+    pub(crate) fn around<T: Quantized>(zero_point: i32, limits: [i32; 2]) -> Result<Self> {
+        Error::InvalidQuantization.unless(zero_point.unsigned_abs() <= 1 << 21)?;
+        Ok(Self { zero_point, ..Self::new::<T>(0, limits)? })
     }
 
     /// The point that lies `steps` from zero, with ties to even. NaN counts as zero.

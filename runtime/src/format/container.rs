@@ -18,7 +18,10 @@ pub fn open(bytes: &[u8], identifier: [u8; 4], other_format: ErrorKind) -> Resul
     };
     // The two digits after the letters are the format's version.
     other_format.unless(found[..2] == identifier[..2] && found[2].is_ascii_digit())?;
-    ErrorKind::UnsupportedVersion.unless(*found == identifier)?;
+    let is_older = u32::from_be_bytes(*found) < u32::from_be_bytes(identifier);
+    let other_version =
+        if is_older { ErrorKind::OldVersion } else { ErrorKind::UnsupportedVersion };
+    other_version.unless(*found == identifier)?;
     ErrorKind::TooLarge.unless(bytes.len() <= MAX_BYTES)?;
     ErrorKind::Misaligned.unless(bytes.as_ptr().addr().is_multiple_of(ALIGNMENT))?;
     Ok(rushlight_kernels::tensor::cast_elements(bytes)?)

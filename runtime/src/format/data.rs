@@ -11,6 +11,8 @@ const HEADER_SEGMENT_BASE: usize = 32;
 const VERSION: usize = 0;
 const SEGMENTS: usize = 1;
 const NAMED_DATA: usize = 2;
+/// Up to ExecuTorch 0.6 the root has more fields, under the same identifier and version.
+const OLD_SEGMENTS: usize = 3;
 const NAMED_KEY: usize = 0;
 const NAMED_SEGMENT: usize = 1;
 const NAMED_LAYOUT: usize = 2;
@@ -35,6 +37,7 @@ pub struct Data<'a> {
 impl<'a> Data<'a> {
     pub fn parse(bytes: &'a [u8]) -> crate::Result<Self> {
         let (data, root, base) = Self::open(bytes)?;
+        ErrorKind::OldData.unless(!root.has(OLD_SEGMENTS))?;
         schema::check(root.words, SCHEMA)?;
         ErrorKind::UnsupportedVersion.unless(root.u32(VERSION) == 0)?;
         container::reaches(bytes, data.segments.end(base)?).map(|()| data)

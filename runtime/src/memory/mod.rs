@@ -19,5 +19,5 @@ pub(crate) use buffer::Direction;
 pub(crate) use frame::{Frame, Located, Location};
 pub(crate) use loan::{Fragment, Loan, Memory, end_of};
 pub(crate) use records::{Needs, Records, Slot};
+pub(crate) use requirements::Banks;
 pub use requirements::Requirements;
-pub(crate) use requirements::{Banks, align};

@@ -15,8 +15,8 @@
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::{Scalar, cast_elements_mut};
 
-use super::align;
 use crate::format::{Entry, Long, MethodInfo};
+use crate::limits::align;
 use crate::method::Site;
 use crate::ops::{Kind, Result};
 use crate::value::copy_prefix;

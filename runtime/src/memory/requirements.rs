@@ -8,18 +8,13 @@
 use rushlight_kernels::Isa;
 
 use super::Needs;
-use crate::limits::{ALIGNMENT, BANKS, MAX_BYTES};
+use crate::limits::{BANKS, MAX_BYTES, align};
 use crate::method::Decoded;
 use crate::verify::{self, Fuel, Plain};
 use crate::{ErrorKind, FULL, Loader, Place, Program};
 
 /// A number for each bank, from memory id 1 on.
 pub type Banks = [u32; BANKS];
-
-/// `len` rounded up to the alignment; over [`MAX_BYTES`] if it was.
-pub fn align(len: usize) -> usize {
-    len.saturating_add(ALIGNMENT - 1) & !(ALIGNMENT - 1)
-}
 
 /// The exact memory that a program needs, stack aside. It is the same on the host and on a device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +29,8 @@ pub struct Requirements {
     private: [usize; BANKS],
     common: [usize; BANKS],
     plain: bool,
+    /// Whether a call takes the [slow path](crate::ops::general) of an int8 operator.
+    pub(crate) general: bool,
 }
 
 impl Requirements {
@@ -55,6 +52,7 @@ impl Requirements {
             let calls = verify::calls(loader, &method, isa, &mut fuel, &mut plain)?;
             let needs = Needs::of(loader, &method).map_err(|kind| kind.at(index, Place::Method))?;
             needed.scratch = needed.scratch.max(align(calls.scratch));
+            needed.general |= calls.general;
             needed.records = needed.records.max(align(needs.record_bytes()));
 
             let mut entry = [Self::COMMON; BANKS];
@@ -84,7 +82,8 @@ impl Requirements {
 
     /// Whether the program also runs in a build without the default feature `full`, which takes
     /// less flash. Its methods keep no state, use one bank, take tensors, and only call
-    /// operators of one output each, on constant or planned tensors of fixed shapes.
+    /// operators of one output each, on constant or planned tensors of fixed shapes. Its int8
+    /// operators get the dim orders and zero points that their kernels are made for.
     pub fn is_plain(&self) -> bool {
         self.plain
     }

@@ -23,6 +23,8 @@ pub(super) struct Machine<'m, 'a> {
     pub scratch: &'m mut [u8],
     pub memory: &'m mut [Fragment<'a>],
     pub random: &'m mut u64,
+    /// Whether a call takes the slow path of an int8 operator.
+    pub general: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -147,7 +149,7 @@ impl<'a> Machine<'_, 'a> {
     }
 
     /// Runs instruction `index`, and gives the next one's.
-    fn run(
+    pub(super) fn run(
         &mut self,
         index: u32,
         buffers: &mut [Buffer<'_>],
@@ -250,7 +252,10 @@ impl<'a> Machine<'_, 'a> {
         lent = Frame { memory: loan.fragments(), ..frame };
         call.args = Args::new(&lent, site.args, argument);
         match site.callee {
-            Callee::Operator(operator) => (operator.run)(&mut call)?,
+            Callee::Operator(operator) => match operator.general().filter(|_| self.general) {
+                Some(general) => general.run(operator, &mut call, site.outputs.start)?,
+                None => (operator.run)(&mut call)?,
+            },
             Callee::Delegate(delegate, number) => {
                 delegate.execute(&program.payload(&self.info, number)?, &mut call)?
             }

@@ -6,8 +6,8 @@ use rushlight_kernels::tensor::cast_elements_mut;
 use super::Decoded;
 use super::execute::Machine;
 use crate::format::{Entry, MethodInfo};
-use crate::limits::{ALIGNMENT, BANKS, MAX_BANKS};
-use crate::memory::{Banks, Fragment, Frame, Location, Memory, Records, align};
+use crate::limits::{ALIGNMENT, BANKS, MAX_BANKS, align};
+use crate::memory::{Banks, Fragment, Frame, Location, Memory, Records};
 use crate::ops::{self, Operator};
 use crate::value::copy_prefix;
 use crate::{ErrorKind, FULL, Loader, Method, Place, Program, Requirements, Result, Suite};
@@ -25,6 +25,8 @@ pub struct Instance<'a> {
     scratch: &'a mut [u8],
     pub(super) memory: heapless::Vec<Fragment<'a>, BANKS>,
     random: u64,
+    /// Whether a call takes the slow path of an int8 operator.
+    general: bool,
     #[cfg(feature = "std")]
     pub(super) offload: Option<Box<crate::delegate::gpu::Offload>>,
 }
@@ -68,6 +70,7 @@ impl<'a> Instance<'a> {
             scratch,
             memory: heapless::Vec::new(),
             random: 0,
+            general: FULL && needed.general,
             #[cfg(feature = "std")]
             offload: None,
         };
@@ -155,6 +158,7 @@ impl<'a> Instance<'a> {
             scratch,
             memory,
             random,
+            general: self.general,
         });
         #[cfg(feature = "std")]
         let method = method.offloaded(self.offload.as_deref_mut());

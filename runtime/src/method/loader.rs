@@ -89,7 +89,6 @@ impl<'a> Loader<'a> {
     }
 
     /// Whether `operator` is the caller's own, and so may not mean what its name does in PyTorch.
-    #[cfg(feature = "std")]
     pub(crate) fn is_custom(&self, operator: &Operator) -> bool {
         self.custom.as_ptr_range().contains(&core::ptr::from_ref(operator))
     }

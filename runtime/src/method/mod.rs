@@ -9,6 +9,7 @@ mod loader;
 #[cfg(feature = "std")]
 mod offloaded;
 mod outputs;
+mod rehearsal;
 mod site;
 
 pub(crate) use decoded::Decoded;

@@ -6,9 +6,12 @@ use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::tensor::{DType, Element, MAX_RANK, Scalar, Tensor, TensorSlot};
 
 use super::Result;
-use crate::format::{Entry, Long, Values};
+use crate::format::{Entry, Long, Tag, Values};
 use crate::memory::{Frame, Located};
-use crate::{ErrorKind, TensorInfo, TensorRef};
+use crate::{ErrorKind, FULL, TensorInfo, TensorRef};
+
+/// Copies that are read in place of tensor arguments, each with the argument's position.
+pub(super) type Staged<'a> = [Option<(usize, Located<'a>)>; 2];
 
 /// The arguments of a call, by their position in the schema; or the items of a list of tensors.
 ///
@@ -21,6 +24,7 @@ pub struct Args<'a> {
     blame: &'a Cell<Option<u8>>,
     /// For a list, its own position.
     list: Option<u8>,
+    staged: [Option<&'a Staged<'a>>; FULL as usize],
 }
 
 impl<'a> Args<'a> {
@@ -29,7 +33,18 @@ impl<'a> Args<'a> {
         indices: &'a [u32],
         blame: &'a Cell<Option<u8>>,
     ) -> Self {
-        Self { frame, indices, blame, list: None }
+        Self { frame, indices, blame, list: None, staged: [None; _] }
+    }
+
+    /// The same arguments, with some tensors replaced by copies.
+    pub(super) fn with_staged(&self, staged: &'a Staged<'a>) -> Self {
+        Self { staged: [Some(staged); _], ..*self }
+    }
+
+    #[inline(always)]
+    fn staged(&self, position: usize) -> Option<Located<'a>> {
+        let mut copies = (*self.staged.first()?)?.iter().flatten();
+        copies.find(|(at, _)| *at == position).map(|&(_, copy)| copy)
     }
 
     /// Calls `read` with an argument's value index, and notes the position if it fails.
@@ -62,6 +77,11 @@ impl<'a> Args<'a> {
     pub fn is_none(&self, position: usize) -> bool {
         let none = |&index| index == Values::ABSENT || self.frame.is_none(index);
         self.indices.get(position).is_some_and(none)
+    }
+
+    /// Whether the argument is a number or a bool.
+    pub(super) fn is_scalar(&self, position: usize) -> bool {
+        self.indices.get(position).is_some_and(|&it| self.frame.values.tag(it).is_in(Tag::SCALARS))
     }
 
     /// An optional argument, such as `call.optional(2, Args::int)`.
@@ -210,6 +230,9 @@ impl<'a> Args<'a> {
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn locate(&self, position: usize) -> Result<Located<'a>> {
+        if let Some(copy) = self.staged(position) {
+            return Ok(copy);
+        }
         self.read(position, |index| self.frame.tensor(index))
     }
 
@@ -226,6 +249,9 @@ impl<'a> Args<'a> {
 
     /// A tensor as it is stored. This costs less code and stack than [`tensor`](Self::tensor).
     pub fn raw(&self, position: usize) -> Result<TensorRef<'a>> {
+        if let Some(copy) = self.staged(position) {
+            return self.frame.read(&copy);
+        }
         self.read(position, |index| self.frame.read(&self.frame.tensor(index)?))
     }
 

@@ -76,6 +76,11 @@ impl<'a> Call<'a> {
         self.outputs.push(Some(output)).map_err(|_| ErrorKind::TooMany)
     }
 
+    /// The address of the first output.
+    pub(super) fn output_address(&self) -> usize {
+        self.first.0
+    }
+
     /// Takes output number `index`, counted from the first output. Each can be taken once.
     pub fn output(&mut self, index: usize) -> Result<Output<'a>> {
         self.outputs.get_mut(index).and_then(Option::take).ok_or(ErrorKind::ArgumentCount)

@@ -24,6 +24,7 @@ pub(crate) mod aten;
 mod call;
 mod cortex_m;
 pub(crate) mod decoder;
+mod general;
 mod operator;
 mod output;
 mod prim;

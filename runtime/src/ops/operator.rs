@@ -7,10 +7,11 @@ use rushlight_kernels::Isa;
 use rushlight_kernels::tensor::DTypes;
 
 use super::decoder::{Decoder, HAS_DECODERS};
+use super::general::General;
 use super::{Args, Call, Result};
-use crate::ErrorKind;
 use crate::format::Tag;
 use crate::limits::MAX_OUTPUTS;
+use crate::{ErrorKind, FULL};
 
 /// What an operator takes an argument for. A call whose arguments do not fit is refused at load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +46,11 @@ pub enum Kind {
     Str,
     /// Anything.
     Any,
-    /// Never read. Those that stand directly before the outputs may all be absent from a file.
+    /// Never read. Those that stand directly before the outputs may be absent from a file.
     Unused,
+    /// An argument that a later ExecuTorch added. It may be absent, as `Unused` may.
+    #[doc(hidden)]
+    Later,
     /// `Tensor(a!)`: an output. An operator's outputs follow each other.
     Out,
     /// `Tensor(a!)[]`: the only output. The operator runs once for each [part](Call::part).
@@ -66,6 +70,12 @@ impl Kind {
         matches!(self, Self::Out | Self::Outs | Self::InOut | Self::ScalarOut | Self::View)
     }
 
+    /// Whether a call may leave it out, if only such arguments follow it before the outputs.
+    #[doc(hidden)]
+    pub const fn may_be_absent(self) -> bool {
+        matches!(self, Self::Unused | Self::Later)
+    }
+
     #[inline]
     pub(crate) fn accepts(self, tag: Tag) -> bool {
         const NONE: u16 = Tag::NONE.bit();
@@ -82,7 +92,7 @@ impl Kind {
             Self::Floats => Tag::FLOAT_LIST.bit() | NONE,
             Self::Bools => Tag::BOOL_LIST.bit(),
             Self::Str => Tag::STRING.bit() | NONE,
-            Self::Any | Self::Unused => Tag::ALL,
+            Self::Any | Self::Unused | Self::Later => Tag::ALL,
         })
     }
 }
@@ -109,6 +119,7 @@ pub struct Operator {
     pub(crate) run: fn(&mut Call<'_>) -> Result<()>,
     pub(crate) scratch: Option<Scratch>,
     decoder: [Option<&'static Decoder>; HAS_DECODERS as usize],
+    general: [Option<&'static General>; FULL as usize],
     dtypes: DTypes,
     overlap: Overlap,
     first_output: u8,
@@ -129,7 +140,7 @@ impl Operator {
     ) -> Self {
         let (mut first, mut optional, mut outputs) = (0, 0, 0);
         while first < kinds.len() && !kinds[first].is_output() {
-            optional = if matches!(kinds[first], Kind::Unused) { optional + 1 } else { 0 };
+            optional = if kinds[first].may_be_absent() { optional + 1 } else { 0 };
             first += 1;
         }
         while outputs < MAX_OUTPUTS
@@ -144,6 +155,7 @@ impl Operator {
             run,
             scratch: None,
             decoder: [None; _],
+            general: [None; _],
             dtypes: DTypes::ALL,
             overlap: Overlap::None,
             first_output: first as u8,
@@ -168,6 +180,16 @@ impl Operator {
     #[inline(always)]
     pub(crate) fn decoder(&self) -> Option<&'static Decoder> {
         *self.decoder.first()?
+    }
+
+    /// Declares how to run the calls that its kernel does not take as they are.
+    pub(super) const fn with_general(self, general: &'static General) -> Self {
+        Self { general: [Some(general); _], ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn general(&self) -> Option<&'static General> {
+        *self.general.first()?
     }
 
     /// The dtypes that its main input may have, for the manual.
@@ -209,7 +231,7 @@ impl Operator {
 
     #[doc(hidden)]
     pub const fn has_scratch(&self) -> bool {
-        self.scratch.is_some()
+        self.scratch.is_some() || !matches!(self.general.as_slice(), [] | [None])
     }
 
     /// Whether its calls end with the return value: the output again, or a list of the outputs.
@@ -231,7 +253,7 @@ impl Operator {
             .get(..args.len().wrapping_sub(self.repeats_result.into()))
             .ok_or(ErrorKind::ArgumentCount)?;
         let absent = self.kinds.len().wrapping_sub(args.len());
-        ErrorKind::ArgumentCount.unless(absent == 0 || absent == self.optional.into())?;
+        ErrorKind::ArgumentCount.unless(absent <= self.optional.into())?;
         let first = usize::from(self.first_output).wrapping_sub(absent);
         Ok((args, first..first.wrapping_add(self.outputs.into())))
     }

@@ -20,6 +20,8 @@ pub struct Calls {
     pub mutates: bool,
     /// How many have a decoder.
     pub decodable: usize,
+    /// Whether one takes the slow path of an int8 operator.
+    pub general: bool,
 }
 
 /// Verifies the operators, arguments and overlaps of every call in `method`.
@@ -44,7 +46,16 @@ pub fn calls<'a>(
             let scratch = match site.callee {
                 Callee::Operator(operator) => {
                     calls.decodable += usize::from(operator.decoder().is_some());
-                    operator.scratch.map_or(Ok(0), |scratch| scratch(&args, isa))?
+                    let output = site.outputs.start;
+                    let slow =
+                        operator.general().map(|it| it.scratch(operator, &args, output, isa));
+                    match slow.transpose()?.flatten() {
+                        Some(scratch) => {
+                            calls.general = true;
+                            plain.only_if(false).map(|()| scratch)?
+                        }
+                        None => operator.scratch.map_or(Ok(0), |scratch| scratch(&args, isa))?,
+                    }
                 }
                 Callee::Delegate(delegate, number) if FULL => {
                     calls.mutates = true;
@@ -98,7 +109,7 @@ fn arguments(
             let output = values.tensor(written)?;
             ErrorKind::WriteToConstant.unless(!output.is_constant())?;
             for (other, arg) in site.args.iter().enumerate() {
-                if other == position || site.kind(other) == Kind::Unused {
+                if other == position || site.kind(other).may_be_absent() {
                     continue;
                 }
                 let members = self::members(values, arg);

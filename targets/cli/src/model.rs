@@ -123,6 +123,11 @@ impl Model {
         selection::arena_size(&self.program(), isa).map_err(anyhow::Error::msg)
     }
 
+    /// Fails if the fixed shapes of a call rule it out.
+    pub fn rehearse(&self) -> Result<()> {
+        selection::rehearse(&self.program(), &[]).map_err(anyhow::Error::msg)
+    }
+
     /// Loads the model on the host, gives `method` its `inputs`, and calls `then` on it.
     pub fn try_out(
         &self,

@@ -6,7 +6,7 @@ use std::{env, fs};
 use rushlight::ops::Operator;
 use rushlight::{Bundle, ErrorKind, Isa, Program};
 
-use crate::selection::{Selection, arena_size_with};
+use crate::selection::{Selection, arena_size_with, rehearse};
 use crate::{AlignedBytes, Goal, Optimizer};
 
 /// Prepares a program for `rushlight::include_program!`, from a build script.
@@ -92,6 +92,7 @@ impl<'a> Embed<'a> {
             };
             let program = Program::parse(bytes).and_then(add_data).map_err(|it| it.to_string())?;
             let size = arena_size_with(&program, self.custom, isa)?;
+            rehearse(&program, self.custom)?;
             Ok::<_, String>(self.source(&Selection::of(&program).without(self.custom), size))
         };
         let mut source = needs(&bytes)?;
@@ -177,6 +178,13 @@ mod tests {
         let error = source.lines().next().unwrap();
         assert!(error.starts_with("compile_error!(\""), "{error}");
         assert!(error.ends_with(r#"missing: mine::\\\");b.out, mine::a.out");"#), "{error}");
+    }
+
+    #[test]
+    fn a_call_that_its_shapes_rule_out_is_a_compile_error() {
+        let source = module(&["aten::relu.out", "aten::nonzero.out"], |it| it);
+        let error = source.lines().next().unwrap();
+        assert!(error.starts_with("compile_error!") && error.contains("instruction 1"), "{error}");
     }
 
     #[test]

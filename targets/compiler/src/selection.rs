@@ -8,6 +8,8 @@ use rushlight::ops::Operator;
 use rushlight::tensor::DTypes;
 use rushlight::{Isa, Loader, MethodInfo, Program, ops};
 
+use crate::AlignedBytes;
+
 /// The operators and dtypes that some programs use.
 #[derive(Default)]
 pub struct Selection {
@@ -107,4 +109,21 @@ pub(crate) fn arena_size_with(
     }
     let needs = Loader::new(*program, ops::all()).custom_operators(custom).requirements(isa);
     needs.map(|needs| needs.total()).map_err(|error| error.describe(program).to_string())
+}
+
+/// The most RAM that [`rehearse`] takes. No board has as much.
+const REHEARSAL_BYTES: usize = 1 << 28;
+
+/// Fails, in words, if the fixed shapes and arguments of a call rule it out, which a device would
+/// find only when it runs the call. A program that cannot be loaded here passes.
+pub fn rehearse(program: &Program<'_>, custom: &[Operator]) -> Result<(), String> {
+    let loader = Loader::new(*program, ops::all()).custom_operators(custom);
+    let size = loader.requirements(Isa::NATIVE).map_or(0, |needs| needs.total());
+    let mut arena = AlignedBytes::zeroed(if size <= REHEARSAL_BYTES { size } else { 0 });
+    let Ok(mut instance) = loader.load(&mut arena) else { return Ok(()) };
+    for method in program.methods() {
+        let Ok(mut method) = instance.method(method.name()) else { continue };
+        method.rehearse().map_err(|error| error.describe(program).to_string())?;
+    }
+    Ok(())
 }

@@ -38,6 +38,7 @@ fn another_format_or_version_is_named() {
     };
     assert_eq!(with_identifier(b"TFL3"), ErrorKind::NotAProgram);
     assert_eq!(with_identifier(b"ET13"), ErrorKind::UnsupportedVersion);
+    assert_eq!(with_identifier(b"ET11"), ErrorKind::OldVersion);
     assert_eq!(refusal(&builder.build_bundle()).kind(), ErrorKind::NotAProgram);
     assert_eq!(kind(Bundle::parse(&builder.build())), Some(ErrorKind::NotABundle));
 }
@@ -77,6 +78,18 @@ fn external_weights_come_from_the_matching_file() {
     assert_eq!(kind(run(&renamed.build_data())), Some(ErrorKind::MissingData));
     assert_eq!(kind(run(&bytes)), Some(ErrorKind::NotData));
     assert_eq!(refusal(&bytes).kind(), ErrorKind::MissingData);
+}
+
+#[test]
+fn weights_of_an_older_executorch_are_named() {
+    // A root of four fields: no version, an alignment of 16, no tensors and no segments.
+    let words =
+        [20, u32::from_le_bytes(*b"FT01"), 16 << 16 | 12, 4 << 16, 12 << 16 | 8, 12, 16, 8, 4, 0];
+    let data = AlignedVec::copy_of(&words.map(u32::to_le_bytes).concat()).unwrap();
+    let bytes = program(|method| shift(method, offsets().external("bias")));
+    let error = Program::parse(&bytes).unwrap().with_data(&data).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OldData);
+    assert!(error.to_string().contains(".ptd") && error.to_string().contains("export again"));
 }
 
 #[test]

@@ -2,8 +2,10 @@
 
 mod control;
 mod files;
+mod int8;
 mod memory;
 mod ports;
+mod rehearsal;
 mod state;
 mod verification;
 

@@ -4,35 +4,24 @@ use rushlight_kernels::Error;
 use rushlight_kernels::quantized::{self, Add, Addend, OutputRange, Requantization, Source};
 use rushlight_kernels::tensor::{DType, DTypes};
 
-use super::decoded;
+use super::{decoded, general};
 use crate::TensorInfo;
-use crate::ops::Kind::{self, Int, Out, Tensor};
+use crate::ops::Kind::{self, Int, Later, Out, Tensor};
 use crate::ops::{Args, Call, Operator, Overlap, Result};
 
 /// `self` and `other`, each with its zero point, multiplier and shift; then the same three for the
-/// output, `activation_min, activation_max, out`
+/// output, `activation_min, activation_max, out`. ExecuTorch 1.2 has no activation.
 const KINDS: &[Kind] =
-    &[Tensor, Int, Int, Int, Tensor, Int, Int, Int, Int, Int, Int, Int, Int, Out];
+    &[Tensor, Int, Int, Int, Tensor, Int, Int, Int, Int, Int, Int, Later, Later, Out];
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const {
         &[Operator::new("cortex_m::quantized_add.out", KINDS, add)
             .with_decoder(decoded::elementwise::ADD)
+            .with_general(general::ADD)
             .with_overlap(Overlap::SameElements)
             .for_dtypes(DTypes::of(&[DType::I8]))]
     }
-}
-
-/// Whether `part`, repeated in memory, broadcasts to `whole`: it lacks only outermost dimensions.
-fn repeats_into(part: &TensorInfo<'_>, whole: &TensorInfo<'_>) -> bool {
-    let mut inner = false;
-    part.rank() == whole.rank()
-        && whole.dim_order().iter().all(|&dim| {
-            let (own, full) =
-                (part.sizes().get(usize::from(dim)), whole.sizes().get(usize::from(dim)));
-            inner |= own != Some(&1);
-            own == full || !inner
-        })
 }
 
 pub(super) fn is_laid_out_as(info: &TensorInfo<'_>, other: &TensorInfo<'_>) -> bool {
@@ -43,10 +32,10 @@ pub(super) fn is_laid_out_as(info: &TensorInfo<'_>, other: &TensorInfo<'_>) -> b
 /// does.
 pub(super) fn broadcast<'a>(args: &Args<'a>, positions: [usize; 2]) -> Result<TensorInfo<'a>> {
     let infos = [args.info(positions[0])?, args.info(positions[1])?];
-    let whole = infos[usize::from(!repeats_into(&infos[1], &infos[0]))];
+    let whole = infos[usize::from(!infos[1].repeats_into(&infos[0]))];
     for info in &infos {
         Error::DtypeMismatch.unless(info.dtype() == DType::I8)?;
-        Error::ShapeMismatch.unless(repeats_into(info, &whole))?;
+        Error::ShapeMismatch.unless(info.repeats_into(&whole))?;
         Error::UnsupportedLayout.unless(info.has_dim_order(whole.dim_order()))?;
     }
     Ok(whole)
@@ -73,11 +62,12 @@ pub(super) fn zero_point(number: i32) -> Result<i8> {
     Ok(number.try_into().map_err(|_| Error::InvalidQuantization)?)
 }
 
-/// The call's `int` arguments.
+/// The call's `int` arguments. Limits that it lacks are those of int8.
 pub(super) fn numbers(args: &Args<'_>) -> Result<[i32; 11]> {
-    let mut numbers = [0; 11];
+    let mut numbers = [0, 0, 0, 0, 0, 0, 0, 0, 0, -128, 127];
+    let end = if args.len() == KINDS.len() - 2 { 9 } else { 11 };
     args.words(1, &mut numbers[..3])?;
-    args.words(5, &mut numbers[3..]).map(|()| numbers)
+    args.words(5, &mut numbers[3..end]).map(|()| numbers)
 }
 
 /// The quantization that those [`numbers`] give.

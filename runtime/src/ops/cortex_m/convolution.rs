@@ -4,8 +4,8 @@ use rushlight_kernels::quantized::{self, Convolution, Filter, Window};
 use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
-use super::decoded;
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
+use super::{decoded, general};
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
 use crate::ops::scratch::planned_isa;
 use crate::ops::{Args, Call, Operator, Result};
@@ -36,6 +36,7 @@ const fn dense<const IS_NHWC: bool>(name: &'static str) -> Operator {
     Operator::new(name, DENSE, |call| Form::of(IS_NHWC, false).run(call, quantized::convolve))
         .with_scratch(|args, isa| Form::of(IS_NHWC, false).scratch(args, isa))
         .with_decoder(decoded::layers::convolution::<IS_NHWC, false>())
+        .with_general(if IS_NHWC { general::CONVOLUTION_NHWC } else { general::CONVOLUTION })
         .for_dtypes(DTypes::of(&[DType::I8]))
 }
 
@@ -43,6 +44,7 @@ const fn depthwise<const IS_NHWC: bool>(name: &'static str) -> Operator {
     Operator::new(name, DEPTHWISE, |call| Form::of(IS_NHWC, true).run(call, quantized::depthwise))
         .with_scratch(|args, isa| Form::of(IS_NHWC, true).scratch(args, isa))
         .with_decoder(decoded::layers::convolution::<IS_NHWC, true>())
+        .with_general(if IS_NHWC { general::CONVOLUTION_NHWC } else { general::CONVOLUTION })
         .for_dtypes(DTypes::of(&[DType::I8]))
 }
 

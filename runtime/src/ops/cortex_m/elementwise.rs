@@ -6,6 +6,7 @@ use rushlight_kernels::tensor::{DType, DTypes, Element, cast_elements_mut, resol
 
 use super::add::zero_point;
 use super::decoded::elementwise as decoded;
+use super::general;
 use crate::TensorInfo;
 use crate::ops::Kind::{Float, Int, Out, Tensor};
 use crate::ops::{Args, Call, Kind, Operator, Overlap, Result};
@@ -22,29 +23,38 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
         &[
             Operator::new("cortex_m::quantize_per_tensor.out", CONVERSION, quantize::<D>)
                 .with_decoder(decoded::QUANTIZE)
+                .with_general(general::QUANTIZE)
                 .for_dtypes(DTypes::of(&[DType::F32])),
             Operator::new("cortex_m::dequantize_per_tensor.out", CONVERSION, dequantize::<D>)
                 .with_decoder(decoded::DEQUANTIZE)
+                .with_general(general::DEQUANTIZE)
                 .for_dtypes(INTEGERS),
             Operator::new("cortex_m::quantized_mul.out", PRODUCT, multiply)
                 .with_decoder(decoded::MULTIPLY)
+                .with_general(general::MULTIPLY)
                 .with_overlap(Overlap::SameElements)
                 .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_div.out", QUOTIENT, divide::<D>)
+                .with_general(general::DIVIDE)
                 .for_dtypes(INTEGERS),
             Operator::new("cortex_m::quantized_activation.out", &[Tensor, Tensor, Out], activation)
                 .with_decoder(decoded::ACTIVATION)
+                .with_general(general::ACTIVATION)
                 .with_overlap(Overlap::SameElements)
                 .for_dtypes(INT8),
             Operator::new("cortex_m::softmax.out", SOFTMAX, softmax)
                 .with_decoder(decoded::SOFTMAX)
+                .with_general(general::SOFTMAX)
                 .for_dtypes(INT8),
         ]
     }
 }
 
 /// The output, with the sizes of `input` and in its dim order.
-fn output_like<'a, T: Element>(call: &mut Call<'a>, input: &TensorInfo<'_>) -> Result<&'a mut [T]> {
+pub(super) fn output_like<'a, T: Element>(
+    call: &mut Call<'a>,
+    input: &TensorInfo<'_>,
+) -> Result<&'a mut [T]> {
     Ok(cast_elements_mut(call.dense_output(&TensorInfo { dtype: T::DTYPE, ..*input })?)?)
 }
 

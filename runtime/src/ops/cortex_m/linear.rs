@@ -20,6 +20,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
         &[Operator::new("cortex_m::quantized_linear.out", KINDS, linear)
             .with_scratch(scratch)
             .with_decoder(super::decoded::layers::LINEAR)
+            .with_general(super::general::LINEAR)
             .for_dtypes(DTypes::of(&[DType::I8]))]
     }
 }

@@ -13,6 +13,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
     const {
         &[Operator::new("cortex_m::quantized_batch_matmul.out", KINDS, run)
             .for_dtypes(DTypes::of(&[DType::I8]))
+            .with_general(super::general::MATMUL)
             .with_scratch(scratch)]
     }
 }

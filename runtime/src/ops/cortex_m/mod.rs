@@ -5,6 +5,7 @@ pub(super) mod add;
 pub(super) mod convolution;
 pub(super) mod decoded;
 pub(super) mod elementwise;
+mod general;
 pub(super) mod image;
 pub(super) mod linear;
 pub(super) mod matmul;

@@ -3,7 +3,7 @@
 use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::index::broadcast::common_shape;
 use rushlight_kernels::quantized::{self, Extremum};
-use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK, Shape, resolve_dim};
+use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK, View, resolve_dim};
 
 use crate::ops::Kind::{Int, Ints, Out, Tensor};
 use crate::ops::{Call, Operator, Result};
@@ -42,19 +42,29 @@ fn pad(call: &mut Call<'_>) -> Result<()> {
     let channels_last = matches!(**shape, [_, 1, _, _] | [_, _, 1, 1])
         || shape.rank() == 4 && call.info(0)?.dim_order().starts_with(&[0, 2]);
     let absent = 4usize.checked_sub(shape.rank()).ok_or(KernelError::RankTooLarge)?;
-    let pads = |position| -> Result<[usize; 4]> {
+    let pads = |position| -> Result<[isize; 4]> {
         let [n, h, w, c] = call.int_array(position)?;
         let pads = if channels_last { [n, c, h, w] } else { [n, h, w, c] };
         KernelError::InvalidArgument.unless(pads.iter().take(absent).all(|&pad| pad == 0))?;
         Ok(pads)
     };
-    let (before, after) = (pads(1)?, pads(2)?);
-    let (before, after) = (&before[absent..], &after[absent..]);
-    let sizes = shape.iter().zip(before).zip(after);
-    let padded =
-        sizes.map(|((size, &before), &after)| size.saturating_add(before).saturating_add(after));
-    let mut out = call.out(&Shape::from_sizes(padded)?)?;
-    Ok(quantized::pad(&input, before, value, &mut out.view_mut()?)?)
+    let (mut kept, mut starts, mut sizes) = (input.layout().clone(), [0; 4], [0; 4]);
+    let sides = pads(1)?.into_iter().zip(pads(2)?).skip(absent).zip(shape.iter());
+    for (dim, ((before, after), &size)) in sides.enumerate() {
+        // A negative pad crops.
+        let [first, last] = [before, after].map(|pad| pad.min(0).unsigned_abs());
+        let len = size.checked_sub(first.saturating_add(last));
+        let len = len.ok_or(KernelError::InvalidArgument)?;
+        if len != size {
+            kept = kept.narrow(dim, first, len, 1)?;
+        }
+        let [before, after] = [before, after].map(|pad| pad.max(0) as usize);
+        (starts[dim & 3], sizes[dim & 3]) =
+            (before, len.saturating_add(before).saturating_add(after));
+    }
+    let rank = shape.rank().min(4);
+    let (kept, mut out) = (View::with_layout(input.data(), kept)?, call.out(&sizes[..rank])?);
+    Ok(quantized::pad(&kept, &starts[..rank], value, &mut out.view_mut()?)?)
 }
 
 fn transpose(call: &mut Call<'_>) -> Result<()> {

@@ -5,12 +5,15 @@ use rushlight_kernels::quantized::{self, Axis, OutputRange, Window};
 use rushlight_kernels::tensor::{DType, DTypes};
 
 use super::decoded::pool as decoded;
+use super::general;
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
-use crate::ops::Kind::{Bool, Int, Ints, Out, Tensor, Unused};
+use crate::ops::Kind::{Bool, Int, Ints, Later, Out, Tensor, Unused};
 use crate::ops::{Args, Call, Kind, Operator, Result};
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const AVERAGE: &[Kind] = &[Tensor, Ints, Ints, Ints, Bool, Int, Int, Int, Unused, Out];
+    /// `input, kernel, stride, padding, ceil_mode, zero_point, multiplier, shift, scratch, out`.
+    /// Up to ExecuTorch 1.4 there is no `ceil_mode`, and what follows it stands one place earlier.
+    const AVERAGE: &[Kind] = &[Tensor, Ints, Ints, Ints, Bool, Int, Int, Later, Unused, Out];
     const MAXIMUM: &[Kind] = &[Tensor, Ints, Ints, Ints, Ints, Bool, Int, Int, Int, Int, Out];
     const INT8: DTypes = DTypes::of(&[DType::I8]);
     const {
@@ -19,21 +22,25 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
                 average(call, CHANNELS_LAST)
             })
             .with_decoder(decoded::average::<false>())
+            .with_general(general::POOLING)
             .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_avg_pool2d_nhwc.out", AVERAGE, |call| {
                 average(call, NHWC)
             })
             .with_decoder(decoded::average::<true>())
+            .with_general(general::POOLING_NHWC)
             .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_max_pool2d.out", MAXIMUM, |call| {
                 maximum(call, CHANNELS_LAST)
             })
             .with_decoder(decoded::maximum::<false>())
+            .with_general(general::POOLING)
             .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_max_pool2d_nhwc.out", MAXIMUM, |call| {
                 maximum(call, NHWC)
             })
             .with_decoder(decoded::maximum::<true>())
+            .with_general(general::POOLING_NHWC)
             .for_dtypes(INT8),
         ]
     }
@@ -66,7 +73,9 @@ impl Pooling {
     #[inline(always)]
     pub fn average(args: &Args<'_>, order: Order) -> Result<Self> {
         let mut ceil_mode = [0];
-        args.words(4, &mut ceil_mode)?;
+        if args.is_scalar(7) {
+            args.words(4, &mut ceil_mode)?;
+        }
         Self::new(args, order, [1, 1], ceil_mode != [0])
     }
 

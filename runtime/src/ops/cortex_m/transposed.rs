@@ -5,6 +5,7 @@ use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
 use super::decoded::layers;
+use super::general;
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
 use crate::ops::scratch::planned_isa;
@@ -26,12 +27,14 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
             })
             .with_scratch(|args, isa| scratch(args, CHANNELS_LAST, isa))
             .with_decoder(layers::transposed::<false>())
+            .with_general(general::CONVOLUTION)
             .for_dtypes(INT8),
             Operator::new("cortex_m::quantized_transpose_conv2d_nhwc.out", KINDS, |call| {
                 run(call, NHWC)
             })
             .with_scratch(|args, isa| scratch(args, NHWC, isa))
             .with_decoder(layers::transposed::<true>())
+            .with_general(general::CONVOLUTION_NHWC)
             .for_dtypes(INT8),
         ]
     }

@@ -110,7 +110,7 @@ impl Inspect {
                 .methods()
                 .map(|method| Method::new(&method, ram_bytes))
                 .collect(),
-            refusal: fits.err().map(|error| format!("{error:#}")),
+            refusal: fits.and_then(|()| model.rehearse()).err().map(|error| format!("{error:#}")),
         };
 
         let out = &mut io::stdout().lock();

@@ -57,6 +57,7 @@ impl Library {
             ensure!(names.insert(name.clone()), "two models are called {name} in C: rename one");
             let model = Model::open(path, self.data.as_deref()).with_context(in_file)?;
             let arena = model.arena_size(self.board.isa).with_context(in_file)?;
+            model.rehearse().with_context(in_file)?;
             selection.add(&model.program());
             let bytes = model.program_bytes().to_vec();
             arrays.push(Array { symbol: format!("{name}_program"), bytes });

@@ -62,6 +62,7 @@ impl New {
     fn files(&self, checkout: Option<&Path>) -> Result<Vec<(String, Vec<u8>)>> {
         let (model, board) = (&Model::open(&self.model, self.data.as_deref())?, self.board);
         board.check_ram(model.arena_size(board.isa)?)?;
+        model.rehearse()?;
         board.check_flash(0, model.stored_len())?;
         let method = self.call.method(model)?;
         let inputs = &self.call.inputs_or_zeros(model, &method)?;

@@ -57,3 +57,13 @@ fn a_dim_order_is_shown_unless_it_is_row_major() {
     folder.rushlight("inspect channels_last.bpte", 0).says("] in dim order [0, 2, 3, 1]\n");
     folder.rushlight("inspect sum.pte", 0).says("input 0   float32[2]\n");
 }
+
+#[test]
+fn a_call_that_its_shapes_rule_out_is_refused_before_it_runs() {
+    let folder = Folder::new();
+    folder.write("bad.pte", chain(&["aten::relu.out", "aten::nonzero.out"]));
+    folder
+        .rushlight("inspect bad.pte", 0)
+        .says("cannot be loaded: method \"forward\", instruction 1");
+    folder.rushlight("library bad.pte --board m4 -o out", 2).complains("aten::nonzero.out");
+}

@@ -1,7 +1,7 @@
 //! What each instruction reads and writes, and where execution can branch.
 
 use super::{Graph, Role};
-use crate::ir::{Call, Instruction, ValueId};
+use crate::ir::{Call, Instruction, Value, ValueId};
 
 /// The values that an instruction reads and writes, lists' items included.
 #[derive(Default)]
@@ -37,7 +37,13 @@ impl Graph<'_> {
 
     /// A call's arguments, each with what the operator does to it.
     pub fn roles<'c>(&self, call: &'c Call) -> impl Iterator<Item = (ValueId, Role)> + use<'c> {
-        call.arguments.iter().copied().zip(self.signatures.of(call).roles(call.arguments.len()))
+        let mut roles = self.signatures.of(call).roles(call.arguments.len());
+        for (&id, role) in call.arguments.iter().zip(&mut roles) {
+            if *role == Role::Scratch && matches!(self.value(id), Value::Int(_) | Value::Bool(_)) {
+                *role = Role::Read;
+            }
+        }
+        call.arguments.iter().copied().zip(roles)
     }
 
     /// The values that a call computes anew.

@@ -61,24 +61,23 @@ impl Signature {
         self.operator.overlap() == Overlap::SameElements
     }
 
-    /// The role of each argument in a call that has `count`, which may leave out the scratch.
+    /// The role of each argument in a call that has `count`, which may leave out the last ones
+    /// before its outputs. Only a tensor among those is really [scratch](Role::Scratch).
     pub fn roles(&self, count: usize) -> Vec<Role> {
         let kinds = self.operator.kinds();
         let outputs = kinds.iter().position(|kind| kind.is_output()).unwrap_or(kinds.len());
         let unused =
-            kinds[..outputs].iter().rev().take_while(|&&kind| kind == Kind::Unused).count();
+            kinds[..outputs].iter().rev().take_while(|&&kind| kind.may_be_absent()).count();
         let role = |kind: &Kind| match kind {
             Kind::InOut => Role::Update,
             _ if kind.is_output() => Role::Write,
             _ => Role::Read,
         };
         let mut roles: Vec<Role> = kinds.iter().map(role).collect();
-        let unused = outputs - unused..outputs;
-        if count < kinds.len() {
-            roles.drain(unused);
-        } else if self.operator.name().starts_with("cortex_m::") {
-            roles[unused].fill(Role::Scratch);
+        if self.operator.name().starts_with("cortex_m::") {
+            roles[outputs - unused..outputs].fill(Role::Scratch);
         }
+        roles.drain(outputs - kinds.len().saturating_sub(count).min(unused)..outputs);
         roles
     }
 }

@@ -120,6 +120,15 @@ impl Tensor {
         self.dim_order.iter().map(|&dim| usize::from(dim)).filter(|&dim| self.sizes[dim] != 1)
     }
 
+    /// Whether the elements lie as they would in `order`. Dimensions of size 1 fit anywhere.
+    pub(crate) fn has_dim_order(&self, order: impl IntoIterator<Item = usize>) -> bool {
+        self.long_dims().eq(order.into_iter().filter(|&dim| self.sizes.get(dim) != Some(&1)))
+    }
+
+    pub(crate) fn is_row_major(&self) -> bool {
+        self.has_dim_order(0..self.sizes.len())
+    }
+
     /// Whether the positions along `dim` are runs of bytes that follow each other.
     pub(crate) fn is_outermost(&self, dim: usize) -> bool {
         let outer = self.dim_order.iter().map(|&dim| usize::from(dim)).take_while(|&d| d != dim);

@@ -8,6 +8,7 @@ mod in_place;
 mod pads;
 mod permutations;
 mod scratch;
+mod signatures;
 mod sliding;
 mod speed;
 mod state;
@@ -56,6 +57,7 @@ impl Recipe {
 /// Packed weights may make the method `room` bytes larger.
 pub fn run(graph: &mut Graph, recipe: Recipe, isa: Isa, room: u64) {
     dead::drop_scratch(graph);
+    signatures::add_later_arguments(graph);
     dead::remove_dead_calls(graph);
     fold::fold_constants(graph, recipe.growth);
     permutations::cancel_permutations(graph);

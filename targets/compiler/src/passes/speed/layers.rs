@@ -60,7 +60,12 @@ impl ConvolutionCall {
         let (&[input, weights, bias], rest) = call.arguments.split_first_chunk()?;
         let &[offset, zero_point, multipliers, shifts, min, max, out] = rest.last_chunk()?;
 
-        let tensor = graph.tensor(weights).filter(|it| it.dtype == DType::I8)?;
+        let order = if nhwc { [0, 1, 2, 3] } else { [0, 2, 3, 1] };
+        if !graph.tensor(input)?.has_dim_order(order) || !graph.tensor(out)?.has_dim_order(order) {
+            return None;
+        }
+        let tensor =
+            graph.tensor(weights).filter(|it| it.dtype == DType::I8 && it.is_row_major())?;
         let channels = *tensor.sizes.get(if depthwise { 3 } else { 0 })? as usize;
         let mut geometry = Vec::new();
         for &(list, length) in lists {
@@ -113,6 +118,9 @@ impl LinearCall {
         let (&[input, weights, bias, kernel_sum, offset, weight_offset], rest) =
             call.arguments.split_first_chunk()?;
         let &[zero_point, multiplier, shift, max, min, out] = rest else { return None };
+        if !graph.tensor(input)?.is_row_major() || !graph.tensor(out)?.is_row_major() {
+            return None;
+        }
         let matrix =
             graph.tensor(weights).filter(|it| it.dtype == DType::I8 && it.dim_order == [0, 1])?;
         let [outputs @ (1..), inputs @ (1..)] = matrix.sizes[..] else { return None };
