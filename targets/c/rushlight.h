@@ -180,10 +180,14 @@ rushlight_status rushlight_set_input(rushlight_instance *instance,
                                      const void *data,
                                      size_t count);
 
-// Describes a tensor input, for the caller to fill where it lies. It then counts as set.
+// Describes a tensor input, and does not set it. To set it without a copy, fill `data` and then
+// call rushlight_commit_input.
 rushlight_status rushlight_input(rushlight_instance *instance,
                                  size_t index,
                                  rushlight_tensor *tensor);
+
+// Sets a tensor input to what the caller has written at the `data` that rushlight_input gave.
+rushlight_status rushlight_commit_input(rushlight_instance *instance, size_t index);
 
 // Copies an output of the execution that has just ended, on the terms of rushlight_set_input.
 rushlight_status rushlight_get_output(rushlight_instance *instance,

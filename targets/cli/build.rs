@@ -1,30 +1,44 @@
-//! Embeds `sources/`, so that an installed command builds firmware with no checkout.
+//! Embeds the sources that firmware is built from, so that an installed command needs no checkout.
 //!
-//! That folder mirrors the workspace with links. Its manifests end in `.in`, because `cargo package`
-//! leaves out any folder that holds a `Cargo.toml`.
+//! Each line of `sources.txt` is a file or a folder of the checkout, with `as NAME` after it if it
+//! is embedded under another name. A packaged crate has no checkout around it, so `scripts/package`
+//! gives it copies in `sources/`. Their names are flattened, because `cargo package` leaves out
+//! any folder that holds a `Cargo.toml`.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed=sources");
     let folder = |name| PathBuf::from(env::var_os(name).expect("Cargo sets it"));
-    let entries = list("", &folder("CARGO_MANIFEST_DIR").join("sources"))?;
-    fs::write(folder("OUT_DIR").join("sources.rs"), format!("&[\n{entries}]\n"))
+    let (package, out) = (folder("CARGO_MANIFEST_DIR"), folder("OUT_DIR"));
+    let is_packaged = package.join("Cargo.toml.orig").exists();
+    let locate = |path: &str| match is_packaged {
+        true => package.join("sources").join(format!("copy-{}", path.replace('/', "-"))),
+        false => package.join("../..").join(path),
+    };
+
+    println!("cargo::rerun-if-changed=sources.txt");
+    let mut entries = String::new();
+    for line in fs::read_to_string("sources.txt")?.lines() {
+        let (path, name) = line.split_once(" as ").unwrap_or((line, line));
+        let path = locate(path);
+        assert!(path.exists(), "{path:?} is missing; package this crate with scripts/package");
+        println!("cargo::rerun-if-changed={}", path.display());
+        entries += &list(name, &path)?;
+    }
+    fs::write(out.join("sources.rs"), format!("&[\n{entries}]\n"))?;
+
+    let protocol = locate("targets/firmware/src").join("protocol.rs");
+    fs::write(out.join("protocol.rs"), format!("#[path = {protocol:?}]\nmod protocol;\n"))
 }
 
-/// A line `(name, contents),` for each file under `folder`, whose own name is `prefix`.
-fn list(prefix: &str, folder: &Path) -> io::Result<String> {
-    let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+/// A line `(name, contents),` for the file at `path`, or for each file under it.
+fn list(name: &str, path: &Path) -> io::Result<String> {
+    if !path.is_dir() {
+        return Ok(format!("({name:?}, include_bytes!({path:?})),\n"));
+    }
+    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
-    let lines = entries.iter().map(|entry| {
-        let (name, path) = (format!("{prefix}{}", entry.file_name().display()), entry.path());
-        match path.is_dir() {
-            true => list(&format!("{name}/"), &path),
-            false => {
-                Ok(format!("({:?}, include_bytes!({path:?})),\n", name.trim_end_matches(".in")))
-            }
-        }
-    });
-    lines.collect()
+    let inner = |entry: &fs::DirEntry| format!("{name}/{}", entry.file_name().display());
+    entries.iter().map(|entry| list(&inner(entry), &entry.path())).collect()
 }

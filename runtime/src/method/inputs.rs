@@ -50,6 +50,18 @@ impl<'a> Method<'_, 'a> {
         self.input_bytes(index, value).map_err(|_| error)
     }
 
+    /// As [`input_bytes_mut`](Self::input_bytes_mut), but the input counts as set only if it did
+    /// before. It is for the C API, whose caller may only be asking for the sizes.
+    #[doc(hidden)]
+    pub fn input_address(&mut self, index: usize) -> Result<*mut u8> {
+        self.on_input(index, |method, value| {
+            let was_set = method.is_set(index);
+            let address = method.input_bytes(index, value)?.as_mut_ptr();
+            method.mark(index, was_set);
+            Ok(address)
+        })
+    }
+
     /// Gives a dynamic input other sizes, of the same rank and with no more elements than its bound.
     pub fn resize_input(&mut self, index: usize, sizes: &[u32]) -> Result<()> {
         self.on_input(index, |method, value| {
@@ -112,6 +124,11 @@ impl<'a> Method<'_, 'a> {
         self.machine.info.tensor(value)
     }
 
+    fn is_set(&self, index: usize) -> bool {
+        let word = self.machine.records.inputs_set.get(index / 32);
+        word.is_some_and(|word| word >> (index % 32) & 1 != 0)
+    }
+
     /// Notes whether input `index` is set.
     pub(super) fn mark(&mut self, index: usize, set: bool) {
         if let Some(word) = self.machine.records.inputs_set.get_mut(index / 32) {
@@ -162,12 +179,7 @@ impl<'a> Method<'_, 'a> {
         }
         let info = &self.machine.info;
         for (index, &value) in info.input_values().iter().enumerate() {
-            let set = self
-                .machine
-                .records
-                .inputs_set
-                .get(index / 32)
-                .is_some_and(|word| word >> (index % 32) & 1 != 0);
+            let set = self.is_set(index);
             if !(set || FULL && matches!(info.values.tag(value), Tag::NONE | Tag::STRING)) {
                 return Err(self.input_error(ErrorKind::InputNotSet, index));
             }

@@ -134,7 +134,8 @@ pub unsafe extern "C" fn rushlight_set_input(
     unsafe { Session::with(instance, set) }
 }
 
-/// Describes a tensor input, for the caller to fill where it lies. It then counts as set.
+/// Describes a tensor input, and does not set it. To set it without a copy, fill `data` and then
+/// call rushlight_commit_input.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rushlight_input(
     instance: *mut Instance,
@@ -146,9 +147,18 @@ pub unsafe extern "C" fn rushlight_input(
         Session::with(instance, |session| {
             let method = session.method()?;
             store(tensor, Tensor::new(&method.input_info(index)?, core::ptr::null()))?;
-            (*tensor).data = method.input_bytes_mut(index)?.as_mut_ptr().cast();
+            (*tensor).data = method.input_address(index)?.cast();
             Ok(())
         })
+    }
+}
+
+/// Sets a tensor input to what the caller has written at the `data` that rushlight_input gave.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rushlight_commit_input(instance: *mut Instance, index: usize) -> Status {
+    // SAFETY: the caller vouches for the pointer.
+    unsafe {
+        Session::with(instance, |session| Ok(session.method()?.input_bytes_mut(index).map(drop)?))
     }
 }
 

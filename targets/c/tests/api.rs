@@ -147,6 +147,7 @@ fn dynamic_tensors_are_filled_and_read_in_place_by_steps() {
     assert_eq!((tensor.dtype, tensor.count), (RUSHLIGHT_FLOAT32, 4));
     assert_eq!(unsafe { slice::from_raw_parts(tensor.dim_order, tensor.rank) }, [0, 1]);
     unsafe { tensor.data.cast::<[f32; 4]>().write([1., 2., 3., 4.]) };
+    model.ok(unsafe { rushlight_commit_input(instance, 0) });
     while !done {
         let early = unsafe { rushlight_output(instance, 0, &mut tensor) };
         model.fails(early, RUSHLIGHT_INVALID_STATE, "not run to its end");
@@ -157,6 +158,20 @@ fn dynamic_tensors_are_filled_and_read_in_place_by_steps() {
     assert_eq!(unsafe { tensor.data.cast::<[f32; 4]>().read() }, [2., 3., 4., 5.]);
     // The sizes last until they are changed.
     model.ok(model.set(0, RUSHLIGHT_FLOAT32, &[0f32; 4]));
+}
+
+#[test]
+fn asking_about_an_input_neither_sets_it_nor_unsets_it() {
+    let model = Model::loaded("state_zeroed");
+    let ask = || model.ok(unsafe { rushlight_input(model.instance, 0, &mut zeroed()) });
+    for total in [2., 4.] {
+        ask();
+        model.fails(model.execute(), RUSHLIGHT_INVALID_STATE, "the input is not set");
+        model.ok(model.set(0, RUSHLIGHT_FLOAT32, &[1f32; 4]));
+        ask();
+        model.ok(model.execute());
+        assert_eq!(model.get::<f32, 4>(0, RUSHLIGHT_FLOAT32), [total; 4]);
+    }
 }
 
 #[test]

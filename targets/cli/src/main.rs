@@ -3,11 +3,13 @@
 
 mod board;
 mod cases;
+mod cleanup;
 mod commands;
 mod cycles;
 mod engine;
 mod fallback;
 mod files;
+mod heap;
 mod instruction;
 mod manifest;
 mod model;

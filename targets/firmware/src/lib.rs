@@ -5,6 +5,7 @@
 #![no_std]
 
 mod fault;
+pub mod link;
 pub mod log;
 // Cortex-M0 lacks these instructions, and has no compare-and-swap either.
 #[cfg(all(target_arch = "arm", target_has_atomic = "32"))]

@@ -1,4 +1,9 @@
-//! What the command and the runner say to each other, over the runner's standard streams.
+//! What the command and the runner say to each other.
+//!
+//! They take turns. The command fills [`REQUEST_FILE`], empties [`REPLY_FILE`] and writes
+//! [`YOUR_TURN`] to the runner's standard input. The runner works until it needs more than the
+//! request holds, and then writes the same to its standard output. The messages themselves stay off
+//! those streams, which on Windows are in text mode.
 //!
 //! Everything is made of little-endian 32-bit words, and of blobs: a length, then that many bytes.
 //! The command compiles this same file.
@@ -18,8 +23,14 @@
 //! | [`TENSOR`] | the dtype's code; blobs of the sizes, the dim order and the elements |
 //! | [`STRING`] | a blob |
 
+use core::ffi::CStr;
+
 use rushlight::tensor::{DType, Scalar};
 use rushlight::{Error, ErrorKind, Place, TensorInfo, TensorRef, Value};
+
+pub const REQUEST_FILE: &CStr = c"request";
+pub const REPLY_FILE: &CStr = c"reply";
+pub const YOUR_TURN: u8 = b'.';
 
 pub const LOAD: u32 = 1;
 pub const CALL: u32 = 2;

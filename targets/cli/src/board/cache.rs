@@ -3,6 +3,9 @@
 //! Each installation of the command has a folder of its own, so two versions never undo each
 //! other's builds. A source file is written only when it differs, so Cargo compiles only what
 //! changed. The folder of an installation that is no longer used is removed in time.
+//!
+//! No model stays here: one that a build needs lies in a [private folder](Claim::private) until
+//! the build ends, and so does all that is made from it.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,6 +14,8 @@ use std::time::{Duration, SystemTime};
 use std::{env, io};
 
 use anyhow::{Context, Result};
+
+use crate::cleanup::{PrivateFolder, make_private};
 
 /// Each embedded file's path in the workspace, and its contents.
 pub const SOURCES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
@@ -21,6 +26,17 @@ const KEPT_IMAGES: usize = 128;
 const KEPT_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 /// The file that marks a folder as an installation's. It is written at each use.
 const LAST_USE: &str = "rushlight-last-use";
+
+/// The name of [`Claim::private`] in the workspace.
+pub const PRIVATE: &str = "private";
+
+/// The workspace, while one build has it.
+pub struct Claim {
+    /// For the user's models, and the compiler's output that holds them.
+    pub private: PrivateFolder,
+    /// It is released last, since the next build makes the same folder.
+    _lock: File,
+}
 
 /// This installation's part of `$RUSHLIGHT_CACHE`, or of the user's cache folder.
 pub struct Cache {
@@ -45,6 +61,7 @@ impl Cache {
         let _lock = lock(&base.join("rushlight.lock"))?;
         let root = base.join(installation);
         fs::create_dir_all(root.join("images"))?;
+        make_private(&root)?;
         fs::write(root.join(LAST_USE), env!("CARGO_PKG_VERSION"))?;
         for entry in fs::read_dir(base)?.flatten() {
             // A link is no folder of ours, and one that cannot be removed does no harm.
@@ -92,8 +109,7 @@ impl Cache {
     }
 
     /// Waits for other builds, and brings the workspace up to date but for the file `generated`.
-    /// The workspace is the caller's until it drops the lock that this returns.
-    pub fn claim(&self, generated: &str) -> io::Result<File> {
+    pub fn claim(&self, generated: &str) -> io::Result<Claim> {
         let lock = lock(&self.root.join("lock"))?;
         let (stamp, version) = (self.root.join("version"), digest(SOURCES));
         if fs::read_to_string(&stamp).ok().as_ref() != Some(&version) {
@@ -104,7 +120,10 @@ impl Cache {
             fs::write(stamp, version)?;
         }
         self.remove_old_images()?;
-        Ok(lock)
+        let private = self.workspace().join(PRIVATE);
+        // A command that was killed outright has left its own.
+        _ = fs::remove_dir_all(&private);
+        Ok(Claim { private: PrivateFolder::at(private)?, _lock: lock })
     }
 
     fn remove_old_images(&self) -> io::Result<()> {

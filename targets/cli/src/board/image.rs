@@ -12,13 +12,16 @@ use object::read::elf::{ElfFile32, ProgramHeader};
 use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol};
 use rushlight_compiler::selection::Selection;
 
-use super::cache::{Cache, write_files};
+use super::cache::{Cache, Claim, PRIVATE, write_files};
 use super::{Board, Region};
+use crate::cleanup::PrivateFolder;
 use crate::files::write_file;
 use crate::output::{printable, printable_lines, spinner};
 
 /// The one source file that differs between images.
 const SETTINGS: &str = "targets/firmware/src/bin/settings/mod.rs";
+/// The linker's output, in the cache's private folder.
+const LINKED: &str = "image.elf";
 
 /// What an image does.
 pub enum Role<'a> {
@@ -33,10 +36,12 @@ pub struct Image {
     pub board: Board,
     pub path: PathBuf,
     pub bytes: Vec<u8>,
+    /// Where an image that holds a model lies, since the cache keeps no model.
+    _folder: Option<PrivateFolder>,
 }
 
 impl Image {
-    /// Builds an image that holds only the selected operators and dtypes, or finds it in the cache.
+    /// Builds an image that holds only the selected operators and dtypes, or finds a cached runner.
     /// It may be larger than the board's flash: see [`Image::flash_size`].
     pub fn build(board: Board, selection: &Selection, role: &Role<'_>) -> Result<Self> {
         let compiler = check_target(board)?;
@@ -44,38 +49,42 @@ impl Image {
         // The linker gets more flash than there is, so that a refusal can give the size needed.
         let roomy = Board { flash: Region { len: 256 << 20, ..board.flash }, ..board };
         let memory = roomy.memory_map();
-        let (binary, bundle, data): (_, &[u8], &[u8]) = match role {
-            Role::Runner => ("runner", &[], &[]),
-            Role::Check { bundle, data, .. } => ("check", bundle, data),
-        };
         let files = [
             (SETTINGS, settings.as_bytes()),
             ("targets/firmware/memory.x", memory.as_bytes()),
             ("targets/firmware/device.x", b""),
-            ("targets/firmware/bundle.bpte", bundle),
-            ("targets/firmware/data.ptd", data),
         ];
-
         let cache = Cache::open()?;
-        let path =
-            cache.image((compiler, board.target, board.cpu, binary, selection.feature(), files));
+        let claim = || cache.claim(SETTINGS).context("cannot write the firmware's sources");
+        let link = |claim: &Claim, binary| {
+            write_files(&cache.workspace(), files)?;
+            compile(&cache, board, binary, selection)?;
+            anyhow::Ok(fs::read(claim.private.path().join(LINKED))?)
+        };
+        let progress = || spinner(format!("building firmware for {board}"));
+
+        if let Role::Check { bundle, data, .. } = *role {
+            let (_progress, claim) = (progress(), claim()?);
+            write_files(claim.private.path(), [("bundle.bpte", bundle), ("data.ptd", data)])?;
+            let (bytes, folder) = (link(&claim, "check")?, PrivateFolder::temporary()?);
+            let path = folder.path().join(LINKED);
+            write_file(&path, &bytes)?;
+            return Ok(Self { board, path, bytes, _folder: Some(folder) });
+        }
+        let path = cache.image((compiler, board.target, board.cpu, selection.feature(), files));
         if !path.exists() {
-            let _progress = spinner(format!("building firmware for {board}"));
-            let _lock = cache.claim(SETTINGS).context("cannot write the firmware's sources")?;
+            let (_progress, claim) = (progress(), claim()?);
             if !path.exists() {
-                write_files(&cache.workspace(), files)?;
-                // Cargo does not watch the memory map; a newer source file makes it link again.
-                fs::write(cache.workspace().join(SETTINGS), &settings)?;
-                write_file(&path, &fs::read(compile(&cache, board, binary, selection)?)?)?;
+                write_file(&path, &link(&claim, "runner")?)?;
             }
         }
-        Ok(Self { board, bytes: fs::read(&path)?, path })
+        Ok(Self { board, bytes: fs::read(&path)?, path, _folder: None })
     }
 
     /// Reads an image that somebody else has linked.
     pub fn open(board: Board, path: &Path) -> Result<Self> {
         let bytes = fs::read(path).context("cannot read the file")?;
-        let image = Self { board, path: path.to_owned(), bytes };
+        let image = Self { board, path: path.to_owned(), bytes, _folder: None };
         let expected = if board.is_arm() { Architecture::Arm } else { Architecture::Riscv32 };
         let found = image.elf()?.architecture();
         ensure!(
@@ -148,8 +157,8 @@ fn settings(board: Board, selection: &Selection, role: &Role<'_>) -> String {
         Role::Check { arena_size, tolerances, .. } => format!(
             "pub const ARENA_SIZE: usize = {arena_size};\n\
              pub const TOLERANCES: (f64, f64) = {tolerances:?};\n\
-             pub const BUNDLE: &[u8] = include_bytes!(\"../../../bundle.bpte\");\n\
-             pub const DATA: &[u8] = include_bytes!(\"../../../data.ptd\");"
+             pub const BUNDLE: &[u8] = include_bytes!(\"../../../../../{PRIVATE}/bundle.bpte\");\n\
+             pub const DATA: &[u8] = include_bytes!(\"../../../../../{PRIVATE}/data.ptd\");"
         ),
     };
     format!("{}{specific}\n", selection.to_source())
@@ -171,12 +180,17 @@ pub fn check_target(board: Board) -> Result<String> {
     })
 }
 
-/// Runs Cargo, and returns the path of the linked file.
-fn compile(cache: &Cache, board: Board, binary: &str, selection: &Selection) -> Result<PathBuf> {
+/// Runs Cargo, which links [`LINKED`].
+fn compile(cache: &Cache, board: Board, binary: &str, selection: &Selection) -> Result<()> {
     let mut cargo = cargo(cache, board, "targets/firmware", selection);
-    cargo.env("DEFMT_LOG", "info").args(["--bin", binary, "--", "-L."]);
-    run_cargo(cargo.args(board.link_flags(&["src/sections.x"])), board)?;
-    Ok(cache.target().join(board.target).join("release").join(binary))
+    cargo.env("DEFMT_LOG", "info").args(["--bin", binary, "--", "-L.", &emit("link", LINKED)]);
+    run_cargo(cargo.args(board.link_flags(&["src/sections.x"])), board)
+}
+
+/// The flag that has `rustc` write its output of `kind` to `name` in the cache's private folder,
+/// from a crate in `targets`. Cargo then misses its own output, and so never skips that step.
+pub fn emit(kind: &str, name: &str) -> String {
+    format!("--emit={kind}=../../{PRIVATE}/{name}")
 }
 
 /// `cargo rustc` for the board's core, on the crate in `folder` of the cache's workspace.
@@ -200,6 +214,7 @@ pub fn cargo(cache: &Cache, board: Board, folder: &str, selection: &Selection) -
 }
 
 pub fn run_cargo(cargo: &mut Command, board: Board) -> Result<()> {
+    // A signal leaves Cargo to finish: its lock keeps the next build clear of its compilers.
     let output = cargo.output().context("cargo is not on the PATH: install Rust from rustup.rs")?;
     if !output.status.success() {
         eprint!("{}", printable_lines(&String::from_utf8_lossy(&output.stderr)));

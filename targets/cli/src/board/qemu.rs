@@ -1,18 +1,18 @@
 //! Starts QEMU, and stops it whatever happens.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, ErrorKind};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::process::{ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::TempDir;
 
 use super::Board;
 use super::image::Image;
+use crate::cleanup::{PrivateFolder, Process};
 use crate::cycles::{Cost, Meter, QEMU_ARGUMENTS};
 use crate::output::printable;
 
@@ -52,21 +52,24 @@ pub fn check_installed(board: Board) -> Result<()> {
 }
 
 /// Runs `image` to its end in the current folder, and hands its standard output to `follow`.
-pub fn run(image: &Image, follow: impl FnOnce(ChildStdout) -> Result<()>) -> Result<ExitStatus> {
+pub fn run(image: &Image, follow: impl FnOnce(&mut dyn Read) -> Result<()>) -> Result<ExitStatus> {
     // An instruction takes a nanosecond of the board's time, so that its timers are repeatable.
     let mut command = command(image);
     command.args(["-icount", "shift=0,sleep=off"]).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut process = Process::spawn(&mut command)?;
-    let pipes = process.0.stdout.take().zip(process.0.stderr.take());
-    let (output, errors) = pipes.context("QEMU has no standard streams")?;
+    let mut process = spawn(&mut command)?;
+    let pipes = process.stdout.take().zip(process.stderr.take());
+    let (mut output, errors) = pipes.context("QEMU has no standard streams")?;
     let forward = thread::spawn(|| {
         let lines = BufReader::new(errors).split(b'\n').map_while(Result::ok);
         let lines = lines.map(|line| String::from_utf8_lossy(&line).trim_end().to_owned());
         lines.filter(|line| !is_warning(line)).for_each(|line| eprintln!("{}", printable(&line)));
     });
-    follow(output)?;
+    match cfg!(windows) {
+        true => follow(&mut FromTextMode(BufReader::new(output)))?,
+        false => follow(&mut output)?,
+    }
     _ = forward.join();
-    Ok(process.0.wait()?)
+    Ok(process.status()?)
 }
 
 fn command(image: &Image) -> Command {
@@ -81,47 +84,48 @@ fn is_warning(line: &str) -> bool {
     line.starts_with("qemu-system") && line.contains("warning:")
 }
 
-/// Dropping it ends the process.
-struct Process(Child);
-
-impl Process {
-    fn spawn(command: &mut Command) -> Result<Self> {
-        let child = command.spawn();
-        child.map(Self).with_context(|| format!("cannot start {}", command.get_program().display()))
-    }
+fn spawn(command: &mut Command) -> Result<Process> {
+    Process::spawn(command)
+        .with_context(|| format!("cannot start {}", command.get_program().display()))
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        // Both fail only if the process has already gone.
-        _ = self.0.kill();
-        _ = self.0.wait();
+/// Takes back the carriage return that a stream in text mode puts before each line feed. QEMU's
+/// standard output is one on Windows, and a `defmt` log is binary.
+struct FromTextMode<R>(R);
+
+impl<R: BufRead> Read for FromTextMode<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Some(first) = buffer.get_mut(..1) else { return Ok(0) };
+        let len = self.0.read(first)?;
+        if first[..len] == *b"\r" && self.0.fill_buf()?.starts_with(b"\n") {
+            return self.0.read(first);
+        }
+        Ok(len)
     }
 }
 
 /// A running emulator, in a folder of its own. Dropping it ends the process.
 pub struct Qemu {
     _process: Process,
-    folder: TempDir,
+    folder: PrivateFolder,
     costs: Receiver<Cost>,
 }
 
 impl Qemu {
     /// Starts `image`, and returns the firmware's standard input and output as well.
     pub fn start(image: &Image, meter: Option<Meter>) -> Result<(Self, ChildStdin, ChildStdout)> {
-        let folder = TempDir::new().context("cannot create a temporary folder")?;
+        let folder = PrivateFolder::temporary().context("cannot create a temporary folder")?;
         let mut command = command(image);
-        command.current_dir(&folder).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.current_dir(folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
         match meter {
             Some(_) => command.args(QEMU_ARGUMENTS).stderr(Stdio::piped()),
             None => command.stderr(File::create(folder.path().join("stderr"))?),
         };
-        let mut process = Process::spawn(&mut command)?;
-        let child = &mut process.0;
-        let pipes = child.stdin.take().zip(child.stdout.take());
+        let mut process = spawn(&mut command)?;
+        let pipes = process.stdin.take().zip(process.stdout.take());
         let (input, output) = pipes.context("QEMU has no standard streams")?;
         let (sender, costs) = channel();
-        if let Some((meter, log)) = meter.zip(child.stderr.take()) {
+        if let Some((meter, log)) = meter.zip(process.stderr.take()) {
             let log = BufReader::with_capacity(1 << 16, log);
             thread::spawn(move || meter.follow(log, |cost| _ = sender.send(cost)));
         }
@@ -133,6 +137,11 @@ impl Qemu {
         self.costs.recv_timeout(METER_LAG).ok()
     }
 
+    /// Where the firmware's files lie.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     /// The path of a file that the firmware opens as `name`.
     pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
@@ -142,5 +151,21 @@ impl Qemu {
     pub fn complaints(&self) -> String {
         let text = fs::read_to_string(self.file("stderr")).unwrap_or_default();
         text.split_inclusive('\n').filter(|line| !is_warning(line)).take(3).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_mode_is_undone_wherever_a_read_ends() {
+        let (written, seen) = (b"\n\r\n\r\r\x1a\n\n\r", b"\r\n\r\r\n\r\r\x1a\r\n\r\n\r");
+        for capacity in 1..=seen.len() {
+            let mut read = Vec::new();
+            let stream = BufReader::with_capacity(capacity, &seen[..]);
+            FromTextMode(stream).read_to_end(&mut read).unwrap();
+            assert_eq!(read, written);
+        }
     }
 }

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Cursor, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use ar_archive_writer::{
+    ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream,
+};
 use clap::Args;
 use rushlight::Isa;
 use rushlight_compiler::selection::Selection;
 
 use super::Status;
 use crate::board::Board;
-use crate::board::cache::{Cache, write_files};
-use crate::board::image::{cargo, check_target, run_cargo};
+use crate::board::cache::{Cache, PRIVATE, write_files};
+use crate::board::image::{cargo, check_target, emit, run_cargo};
 use crate::files::{check_not_input, create_folder, write_file};
 use crate::model::Model;
 use crate::output::{grouped, spinner};
@@ -21,6 +24,8 @@ use crate::output::{grouped, spinner};
 /// The crate's folder in the workspace, and its one source file that differs between libraries.
 const CRATE: &str = "targets/c";
 const SELECTION: &str = "targets/c/src/selection.rs";
+/// The crate with all the Rust code that it uses, which LTO makes one object.
+const OBJECT: &str = "rushlight.o";
 
 #[derive(Args)]
 pub struct Library {
@@ -129,7 +134,7 @@ fn source(selection: &Selection, arrays: &[Array]) -> String {
     let statics = arrays.iter().map(|Array { symbol, bytes }| {
         format!(
             "#[unsafe(no_mangle)]\nstatic {symbol}: rushlight::Aligned<[u8; {}]> = \
-             rushlight::Aligned(*include_bytes!(\"../{symbol}.bin\"));\n",
+             rushlight::Aligned(*include_bytes!(\"../../../{PRIVATE}/{symbol}.bin\"));\n",
             bytes.len()
         )
     });
@@ -145,13 +150,23 @@ fn build(board: Board, selection: &Selection, arrays: &[Array]) -> Result<(Vec<u
     check_target(board)?;
     let cache = Cache::open()?;
     let _progress = spinner(format!("building the library for {board}"));
-    let _lock = cache.claim(SELECTION).context("cannot write the library's sources")?;
+    let claim = cache.claim(SELECTION).context("cannot write the library's sources")?;
     let folder = cache.workspace().join(CRATE);
     write_files(&cache.workspace(), [(SELECTION, source(selection, arrays).as_bytes())])?;
     for Array { symbol, bytes } in arrays {
-        write_files(&folder, [(&*format!("{symbol}.bin"), &bytes[..])])?;
+        write_files(claim.private.path(), [(&*format!("{symbol}.bin"), &bytes[..])])?;
     }
-    run_cargo(cargo(&cache, board, CRATE, selection).arg("--lib"), board)?;
-    let archive = cache.target().join(board.target).join("release/librushlight_c.a");
-    Ok((fs::read(archive)?, fs::read(folder.join("rushlight.h"))?))
+    let outputs = [emit("obj", OBJECT), emit("link", "unused.a")];
+    run_cargo(cargo(&cache, board, CRATE, selection).args(["--lib", "--"]).args(outputs), board)?;
+    let object = fs::read(claim.private.path().join(OBJECT))?;
+    Ok((archive(&object)?, fs::read(folder.join("rushlight.h"))?))
+}
+
+/// An archive of the crate's own object. Cargo's also holds Rust's `sinf`, `memcpy` and many more,
+/// which a linker would take instead of those of the firmware's C library.
+fn archive(object: &[u8]) -> io::Result<Vec<u8>> {
+    let members = [NewArchiveMember::new(object, &DEFAULT_OBJECT_READER, OBJECT.to_owned())];
+    let mut archive = Cursor::new(Vec::new());
+    write_archive_to_stream(&mut archive, &members, ArchiveKind::Gnu, false, Some(false))?;
+    Ok(archive.into_inner())
 }

@@ -79,6 +79,10 @@ impl BoardEngine {
                 self.running = Some(running);
                 Err(self.placement.explain(message, cause.into(), inputs))
             }
+            None if let Some(error) = &running.wire.file_error => Err(Failure::Refused(format!(
+                "cannot use the temporary folder {}: {error}",
+                running.qemu.folder().display()
+            ))),
             None if Instant::now() >= running.wire.deadline => Err(self.placement.timed_out()),
             None => {
                 let (log, mut report) = (fs::read(running.qemu.file("log")), Vec::new());
@@ -157,7 +161,8 @@ impl Engine for BoardEngine {
                 let functions = ["rushlight_inference", "rushlight_step"];
                 let meter = self.metered.then(|| Meter::new(&image, &functions));
                 let (qemu, input, output) = Qemu::start(&image, meter.transpose()?)?;
-                (qemu, Wire::new(input, output))
+                let wire = Wire::new(input, output, qemu.folder());
+                (qemu, wire)
             }
         };
         wire.deadline = self.placement.deadline();

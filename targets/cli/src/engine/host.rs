@@ -8,6 +8,7 @@ use std::sync::mpsc::{
 use std::thread;
 use std::time::Instant;
 
+use anyhow::Context;
 use rushlight::trace::{Event, Tracer};
 use rushlight::{Instance, Loader, Step, ops};
 use rushlight_compiler::AlignedBytes;
@@ -80,7 +81,9 @@ impl Engine for HostEngine {
         let (placement, device, model) = (self.placement, self.device.clone(), Arc::clone(model));
         let size = placement.admit(&model)?;
         let ((calls, requests), (sender, replies)) = (channel(), sync_channel(1));
-        thread::spawn(move || serve(placement, device, &model, size, &requests, &sender));
+        thread::Builder::new()
+            .spawn(move || serve(placement, device, &model, size, &requests, &sender))
+            .context("the host has no memory left for a thread")?;
         let worker = Worker { calls, replies, deadline: placement.deadline() };
         self.wait(&worker, None)?;
         self.worker = Some(worker);

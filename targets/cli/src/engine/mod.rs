@@ -5,9 +5,9 @@
 mod board;
 mod gpu;
 mod host;
-#[path = "../../sources/targets/firmware/src/protocol.rs"]
-mod protocol;
 mod wire;
+// The firmware's own `protocol` module.
+include!(concat!(env!("OUT_DIR"), "/protocol.rs"));
 
 use std::fmt;
 use std::sync::Arc;

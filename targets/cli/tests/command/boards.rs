@@ -26,6 +26,19 @@ fn inputs_and_outputs_are_npy_files() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_run_survives_standard_streams_in_text_mode() {
+    let (folder, addend) = (Folder::new(), f32::from_le_bytes(*b"\r\n\x1a\x42"));
+    folder.write("sum.pte", right_sum().build());
+    folder.npy("x.npy", "f4", "(2,)", bytemuck::cast_slice(&[addend, addend]));
+    // On Windows, these bytes are dropped on the way in, and line feeds are changed on the way out.
+    let script = r#"[ "$2" = help ] && exec qemu-system-arm "$@"
+        stdbuf -o0 tr -d '\r\032' | qemu-system-arm "$@" | stdbuf -o0 tr '\n' '\r'"#;
+    let mut command = folder.with_qemu(script, "run sum.pte --input x.npy --board m4");
+    Printed::by(&mut command, 0).says(&format!("{:?}", [addend + 10.0, addend + 20.0]));
+}
+
+#[test]
 fn a_hang_or_a_model_too_large_spares_the_files_after_it() {
     let folder = Folder::new();
     folder

@@ -12,6 +12,12 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
+/// Where the tests' firmware is built.
+pub fn cache() -> PathBuf {
+    let own = || Path::new(env!("CARGO_TARGET_TMPDIR")).join("firmware");
+    env::var_os("RUSHLIGHT_CACHE").map_or_else(own, PathBuf::from)
+}
+
 pub fn floats(sizes: &[i32], elements: &[f32]) -> Datum {
     Tensor::of(sizes, elements).into()
 }
@@ -94,12 +100,26 @@ impl Folder {
 
     /// `program` with the words of `arguments`, to be run in this folder.
     pub fn command(&self, program: &str, arguments: &str) -> Command {
-        let own_cache = || Path::new(env!("CARGO_TARGET_TMPDIR")).join("firmware").into();
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(&self.0);
-        command.env("RUSHLIGHT_CACHE", env::var_os("RUSHLIGHT_CACHE").unwrap_or_else(own_cache));
+        command.env("RUSHLIGHT_CACHE", cache());
         // A busy machine must not fail a test.
         command.env("RUSHLIGHT_TIMEOUT", "600");
+        command
+    }
+
+    /// The command, with a shell `script` in the place of `qemu-system-arm`. That can call the real
+    /// one by the same name.
+    pub fn with_qemu(&self, script: &str, arguments: &str) -> Command {
+        fs::create_dir_all(self.path("bin")).unwrap();
+        // A shell writes the file: one that this process had open could be inherited by another
+        // test's child, and could not be executed until that has started.
+        let install = r#"printf %s "$0" >bin/qemu-system-arm && chmod +x bin/qemu-system-arm"#;
+        let script = format!("#!/bin/sh\nPATH=${{PATH#*:}}\n{script}\n");
+        Printed::by(self.command("sh", "-c").args([install, &script]), 0);
+        let mut command = self.command(env!("CARGO_BIN_EXE_rushlight"), arguments);
+        let path = format!("{}:{}", self.path("bin").display(), env::var("PATH").unwrap());
+        command.env("PATH", path);
         command
     }
 

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use object::read::archive::ArchiveFile;
+
 use crate::folder::{Folder, Printed, chain, repository};
 
 #[test]
@@ -16,6 +18,13 @@ fn the_cmake_example_reads_a_digit() {
     let archive = fs::read(folder.path("build/rushlight/librushlight.a")).unwrap();
     let holds = |name: &str| archive.windows(name.len()).any(|bytes| bytes == name.as_bytes());
     assert!(holds("cortex_m::quantized_linear.out") && !holds("aten::addmm.out"));
+
+    // Any other name would take the place of the C library's function, or collide with it.
+    let archive = ArchiveFile::parse(&*archive).unwrap();
+    let names = archive.symbols().unwrap().unwrap().map(|symbol| symbol.unwrap().name());
+    let names: Vec<_> = names.map(|name| str::from_utf8(name).unwrap()).collect();
+    let is_ours = |name: &&str| name.contains("rushlight") || *name == "digits_int8_program";
+    assert!(names.contains(&"rushlight_open") && names.iter().all(is_ours), "{names:?}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tests of the `rushlight` command as a user runs it. Those on boards need `scripts/setup`.
 
 mod boards;
+mod endings;
 mod files;
 mod folder;
 mod inspect;

@@ -14,9 +14,9 @@ use core::{mem, ptr, slice};
 
 use rushlight::limits::ALIGNMENT;
 use rushlight::{Error, Instance, Method, Program, Step, Value};
+use rushlight_firmware::link::Link;
 use rushlight_firmware::protocol::{self, BLOB_ALIGNMENT, Cause, Sink, Source};
 use rushlight_firmware::{entry, log, rushlight_inference, stack};
-use semihosting::io::{self, Read, Stdin, Stdout, Write};
 use settings::{ARENA_SIZE, FLASH_END, OPERATORS};
 
 unsafe extern "C" {
@@ -25,14 +25,14 @@ unsafe extern "C" {
 
 /// The stream from the command, and the flash that is left for its blobs.
 struct Input<'a> {
-    stream: &'a mut Stdin,
+    link: &'a Link,
     flash: &'a mut [u8],
 }
 
 impl Input<'_> {
     /// An input whose blobs give their flash back when it is dropped.
     fn scope(&mut self) -> Input<'_> {
-        Input { stream: self.stream, flash: self.flash }
+        Input { link: self.link, flash: self.flash }
     }
 }
 
@@ -41,7 +41,7 @@ impl<'a> Source for Input<'a> {
 
     fn word(&mut self) -> Option<u32> {
         let mut bytes = [0; 4];
-        self.stream.read_exact(&mut bytes).ok().map(|()| u32::from_le_bytes(bytes))
+        self.link.read(&mut bytes).map(|()| u32::from_le_bytes(bytes))
     }
 
     fn blob(&mut self) -> Option<&'a [u8]> {
@@ -49,26 +49,25 @@ impl<'a> Source for Input<'a> {
         let room = len.checked_next_multiple_of(BLOB_ALIGNMENT)?;
         let (blob, rest) = mem::take(&mut self.flash).split_at_mut_checked(room)?;
         self.flash = rest;
-        self.stream.read_exact(&mut blob[..len]).ok()?;
+        self.link.read(&mut blob[..len])?;
         Some(&blob[..len])
     }
 }
 
 /// The stream to the command.
-struct Output {
-    stream: Stdout,
+struct Output<'a> {
+    link: &'a Link,
     /// The stack that it reports on lies above this address.
     arena_end: usize,
 }
 
-impl Sink for Output {
+impl Sink for Output<'_> {
     fn put_bytes(&mut self, bytes: &[u8]) {
-        // A write fails only if the command has gone, and then the next read ends the runner.
-        _ = self.stream.write_all(bytes);
+        self.link.write(bytes);
     }
 }
 
-impl fmt::Write for Output {
+impl fmt::Write for Output<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         if !text.is_empty() {
             self.put_blob(text.as_bytes());
@@ -77,7 +76,7 @@ impl fmt::Write for Output {
     }
 }
 
-impl Output {
+impl Output<'_> {
     fn finished(&mut self, outputs: usize) {
         let stack = stack::high_water_mark_above(self.arena_end).unwrap_or(0);
         for word in [protocol::FINISHED, stack as u32, outputs as u32] {
@@ -99,9 +98,9 @@ fn main() -> ! {
     let start = &raw mut _free_flash;
     // SAFETY: the linker puts nothing in flash past this symbol, and `main` runs once.
     let flash = unsafe { slice::from_raw_parts_mut(start, FLASH_END - start.addr()) };
-    if let (Ok(mut stream), Ok(output)) = (io::stdin(), io::stdout()) {
-        let mut input = Input { stream: &mut stream, flash };
-        let mut output = Output { stream: output, arena_end: 0 };
+    if let Some(link) = &Link::open() {
+        let mut input = Input { link, flash };
+        let mut output = Output { link, arena_end: 0 };
         let mut tag = input.word();
         while tag == Some(protocol::LOAD) {
             tag = serve(&mut input.scope(), &mut output);
@@ -112,7 +111,7 @@ fn main() -> ! {
 
 /// Loads a program and answers calls to it. Returns the tag of the first message that is no call.
 #[inline(never)]
-fn serve(input: &mut Input<'_>, output: &mut Output) -> Option<u32> {
+fn serve(input: &mut Input<'_>, output: &mut Output<'_>) -> Option<u32> {
     let (arena_size, bytes, data) = (input.word()? as usize, input.blob()?, input.blob()?);
     let start = stack::free_ram().next_multiple_of(ALIGNMENT);
     output.arena_end =
@@ -151,7 +150,7 @@ fn serve(input: &mut Input<'_>, output: &mut Output) -> Option<u32> {
 fn call(
     instance: &mut Instance<'_>,
     input: &mut Input<'_>,
-    output: &mut Output,
+    output: &mut Output<'_>,
 ) -> Option<Result<(), Error>> {
     let mut method = instance.method(str::from_utf8(input.blob()?).ok()?);
     let (budget, stepped) = (input.word()?, input.word()? != 0);
@@ -183,7 +182,7 @@ fn call(
 fn step_through(
     method: &mut Method<'_, '_>,
     input: &mut Input<'_>,
-    output: &mut Output,
+    output: &mut Output<'_>,
 ) -> Result<(), Error> {
     loop {
         let position = method.position();
