@@ -84,6 +84,7 @@ error_kinds! {
     BudgetExhausted = 0x25, "the execution used up its instruction budget";
     DelegateFailed = 0x30, "the delegate failed";
     NoGpu = 0x30, "there is no GPU adapter with Metal or Vulkan and WebGPU's default limits";
+    GpuInterrupted = 0x30, "the system cut the GPU's work short";
     GpuLost = 0x32, "the GPU device was lost";
     GpuOutOfMemory = 0x31, "the GPU's memory is exhausted";
 }

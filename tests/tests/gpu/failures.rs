@@ -57,6 +57,48 @@ fn a_lost_device_fails_every_execution_until_it_is_replaced() {
     .unwrap();
 }
 
+#[test]
+fn any_command_buffer_that_is_lost_fails_every_execution_until_a_reset() {
+    let Some(gpu) = open_gpu() else { return };
+    // The first input is large enough for a submission of its own. Each output has a copy.
+    const LARGE: usize = 1 << 18;
+    let program = program(|forward| {
+        for len in [LARGE as i32, 2] {
+            let input = forward.input(Tensor::new(I32, &[len]));
+            let out = forward.compute("aten::neg.out", &[&input], Tensor::new(I32, &[len]));
+            forward.output(out);
+        }
+    });
+    let negate = |instance: &mut Instance<'_>, number: i32| -> Result<[i32; 2]> {
+        let mut forward = instance.method("forward")?;
+        forward.set_input(0, &vec![number; LARGE])?;
+        forward.set_input(1, &[number; 2])?;
+        let outputs = forward.execute()?;
+        Ok([outputs.get(0)?[LARGE - 1], outputs.get(1)?[1]])
+    };
+    with_instance(&program, |instance| {
+        instance.use_gpu(&gpu)?;
+        for doomed in 1.. {
+            // This leaves outputs on the device that could pass for those of the next execution.
+            assert_eq!(negate(instance, 1)?, [-1; 2]);
+            gpu.lose_command_buffer(doomed);
+            let outputs = negate(instance, 2);
+            if gpu.lose_command_buffer(0) {
+                assert!(doomed > 10, "an execution has only {} command buffers", doomed - 1);
+                assert_eq!(outputs?, [-2; 2]);
+                break;
+            }
+            for failed in [outputs, negate(instance, 3)] {
+                let failed = failed.map_err(|error| error.kind());
+                assert_eq!(failed, Err(ErrorKind::GpuInterrupted), "command buffer {doomed}");
+            }
+            instance.reset()?;
+        }
+        Ok(())
+    })
+    .unwrap();
+}
+
 /// A software device's memory is the process's own, so a limit on that makes its allocations fail.
 #[test]
 #[cfg(target_os = "linux")]

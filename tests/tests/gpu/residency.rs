@@ -36,7 +36,7 @@ fn a_second_execution_compiles_nothing_and_moves_only_inputs_and_outputs() {
             let activity = instance.gpu_activity().unwrap();
             assert_eq!((activity.delegated, activity.on_cpu), (4 * run, 0));
             assert_eq!(activity.uploaded_bytes, 64 * 64 * 4 + 256 * run);
-            assert_eq!((activity.downloaded_bytes, gpu.compiled_pipelines()), (256 * run, 2));
+            assert_eq!((activity.downloaded_bytes, gpu.compiled_pipelines()), (256 * run, 3));
         }
         Ok(())
     })

@@ -3,7 +3,8 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pollster::block_on;
@@ -42,12 +43,16 @@ pub struct Gpu {
     pub(super) memory_limit: usize,
     pipelines: Arc<Mutex<HashMap<Shader, wgpu::ComputePipeline>>>,
     health: Arc<Health>,
+    /// Held from a submission's first write until it is submitted.
+    submitting: Arc<Mutex<()>>,
 }
 
 #[derive(Default)]
 struct Health {
     lost: AtomicBool,
     last_fault: Mutex<Option<String>>,
+    /// For tests: the number of the command buffer to lose, where the next is 1. Zero loses none.
+    doomed: AtomicUsize,
 }
 
 impl Health {
@@ -98,6 +103,7 @@ impl Gpu {
             memory_limit,
             pipelines: Arc::default(),
             health,
+            submitting: Arc::default(),
         })
     }
 
@@ -131,6 +137,13 @@ impl Gpu {
         self.device.destroy();
     }
 
+    /// Loses the `number`th command buffer from now, so that tests can see what Metal may do.
+    /// Returns whether the one that an earlier call named is still to come.
+    #[doc(hidden)]
+    pub fn lose_command_buffer(&self, number: usize) -> bool {
+        self.health.doomed.swap(number, Ordering::Relaxed) != 0
+    }
+
     /// The name and the WGSL of every shader variant, for tests that translate them.
     #[doc(hidden)]
     pub fn shaders() -> impl Iterator<Item = (String, String)> {
@@ -157,6 +170,54 @@ impl Gpu {
             wgpu::Error::OutOfMemory { .. } => ErrorKind::GpuOutOfMemory,
             _ => ErrorKind::DelegateFailed,
         })
+    }
+
+    /// Whether the next command buffer is to be encoded, as all are outside tests.
+    pub(super) fn keeps_command_buffer(&self) -> bool {
+        let count_down = |left: usize| left.checked_sub(1);
+        self.health.doomed.try_update(Ordering::Relaxed, Ordering::Relaxed, count_down) != Ok(1)
+    }
+
+    /// Has the queue to itself. Otherwise another thread's submission would take this one's writes
+    /// along, and their loss would break the wrong [chain](super::serial).
+    pub(super) fn claim_queue(&self) -> MutexGuard<'_, ()> {
+        lock(&self.submitting)
+    }
+
+    pub(super) fn create_buffer(
+        &self,
+        size: usize,
+        usage: wgpu::BufferUsages,
+    ) -> Result<wgpu::Buffer> {
+        let descriptor = wgpu::BufferDescriptor {
+            label: None,
+            size: size as u64,
+            usage,
+            mapped_at_creation: false,
+        };
+        self.guard(|| self.device.create_buffer(&descriptor))
+    }
+
+    /// Binds the parameters at `offset`, and a buffer of `storage` for each other binding.
+    pub(super) fn bind<'a>(
+        &self,
+        parameters: &'a wgpu::Buffer,
+        offset: usize,
+        storage: impl IntoIterator<Item = &'a wgpu::Buffer>,
+    ) -> Result<wgpu::BindGroup> {
+        let window = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+            buffer: parameters,
+            offset: offset as u64,
+            size: NonZeroU64::new(PARAMETER_BYTES as u64),
+        });
+        let storage = storage.into_iter().map(wgpu::Buffer::as_entire_binding);
+        let entries: Vec<_> = (0..)
+            .zip([window].into_iter().chain(storage))
+            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
+            .collect();
+        let descriptor =
+            wgpu::BindGroupDescriptor { label: None, layout: &self.bindings, entries: &entries };
+        self.guard(|| self.device.create_bind_group(&descriptor))
     }
 
     /// Waits for all that has been submitted.

@@ -8,7 +8,7 @@
 //! | `ops`, `call` | argument binding, as [`crate::ops`] is for the CPU |
 //! | `mirror` | which bytes of the instance's memory are on the GPU |
 //! | `kernels`, `shader` | tensors in, dispatches of WGSL out |
-//! | `stream`, `device` | buffers, submission and errors: all that touches `wgpu` |
+//! | `stream`, `serial`, `device` | buffers, submission and errors: all that touches `wgpu` |
 //!
 //! A kernel writes only new buffers, so an operator can give up at any point. The CPU then runs the
 //! instruction, and is also the one to report an argument that is wrong.
@@ -21,6 +21,7 @@ mod kernels;
 mod mirror;
 mod offload;
 mod ops;
+mod serial;
 mod shader;
 mod stream;
 mod tensor;

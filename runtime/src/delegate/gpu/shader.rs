@@ -55,6 +55,7 @@ macro_rules! plain_shaders {
 }
 
 plain_shaders! {
+    wgsl!("serial") => Advance: "advance";
     wgsl!("keys") => Keys: "keys";
     wgsl!("radix") => RadixCount: "count", RadixScatter: "scatter";
     wgsl!("rows") => Gather: "gather", Unflatten: "unflatten", Pair: "pair";

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use wgpu::BufferUsages as Usages;
 
 use super::DECLINED;
 use super::device::{BINDINGS, Gpu, PARAMETER_BYTES};
+use super::serial::{SERIAL_BYTES, Serial};
 use super::shader::Shader;
 use crate::ErrorKind;
 use crate::ops::Result;
@@ -57,8 +57,16 @@ struct Dispatch {
 /// Work that is recorded and not yet submitted.
 #[derive(Default)]
 struct Batch {
+    /// Small uploads, which go before the dispatches.
+    uploads: Vec<(wgpu::Buffer, Vec<u8>)>,
     dispatches: Vec<Dispatch>,
     parameters: Vec<u8>,
+}
+
+impl Batch {
+    fn is_empty(&self) -> bool {
+        self.uploads.is_empty() && self.dispatches.is_empty()
+    }
 }
 
 pub struct Stream {
@@ -69,6 +77,7 @@ pub struct Stream {
     /// One for each binding, for a shader that does not use it.
     placeholders: Vec<Buffer>,
     batch: RefCell<Batch>,
+    serial: Serial,
     /// Whether work has been handed to the device and not waited for.
     is_busy: Cell<bool>,
     /// The first failure. Work that was under way is lost with it.
@@ -76,21 +85,31 @@ pub struct Stream {
     activity: Cell<GpuActivity>,
 }
 
-fn create(gpu: &Gpu, size: usize, usage: Usages) -> Result<wgpu::Buffer> {
-    let descriptor =
-        wgpu::BufferDescriptor { label: None, size: size as u64, usage, mapped_at_creation: false };
-    gpu.guard(|| gpu.device.create_buffer(&descriptor))
+/// What a submission moves between host and device, beside its batch.
+enum Transfer<'a> {
+    None,
+    /// Before the dispatches.
+    Upload(&'a wgpu::Buffer, &'a [u8]),
+    /// After the dispatches.
+    Download {
+        from: &'a wgpu::Buffer,
+        bytes: Range<usize>,
+        readback: &'a wgpu::Buffer,
+    },
 }
 
 impl Stream {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        let placeholder = |_| create(gpu, 16, Usages::STORAGE).map(Arc::new);
+        let placeholder = |_| gpu.create_buffer(16, Usages::STORAGE).map(Arc::new);
+        let placeholders: Vec<_> = (0..2 * BINDINGS).map(placeholder).collect::<Result<_>>()?;
         Ok(Self {
             gpu: gpu.clone(),
             pool: RefCell::default(),
             readback: RefCell::default(),
-            parameters: create(gpu, BATCH * PARAMETER_BYTES, Usages::UNIFORM | Usages::COPY_DST)?,
-            placeholders: (0..2 * BINDINGS).map(placeholder).collect::<Result<_>>()?,
+            parameters: gpu
+                .create_buffer(BATCH * PARAMETER_BYTES, Usages::UNIFORM | Usages::COPY_DST)?,
+            serial: Serial::new(gpu, placeholders.iter().map(Arc::as_ref))?,
+            placeholders,
             batch: RefCell::default(),
             is_busy: Cell::default(),
             fault: Cell::default(),
@@ -106,6 +125,7 @@ impl Stream {
     /// Drops the recorded work, the free buffers and the memory of a failure.
     pub fn reset(&mut self) {
         (self.pool, self.readback, self.batch, self.fault) = Default::default();
+        self.serial.reset();
     }
 
     pub fn activity(&self) -> GpuActivity {
@@ -148,7 +168,7 @@ impl Stream {
             DECLINED.unless(fits(&pool))?;
         }
         let usage = Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST;
-        let buffer = Arc::new(self.watch(create(&self.gpu, size, usage))?);
+        let buffer = Arc::new(self.watch(self.gpu.create_buffer(size, usage))?);
         pool.entry(size).or_default().push(Arc::clone(&buffer));
         Ok(buffer)
     }
@@ -183,31 +203,16 @@ impl Stream {
         } else if self.batch.borrow().dispatches.len() == BATCH {
             // The host stays at most two batches ahead, however long the method loops.
             self.wait()?;
-            self.submit(|_| {})?;
+            self.submit(Transfer::None)?;
         }
         let pipeline = self.watch(self.gpu.pipeline(shader))?;
         let mut batch = self.batch.borrow_mut();
         let offset = batch.parameters.len();
-        let window = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-            buffer: &self.parameters,
-            offset: offset as u64,
-            size: NonZeroU64::new(PARAMETER_BYTES as u64),
-        });
         let storage = self.placeholders.iter().enumerate().map(|(slot, placeholder)| {
             let given = buffers[slot / BINDINGS].get(slot % BINDINGS).copied();
-            given.unwrap_or(placeholder).as_entire_binding()
+            &**given.unwrap_or(placeholder)
         });
-        let entries: Vec<_> = (0..)
-            .zip([window].into_iter().chain(storage))
-            .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-            .collect();
-        let descriptor = wgpu::BindGroupDescriptor {
-            label: None,
-            layout: &self.gpu.bindings,
-            entries: &entries,
-        };
-        let buffers =
-            self.watch(self.gpu.guard(|| self.gpu.device.create_bind_group(&descriptor)))?;
+        let buffers = self.watch(self.gpu.bind(&self.parameters, offset, storage))?;
 
         let rows = groups.div_ceil(MAX_GROUPS);
         let groups = [groups.div_ceil(rows) as u32, rows as u32];
@@ -217,31 +222,49 @@ impl Stream {
         Ok(())
     }
 
-    /// Submits the recorded dispatches, and after them whatever `then` encodes.
-    fn submit(&self, then: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
+    /// Submits the batch and `transfer`, as the three command buffers that [`Serial`] describes.
+    fn submit(&self, transfer: Transfer<'_>) -> Result<()> {
         self.check()?;
-        let Batch { dispatches, parameters } = self.batch.take();
+        let (gpu, Batch { uploads, dispatches, parameters }) = (&self.gpu, self.batch.take());
+        let (serial_parameters, numbers) = self.serial.next();
         self.is_busy.set(true);
-        self.watch(self.gpu.guard(|| {
-            let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
-            if !dispatches.is_empty() {
-                self.gpu.queue.write_buffer(&self.parameters, 0, &parameters);
+        let _queue = gpu.claim_queue();
+        self.watch(gpu.guard(|| {
+            if gpu.keeps_command_buffer() {
+                uploads.iter().for_each(|(to, words)| gpu.queue.write_buffer(to, 0, words));
+                if let Transfer::Upload(to, words) = transfer {
+                    gpu.queue.write_buffer(to, 0, words);
+                }
+                gpu.queue.write_buffer(&self.parameters, 0, &parameters);
+                gpu.queue.write_buffer(serial_parameters, 0, bytemuck::bytes_of(&numbers));
+            }
+            let mut encoder = gpu.device.create_command_encoder(&Default::default());
+            if gpu.keeps_command_buffer() {
                 let mut pass = encoder.begin_compute_pass(&Default::default());
                 for Dispatch { pipeline, buffers, groups: [x, y] } in &dispatches {
                     pass.set_pipeline(pipeline);
                     pass.set_bind_group(0, buffers, &[]);
                     pass.dispatch_workgroups(*x, *y, 1);
                 }
+                self.serial.advance(&mut pass);
             }
-            then(&mut encoder);
-            self.gpu.queue.submit([encoder.finish()]);
+            if let Transfer::Download { from, bytes, readback } = transfer
+                && gpu.keeps_command_buffer()
+            {
+                let (start, len) = (bytes.start as u64, bytes.len() as u64);
+                encoder.copy_buffer_to_buffer(from, start, readback, SERIAL_BYTES as u64, len);
+                self.serial.copy(&mut encoder, readback);
+            }
+            gpu.queue.submit([encoder.finish()]);
         }))
     }
 
     /// Waits until all that is recorded has run.
     pub fn finish(&self) -> Result<()> {
-        if self.is_busy.get() || !self.batch.borrow().dispatches.is_empty() {
-            self.submit(|_| {})?;
+        if !self.batch.borrow().is_empty() {
+            self.submit(Transfer::None)?;
+        }
+        if self.is_busy.get() {
             self.wait()?;
         }
         self.check()
@@ -259,13 +282,14 @@ impl Stream {
             self.finish()?;
         } else if !self.batch.borrow().dispatches.is_empty() {
             // A write goes ahead of the next submission, which may read what the buffer held.
-            self.submit(|_| {})?;
+            self.submit(Transfer::None)?;
         }
         let start = Instant::now();
-        self.is_busy.set(true);
-        self.watch(self.gpu.guard(|| self.gpu.queue.write_buffer(&buffer, 0, words)))?;
         if large {
-            self.finish()?;
+            self.submit(Transfer::Upload(&buffer, words))?;
+            self.wait()?;
+        } else {
+            self.batch.borrow_mut().uploads.push(((*buffer).clone(), words.to_vec()));
         }
         self.count(|activity| {
             activity.uploaded_bytes += words.len() as u64;
@@ -286,22 +310,21 @@ impl Stream {
             self.finish()?;
         }
         let mut start = Instant::now();
-        let readback = match self.readback.take().filter(|readback| readback.size() >= len) {
+        let mapped = SERIAL_BYTES as u64 + len;
+        let readback = match self.readback.take().filter(|readback| readback.size() >= mapped) {
             Some(readback) => readback,
             None => {
-                let size = bytes.len().next_power_of_two();
-                self.watch(create(&self.gpu, size, Usages::MAP_READ | Usages::COPY_DST))?
+                let size = SERIAL_BYTES + bytes.len().next_power_of_two();
+                self.watch(self.gpu.create_buffer(size, Usages::MAP_READ | Usages::COPY_DST))?
             }
         };
-        self.submit(|encoder| {
-            encoder.copy_buffer_to_buffer(buffer, bytes.start as u64, &readback, 0, len);
-        })?;
-        self.expose(&readback, len)?;
+        self.submit(Transfer::Download { from: buffer, bytes, readback: &readback })?;
+        self.expose(&readback, mapped)?;
         if !large {
             start = Instant::now();
         }
-        let view = readback.get_mapped_range(..len).map_err(|_| ErrorKind::DelegateFailed);
-        let result = read(&self.watch(view)?);
+        let view = readback.get_mapped_range(..mapped).map_err(|_| ErrorKind::DelegateFailed);
+        let result = self.watch(view.and_then(|view| self.serial.check(&view).map(read)))?;
         self.watch(self.gpu.guard(|| readback.unmap()))?;
         self.readback.replace(Some(readback));
         self.count(|activity| {
