@@ -20,8 +20,8 @@ static const uint8_t image[64] = {
 };
 
 static rushlight_status classify(float scores[10]) {
-  float pixels[64];
-  for (int i = 0; i < 64; i++) pixels[i] = image[i] / 16.0f;
+  float pixels[DIGITS_INT8_INPUT0_COUNT];
+  for (int i = 0; i < DIGITS_INT8_INPUT0_COUNT; i++) pixels[i] = image[i] / 16.0f;
 
   rushlight_status status = rushlight_set_input(&model, 0, RUSHLIGHT_FLOAT32, pixels, 64);
   if (!status) status = rushlight_execute(&model);

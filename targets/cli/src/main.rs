@@ -2,6 +2,7 @@
 //! emulated boards.
 
 mod board;
+mod c_header;
 mod cases;
 mod cleanup;
 mod commands;
@@ -10,11 +11,13 @@ mod engine;
 mod fallback;
 mod files;
 mod heap;
+mod inputs;
 mod instruction;
 mod manifest;
 mod model;
 mod npy;
 mod output;
+mod port;
 mod profile;
 mod project;
 mod results;

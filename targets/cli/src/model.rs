@@ -10,6 +10,7 @@ use rushlight::limits::MAX_BYTES;
 use rushlight::{
     Bundle, Case, ErrorKind, Instance, Isa, Method, MethodInfo, Program, ValueInfo, ops,
 };
+use rushlight_compiler::host::explain_foreign;
 use rushlight_compiler::{AlignedBytes, selection};
 
 use crate::output::counted;
@@ -55,7 +56,11 @@ impl Model {
         if let Err(error) = Bundle::parse(&model.file) {
             ensure!(error.kind() == ErrorKind::NotABundle, error);
         }
-        model.parse()?;
+        model.parse().map_err(|error| {
+            let better =
+                explain_foreign(error.kind(), model.program_bytes(), model.data.as_deref());
+            better.map_or_else(|| error.into(), anyhow::Error::msg)
+        })?;
         Ok(model)
     }
 

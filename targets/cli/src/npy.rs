@@ -1,16 +1,18 @@
 //! NumPy's `.npy` files, in either byte order and either dim order.
 
-use std::fs;
-use std::io::Cursor;
+use std::io::{Cursor, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
 use rushlight::tensor::{DType, DimOrder};
 use rushlight::{TensorInfo, TensorRef};
+use rushlight_compiler::host::is_lfs_pointer;
 
 use crate::files::write_file;
 use crate::value::Array;
+
+pub const LFS_POINTER: &str = "it is a Git LFS pointer: fetch the file with `git lfs pull`";
 
 /// NumPy's own limit on a header's bytes.
 const MAX_HEADER: usize = 10_000;
@@ -35,19 +37,20 @@ const TYPES: [(DType, &str); 14] = [
     (DType::Complex128, "c16"),
 ];
 
-pub fn read(path: &Path) -> Result<Array> {
-    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    parse(&bytes).with_context(|| format!("cannot use {} as an input", path.display()))
-}
-
-fn parse(file: &[u8]) -> Result<Array> {
-    ensure!(!file.starts_with(b"PK"), "it is an archive (.npz or .pt): save it with numpy.save");
-    let start = &file[..file.len().min(MAX_HEADER)];
+/// Reads an array. One of more than `max_elements` is refused before memory goes into it.
+pub fn read(mut file: impl Read, max_elements: usize) -> Result<Array> {
+    let mut start = Vec::new();
+    file.by_ref().take(MAX_HEADER as u64).read_to_end(&mut start)?;
+    ensure!(!is_lfs_pointer(&start), LFS_POINTER);
+    ensure!(
+        !start.starts_with(b"PK"),
+        "it is an archive, such as a .pt file: save the array with numpy.save"
+    );
     let mut brackets = (0..start.len()).filter(|&at| b"{[(".contains(&start[at]));
     let mut reader = Cursor::new(&start[..brackets.nth(MAX_BRACKETS).unwrap_or(start.len())]);
-    let header =
-        NpyHeader::from_reader(&mut reader).context("it is not a valid .npy file of numbers")?;
-    let bytes = &file[reader.position() as usize..];
+    let header = NpyHeader::from_reader(&mut reader)
+        .context("it is not a valid .npy file of numbers, nor named .npz, .bin or .raw")?;
+    let rest = start[reader.position() as usize..].chain(file);
     let npyz::DType::Plain(stored) = header.dtype() else { bail!("it holds records") };
     let code = &stored.to_string()[1..];
     let (dtype, _) = *TYPES.iter().find(|(_, name)| *name == code).with_context(|| {
@@ -61,10 +64,11 @@ fn parse(file: &[u8]) -> Result<Array> {
         order.reverse();
     }
     let info = TensorInfo::with_dim_order(dtype, &sizes, &order)?;
-    let len = info.byte_len();
-    ensure!(bytes.len() >= len, "it is truncated: {} of {len} bytes of elements", bytes.len());
+    ensure!(info.numel() <= max_elements, "it holds {info}, which is more than the method takes");
+    let (len, mut elements) = (info.byte_len(), Vec::new());
+    let found = rest.take(len as u64).read_to_end(&mut elements)?;
+    ensure!(found == len, "it is truncated: {found} of {len} bytes of elements");
 
-    let mut elements = bytes[..len].to_vec();
     if stored.endianness() == Endianness::Big {
         let parts = if code.starts_with('c') { 2 } else { 1 };
         elements.chunks_exact_mut(dtype.width() / parts).for_each(<[u8]>::reverse);
@@ -96,6 +100,10 @@ fn serialize(array: &Array) -> Result<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(file: &[u8]) -> Result<Array> {
+        read(file, 100)
+    }
 
     fn file(descr: &str, fortran: &str, shape: &str, elements: &[u8]) -> Vec<u8> {
         let header =
@@ -132,6 +140,7 @@ mod tests {
     fn bad_files_name_the_cause() {
         for (bytes, cause) in [
             (file("<f4", "False", "(3,)", &[0; 8]), "truncated: 8 of 12"),
+            (file("<f4", "False", "(101,)", &[]), "float32[101], which is more"),
             (file("<U2", "False", "(1,)", &[0; 8]), "'<U2'"),
             (file("<f4", "False", "(65536, 65536)", &[]), "over the limit"),
             (file("<f4", "False", "(4294967296, 4294967296, 2)", &[]), "over the limit"),

@@ -6,6 +6,7 @@ use std::{env, fs};
 use rushlight::ops::Operator;
 use rushlight::{Bundle, ErrorKind, Isa, Program};
 
+use crate::host::explain_foreign;
 use crate::selection::{Selection, arena_size_with, rehearse};
 use crate::{AlignedBytes, Goal, Optimizer};
 
@@ -90,7 +91,9 @@ impl<'a> Embed<'a> {
             let add_data = |program| {
                 data.as_ref().map_or(Ok(program), |data| Program::with_data(program, data))
             };
-            let program = Program::parse(bytes).and_then(add_data).map_err(|it| it.to_string())?;
+            let program = Program::parse(bytes).and_then(add_data).map_err(|error| {
+                explain_foreign(error.kind(), bytes, data.as_deref()).unwrap_or(error.to_string())
+            })?;
             let size = arena_size_with(&program, self.custom, isa)?;
             rehearse(&program, self.custom)?;
             Ok::<_, String>(self.source(&Selection::of(&program).without(self.custom), size))

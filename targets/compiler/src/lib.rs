@@ -10,6 +10,8 @@ mod bytes;
 mod embed;
 mod error;
 mod graph;
+#[doc(hidden)]
+pub mod host;
 mod ir;
 mod optimize;
 mod passes;

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use loaded::{Loaded, Signature};
-use value::Carried;
+use value::{Bytes, Carried};
 
 pyo3::import_exception!(rushlight._error, Error);
 
@@ -40,8 +40,18 @@ impl Instance {
         py: Python<'_>,
         method: &str,
         inputs: Vec<Option<Carried<PyBackedBytes>>>,
-    ) -> PyResult<Vec<Option<Carried<Vec<u8>>>>> {
+    ) -> PyResult<Vec<Option<Carried<Bytes>>>> {
         py.detach(|| self.lock().run(method, &inputs))
+    }
+
+    fn convert(
+        &self,
+        py: Python<'_>,
+        method: &str,
+        index: usize,
+        array: Option<Carried<PyBackedBytes>>,
+    ) -> PyResult<Option<Carried<Bytes>>> {
+        py.detach(|| self.lock().convert(method, index, &array))
     }
 
     fn reset(&self, py: Python<'_>) -> PyResult<()> {

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use rushlight::{AlignedVec, Bundle, ErrorKind, Instance, Isa, Loader, Method, Program, Step, ops};
+use rushlight::{
+    AlignedVec, Bundle, ErrorKind, Instance, Isa, Loader, Method, Program, Step, TensorRef, Value,
+    ops,
+};
+use rushlight_compiler::host::{Input, Refusal, explain_foreign};
 
-use crate::value::{self, Carried};
+use crate::value::{self, Bytes, Carried};
 
 /// How many instructions run between two looks for Ctrl-C.
 const SIGNAL_INTERVAL: usize = 256;
@@ -90,7 +95,7 @@ impl Loaded {
         &mut self,
         name: &str,
         inputs: &[Option<Carried<PyBackedBytes>>],
-    ) -> PyResult<Vec<Option<Carried<Vec<u8>>>>> {
+    ) -> PyResult<Vec<Option<Carried<Bytes>>>> {
         let fail = raise_in(self.program);
         let method = match &mut self.method {
             Some(method) if method.info().name() == name => method,
@@ -113,8 +118,37 @@ impl Loaded {
             }
         }
         let outputs = method.outputs().map_err(fail)?;
-        let values = (0..outputs.len()).map(|index| outputs.value(index).map(value::output));
+        let values = (0..outputs.len()).map(|index| outputs.value(index).and_then(value::output));
         values.collect::<Result<_, _>>().map_err(fail)
+    }
+
+    /// `array` with the dtype and the sizes of input `index`, as far as it can be given them.
+    pub fn convert(
+        &self,
+        method: &str,
+        index: usize,
+        array: &Option<Carried<PyBackedBytes>>,
+    ) -> PyResult<Option<Carried<Bytes>>> {
+        let method = self.program.method(method).map_err(raise)?;
+        let convert = || {
+            let input = Input::of(&self.program, &method, index);
+            let (Some(input), Value::Tensor(given)) = (input, value::input(array)?) else {
+                return Err(ErrorKind::WrongType.into());
+            };
+            let aligned = AlignedVec::copy_of(given.bytes()).map_err(|error| error.kind())?;
+            input.convert(&TensorRef::from_bytes(*given.info(), &aligned)?)
+        };
+        let converted = convert().map_err(|refusal| {
+            let message = format!("input {index}: {refusal}");
+            match refusal {
+                Refusal::Runtime(kind @ ErrorKind::OutOfMemory) => raise(kind.into()),
+                Refusal::Dtype(_) | Refusal::Runtime(ErrorKind::WrongType) => {
+                    PyTypeError::new_err(message)
+                }
+                _ => PyValueError::new_err(message),
+            }
+        })?;
+        value::output(converted.tensor().into()).map_err(raise)
     }
 
     pub fn reset(&mut self) -> PyResult<()> {
@@ -127,9 +161,14 @@ fn load(Memory { file, data, arena }: &mut Memory) -> PyResult<Instance<'_>> {
         Err(error) if error.kind() == ErrorKind::NotABundle => file,
         bundle => bundle.map_err(raise)?.program(),
     };
-    let mut program = Program::parse(bytes).map_err(raise)?;
+    let data = data.as_deref();
+    let refuse = |error: rushlight::Error| match explain_foreign(error.kind(), bytes, data) {
+        Some(message) => crate::Error::new_err((message, error.code())),
+        None => raise(error),
+    };
+    let mut program = Program::parse(bytes).map_err(refuse)?;
     if let Some(data) = data {
-        program = program.with_data(data).map_err(raise)?;
+        program = program.with_data(data).map_err(refuse)?;
     }
     let loader = Loader::new(program, ops::all());
     let missing: BTreeSet<_> = loader.missing_operators().map(|name| name.to_string()).collect();

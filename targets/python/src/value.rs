@@ -2,8 +2,9 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 use rushlight::tensor::{DType, Scalar};
-use rushlight::{ErrorKind, TensorInfo, TensorRef, Value, ValueInfo};
+use rushlight::{AlignedVec, ErrorKind, TensorInfo, TensorRef, Value, ValueInfo};
 
 /// A value on its way to or from Python, where `None` is the `Option` around it.
 #[derive(FromPyObject)]
@@ -36,6 +37,23 @@ impl<'py, T: IntoPyObject<'py>> IntoPyObject<'py> for Carried<T> {
     }
 }
 
+/// Bytes for Python. Where there is no memory for a `Vec<u8>` or its copy, Rust aborts or panics;
+/// these raise an exception.
+pub struct Bytes(AlignedVec);
+
+impl<'py> IntoPyObject<'py> for Bytes {
+    type Target = PyBytes;
+    type Output = Bound<'py, PyBytes>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        PyBytes::new_with(py, self.0.len(), |bytes| {
+            bytes.copy_from_slice(&self.0);
+            Ok(())
+        })
+    }
+}
+
 impl<T> Carried<T> {
     fn scalar(scalar: Scalar) -> Self {
         match scalar {
@@ -65,13 +83,15 @@ pub fn declared(info: ValueInfo<'_>) -> Option<Carried<bool>> {
 }
 
 /// A copy of an output.
-pub fn output(value: Value<'_>) -> Option<Carried<Vec<u8>>> {
-    match value {
+pub fn output(value: Value<'_>) -> rushlight::Result<Option<Carried<Bytes>>> {
+    Ok(match value {
         Value::Scalar(scalar) => Some(Carried::scalar(scalar)),
         Value::String(bytes) => Some(Carried::text(bytes)),
-        Value::Tensor(tensor) => Some(Carried::tensor(tensor.info(), tensor.bytes().into())),
+        Value::Tensor(tensor) => {
+            Some(Carried::tensor(tensor.info(), Bytes(AlignedVec::copy_of(tensor.bytes())?)))
+        }
         _ => None,
-    }
+    })
 }
 
 /// An input, borrowed.

@@ -37,6 +37,30 @@ def test_memory_layout_does_not_matter() -> None:
         np.testing.assert_array_equal(program.run(same)[0], expected)
 
 
+def test_arrays_are_taken_as_users_have_them(tmp_path: Path) -> None:
+    program, x = rushlight.Program(DIGITS / "digits_fp32.pte"), np.load(DIGITS / "digit_7.npy")
+    (expected,) = program.run(x)
+    np.savez_compressed(tmp_path / "x.npz", image=x)
+    with np.load(tmp_path / "x.npz") as archive:
+        for same in (x.astype(np.float64), x.squeeze(), x.tolist(), x.tobytes(), archive):
+            np.testing.assert_array_equal(program.run(same)[0], expected, strict=True)
+    numbered = {"arr_1": np.array(7), "arr_0": np.ones(3)}
+    assert feature("scalar_io").run(numbered)[0].tolist() == [7, 7, 7]
+    with pytest.raises(ValueError, match="dim order"):
+        feature("channels_last").run(bytes(4 * 72))
+
+
+def test_floats_are_quantized_for_an_int8_input() -> None:
+    program = rushlight.Program(ROOT / "tests/fixtures/benchmark/odd_separable_m55.bpte")
+    (scale,), (zero_point,) = (program.run(method=f"input0_{key}") for key in ("scale", "zp"))
+    shape = program.methods["forward"].inputs[0].shape
+    integers = np.random.default_rng(0).integers(-128, 128, shape)
+    (expected,) = program.run(integers.astype(np.int8))
+    np.testing.assert_array_equal(program.run(scale * (integers - zero_point))[0], expected)
+    with pytest.raises(TypeError, match="give real values as floats"):
+        program.run(integers)
+
+
 def test_methods_describe_themselves() -> None:
     method = feature("scalar_io").methods["forward"]
     vector = rushlight.TensorInfo("float32", (3,), (0,), dynamic=False)
@@ -88,9 +112,13 @@ def test_external_weights() -> None:
     ("inputs", "kind", "message"),
     [
         ([], TypeError, "takes 1 input"),
-        ([np.ones((2, 4))], TypeError, r"input 0 is float64 \[2, 4\], not float32 up to \[8, 4\]"),
+        ([np.ones((2, 4), np.uint8)], TypeError, "input 0: the input takes float32, not uint8"),
+        ([np.array([["a"] * 4])], TypeError, "input 0: .* wrong dtype"),
+        ([np.full((2, 4), 1e300)], ValueError, "element 0 is 1e300"),
+        ([bytes(5)], ValueError, "5 raw bytes"),
+        ([{"x": 1, "mask": 2}], TypeError, "one by one"),
         ([np.ones((9, 4), np.float32)], ValueError, r"\[9, 4\], not float32 up to \[8, 4\]"),
-        ([np.ones(4, np.float32)], ValueError, r"\[4\], not"),
+        ([np.ones(5, np.float32)], ValueError, r"\[5\], not"),
         ([np.ones((2, 3), np.float32)], rushlight.Error, "aten::addmm"),
     ],
 )
@@ -109,6 +137,7 @@ def test_a_missing_method_lists_the_others() -> None:
 @pytest.mark.parametrize(
     ("contents", "message", "code"),
     [
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull", 0x23),
         (b"not a program at all", "not an ExecuTorch program", 0x23),
         ((DIGITS / "digits_int8.pte").read_bytes()[:1000], "truncated", 0x23),
         ((FEATURES / "xnnpack.bpte").read_bytes(), "XnnpackBackend", 0x20),
@@ -118,7 +147,7 @@ def test_a_missing_method_lists_the_others() -> None:
             0x14,
         ),
     ],
-    ids=["other format", "truncated", "backend", "operators"],
+    ids=["pointer", "other format", "truncated", "backend", "operators"],
 )
 def test_refused_files_are_named(contents: bytes, message: str, code: int) -> None:
     with pytest.raises(rushlight.Error, match=message) as caught:

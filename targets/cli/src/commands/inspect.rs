@@ -5,7 +5,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Args;
-use rushlight::{MethodInfo, ValueInfo};
+use rushlight::{MethodInfo, Program};
+use rushlight_compiler::host::Direction;
 use rushlight_compiler::selection::missing_operators;
 use serde::Serialize;
 
@@ -14,6 +15,7 @@ use crate::board::Board;
 use crate::fallback::float_fallbacks;
 use crate::model::ModelFiles;
 use crate::output::{counted, grouped, print_json, printable};
+use crate::port::Port;
 
 #[derive(Args)]
 pub struct Inspect {
@@ -28,19 +30,30 @@ pub struct Inspect {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Report<'a> {
     board: &'static str,
     program_bytes: usize,
-    methods: Vec<Method>,
+    methods: Vec<Method<'a>>,
     /// Why the model cannot be loaded on the board.
     refusal: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Method {
+struct Scale {
+    scale: f64,
+    zero_point: i32,
+}
+
+#[derive(Serialize)]
+struct Method<'a> {
     name: String,
     inputs: Vec<String>,
     outputs: Vec<String>,
+    input_quantization: Vec<Option<Scale>>,
+    output_quantization: Vec<Option<Scale>>,
+    /// The inputs and the outputs.
+    #[serde(skip)]
+    ports: [Vec<Port<'a>>; 2],
     instructions: u32,
     planned_bytes: usize,
     /// The arena of an instance, which all its methods share. Unknown if the model is refused.
@@ -51,13 +64,20 @@ struct Method {
     warnings: Vec<String>,
 }
 
-impl Method {
-    fn new(method: &MethodInfo<'_>, ram_bytes: Option<usize>) -> Self {
+impl<'a> Method<'a> {
+    fn new(program: &Program<'a>, method: &MethodInfo<'a>, ram_bytes: Option<usize>) -> Self {
         let backends = method.backends().map(str::to_owned);
+        let ports = [Direction::Input, Direction::Output].map(|it| Port::all(program, method, it));
+        let scale = |port: &Port<'_>| {
+            port.quantization.map(|it| Scale { scale: it.scale, zero_point: it.zero_point })
+        };
         Self {
             name: method.name().to_owned(),
-            inputs: method.inputs().map(describe).collect(),
-            outputs: method.outputs().map(describe).collect(),
+            inputs: ports[0].iter().map(Port::type_name).collect(),
+            outputs: ports[1].iter().map(Port::type_name).collect(),
+            input_quantization: ports[0].iter().map(scale).collect(),
+            output_quantization: ports[1].iter().map(scale).collect(),
+            ports,
             instructions: method.instruction_count(),
             planned_bytes: method.planned_bytes(),
             ram_bytes,
@@ -71,7 +91,7 @@ impl Method {
         let instructions = counted(self.instructions as usize, "instruction");
         let planned = grouped(self.planned_bytes as u64);
         writeln!(out, "method {:?}: {instructions}, {planned} planned bytes", self.name)?;
-        for (kind, ports) in [("input", &self.inputs), ("output", &self.outputs)] {
+        for (kind, ports) in ["input", "output"].iter().zip(&self.ports) {
             for (index, port) in ports.iter().enumerate() {
                 writeln!(out, "  {:<10}{port}", format!("{kind} {index}"))?;
             }
@@ -81,16 +101,6 @@ impl Method {
         let warnings = self.warnings.iter().map(|warning| ("warning", warning));
         let mut lines = present.chain(missing).chain(warnings);
         lines.try_for_each(|(kind, text)| writeln!(out, "  {kind:<10}{}", printable(text)))
-    }
-}
-
-/// A port's type, with the dim order that firmware must lay its elements out in, unless row-major.
-fn describe(port: ValueInfo<'_>) -> String {
-    match port {
-        ValueInfo::Tensor { info, .. } if !info.is_contiguous() => {
-            format!("{port} in dim order {:?}", info.dim_order())
-        }
-        _ => port.to_string(),
     }
 }
 
@@ -108,7 +118,7 @@ impl Inspect {
             methods: model
                 .program()
                 .methods()
-                .map(|method| Method::new(&method, ram_bytes))
+                .map(|method| Method::new(&model.program(), &method, ram_bytes))
                 .collect(),
             refusal: fits.and_then(|()| model.rehearse()).err().map(|error| format!("{error:#}")),
         };

@@ -4,20 +4,19 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::Args;
-use rushlight::tensor::{DType, Scalar};
-use rushlight::{MethodInfo, ValueInfo};
+use rushlight::MethodInfo;
 use rushlight_compiler::selection::Selection;
 
 use super::Status;
 use crate::engine::{Placement, Stepped, Watcher};
+use crate::inputs::{self, InputFile, RawOrder};
 use crate::instruction::instruction_name;
 use crate::model::{self, Model, ModelFiles};
-use crate::npy;
 use crate::output::spinner;
 use crate::results::{Contents, ResultFolder};
-use crate::value::{Array, Owned};
+use crate::value::Owned;
 
 #[derive(Args)]
 pub struct Run {
@@ -38,9 +37,13 @@ pub struct Run {
 /// The flags that say what is executed.
 #[derive(Args)]
 pub struct CallArguments {
-    /// An input; give one for each, in order [default: a bundle's first case]
+    /// An input, as .npy, .npz, .npz:NAME, .bin or .raw; give each, in order [default: a bundle's
+    /// first case]
     #[arg(long = "input", value_name = "X.npy")]
-    inputs: Vec<PathBuf>,
+    inputs: Vec<InputFile>,
+    /// How a .bin or .raw input is ordered, where the input is not row-major
+    #[arg(long, value_name = "ORDER")]
+    raw_order: Option<RawOrder>,
     /// The method [default: that of a bundle's first case, or forward]
     #[arg(long, value_name = "M")]
     method: Option<String>,
@@ -48,7 +51,7 @@ pub struct CallArguments {
 
 impl CallArguments {
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.inputs.iter().map(PathBuf::as_path)
+        self.inputs.iter().map(|file| &*file.path)
     }
 
     pub fn method<'a>(&self, model: &'a Model) -> Result<MethodInfo<'a>> {
@@ -61,9 +64,7 @@ impl CallArguments {
             let case = model.first_case(Some(method.name()))?;
             return case.map(|(_, case)| model::inputs(&case, method)).transpose();
         }
-        model::check_input_count(self.inputs.len(), method)?;
-        let read = |(path, port): (&PathBuf, _)| input(npy::read(path)?, &port, path);
-        self.inputs.iter().zip(method.inputs()).map(read).collect::<Result<_>>().map(Some)
+        inputs::read(&self.inputs, self.raw_order, &model.program(), method).map(Some)
     }
 
     /// As [`inputs`](Self::inputs), or else zeros, and the numbers that the method was exported with.
@@ -125,26 +126,4 @@ impl Run {
         }
         saved.map(|()| outputs)
     }
-}
-
-/// `array` as the kind of value that `port` takes: a number comes as an array of one element.
-fn input(array: Array, port: &ValueInfo<'_>, path: &Path) -> Result<Owned> {
-    let example = match *port {
-        ValueInfo::Scalar(example) => example,
-        // The exporter declares an `int` that it keeps symbolic as `None`.
-        ValueInfo::None => Scalar::Int(0),
-        _ => return Ok(Owned::Tensor(array)),
-    };
-    let info = *array.tensor().info();
-    let first = |dtype| array.row_major(dtype);
-    Ok(Owned::Scalar(match (example, info.dtype(), info.numel()) {
-        (Scalar::Bool(_), DType::Bool, 1) => Scalar::Bool(array.tensor().bytes()[0] != 0),
-        (Scalar::Int(_), dtype, 1) if dtype.is_integer() => {
-            Scalar::Int(first(DType::I64)?.tensor().data()?[0])
-        }
-        (Scalar::Float(_), dtype, 1) if dtype.is_integer() || dtype.is_float() => {
-            Scalar::Float(first(DType::F64)?.tensor().data()?[0])
-        }
-        _ => bail!("{} holds {info}, and the method takes one {port} there", path.display()),
-    }))
 }

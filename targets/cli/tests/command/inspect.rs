@@ -54,7 +54,7 @@ fn float_in_the_middle_of_an_int8_model_gets_a_warning() {
 fn a_dim_order_is_shown_unless_it_is_row_major() {
     let folder = Folder::new();
     folder.copy("tests/fixtures/features/channels_last.bpte").write("sum.pte", right_sum().build());
-    folder.rushlight("inspect channels_last.bpte", 0).says("] in dim order [0, 2, 3, 1]\n");
+    folder.rushlight("inspect channels_last.bpte", 0).says("] in dim order [0, 2, 3, 1] (NHWC)\n");
     folder.rushlight("inspect sum.pte", 0).says("input 0   float32[2]\n");
 }
 

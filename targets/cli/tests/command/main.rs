@@ -4,6 +4,7 @@ mod boards;
 mod endings;
 mod files;
 mod folder;
+mod inputs;
 mod inspect;
 mod library;
 mod optimize;

@@ -19,10 +19,9 @@ pub fn files_go_in_and_out(flags: &str) {
     assert_eq!(elements(&folder, "out/new/output_0.npy"), [10.5, 19.0]);
     assert_eq!(elements(&folder, "dump/0000_aten.add.out_0.npy"), [10.5, 19.0]);
 
-    folder.npy("long.npy", "f4", "(3,)", &[0; 12]).npy("double.npy", "f8", "(2,)", &[0; 16]);
+    folder.npy("long.npy", "f4", "(3,)", &[0; 12]);
     let wrong = |name| folder.rushlight(&format!("run sum.pte --input {name} {flags}"), 2);
     wrong("long.npy").complains("(float32[2]): the input has the wrong shape; it is float32[3]");
-    wrong("double.npy").complains("wrong dtype").complains("it is float64[2]");
 }
 
 #[test]
@@ -72,6 +71,39 @@ fn a_bad_file_gets_a_message_that_names_the_cause() {
         }
     }
     folder.rushlight("run absent.pte", 2).complains("absent.pte: cannot read");
+}
+
+#[test]
+fn a_file_of_another_kind_is_named_with_what_to_do() {
+    let folder = Folder::new();
+    folder.write("sum.pte", right_sum().build());
+    let pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n";
+    let checkpoint = [&b"PK\x03\x04"[..], &[0; 26], b"model/data.pkl"].concat();
+    for (contents, what, remedy) in [
+        (&pointer[..], "a Git LFS pointer", "git lfs pull"),
+        (b"\x08\x0a\x12\x07pytorch\x1a\x052.9.0", "an ONNX model", "rushlight.export"),
+        (&checkpoint, "a PyTorch checkpoint", "rushlight.export"),
+        (b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20", "a PyTorch checkpoint", "rushlight.export"),
+        (b"\x38\0\0\0\0\0\0\0{\"weight\":", "safetensors", "rushlight.export"),
+        (b"\n\n<!DOCTYPE html>", "a web page", "raw link"),
+    ] {
+        folder.write("file", contents);
+        for arguments in ["inspect file", "verify file", "optimize file -o out"] {
+            folder
+                .rushlight(arguments, 2)
+                .complains("(.pte) but")
+                .complains(what)
+                .complains(remedy);
+        }
+        folder.rushlight("run sum.pte --data file", 2).complains("(.ptd) but").complains(what);
+    }
+    for name in ["x.npy", "x.npz", "x.bin"] {
+        folder.write(name, pointer);
+        folder.rushlight(&format!("run sum.pte --input {name}"), 2).complains("git lfs pull");
+    }
+    folder.write("weights.ptd", right_sum().build_data());
+    folder.rushlight("run weights.ptd", 2).complains("but external weights");
+    folder.rushlight("run sum.pte --data sum.pte", 2).complains("but a program");
 }
 
 #[test]

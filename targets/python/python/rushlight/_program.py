@@ -77,24 +77,44 @@ class Program:
     def run(self, *inputs: Any, method: str = "forward") -> list[Any]:
         """Runs a method, and returns its outputs: new arrays, or Python scalars.
 
-        Arrays have the declared dtype and shape, and may lie in memory in any order.
+        An array may lie in memory in any order. It is given the declared dtype and shape where
+        its meaning is certain, and floats are quantized for a quantized input. An input may also
+        be the `bytes` of its elements, and one mapping such as `numpy.load("x.npz")` may give all.
 
         Raises:
-            TypeError: The inputs are too many or too few, or one has the wrong dtype.
-            ValueError: There is no such method, or an input has the wrong shape.
+            TypeError: The inputs are too many or too few, or one's dtype cannot be converted.
+            ValueError: There is no such method, or an input has the wrong shape or an element
+                that cannot be converted.
             Error: An operator failed, on an index out of range for example.
         """
         if method not in self._methods:
             raise ValueError(f"no method {method!r}; the program has {list(self._methods)}")
         declared = self._methods[method].inputs
+        if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+            inputs = _in_input_order(inputs[0])
         if len(inputs) != len(declared):
             raise TypeError(f"{method} takes {len(declared)} input(s), not {len(inputs)}")
-        carried = [_input(index, value, declared[index]) for index, value in enumerate(inputs)]
+        carried = [self._input(method, index, value) for index, value in enumerate(inputs)]
         return [_output(value) for value in self._instance.run(method, carried)]
 
     def reset(self) -> None:
         """Puts the program's state back to its initial value."""
         self._instance.reset()
+
+    def _input(self, method: str, index: int, value: Any) -> _native.Carried[bytes]:
+        declared = self._methods[method].inputs[index]
+        if not isinstance(declared, TensorInfo):
+            return _scalar(index, value, declared)
+        is_raw = isinstance(value, (bytes, bytearray))
+        array = _from_raw(index, value, declared) if is_raw else np.asarray(value)
+        if array.dtype != declared.dtype or not _fits(array.shape, declared):
+            elements = array.astype(array.dtype.newbyteorder("="), copy=False).tobytes()
+            given = array.dtype.name, array.shape, bytes(range(array.ndim)), elements
+            array = _output(self._instance.convert(method, index, given))
+            if not _fits(array.shape, declared):
+                raise ValueError(f"input {index} is {given[0]} {list(given[1])}, not {declared}")
+        stored = array.transpose(declared.dim_order).tobytes()
+        return declared.dtype, array.shape, bytes(declared.dim_order), stored
 
 
 def _read(source: str | os.PathLike[str] | bytes) -> bytes:
@@ -108,29 +128,38 @@ def _info(declared: _native.Carried[bool]) -> TensorInfo | type:
     return TensorInfo(dtype, tuple(shape), tuple(dim_order), dynamic)
 
 
-def _input(index: int, value: Any, declared: TensorInfo | type) -> _native.Carried[bytes]:
-    if not isinstance(declared, TensorInfo):
-        return _scalar(index, value, declared)
-    array = np.asarray(value)
-    if array.dtype != declared.dtype:
-        # Another byte order is the same dtype by name.
-        if array.dtype.name != declared.dtype:
-            raise TypeError(_mismatch(index, array, declared))
-        array = array.astype(declared.dtype)
-    if array.shape != declared.shape:
-        bounded = array.ndim == len(declared.shape) and array.size <= math.prod(declared.shape)
-        if not (declared.dynamic and bounded):
-            raise ValueError(_mismatch(index, array, declared))
-    stored = array.transpose(declared.dim_order).tobytes()
-    return declared.dtype, array.shape, bytes(declared.dim_order), stored
+def _in_input_order(arrays: Mapping[str, Any]) -> tuple[Any, ...]:
+    if len(arrays) <= 1:
+        return tuple(arrays.values())
+    for prefix in ("arr_", "input_", "input"):
+        names = [f"{prefix}{index}" for index in range(len(arrays))]
+        if set(names) == set(arrays):
+            return tuple(arrays[name] for name in names)
+    raise TypeError(f"nothing says which input each of {list(arrays)} is: give them one by one")
 
 
-def _mismatch(index: int, array: NDArray[Any], declared: TensorInfo) -> str:
-    return f"input {index} is {array.dtype.name} {list(array.shape)}, not {declared}"
+def _from_raw(index: int, dump: bytes | bytearray, declared: TensorInfo) -> NDArray[Any]:
+    size = math.prod(declared.shape) * np.dtype(declared.dtype).itemsize
+    if len(dump) != size:
+        raise ValueError(f"input {index} has {len(dump)} raw bytes, and {declared} has {size}")
+    order = [dim for dim in declared.dim_order if declared.shape[dim] != 1]
+    if order != sorted(order):
+        raise ValueError(
+            f"input {index} has dim order {list(declared.dim_order)}, and raw bytes do not tell "
+            "their own: make an array of them with numpy.frombuffer"
+        )
+    return np.frombuffer(dump, declared.dtype).reshape(declared.shape)
+
+
+def _fits(shape: tuple[int, ...], declared: TensorInfo) -> bool:
+    if not declared.dynamic:
+        return shape == declared.shape
+    return len(shape) == len(declared.shape) and math.prod(shape) <= math.prod(declared.shape)
 
 
 def _scalar(index: int, value: Any, declared: type) -> _native.Carried[bytes]:
-    scalar: _native.Carried[bytes] = value.item() if isinstance(value, np.generic) else value
+    is_numpy = isinstance(value, (np.generic, np.ndarray)) and value.size == 1
+    scalar: _native.Carried[bytes] = value.item() if is_numpy else value
     if declared is float and isinstance(scalar, numbers.Real):
         return float(scalar)
     # The exporter declares an int that it keeps symbolic as None.

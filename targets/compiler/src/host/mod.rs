@@ -1,0 +1,9 @@
+//! What the host's tools share, so that the command and Python treat a user's files alike.
+
+mod foreign;
+mod input;
+mod quantization;
+
+pub use foreign::{explain_foreign, is_lfs_pointer};
+pub use input::{Converted, Input, Refusal};
+pub use quantization::{Direction, Quantization};
