@@ -48,6 +48,7 @@ error_kinds! {
     OldVersion = 0x10, "the file is in the format of an older ExecuTorch; export again";
     UnsupportedTensor = 0x10, "a tensor is sparse, has a storage offset, or has an unknown dtype";
     NotPlain = 0x10, "the program needs the runtime's `full` feature, which this build lacks";
+    StateUndecided = 0x12, "the file does not tell whether its methods share state: pass `--state shared` to `rushlight` if it was exported with share_mutable_buffers, and else `--state separate` (`share_state` in Rust and Python)";
     InputShape = 0x12, "the input has the wrong shape";
     InputLength = 0x12, "the buffer has the wrong number of elements";
     InputFixed = 0x12, "the scalar input was fixed at export and cannot take another value";
@@ -72,6 +73,7 @@ error_kinds! {
     OutsideBank = 0x23, "a tensor lies outside its memory bank";
     Overlap = 0x23, "an output overlaps another argument, which the operator does not allow";
     WriteToConstant = 0x23, "a constant would be written";
+    WrongView = 0x23, "ExecuTorch declared this view of a channels-last tensor in the wrong order: repair the file with `rushlight optimize`, or export with remove_view_copy=False";
     ArgumentCount = 0x23, "the operator is called with the wrong number of arguments; if an older ExecuTorch wrote the file, export again";
     ArgumentKind = 0x23, "the argument is of the wrong kind";
     NotData = 0x24, "the file is not ExecuTorch data (.ptd): bytes 4 to 8 are not FT01";

@@ -238,7 +238,7 @@ pub enum ValueInfo<'a> {
     Tensor {
         /// Its dtype, sizes and dim order.
         info: TensorInfo<'a>,
-        /// Whether the sizes may change; they then bound the number of elements.
+        /// Whether the sizes may change; they are then upper bounds.
         dynamic: bool,
         /// Whether the program leaves it out of its memory plan, so that it can be a [`Buffer`].
         ///

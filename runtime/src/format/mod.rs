@@ -9,6 +9,7 @@ mod data;
 mod flatbuffer;
 mod instruction;
 mod method;
+pub mod notes;
 mod payload;
 mod program;
 mod schema;

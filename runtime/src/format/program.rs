@@ -20,13 +20,17 @@ pub(super) const INLINE_PAYLOADS: usize = 3;
 const SEGMENTS: usize = 4;
 const CONSTANT_SEGMENT: usize = 5;
 const STATE_SEGMENTS: usize = 6;
+const NAMED_DATA: usize = 7;
+const NAMED_KEY: usize = 0;
+const NAMED_SEGMENT: usize = 1;
 const SUBSEGMENT_INDEX: usize = 0;
 const SUBSEGMENT_OFFSETS: usize = 1;
 const BUFFER_BYTES: usize = 0;
 
 #[rustfmt::skip]
 pub(super) const SCHEMA: &Schema = &[
-    &[WORD, Children(1), Children(11), Children(11), Children(24), Child(25), Children(25)],
+    &[WORD, Children(1), Children(11), Children(11), Children(24), Child(25), Children(25),
+      Children(28)],
     // 1: a method
     &[BYTES, Child(26), Children(3), WORDS, WORDS, Children(2), Children(26), Children(5), LONGS],
     &[UNREAD, UNREAD, Children(4)],    // 2: a chain
@@ -46,6 +50,7 @@ pub(super) const SCHEMA: &Schema = &[
     &[WORD, LONGS],       // 25: subsegments
     &[BYTES, BYTES],      // 26: the containers, an operator or a compile spec
     &[BYTE, WORD],        // 27: where a payload lies
+    &[BYTES, WORD],       // 28: named data
 ];
 
 /// One segment that holds many tensors' data.
@@ -164,6 +169,21 @@ impl<'a> Program<'a> {
     #[inline]
     pub(crate) fn has_inline_constants(&self) -> bool {
         self.constants.offsets.is_empty()
+    }
+
+    /// Whether the list of inline constants is there, if only empty. ExecuTorch always writes it.
+    pub(super) fn has_constant_buffer(&self) -> bool {
+        self.root.has(INLINE_CONSTANTS)
+    }
+
+    /// The segment of the named data whose key is `prefix` and then `suffix`.
+    pub(super) fn named_data(&self, prefix: &str, suffix: &[u8]) -> Option<u32> {
+        let list = self.root.tables(NAMED_DATA);
+        let mut entries = (0..list.len()).map(|index| list.at(index));
+        let is_sought = |entry: &Table<'_>| {
+            entry.bytes(NAMED_KEY).strip_prefix(prefix.as_bytes()) == Some(suffix)
+        };
+        entries.find(is_sought).map(|entry| entry.u32(NAMED_SEGMENT))
     }
 
     /// The bytes from the start of constant number `index` on.

@@ -1,9 +1,8 @@
 //! How much memory an instance needs, and where each method's banks lie in it.
 //!
 //! Methods without state take turns in the same bytes. A method that may keep state has banks of
-//! its own, since a plan mixes state with activations. The exporter's `share_mutable_buffers` puts
-//! shared state in memory id 2; a file shows that only by giving every method that one size there,
-//! and such a bank is common to all.
+//! its own, since a plan mixes state with activations. Where methods share state, it lies in
+//! memory id 2, and that bank is common to all.
 
 use rushlight_kernels::Isa;
 
@@ -11,7 +10,7 @@ use super::Needs;
 use crate::limits::{BANKS, MAX_BYTES, align};
 use crate::method::Decoded;
 use crate::verify::{self, Fuel, Plain};
-use crate::{ErrorKind, FULL, Loader, Place, Program};
+use crate::{ErrorKind, FULL, Loader, Place};
 
 /// A number for each bank, from memory id 1 on.
 pub type Banks = [u32; BANKS];
@@ -45,8 +44,9 @@ impl Requirements {
     ) -> crate::Result<Self> {
         let program = &loader.program;
         let (count, mut plain) = (program.method_count(), Plain(program.plain));
+        verify::views(program)?;
+        let (mut fuel, shared_state) = (Fuel::new(program), FULL && loader.shares_state()?);
         let mut needed = Self::default();
-        let (mut fuel, shared_state) = (Fuel::new(program), FULL && has_shared_state(program));
         for index in 0..count {
             let method = program.method_at(index);
             let calls = verify::calls(loader, &method, isa, &mut fuel, &mut plain)?;
@@ -123,16 +123,4 @@ impl Requirements {
             start += self.bank(bank) as u32;
         }
     }
-}
-
-fn has_shared_state(program: &Program<'_>) -> bool {
-    let mut shared = None;
-    for index in 0..program.method_count() {
-        match program.method_at(index).bank_sizes() {
-            [] => {}
-            [_, state] if *shared.get_or_insert(state) == state => {}
-            _ => return false,
-        }
-    }
-    true
 }

@@ -62,11 +62,14 @@ impl<'a> Method<'_, 'a> {
         })
     }
 
-    /// Gives a dynamic input other sizes, of the same rank and with no more elements than its bound.
+    /// Gives a dynamic input other sizes, of the same rank and each within its bound.
+    ///
+    /// A file that records which dimensions are fixed, as those of `rushlight.export` do, also
+    /// refuses a smaller size for one of them.
     pub fn resize_input(&mut self, index: usize, sizes: &[u32]) -> Result<()> {
         self.on_input(index, |method, value| {
             method.mark(index, false);
-            method.resize(value, &method.input_tensor(value)?, sizes)
+            method.resize(index, value, &method.input_tensor(value)?, sizes)
         })
     }
 
@@ -76,7 +79,7 @@ impl<'a> Method<'_, 'a> {
             if let Value::Tensor(tensor) = value {
                 let entry = method.input_tensor(target)?;
                 ErrorKind::WrongType.unless(tensor.info.dtype == entry.info.dtype)?;
-                method.resize(target, &entry, tensor.info.sizes)?;
+                method.resize(index, target, &entry, tensor.info.sizes)?;
                 tensor.copy_to(method.input_bytes(index, target)?, entry.info.dim_order);
                 return Ok(());
             }
@@ -152,13 +155,23 @@ impl<'a> Method<'_, 'a> {
             .unwrap_or_default())
     }
 
-    fn resize(&mut self, value: u32, entry: &TensorEntry<'_>, sizes: &[u32]) -> ops::Result<()> {
+    fn resize(
+        &mut self,
+        input: usize,
+        value: u32,
+        entry: &TensorEntry<'_>,
+        sizes: &[u32],
+    ) -> ops::Result<()> {
         let &TensorEntry { info: bound, dynamic, .. } = entry;
         if !(FULL && dynamic) {
             return ErrorKind::InputShape.unless(sizes == bound.sizes);
         }
-        let resized = TensorInfo::with_dim_order(bound.dtype, sizes, bound.dim_order);
-        ErrorKind::InputShape.unless(resized.is_ok_and(|info| info.numel() <= bound.numel()))?;
+        let fits = sizes.iter().zip(bound.sizes).all(|(size, most)| size <= most);
+        ErrorKind::InputShape.unless(fits && sizes.len() == bound.rank())?;
+        for least in self.machine.loader.program.least_sizes(self.info())? {
+            let size = sizes.get(least.dim as usize).filter(|_| least.input as usize == input);
+            ErrorKind::InputShape.unless(size.is_none_or(|&size| size >= least.size))?;
+        }
         self.machine.records.set_sizes(value, sizes)
     }
 

@@ -4,7 +4,7 @@ use rushlight_kernels::Isa;
 
 use crate::delegate::Delegate;
 use crate::ops::Operator;
-use crate::{Instance, OperatorName, Program, Requirements, Result};
+use crate::{ErrorKind, Instance, OperatorName, Program, Requirements, Result, verify};
 
 /// A program, and the operators and delegates to run it with.
 ///
@@ -16,12 +16,20 @@ pub struct Loader<'a> {
     custom: &'a [Operator],
     pub(crate) delegates: &'a [&'a dyn Delegate],
     pub(crate) caller_buffers: bool,
+    share_state: Option<bool>,
 }
 
 impl<'a> Loader<'a> {
     /// Runs `program` with a table from [`operators!`](crate::operators) or [`ops::all`](crate::ops::all).
     pub fn new(program: Program<'a>, operators: &'a [Operator]) -> Self {
-        Self { program, operators, custom: &[], delegates: &[], caller_buffers: false }
+        Self {
+            program,
+            operators,
+            custom: &[],
+            delegates: &[],
+            caller_buffers: false,
+            share_state: None,
+        }
     }
 
     /// Adds operators of the caller's own. One of them replaces a built-in one of the same name.
@@ -38,6 +46,25 @@ impl<'a> Loader<'a> {
     /// [`Buffer`](crate::Buffer) for every one.
     pub fn caller_buffers(self) -> Self {
         Self { caller_buffers: true, ..self }
+    }
+
+    /// Says whether the methods share their state, as ExecuTorch's `share_mutable_buffers` has them
+    /// do. It counts only for a file that does not tell, and such a file is refused without it.
+    pub fn share_state(self, shared: bool) -> Self {
+        Self { share_state: Some(shared), ..self }
+    }
+
+    /// Whether memory id 2 is common to all methods.
+    #[doc(hidden)]
+    pub fn shares_state(&self) -> Result<bool> {
+        let known = verify::shares_state(&self.program)?.or(self.share_state);
+        Ok(known.ok_or(ErrorKind::StateUndecided)?)
+    }
+
+    /// Fails if ExecuTorch has declared a view in the wrong order.
+    #[doc(hidden)]
+    pub fn check_views(&self) -> Result<()> {
+        verify::views(&self.program)
     }
 
     /// The operators that the program names and the table lacks, once for each method naming them.

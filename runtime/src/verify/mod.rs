@@ -5,10 +5,14 @@
 //! cannot make them slow.
 
 mod calls;
+mod sharing;
 mod structure;
+mod views;
 
 pub use calls::calls;
+pub use sharing::shares_state;
 pub use structure::{external_data, structure};
+pub use views::views;
 
 use crate::ops::Result;
 use crate::{ErrorKind, FULL, Program};

@@ -8,7 +8,7 @@ use clap::Args;
 use serde::Deserialize;
 
 use crate::files::is_same_file;
-use crate::model::Model;
+use crate::model::{Model, State};
 
 const NAME: &str = "manifest.jsonl";
 
@@ -85,6 +85,8 @@ pub struct Overrides {
     /// External weights
     #[arg(long, value_name = "FILE.ptd")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    state: State,
 }
 
 impl Overrides {
@@ -94,7 +96,7 @@ impl Overrides {
     }
 
     pub fn open(&self, entry: &Entry) -> Result<Model> {
-        Model::open(&entry.path, self.data(entry))
+        Model::open(&entry.path, self.data(entry), self.state)
     }
 
     /// The files that are read for `entry`: the bundle, its manifest and its external weights.

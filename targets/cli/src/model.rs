@@ -5,13 +5,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use rushlight::limits::MAX_BYTES;
 use rushlight::{
     Bundle, Case, ErrorKind, Instance, Isa, Method, MethodInfo, Program, ValueInfo, ops,
 };
 use rushlight_compiler::host::explain_foreign;
-use rushlight_compiler::{AlignedBytes, selection};
+use rushlight_compiler::{AlignedBytes, repair, selection};
 
 use crate::output::counted;
 use crate::value::Owned;
@@ -25,11 +25,29 @@ pub struct ModelFiles {
     /// External weights
     #[arg(long, value_name = "FILE.ptd")]
     pub data: Option<PathBuf>,
+    #[command(flatten)]
+    state: State,
+}
+
+/// The flag that says what a file may not: whether its methods share state.
+#[derive(Args, Clone, Copy)]
+pub struct State {
+    /// Whether methods share their state, if the file does not tell
+    #[arg(long)]
+    state: Option<Sharing>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Sharing {
+    /// It was exported with share_mutable_buffers
+    Shared,
+    /// Each method has buffers of its own
+    Separate,
 }
 
 impl ModelFiles {
     pub fn open(&self) -> Result<Model> {
-        Model::open(&self.path, self.data.as_deref()).with_context(|| self.name())
+        Model::open(&self.path, self.data.as_deref(), self.state).with_context(|| self.name())
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
@@ -41,18 +59,18 @@ impl ModelFiles {
     }
 }
 
-/// Holding one proves that the files parse.
+/// Holding one proves that the files parse. What a host can [`repair`] in them is repaired.
 pub struct Model {
     file: AlignedBytes,
     data: Option<AlignedBytes>,
 }
 
 impl Model {
-    pub fn open(path: &Path, data: Option<&Path>) -> Result<Self> {
+    pub fn open(path: &Path, data: Option<&Path>, State { state }: State) -> Result<Self> {
         let file = read(path).context("cannot read the file")?;
         let read_data =
             |path| read(path).with_context(|| format!("cannot read {}", path.display()));
-        let model = Self { file, data: data.map(read_data).transpose()? };
+        let mut model = Self { file, data: data.map(read_data).transpose()? };
         if let Err(error) = Bundle::parse(&model.file) {
             ensure!(error.kind() == ErrorKind::NotABundle, error);
         }
@@ -61,6 +79,10 @@ impl Model {
                 explain_foreign(error.kind(), model.program_bytes(), model.data.as_deref());
             better.map_or_else(|| error.into(), anyhow::Error::msg)
         })?;
+        if let Some(file) = repair(&model.file, state.map(|it| it == Sharing::Shared))? {
+            model.file = file;
+            model.parse()?;
+        }
         Ok(model)
     }
 

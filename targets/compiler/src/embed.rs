@@ -8,7 +8,7 @@ use rushlight::{Bundle, ErrorKind, Isa, Program};
 
 use crate::host::explain_foreign;
 use crate::selection::{Selection, arena_size_with, rehearse};
-use crate::{AlignedBytes, Goal, Optimizer};
+use crate::{AlignedBytes, Goal, Optimizer, repair};
 
 /// Prepares a program for `rushlight::include_program!`, from a build script.
 ///
@@ -26,12 +26,20 @@ pub struct Embed<'a> {
     data: Option<PathBuf>,
     goal: Option<Goal>,
     custom: &'a [Operator],
+    share_state: Option<bool>,
 }
 
 impl<'a> Embed<'a> {
     /// The program at `path`, for the module `name`. A bundle's cases are left out.
     pub fn new(name: &str, path: impl AsRef<Path>) -> Self {
-        Self { name: name.into(), path: path.as_ref().into(), data: None, goal: None, custom: &[] }
+        Self {
+            name: name.into(),
+            path: path.as_ref().into(),
+            data: None,
+            goal: None,
+            custom: &[],
+            share_state: None,
+        }
     }
 
     /// Adds the program's external weights, a `.ptd` file.
@@ -48,6 +56,11 @@ impl<'a> Embed<'a> {
     /// the arena's size, and are left out of the module's table.
     pub fn custom_operators(self, custom: &'a [Operator]) -> Self {
         Self { custom, ..self }
+    }
+
+    /// Says whether the methods share their state, for a file that does not tell.
+    pub fn share_state(self, shared: bool) -> Self {
+        Self { share_state: Some(shared), ..self }
     }
 
     /// Writes the module under `OUT_DIR`, and has Cargo watch the files.
@@ -82,6 +95,7 @@ impl<'a> Embed<'a> {
 
     fn try_files(&self, isa: Isa) -> Result<Vec<(&'static str, Vec<u8>)>, String> {
         let file = read(&self.path)?;
+        let file = repair(&file, self.share_state).map_err(|it| it.to_string())?.unwrap_or(file);
         let mut bytes = match Bundle::parse(&file) {
             Err(error) if error.kind() == ErrorKind::NotABundle => file.clone(),
             bundle => bundle.map_err(|error| error.to_string())?.program().into(),

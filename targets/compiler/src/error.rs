@@ -38,6 +38,12 @@ pub enum Error {
         /// The method's name.
         method: String,
     },
+    /// A view may be of either of two constants, which have the same bytes in different dim orders.
+    #[non_exhaustive]
+    AmbiguousView {
+        /// The method's name.
+        method: String,
+    },
     /// The memory planner refuses a method.
     #[non_exhaustive]
     Plan {
@@ -73,6 +79,11 @@ impl fmt::Display for Error {
             Self::TooTangled { method } => {
                 write!(f, "method {method:?} keeps too many tensors for too many instructions")
             }
+            Self::AmbiguousView { method } => write!(
+                f,
+                "method {method:?} views one of two constants that differ only in dim order, and \
+                 the file does not tell which: export again with remove_view_copy=False"
+            ),
             Self::Plan { method, cause } => write!(f, "method {method:?} has no plan: {cause}"),
         }
     }

@@ -18,6 +18,7 @@ mod passes;
 mod plan;
 mod portable;
 mod read;
+mod repair;
 #[doc(hidden)]
 pub mod selection;
 mod write;
@@ -28,5 +29,6 @@ pub use embed::Embed;
 pub use error::Error;
 pub use ir::{Datum, Tensor, ValueId};
 pub use optimize::{Footprint, Goal, Optimized, Optimizer};
+pub use repair::repair;
 pub use rushlight::Isa;
 pub use rushlight_kernels::tensor::DType;

@@ -11,8 +11,8 @@ use crate::passes::{self, Recipe};
 use crate::plan::{Memories, plan};
 use crate::portable::check_portable;
 use crate::read::{read_methods, read_suites};
-use crate::write::{Constants, write_bundle, write_program};
-use crate::{AlignedBytes, Error};
+use crate::write::{Header, write_bundle, write_program};
+use crate::{AlignedBytes, Error, repair};
 
 /// What an [`Optimizer`] aims for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -86,12 +86,13 @@ pub struct Optimizer<'a> {
     isa: Isa,
     banks: Vec<u64>,
     custom: &'a [Operator],
+    share_state: Option<bool>,
 }
 
 impl<'a> Optimizer<'a> {
     /// An optimizer for a Cortex-M4 and the built-in operators.
     pub fn new(goal: Goal) -> Self {
-        Self { goal, isa: Isa::Dsp, banks: Vec::new(), custom: &[] }
+        Self { goal, isa: Isa::Dsp, banks: Vec::new(), custom: &[], share_state: None }
     }
 
     /// Sets the instruction set that RAM is counted and weights are packed for.
@@ -114,11 +115,19 @@ impl<'a> Optimizer<'a> {
         Self { custom, ..self }
     }
 
+    /// Says whether the methods share their state, for a file that does not tell.
+    #[must_use]
+    pub fn share_state(self, shared: bool) -> Self {
+        Self { share_state: Some(shared), ..self }
+    }
+
     /// Optimizes a `.pte` or a `.bpte`. External weights stay in their `.ptd`, which is not needed.
     ///
+    /// The file is [repaired](repair()) first.
     /// Unless the goal is speed or banks are given, the result never needs more RAM.
     pub fn optimize(&self, file: &[u8]) -> Result<Optimized, Error> {
         let file = AlignedBytes::from(file);
+        let file = repair(&file, self.share_state)?.unwrap_or(file);
         let bundle = match Bundle::parse(&file) {
             Err(error) if error.kind() == ErrorKind::NotABundle => None,
             bundle => Some(bundle?),
@@ -130,15 +139,16 @@ impl<'a> Optimizer<'a> {
         }
         let methods = read_methods(&program, self.custom, original.bytes.len())
             .map_err(rushlight::Error::from)?;
-        let most = if shares_state(&methods) { 1 } else { MAX_BANKS };
+        let shared = Loader::new(program, &[]).shares_state()?;
+        let most = if shared { 1 } else { MAX_BANKS };
         if self.banks.len() > most {
             return Err(Error::TooManyBanks { most });
         }
 
         let before = original.footprint();
-        let mut best = match self.smallest(&methods, &self.banks, before.file)? {
+        let mut best = match self.smallest(&methods, shared, &self.banks, before.file)? {
             Some(best) => best,
-            None => return Err(self.shortage(&methods, before.file)),
+            None => return Err(self.shortage(&methods, shared, before.file)),
         };
         if best.needs.total() > before.ram && self.goal != Goal::Speed && self.banks.is_empty() {
             best = original;
@@ -168,12 +178,13 @@ impl<'a> Optimizer<'a> {
     fn smallest(
         &self,
         methods: &[Method],
+        shared: bool,
         banks: &[u64],
         file_len: usize,
     ) -> Result<Option<Candidate>, Error> {
         let signatures = Signatures::new(self.custom);
         let portable = self.goal == Goal::Portable;
-        let setting = Setting { shared_memory: shares_state(methods).then_some(2), portable };
+        let setting = Setting { shared_memory: shared.then_some(2), portable };
         let graphs = methods.iter().zip(Share::all(methods, file_len));
         let graphs = graphs.map(|(it, share)| Graph::new(it.clone(), &signatures, setting, share));
         let graphs = graphs.collect::<Result<Vec<_>, _>>()?;
@@ -213,17 +224,13 @@ impl<'a> Optimizer<'a> {
         let mut lowered = memories.clone();
         for _ in 0..ROUNDS {
             let planned: Result<Vec<_>, _> = graphs.iter().map(|it| plan(it, &lowered)).collect();
-            let mut methods = match planned {
+            let methods = match planned {
                 Err(Error::Plan { cause, .. }) if cause.is_out_of_memory() => break,
                 methods => methods?,
             };
-            if memories.shared.is_none() && shares_state(&methods) {
-                // Sizes that agree by chance must not read as shared state; an empty memory says so.
-                let method = methods.iter_mut().find(|method| method.memories.len() == 3);
-                method.into_iter().for_each(|method| method.memories.push(0));
-            }
-            let candidate =
-                self.verify(write_program(&methods, Constants::InSegment)[..].into())?;
+            let header =
+                Header { shares_state: Some(memories.shared.is_some()), ..Header::default() };
+            let candidate = self.verify(write_program(&methods, header)[..].into())?;
             let excesses = memories.banks.iter().enumerate().map(|(bank, &(_, capacity))| {
                 let usable = capacity - capacity % ALIGNMENT as u64;
                 (bank, (candidate.needs.bank(bank) as u64).saturating_sub(usable))
@@ -239,17 +246,10 @@ impl<'a> Optimizer<'a> {
     }
 
     /// Why the banks are too small.
-    fn shortage(&self, methods: &[Method], file_len: usize) -> Error {
-        match self.smallest(methods, &[u64::MAX], file_len) {
+    fn shortage(&self, methods: &[Method], shared: bool, file_len: usize) -> Error {
+        match self.smallest(methods, shared, &[u64::MAX], file_len) {
             Ok(best) => Error::DoesNotFit { needed: best.map_or(0, |it| it.needs.bank(0) as u64) },
             Err(error) => error,
         }
     }
-}
-
-/// Whether the runtime takes memory 2 for state that several methods share, which a file shows by
-/// giving every method that has memories just two, the second of one size.
-fn shares_state(methods: &[Method]) -> bool {
-    let planned: Vec<_> = methods.iter().map(|it| &it.memories).filter(|it| it.len() > 1).collect();
-    planned.len() > 1 && planned.iter().all(|it| it.len() == 3 && it.get(2) == planned[0].get(2))
 }

@@ -142,6 +142,8 @@ impl Reader<'_> {
         self.count_uses(&outputs, &values)?;
         let nesting = method.containers().map(text);
         self.allowance.spend(nesting.iter().map(String::len).sum())?;
+        let least_sizes: Vec<_> = self.program.least_sizes(method)?.collect();
+        self.allowance.spend(size_of_val(&least_sizes[..]))?;
         let sizes = method.bank_sizes().iter().map(|size| size.int() as u64);
         Ok(Method {
             name: method.name().to_owned(),
@@ -152,6 +154,7 @@ impl Reader<'_> {
             delegates: Vec::new(),
             memories: [0].into_iter().chain(sizes).collect(),
             nesting: Some(nesting),
+            least_sizes,
         })
     }
 

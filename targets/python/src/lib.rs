@@ -27,8 +27,8 @@ impl Instance {
 #[pymethods]
 impl Instance {
     #[new]
-    fn new(file: &[u8], data: Option<&[u8]>) -> PyResult<Self> {
-        Ok(Self(Mutex::new(Loaded::new(file, data)?)))
+    fn new(file: &[u8], data: Option<&[u8]>, share_state: Option<bool>) -> PyResult<Self> {
+        Ok(Self(Mutex::new(Loaded::new(file, data, share_state)?)))
     }
 
     fn methods(&self, py: Python<'_>) -> Vec<Signature> {

@@ -60,7 +60,10 @@ impl<T> Drop for Pinned<T> {
 
 impl Loaded {
     /// Loads a program or a bundle, with the contents of a `.ptd` file if it has one.
-    pub fn new(file: &[u8], data: Option<&[u8]>) -> PyResult<Self> {
+    pub fn new(file: &[u8], data: Option<&[u8]>, share_state: Option<bool>) -> PyResult<Self> {
+        // A file that cannot be repaired is refused when it is loaded, with the runtime's cause.
+        let repaired = rushlight_compiler::repair(&file.into(), share_state).ok().flatten();
+        let file = repaired.as_deref().unwrap_or(file);
         let memory = Pinned::new(Memory {
             file: AlignedVec::copy_of(file).map_err(raise)?,
             data: data.map(AlignedVec::copy_of).transpose().map_err(raise)?,

@@ -8,6 +8,7 @@ mod ports;
 mod rehearsal;
 mod state;
 mod verification;
+mod views;
 
 use rushlight::{Error, ErrorKind, Instance, Result};
 use rushlight_compiler::{AlignedBytes, DType, MethodBuilder, ProgramBuilder, Tensor, ValueId};

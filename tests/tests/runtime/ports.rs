@@ -2,6 +2,7 @@
 
 use rushlight::tensor::Scalar;
 use rushlight::{Program, TensorInfo, TensorRef, Value};
+use rushlight_compiler::{Goal, Optimizer};
 
 use crate::*;
 
@@ -58,7 +59,7 @@ fn an_input_in_another_dim_order_is_rearranged() -> Result<()> {
 }
 
 #[test]
-fn a_dynamic_input_takes_any_shape_within_its_bound() -> Result<()> {
+fn a_dynamic_input_takes_sizes_within_their_own_bounds() -> Result<()> {
     let bytes = program(|method| {
         let x = method.input(floats(&[4, 2]).dynamic());
         let sum = add(method, x, x, floats(&[4, 2]).dynamic());
@@ -66,18 +67,43 @@ fn a_dynamic_input_takes_any_shape_within_its_bound() -> Result<()> {
     });
     with_instance(&bytes, |model| {
         let mut forward = model.method("forward")?;
-        for sizes in [[1, 2], [2, 4], [0, 2]] {
+        for sizes in [[1, 2], [4, 1], [0, 2]] {
             forward.resize_input(0, &sizes)?;
             forward.input_mut(0)?.fill(1f32);
             let Value::Tensor(sum) = forward.execute()?.value(0)? else { panic!("not a tensor") };
             assert_eq!(sum.info().sizes(), sizes);
             assert_eq!(sum.data::<f32>()?, vec![2.0; (sizes[0] * sizes[1]) as usize]);
         }
-        for sizes in [&[3, 3][..], &[8], &[65536, 65536]] {
+        for sizes in [&[2, 4][..], &[1, 3], &[5, 1], &[8], &[65536, 65536]] {
             assert_eq!(kind(forward.resize_input(0, sizes)), Some(ErrorKind::InputShape));
         }
         Ok(())
     })
+}
+
+#[test]
+fn a_recorded_least_size_holds_also_after_optimizing() -> Result<()> {
+    let bytes = program(|method| {
+        let [x, y] = [(); 2].map(|()| method.input(floats(&[8, 6]).dynamic()));
+        method.least_size(1, 0, 3);
+        method.least_size(1, 1, 6);
+        let sum = add(method, x, y, floats(&[8, 6]).dynamic());
+        method.output(sum);
+    });
+    let optimized = Optimizer::new(Goal::Ram).optimize(&bytes).unwrap();
+    assert!(*optimized.bytes != *bytes);
+    for bytes in [bytes, optimized.bytes] {
+        with_instance(&bytes, |model| {
+            let mut forward = model.method("forward")?;
+            forward.resize_input(0, &[1, 1])?;
+            forward.resize_input(1, &[3, 6])?;
+            for sizes in [[3, 4], [2, 6]] {
+                assert_eq!(kind(forward.resize_input(1, &sizes)), Some(ErrorKind::InputShape));
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 #[test]

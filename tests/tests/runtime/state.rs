@@ -1,6 +1,7 @@
 //! State that lasts between executions.
 
-use rushlight::AlignedVec;
+use rushlight::{AlignedVec, Isa, Loader, Program, ops};
+use rushlight_compiler::{Goal, Optimizer, repair};
 
 use crate::*;
 
@@ -41,19 +42,77 @@ fn an_initial_value_may_lie_at_any_offset() -> Result<()> {
     Ok(())
 }
 
+/// Two methods that accumulate in these tensors, as ExecuTorch would write them. `sum` is the
+/// tensor that each computes in.
+fn two_methods(states: [Tensor; 2], sum: &Tensor) -> ProgramBuilder {
+    let mut builder = ProgramBuilder::new();
+    builder.as_exported();
+    for (name, state) in ["first", "second"].into_iter().zip(states) {
+        let method = builder.method(name);
+        let (total, x) = (method.tensor(state), method.input(floats(&[1])));
+        let sum = add(method, total, x, sum.clone());
+        method.call_exactly("aten::copy_", &[&total, &sum, &false, &total]);
+        method.output(sum);
+        method.memory_sizes(&[64, 32]);
+    }
+    builder
+}
+
+/// Whether the second method's execution changes the first one's state.
+fn are_shared(bytes: &[u8], told: Option<bool>) -> Result<bool> {
+    let loader = Loader::new(Program::parse(bytes)?, ops::all());
+    let loader = told.map_or(loader, |shared| loader.share_state(shared));
+    let mut arena = AlignedVec::zeroed(loader.requirements(Isa::NATIVE)?.total())?;
+    let model = &mut loader.load(&mut arena)?;
+    call(model, "first", &[1.0])?;
+    call(model, "second", &[2.0])?;
+    let total = call(model, "first", &[4.0])?;
+    assert!(total == [5.0] || total == [7.0], "{total:?}");
+    Ok(total == [7.0])
+}
+
 #[test]
-fn methods_share_state_only_in_memory_2() -> Result<()> {
-    for (state, last) in [(floats(&[1]), 5.0), (floats(&[1]).at(2, 0).named("total"), 7.0)] {
-        let mut builder = ProgramBuilder::new();
-        for name in ["first", "second"] {
-            accumulate(builder.method(name), state.clone());
+fn the_file_decides_whether_state_is_shared_where_it_can() -> Result<()> {
+    let (one, state) = (floats(&[1]), || floats(&[1]).at(2, 0));
+    let cases = [
+        ([one.clone(), one.clone()], &one, false),
+        ([state().named("total"), state().named("total")], &one, true),
+        ([state().named("left"), state().named("right")], &one, false),
+        ([state(), state()], &floats(&[1]).at(2, 16), false),
+    ];
+    for (number, (states, sum, shared)) in cases.into_iter().enumerate() {
+        let bytes = two_methods(states, sum).build();
+        let optimized = Optimizer::new(Goal::Balanced).optimize(&bytes).unwrap().bytes;
+        for told in [None, Some(!shared)] {
+            assert_eq!(are_shared(&bytes, told)?, shared, "case {number}");
+            assert_eq!(are_shared(&optimized, told)?, shared, "case {number}, optimized");
         }
-        with_instance(&builder.build(), |model| {
-            call(model, "first", &[1.0])?;
-            call(model, "second", &[2.0])?;
-            assert_eq!(call(model, "first", &[4.0])?, [last]);
-            Ok(())
-        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn buffers_of_different_shapes_are_not_shared() -> Result<()> {
+    let bytes = two_methods([floats(&[1]).at(2, 0), floats(&[]).at(2, 0)], &floats(&[1])).build();
+    assert!(!Loader::new(Program::parse(&bytes)?, ops::all()).shares_state()?);
+    Ok(())
+}
+
+#[test]
+fn a_file_that_cannot_tell_is_refused_until_the_caller_says() -> Result<()> {
+    let mut builder = two_methods([(); 2].map(|()| floats(&[1]).at(2, 0)), &floats(&[1]));
+    let (bytes, optimizer) = (builder.build(), Optimizer::new(Goal::Balanced));
+    assert_eq!(kind(are_shared(&bytes, None)), Some(ErrorKind::StateUndecided));
+    assert!(optimizer.optimize(&bytes).unwrap_err().to_string().contains("--state shared"));
+    for shared in [false, true] {
+        assert_eq!(are_shared(&bytes, Some(shared))?, shared);
+        // Each file that is written records the answer.
+        builder.share_state(shared);
+        let optimized = optimizer.clone().share_state(shared).optimize(&bytes).unwrap().bytes;
+        for written in [builder.build(), repair(&bytes, Some(shared)).unwrap().unwrap(), optimized]
+        {
+            assert_eq!(are_shared(&written, None)?, shared);
+        }
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ use crate::board::cache::{Cache, PRIVATE, write_files};
 use crate::board::image::{cargo, check_target, emit, run_cargo};
 use crate::c_header::{Header, identifier};
 use crate::files::{check_not_input, create_folder, write_file};
-use crate::model::Model;
+use crate::model::{Model, State};
 use crate::output::{grouped, spinner};
 
 /// The crate's folder in the workspace, and its one source file that differs between libraries.
@@ -36,6 +36,8 @@ pub struct Library {
     /// External weights, which the models share
     #[arg(long, value_name = "FILE.ptd")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    state: State,
     /// The board whose core to build for
     #[arg(long, value_name = "B")]
     board: Board,
@@ -62,7 +64,8 @@ impl Library {
             let name = identifier(path);
             let in_file = || path.display().to_string();
             ensure!(names.insert(name.clone()), "two models are called {name} in C: rename one");
-            let model = Model::open(path, self.data.as_deref()).with_context(in_file)?;
+            let model =
+                Model::open(path, self.data.as_deref(), self.state).with_context(in_file)?;
             let arena = model.arena_size(self.board.isa).with_context(in_file)?;
             model.rehearse().with_context(in_file)?;
             header.add_model(&name, &model.program(), arena);

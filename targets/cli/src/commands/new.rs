@@ -11,7 +11,7 @@ use super::Status;
 use super::run::CallArguments;
 use crate::board::Board;
 use crate::board::cache::write_files;
-use crate::model::Model;
+use crate::model::{Model, State};
 use crate::output::printable;
 use crate::project::Project;
 
@@ -26,6 +26,8 @@ pub struct New {
     /// External weights
     #[arg(long, value_name = "FILE.ptd")]
     data: Option<PathBuf>,
+    #[command(flatten)]
+    state: State,
     /// The emulated board that `cargo run` starts
     #[arg(long, value_name = "B")]
     board: Board,
@@ -60,7 +62,8 @@ impl New {
     }
 
     fn files(&self, checkout: Option<&Path>) -> Result<Vec<(String, Vec<u8>)>> {
-        let (model, board) = (&Model::open(&self.model, self.data.as_deref())?, self.board);
+        let (model, board) =
+            (&Model::open(&self.model, self.data.as_deref(), self.state)?, self.board);
         board.check_ram(model.arena_size(board.isa)?)?;
         model.rehearse()?;
         board.check_flash(0, model.stored_len())?;

@@ -10,5 +10,6 @@ mod library;
 mod optimize;
 mod profile;
 mod projects;
+mod repair;
 mod run;
 mod verify;

@@ -1,5 +1,7 @@
 //! The values, instructions and test cases of one method.
 
+use rushlight::format::notes::LeastSize;
+
 use super::Argument;
 use crate::ir::{Call, Case, Datum, Delegate, Instruction, Method, Place, Tensor, Value, ValueId};
 
@@ -67,6 +69,12 @@ impl MethodBuilder {
         let id = self.value(value);
         self.method.inputs.push(id);
         id
+    }
+
+    /// Has dynamic input number `input` refuse a size below `size` along `dim`. The upper bound
+    /// as `size` makes the dimension a fixed one.
+    pub fn least_size(&mut self, input: u32, dim: u32, size: u32) {
+        self.method.least_sizes.push(LeastSize { input, dim, size });
     }
 
     /// Makes a value the next output.

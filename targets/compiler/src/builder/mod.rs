@@ -8,7 +8,7 @@ pub use method::MethodBuilder;
 
 use crate::AlignedBytes;
 use crate::ir::Method;
-use crate::write::{Constants, write_bundle, write_data, write_program};
+use crate::write::{Constants, Header, write_bundle, write_data, write_program};
 
 /// Writes a program (`.pte`), a bundle (`.bpte`) or external weights (`.ptd`).
 ///
@@ -33,7 +33,7 @@ use crate::write::{Constants, write_bundle, write_data, write_program};
 #[derive(Clone, Debug, Default)]
 pub struct ProgramBuilder {
     methods: Vec<MethodBuilder>,
-    constants: Constants,
+    header: Header,
 }
 
 impl ProgramBuilder {
@@ -49,12 +49,24 @@ impl ProgramBuilder {
 
     /// Keeps constants inside the FlatBuffer, as old files do, and not in a segment after it.
     pub fn inline_constants(&mut self) {
-        self.constants = Constants::Inline;
+        self.header.constants = Constants::Inline;
+    }
+
+    /// Records whether memory 2 is common to all methods. Without this, the runtime decides as it
+    /// does for an exported file.
+    pub fn share_state(&mut self, shared: bool) {
+        self.header.shares_state = Some(shared);
+    }
+
+    /// Writes the file as ExecuTorch would, so that a test can have its views distrusted.
+    #[doc(hidden)]
+    pub fn as_exported(&mut self) {
+        self.header.as_exported = true;
     }
 
     /// The `.pte` file.
     pub fn build(&self) -> AlignedBytes {
-        write_program(&self.finished_methods(), self.constants)[..].into()
+        write_program(&self.finished_methods(), self.header)[..].into()
     }
 
     /// The `.bpte` file: the program with each method's [cases](MethodBuilder::case).

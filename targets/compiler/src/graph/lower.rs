@@ -7,7 +7,7 @@ use rushlight::limits::ALIGNMENT;
 use super::{Extent, Graph, Role};
 use crate::AlignedBytes;
 use crate::ir::{Call, Instruction, Method, Place, Value, ValueId};
-use crate::write::{Constants, write_program};
+use crate::write::{Header, write_program};
 
 struct Lowering<'a> {
     graph: &'a Graph<'a>,
@@ -37,7 +37,17 @@ impl Graph<'_> {
         let instructions = instructions.iter().map(|old| lowering.instruction(old)).collect();
         let outputs = lowering.values(outputs);
         let (name, nesting) = (name.clone(), nesting.clone());
-        Method { name, inputs, outputs, instructions, memories, nesting, ..lowering.method }
+        let least_sizes = self.method.least_sizes.clone();
+        Method {
+            name,
+            inputs,
+            outputs,
+            instructions,
+            memories,
+            nesting,
+            least_sizes,
+            ..lowering.method
+        }
     }
 
     /// A method, named `""`, that makes only `call` and returns `outputs`.
@@ -62,7 +72,7 @@ impl Graph<'_> {
     pub fn file(&self, isolated: &Method) -> Option<AlignedBytes> {
         // They are copied many bytes at a time.
         self.budget.spend(isolated.data().map(|data| data.len() as u64 / 8).sum())?;
-        Some(write_program(std::slice::from_ref(isolated), Constants::InSegment)[..].into())
+        Some(write_program(std::slice::from_ref(isolated), Header::default())[..].into())
     }
 }
 

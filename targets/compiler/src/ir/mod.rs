@@ -5,6 +5,7 @@ mod data;
 mod tensor;
 
 pub(crate) use data::Data;
+use rushlight::format::notes::LeastSize;
 pub(crate) use tensor::Place;
 pub use tensor::{Datum, Tensor};
 
@@ -98,6 +99,7 @@ pub(crate) struct Method {
     pub memories: Vec<u64>,
     /// How the exporter nested the inputs and the outputs; only Python reads it.
     pub nesting: Option<[String; 2]>,
+    pub least_sizes: Vec<LeastSize>,
 }
 
 impl Method {

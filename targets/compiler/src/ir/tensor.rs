@@ -69,7 +69,7 @@ impl Tensor {
         self
     }
 
-    /// Lets the shape change at run time; the sizes then bound the number of elements.
+    /// Lets the shape change at run time; the sizes are then upper bounds.
     #[must_use]
     pub fn dynamic(mut self) -> Self {
         self.dynamic = true;
@@ -83,7 +83,7 @@ impl Tensor {
         self
     }
 
-    /// Names the tensor. Named tensors in memory 2 make it state that all methods share.
+    /// Names the tensor. Methods share state if they name the same tensors in memory 2.
     #[must_use]
     pub fn named(mut self, name: &str) -> Self {
         self.name = Some(name.to_owned());

@@ -7,7 +7,7 @@ mod program;
 
 pub(crate) use bundle::write_bundle;
 pub(crate) use data::write_data;
-pub(crate) use program::{Constants, write_program};
+pub(crate) use program::{Constants, Header, write_program};
 
 /// What the runtime asks of a constant's address.
 const CONSTANT_ALIGNMENT: usize = 16;

@@ -1,7 +1,9 @@
-//! The `.pte` file: a FlatBuffer, then a segment of constants and one of initial state.
+//! The `.pte` file: a FlatBuffer, then a segment of constants, one of initial state, and notes.
 
 use std::collections::HashMap;
 use std::hash::Hash;
+
+use rushlight::format::notes;
 
 use super::flatbuffer::Field::{self, Absent, Byte, Long, Ref, Word};
 use super::flatbuffer::{Offset, Writer};
@@ -15,6 +17,16 @@ pub enum Constants {
     InSegment,
     /// Inside the FlatBuffer, as old files do.
     Inline,
+}
+
+/// What a file says beside its methods.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Header {
+    pub constants: Constants,
+    /// Whether memory id 2 is common to all methods, if that is known.
+    pub shares_state: Option<bool>,
+    /// Whether the file is to pass for ExecuTorch's, whose views the runtime distrusts.
+    pub as_exported: bool,
 }
 
 /// Numbers distinct items in the order of their first appearance.
@@ -46,15 +58,18 @@ struct Pools<'a> {
     delegates: Pool<&'a [u8]>,
 }
 
-pub fn write_program(methods: &[Method], constants: Constants) -> Vec<u8> {
+pub fn write_program(methods: &[Method], header: Header) -> Vec<u8> {
     let mut out = Writer::default();
     let mut pools = Pools::default();
     let plans = out.tables(methods, |out, method| write_method(out, method, &mut pools));
     let delegate_data = out.tables(&pools.delegates.items, |out, data| write_buffer(out, data));
 
     let mut segments = Segments::default();
-    let (constant_buffer, constant_segment) = match constants {
-        Constants::InSegment => (Absent, Ref(segments.add(&mut out, &pools.constants.items))),
+    let (constant_buffer, constant_segment) = match header.constants {
+        Constants::InSegment => {
+            let unused = if header.as_exported { out.scalars::<u32>(&[]) } else { Absent };
+            (unused, Ref(segments.add(&mut out, &pools.constants.items)))
+        }
         Constants::Inline => {
             let buffers =
                 [&[][..]].into_iter().chain(pools.constants.items.iter().map(|it| &it[..]));
@@ -63,9 +78,14 @@ pub fn write_program(methods: &[Method], constants: Constants) -> Vec<u8> {
     };
     let states = Some(&pools.states.items).filter(|states| !states.is_empty());
     let states = out.tables(states, |out, states| segments.add(out, states));
+    let notes = out.tables(notes(methods, header), |out, (key, data)| {
+        let fields = [out.string(&key), Word(segments.add_bytes(&data))];
+        out.table(&fields)
+    });
     let extents = out.tables(&segments.extents, |out, extent| out.table(&extent.map(Long)));
 
-    let root = [Absent, plans, constant_buffer, delegate_data, extents, constant_segment, states];
+    let root =
+        [Absent, plans, constant_buffer, delegate_data, extents, constant_segment, states, notes];
     if segments.extents.is_empty() {
         return out.finish(&root, "ET12", 0);
     }
@@ -74,6 +94,23 @@ pub fn write_program(methods: &[Method], constants: Constants) -> Vec<u8> {
     fill_header(&mut file, b"eh00", &[size, size, segments.bytes.len() as u64]);
     file.extend(segments.bytes);
     file
+}
+
+/// The key and the data of each of the file's [`notes`].
+fn notes(methods: &[Method], header: Header) -> Vec<(String, Vec<u8>)> {
+    let mut notes = Vec::new();
+    if !header.as_exported {
+        notes.push((notes::VIEWS_ARE_RIGHT.to_owned(), Vec::new()));
+    }
+    if let Some(shared) = header.shares_state.filter(|_| methods.len() > 1) {
+        notes.push((notes::SHARES_STATE.to_owned(), vec![shared.into()]));
+    }
+    for method in methods.iter().filter(|method| !method.least_sizes.is_empty()) {
+        let words = method.least_sizes.iter().flat_map(|it| [it.input, it.dim, it.size]);
+        let key = format!("{}{}", notes::LEAST_SIZES, method.name);
+        notes.push((key, words.flat_map(u32::to_le_bytes).collect()));
+    }
+    notes
 }
 
 /// What follows the FlatBuffer.
@@ -85,6 +122,13 @@ struct Segments {
 }
 
 impl Segments {
+    /// Appends a segment that needs no alignment, and returns its index.
+    fn add_bytes(&mut self, bytes: &[u8]) -> u32 {
+        self.extents.push([self.bytes.len() as u64, bytes.len() as u64]);
+        self.bytes.extend(bytes);
+        self.extents.len() as u32 - 1
+    }
+
     /// Appends a segment of `buffers`, and writes the table of their offsets. Entry 0 is reserved.
     fn add(&mut self, out: &mut Writer, buffers: &[&Data]) -> Offset {
         let start = append_aligned(&mut self.bytes, &[]);

@@ -52,6 +52,8 @@ class Program:
     Args:
         source: The path or contents of a `.pte` program or a `.bpte` bundle.
         data: The path or contents of the `.ptd` file that holds its weights, if it has one.
+        share_state: Whether the methods share their state, as `share_mutable_buffers` has them
+            do. It counts only for a file that does not tell, which is refused without it.
 
     Raises:
         Error: The file is damaged, or needs an operator or backend that Rushlight lacks.
@@ -62,8 +64,10 @@ class Program:
         source: str | os.PathLike[str] | bytes,
         *,
         data: str | os.PathLike[str] | bytes | None = None,
+        share_state: bool | None = None,
     ) -> None:
-        self._instance = _native.Instance(_read(source), None if data is None else _read(data))
+        weights = None if data is None else _read(data)
+        self._instance = _native.Instance(_read(source), weights, share_state)
         self._methods = {
             name: Method(tuple(map(_info, inputs)), tuple(map(_info, outputs)), tuple(operators))
             for name, inputs, outputs, operators in self._instance.methods()

@@ -23,6 +23,8 @@ from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, free_unbacked_symbols
 from torch.utils._sympy.value_ranges import ValueRanges
 
+from rushlight._export.notes import add_notes
+
 _VIEW = ops.edge.aten.view_copy.default
 
 
@@ -42,6 +44,7 @@ def emit(edge: EdgeProgramManager, **config: Any) -> ExecutorchProgramManager:
         _keep_initial_state(edge.exported_program(name))
     if any(_views_another_dim_order(edge.exported_program(name)) for name in edge.methods):
         config["remove_view_copy"] = False
+    add_notes(edge, config)
     with _data_dependent_strides(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Mutation on a buffer in the model is detected")
         return edge.to_executorch(ExecutorchBackendConfig(sym_shape_eval_pass=_Bounds(), **config))

@@ -1,0 +1,64 @@
+//! What a program says of itself beyond ExecuTorch's schema.
+//!
+//! A note is an entry of the program's named data, which ExecuTorch's runtime passes over. The
+//! keys below are stored in users' files, so their meaning never changes.
+
+use super::{MethodInfo, Program};
+use crate::ops::Result;
+
+/// Its presence says that every tensor's dim order is the true one. The data is empty.
+pub const VIEWS_ARE_RIGHT: &str = "rushlight.views_are_right";
+/// One byte: 1 if memory id 2 is common to all methods, and 0 if each has its own.
+pub const SHARES_STATE: &str = "rushlight.shares_state";
+/// With a method's name after it: any number of [`LeastSize`]s, each as three little-endian words.
+pub const LEAST_SIZES: &str = "rushlight.least_sizes.";
+
+/// The smallest size that a dimension of a dynamic input was exported for. A fixed dimension's
+/// equals its upper bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LeastSize {
+    pub input: u32,
+    pub dim: u32,
+    pub size: u32,
+}
+
+/// What wrote a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Writer {
+    /// ExecuTorch, whose views may be declared in the wrong order.
+    ExecuTorch,
+    /// Rushlight's first release, which wrote no notes.
+    FirstRelease,
+    Rushlight,
+}
+
+#[doc(hidden)]
+impl<'a> Program<'a> {
+    pub fn writer(&self) -> Writer {
+        if self.named_data(VIEWS_ARE_RIGHT, &[]).is_some() {
+            Writer::Rushlight
+        } else if self.has_constant_buffer() {
+            Writer::ExecuTorch
+        } else {
+            Writer::FirstRelease
+        }
+    }
+
+    /// Whether methods share state, if the file has a note of it.
+    pub fn noted_sharing(&self) -> Result<Option<bool>> {
+        let Some(segment) = self.named_data(SHARES_STATE, &[]) else { return Ok(None) };
+        Ok(self.segments.get(segment)?.first().map(|&byte| byte != 0))
+    }
+
+    pub fn least_sizes(
+        &self,
+        method: &MethodInfo<'_>,
+    ) -> Result<impl Iterator<Item = LeastSize> + use<'a>> {
+        let segment = self.named_data(LEAST_SIZES, method.name_bytes());
+        let bytes = segment.map_or(Ok(&[][..]), |segment| self.segments.get(segment))?;
+        Ok(bytes.as_chunks::<4>().0.as_chunks::<3>().0.iter().map(|words| {
+            let [input, dim, size] = words.map(u32::from_le_bytes);
+            LeastSize { input, dim, size }
+        }))
+    }
+}
