@@ -88,8 +88,17 @@ def _aten() -> Iterator[tuple[Any, ...]]:
     yield (lambda: dim_order_ops._to_dim_order_copy(x, dtype=target.dtype, dim_order=order),)
     yield (lambda: dim_order_ops._clone_dim_order(x, dim_order=order),)
     yield aten.repeat_interleave, torch.randint(4, _shape(1))
-    for function in (aten.view_as_real_copy, aten._conj_physical):
+    for function in (aten.view_as_real_copy, aten._conj_physical, aten._conj_copy, aten.angle):
         yield function, _tensor(random.choice((torch.complex64, torch.complex128)), *shape)
+    yield aten.view_as_complex_copy, _tensor(random.choice(FLOATS[:2]), *shape, 2)
+    for function in (aten.complex, aten.polar):
+        yield function, *_tensor(random.choice(FLOATS[:2]), 2, *shape).unbind()
+    yield aten.adaptive_max_pool3d, _tensor(real, 2, *_shape(3)), _shape(3)
+    spectrum = _tensor(random.choice((torch.complex64, torch.complex128)), *_shape(3))
+    dims, norm = random.sample(range(3), random.randint(1, 3)), random.randrange(3)
+    yield aten._fft_c2c, spectrum, dims, norm, random.random() < 0.5
+    length = 2 * spectrum.size(dims[-1]) - random.randint(1, 2)
+    yield aten._fft_c2r, spectrum, dims, norm, max(length, 1)
 
     image = _tensor(real, 2, 3, *_shape(2))
     weight, bias, mean, variance = _tensor(real, 4, 3).unbind()

@@ -19,6 +19,9 @@ _LISTS = ("kernels/portable/functions.yaml", "kernels/quantized/quantized.yaml")
 _UNLISTED = (
     *("aten::_unique2.out", "aten::unique_dim.out", "aten::unique_consecutive.out"),
     *("aten::sort.values", "aten::sort.values_stable", "aten::linear.out", "aten::cummax.out"),
+    *("aten::_fft_c2c.out", "aten::_fft_c2r.out", "aten::_conj_copy.out", "aten::angle.out"),
+    *("aten::complex.out", "aten::polar.out", "aten::view_as_complex_copy.out"),
+    *("aten::adaptive_max_pool2d.out", "aten::adaptive_max_pool3d.out"),
     *("aten::_local_scalar_dense", "aten::sym_size.int", "aten::sym_numel"),
 )
 # An `.out` variant takes these from its output, where the functional one has arguments.

@@ -21,6 +21,7 @@ from library import Call
 # The defaults of `torch.testing.assert_close`, as (rtol, atol).
 _TOLERANCES = {
     torch.float16: (1e-3, 1e-5),
+    torch.complex32: (1e-3, 1e-5),
     torch.bfloat16: (1.6e-2, 1e-5),
     torch.float32: (1.3e-6, 1e-5),
     torch.complex64: (1.3e-6, 1e-5),

@@ -1,6 +1,6 @@
 //! The table of elementwise operators, each with the dtypes and the edge cases of eager PyTorch.
 
-use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, PI};
 
 use super::number::{between, truth};
 use super::operator::operators;
@@ -29,6 +29,15 @@ operators! {
         integer: truth::<I>(x > I::ZERO) - truth(x < I::ZERO),;
     /// The complex conjugate.
     Conj: ANY => Same, |[x, ..], _| float: x, integer: x, complex: x.conj(),;
+    /// The angle from the positive real axis. Integers meet in a float.
+    Angle: ANY => Real, |[x, ..], _|
+        float: if x < F::ZERO { F::of(PI) } else if x.is_nan() { x } else { F::ZERO },
+        complex: libm::atan2(x.im, x.re).into(),;
+    /// The number with these real and imaginary parts, which meet in the result's dtype.
+    FromParts: DTypes::COMPLEX => Same, |[a, b, _], _| complex: Complex::new(a.re, b.re),;
+    /// The number with this magnitude and angle, which meet in the result's dtype.
+    Polar: DTypes::COMPLEX => Same, |[a, b, _], _|
+        complex: Complex::new(a.re * libm::cos(b.re), a.re * libm::sin(b.re)),;
     /// Rounds up.
     Ceil: NUMBER => Same, |[x, ..], _| float: x.ceil(), integer: x,;
     /// Rounds down.

@@ -150,7 +150,7 @@ fn product<C: Float>([a, b]: Point<C>, [c, d]: Point<C>) -> Point<C> {
     [a * c - b * d, a * d + b * c]
 }
 
-fn conjugate<C: Float>([re, im]: Point<C>) -> Point<C> {
+pub fn conjugate<C: Float>([re, im]: Point<C>) -> Point<C> {
     [re, -im]
 }
 

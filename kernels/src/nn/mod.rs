@@ -4,7 +4,9 @@
 //! order through `access`. Convolution and matrix products have a tuned path for `f32` as well.
 
 mod access;
+mod adaptive_max;
 mod complex;
+mod complex_fft;
 mod convolution;
 mod depthwise;
 mod direct;
@@ -23,6 +25,8 @@ mod tests;
 mod upsample;
 mod window;
 
+pub use adaptive_max::{adaptive_max_pool, adaptive_max_pool_shape};
+pub use complex_fft::{ComplexFft, Direction};
 pub use convolution::{Convolution, bias_gradient};
 pub use distance::{cdist, cdist_shape, pdist, pdist_shape};
 pub use fft::RealFft;

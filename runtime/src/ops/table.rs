@@ -20,6 +20,7 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
             super::rushlight::packed::operators::<D>(),
             super::rushlight::rows::operators::<D>(),
             super::aten::binary::operators::<D>(),
+            super::aten::complex::operators::<D>(),
             super::aten::copies::operators::<D>(),
             super::aten::creation::operators::<D>(),
             super::aten::indexing::operators::<D>(),

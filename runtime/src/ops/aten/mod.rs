@@ -1,6 +1,7 @@
 //! The operators of PyTorch itself, by family: argument binding only.
 
 pub(super) mod binary;
+pub(super) mod complex;
 pub(crate) mod convolution;
 pub(crate) mod copies;
 pub(super) mod creation;

@@ -1,7 +1,10 @@
-//! Pooling over two dimensions.
+//! Pooling over two dimensions, and adaptive max pooling over three.
 
 use rushlight_kernels::Error;
-use rushlight_kernels::nn::{Divisor, Pool, Slide, adaptive_average_pool, max_pool_gradient};
+use rushlight_kernels::nn::{
+    Divisor, Pool, Slide, adaptive_average_pool, adaptive_max_pool, adaptive_max_pool_shape,
+    max_pool_gradient,
+};
 use rushlight_kernels::tensor::DTypes;
 
 use crate::ops::Kind::{Bool, Ints, OptScalar, Out, Tensor};
@@ -18,6 +21,18 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
             .for_dtypes(DTypes::NUMBER),
             Operator::new("aten::_adaptive_avg_pool2d.out", &[Tensor, Ints, Out], adaptive::<D>)
                 .for_dtypes(DTypes::FLOAT),
+            Operator::new(
+                "aten::adaptive_max_pool2d.out",
+                &[Tensor, Ints, Out, Out],
+                adaptive_maximum::<D, 2>,
+            )
+            .for_dtypes(DTypes::FLOAT),
+            Operator::new(
+                "aten::adaptive_max_pool3d.out",
+                &[Tensor, Ints, Out, Out],
+                adaptive_maximum::<D, 3>,
+            )
+            .for_dtypes(DTypes::FLOAT),
             Operator::new(
                 "aten::max_pool2d_with_indices.out",
                 &[Tensor, Ints, Ints, Ints, Ints, Bool, Out, Out],
@@ -58,6 +73,13 @@ fn adaptive<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     let rows = input.shape().rank().checked_sub(2).ok_or(Error::ShapeMismatch)?;
     let shape = input.shape().with_size(rows, height)?.with_size(rows + 1, width)?;
     Ok(adaptive_average_pool::<D>(&input, &mut call.out(&shape)?)?)
+}
+
+fn adaptive_maximum<const D: u32, const DIMS: usize>(call: &mut Call<'_>) -> Result<()> {
+    let (input, sizes) = (call.tensor(0)?, call.int_array::<usize, DIMS>(1)?);
+    let shape = adaptive_max_pool_shape(input.shape(), &sizes)?;
+    let (mut out, mut indices) = (call.out(&shape)?, call.output(1)?.into_tensor(&shape)?);
+    Ok(adaptive_max_pool::<D>(&input, DIMS, &mut out, &mut indices)?)
 }
 
 fn maximum<const D: u32>(call: &mut Call<'_>) -> Result<()> {

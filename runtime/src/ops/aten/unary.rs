@@ -48,6 +48,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
             plain::<D, Tanh>("aten::tanh.out"),
             plain::<D, Trunc>("aten::trunc.out"),
             plain::<D, Conj>("aten::_conj_physical.out"),
+            plain::<D, Conj>("aten::_conj_copy.out"),
             in_place("aten::bitwise_not.out", &[Tensor, Out], invert::<D>)
                 .for_dtypes(BitwiseXor::DTYPES),
             with::<D, LeakyRelu>("aten::leaky_relu.out", &[Tensor, Kind::Scalar, Out]),
