@@ -1,7 +1,7 @@
 //! The heuristic: first fit in several orders, of which the best plan is kept.
 
 use crate::MAX_BANKS;
-use crate::crowd::Crowd;
+use crate::first_fit::FirstFit;
 use crate::gaps::Gaps;
 use crate::model::{Model, UNPLACED, bank_base, placement};
 use crate::sort::{Sorter, collect};
@@ -58,7 +58,7 @@ pub(crate) fn cost(model: &Model<'_>, addresses: &[u64]) -> Cost {
 }
 
 pub(crate) const fn greedy_words(buffers: usize) -> usize {
-    words::<u32>(buffers) + words::<u64>(buffers) + Crowd::words(buffers)
+    words::<u32>(buffers) + words::<u64>(buffers) + FirstFit::words(buffers)
 }
 
 /// Fills `best` with a plan that keeps every rule but perhaps the capacities. Stops at a plan that
@@ -112,13 +112,13 @@ fn first_fit(
     mut workspace: Workspace<'_>,
 ) -> u64 {
     addresses.fill(UNPLACED);
-    let mut crowd = Crowd::new(model, &mut workspace);
+    let mut first_fit = FirstFit::new(model, &mut workspace);
     let mut steps = 0;
     for unit in order.iter().map(|&unit| unit as usize) {
-        addresses[unit] = match &crowd {
-            Some(crowd) if model.is_plain(unit) && model.buffers[unit].is_solid() => {
-                steps += crowd.len() as u64 / 3;
-                choose_bank(model, unit, &|bank| crowd.lowest(model, unit, bank))
+        addresses[unit] = match &first_fit {
+            Some(first_fit) if model.is_plain(unit) && model.buffers[unit].is_solid() => {
+                steps += first_fit.len() as u64 / 3;
+                choose_bank(model, unit, &|bank| first_fit.lowest(model, unit, bank))
             }
             _ => {
                 let gaps = Gaps::find(model, addresses, unit, sorter);
@@ -126,8 +126,8 @@ fn first_fit(
                 choose_bank(model, unit, &|bank| gaps.lowest(bank))
             }
         };
-        if let Some(crowd) = &mut crowd {
-            crowd.add(model, unit, addresses[unit]);
+        if let Some(first_fit) = &mut first_fit {
+            first_fit.add(model, unit, addresses[unit]);
         }
     }
     steps

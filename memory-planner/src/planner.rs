@@ -35,6 +35,13 @@ impl Plan {
     }
 }
 
+impl Problem<'_> {
+    /// The words of workspace for this problem: see [`workspace_len`].
+    pub const fn workspace_len(&self, effort: Effort) -> usize {
+        workspace_len(self.buffers.len(), self.overlaps.len(), effort)
+    }
+}
+
 /// The workspace, in words, for a problem of so many buffers and overlaps. It grows linearly.
 ///
 /// It is 0 beyond [`MAX_BUFFERS`], where a problem is refused without one.

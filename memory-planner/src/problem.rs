@@ -1,15 +1,8 @@
-//! What the caller asks for, and the limits within which the planner's arithmetic cannot overflow.
+//! What the caller asks for.
 
 use core::ops::Range;
 
-use crate::Error;
-
-/// The most banks that a problem may have.
-pub const MAX_BANKS: usize = 16;
-/// The most buffers that a problem may have, and the most overlaps.
-pub const MAX_BUFFERS: usize = 1 << 24;
-/// The most that the sizes, alignments and alias offsets of a problem may add up to.
-pub const MAX_BYTES: u64 = 1 << 56;
+use crate::{Error, MAX_BANKS, MAX_BUFFERS, MAX_BYTES};
 
 /// Bytes that must stay untouched by other buffers during a lifetime.
 ///
@@ -177,11 +170,6 @@ impl<'a> Problem<'a> {
     #[must_use]
     pub const fn with_banks(self, banks: &'a [Bank]) -> Self {
         Self { banks, ..self }
-    }
-
-    /// The words of workspace for this problem: see [`workspace_len`](crate::workspace_len).
-    pub const fn workspace_len(&self, effort: crate::Effort) -> usize {
-        crate::workspace_len(self.buffers.len(), self.overlaps.len(), effort)
     }
 
     /// The mask with a bit for each bank.

@@ -22,6 +22,7 @@ mod profile;
 mod project;
 mod results;
 mod value;
+mod work;
 
 use std::io::{self, ErrorKind};
 use std::panic;

@@ -15,6 +15,7 @@ use rushlight_compiler::selection::Selection;
 use super::cache::{Cache, Claim, PRIVATE, write_files};
 use super::{Board, Region};
 use crate::cleanup::PrivateFolder;
+use crate::cycles::Meter;
 use crate::files::write_file;
 use crate::output::{printable, printable_lines, spinner};
 
@@ -112,6 +113,12 @@ impl Image {
     /// The size of section `name`, or zero.
     pub fn section_size(&self, name: &str) -> Result<usize> {
         Ok(self.elf()?.section_by_name(name).map_or(0, |section| section.size() as usize))
+    }
+
+    /// A meter for the calls of these functions.
+    pub fn meter(&self, functions: &[&str]) -> Result<Meter> {
+        let entries = functions.iter().map(|name| self.function(name)).collect::<Result<_>>()?;
+        Meter::new(&self.elf()?, self.board.timing, entries)
     }
 
     /// The address of the function `name`.

@@ -12,7 +12,7 @@ use crate::cycles::Cost;
 use crate::engine::{Failure, Finished, Placement};
 use crate::model::Model;
 use crate::output::{grouped, print_json, printable, progress_bar};
-use crate::profile::work;
+use crate::work;
 
 #[derive(Args)]
 pub struct Measure {

@@ -13,10 +13,9 @@ use std::io::BufRead;
 use std::ops::AddAssign;
 
 use anyhow::{Context, Result};
-use object::{Object, ObjectSection};
+use object::{Architecture, Object, ObjectSection};
 use serde::Serialize;
 
-use crate::board::image::Image;
 use thumb::Class;
 pub use timing::Timing;
 use trace::Line;
@@ -75,16 +74,20 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// The `functions` must be reached by a call: never inlined, and never jumped to.
-    pub fn new(image: &Image, functions: &[&str]) -> Result<Self> {
-        let elf = image.elf()?;
+    /// Meters the functions that start at `entries`. They must be reached by a call: never inlined,
+    /// and never jumped to.
+    pub fn new<'a>(
+        elf: &impl Object<'a>,
+        timing: Option<Timing>,
+        entries: Vec<u32>,
+    ) -> Result<Self> {
         let text = elf.section_by_name(".text").context("the image has no code")?;
         Ok(Self {
             code: text.data()?.to_vec(),
             origin: text.address() as u32,
-            is_arm: image.board.is_arm(),
-            timing: image.board.timing,
-            entries: functions.iter().map(|name| image.function(name)).collect::<Result<_>>()?,
+            is_arm: elf.architecture() == Architecture::Arm,
+            timing,
+            entries,
             previous: Block::default(),
             call: None,
         })

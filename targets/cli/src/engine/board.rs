@@ -14,7 +14,7 @@ use super::{Engine, Failure, Finished, Placement, Stepped, Watcher};
 use crate::board::Board;
 use crate::board::image::{Image, Role};
 use crate::board::qemu::{self, Qemu};
-use crate::cycles::{Cost, Meter};
+use crate::cycles::Cost;
 use crate::instruction::results;
 use crate::model::{Model, port_bytes};
 use crate::value::Owned;
@@ -159,7 +159,7 @@ impl Engine for BoardEngine {
             Some(running) if Arc::ptr_eq(&running.image, &image) => (running.qemu, running.wire),
             _ => {
                 let functions = ["rushlight_inference", "rushlight_step"];
-                let meter = self.metered.then(|| Meter::new(&image, &functions));
+                let meter = self.metered.then(|| image.meter(&functions));
                 let (qemu, input, output) = Qemu::start(&image, meter.transpose()?)?;
                 let wire = Wire::new(input, output, qemu.folder());
                 (qemu, wire)

@@ -2,7 +2,6 @@
 
 mod arena;
 pub mod page;
-pub mod work;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -16,7 +15,7 @@ use crate::engine::Stepped;
 use crate::instruction::{instruction_name, results};
 use crate::output::grouped;
 use crate::value::Owned;
-use work::{Shapes, Work};
+use crate::work::{Shapes, Work};
 
 #[derive(Serialize)]
 pub struct Report {

@@ -21,12 +21,12 @@ struct Placed {
 }
 
 /// The placed solid buffers, by address.
-pub(crate) struct Crowd<'w> {
+pub(crate) struct FirstFit<'w> {
     placed: &'w mut [Placed],
     len: usize,
 }
 
-impl<'w> Crowd<'w> {
+impl<'w> FirstFit<'w> {
     pub(crate) const fn words(buffers: usize) -> usize {
         words::<Placed>(buffers)
     }
