@@ -170,7 +170,7 @@ impl<'a> Method<'_, 'a> {
         ErrorKind::InputShape.unless(fits && sizes.len() == bound.rank())?;
         for least in self.machine.loader.program.least_sizes(self.info())? {
             let size = sizes.get(least.dim as usize).filter(|_| least.input as usize == input);
-            ErrorKind::InputShape.unless(size.is_none_or(|&size| size >= least.size))?;
+            ErrorKind::InputTooSmall.unless(size.is_none_or(|&size| size >= least.size))?;
         }
         self.machine.records.set_sizes(value, sizes)
     }

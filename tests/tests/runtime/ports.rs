@@ -98,7 +98,7 @@ fn a_recorded_least_size_holds_also_after_optimizing() -> Result<()> {
             forward.resize_input(0, &[1, 1])?;
             forward.resize_input(1, &[3, 6])?;
             for sizes in [[3, 4], [2, 6]] {
-                assert_eq!(kind(forward.resize_input(1, &sizes)), Some(ErrorKind::InputShape));
+                assert_eq!(kind(forward.resize_input(1, &sizes)), Some(ErrorKind::InputTooSmall));
             }
             Ok(())
         })?;

@@ -28,7 +28,7 @@ class TensorInfo:
     dim_order: tuple[int, ...]
     """The dimensions from outermost to innermost in a device's memory."""
     dynamic: bool
-    """Whether the shape may differ, with the same rank and no more elements."""
+    """Whether the shape may differ, with each size within its own bound."""
 
     def __str__(self) -> str:
         return f"{self.dtype} {'up to ' * self.dynamic}{list(self.shape)}"
