@@ -6,8 +6,7 @@ import torch
 
 from fixture import Fixture
 from networks import FLOAT_IO, GENERAL, MLPERF_TINY, Network, seeded
-from quantized import int8_fixtures
-from rushlight._export.int8 import calibrate
+from quantized import calibrate, int8_fixtures
 
 
 def fixtures() -> Iterator[Fixture]:

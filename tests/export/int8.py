@@ -7,8 +7,7 @@ import torch
 from torch import nn
 
 from fixture import Fixture, Function
-from quantized import CORES, int8_fixtures
-from rushlight._export.int8 import calibrate
+from quantized import CORES, calibrate, int8_fixtures
 
 IMAGE, MATRIX = (1, 5, 7, 6), (3, 19)
 

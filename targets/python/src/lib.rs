@@ -59,7 +59,14 @@ impl Instance {
     }
 }
 
+/// Whether a device refuses the file as it is, though `Instance` repairs and runs it.
+#[pyfunction]
+fn needs_repair(file: &[u8]) -> bool {
+    matches!(rushlight_compiler::repair(&file.into(), None), Ok(Some(_)))
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(needs_repair, module)?)?;
     module.add_class::<Instance>()
 }

@@ -13,18 +13,8 @@ import rushlight
 pytest.importorskip("executorch", reason="needs rushlight[export]")
 
 import torch
+from comparison import Wired
 from torch import Tensor, nn
-
-
-class Wired(nn.Module):
-    """Layers, and a function that says how inputs flow through them."""
-
-    def __init__(self, wiring: Callable[..., Any], *layers: nn.Module) -> None:
-        super().__init__()
-        self.wiring, self.layers = wiring, nn.ModuleList(layers)
-
-    def forward(self, *inputs: Any) -> Any:
-        return self.wiring(*self.layers, *inputs)
 
 
 class Recurrent(nn.Module):
@@ -117,6 +107,22 @@ def test_int8io_records_its_scales() -> None:
     np.testing.assert_allclose((output.astype(int) - out_zero) * out_scale, model(x), atol=0.05)
 
 
+def test_calibration_may_come_in_batches() -> None:
+    model, batch = nn.Sequential(nn.Flatten(), nn.Linear(4, 2)), torch.randn(6, 2, 2)
+    programs = {
+        rushlight.export(model, batch[:1], quantize="int8", calibration=samples).program
+        for samples in (batch.split(1), batch.split(3), batch)
+    }
+    assert len(programs) == 1
+
+
+def test_an_offset_costs_no_accuracy() -> None:
+    model, x = Wired(lambda linear, x: linear(x) * 2 + 1000, nn.Linear(4, 4)), torch.randn(4, 4)
+    with pytest.warns(rushlight.FloatFallbackWarning, match="float: aten::add$"):
+        exported = rushlight.export(model, x, quantize="int8", calibration=[x])
+    np.testing.assert_allclose(run(exported, x)[0], model(x), atol=0.05)
+
+
 def test_float_fallback_is_named() -> None:
     model, x = Wired(lambda linear, x: linear(x).erf(), nn.Linear(4, 2)), torch.randn(1, 4)
     with pytest.warns(rushlight.FloatFallbackWarning, match="aten::erf"):
@@ -183,6 +189,11 @@ def test_slice_has_a_gradient() -> None:
         ({"quantize": "int4", "calibration": []}, "'int8' or 'int8io'"),
         ({"quantize": "int8"}, "calibration"),
         ({"quantize": "int8", "calibration": []}, "no samples"),
+        ({"quantize": "int8", "calibration": [torch.ones(1, 3)]}, r"sample 0 is .*\[1, 3\], not"),
+        (
+            {"quantize": "int8", "calibration": [torch.full((1, 2), torch.nan)]},
+            "sample 0 holds NaN",
+        ),
         ({"quantize": "int8", "calibration": [], "dynamic_shapes": {}}, "static shapes"),
     ],
 )

@@ -1,13 +1,12 @@
 """Export PyTorch models for microcontrollers, and run the programs on NumPy arrays.
 
-The two halves load on first use: running needs no PyTorch, and exporting needs no
-compiled extension.
+The two halves load on first use, so running needs no PyTorch.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rushlight._error import Error
+from rushlight._error import Error, ExportError
 
 if TYPE_CHECKING:
     from rushlight import ops as ops
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from rushlight._program import Method, Program, TensorInfo
 
 # `from rushlight import *` leaves out what needs PyTorch.
-__all__ = ["Error", "Method", "Program", "TensorInfo"]
+__all__ = ["Error", "ExportError", "Method", "Program", "TensorInfo"]
 
 if not TYPE_CHECKING:
 

@@ -1,4 +1,4 @@
-"""The exception that the runtime raises."""
+"""The exceptions that the runtime and the exporter raise."""
 
 
 class Error(Exception):
@@ -13,3 +13,7 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class ExportError(ValueError):
+    """`export` cannot make a program that runs and gives the model's results."""

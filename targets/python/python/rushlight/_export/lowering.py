@@ -23,6 +23,7 @@ from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, free_unbacked_symbols
 from torch.utils._sympy.value_ranges import ValueRanges
 
+from rushlight._export.functional import copy_overwritten_outputs
 from rushlight._export.notes import add_notes
 
 _VIEW = ops.edge.aten.view_copy.default
@@ -42,6 +43,7 @@ def emit(edge: EdgeProgramManager, **config: Any) -> ExecutorchProgramManager:
     """Plans memory and serializes. `config` holds fields of `ExecutorchBackendConfig`."""
     for name in edge.methods:
         _keep_initial_state(edge.exported_program(name))
+        copy_overwritten_outputs(edge.exported_program(name), ops.edge.aten.clone.default)
     if any(_views_another_dim_order(edge.exported_program(name)) for name in edge.methods):
         config["remove_view_copy"] = False
     add_notes(edge, config)

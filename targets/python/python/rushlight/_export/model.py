@@ -1,18 +1,19 @@
 """`rushlight.export`: one call from a `torch.nn.Module` to a program or a bundle."""
 
-import copy
+import math
 import os
 import tempfile
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import torch
-from executorch.exir import ExecutorchProgramManager
 
 from rushlight._export.bundle import bundle, record
-from rushlight._export.lowering import edge_dialect, emit
+from rushlight._export.calls import as_arguments, copy_of_model, samples_like
+from rushlight._export.guard import Checked, Job, checked_export
 
 Inputs: TypeAlias = torch.Tensor | tuple[Any, ...]
 Board: TypeAlias = Literal["m0", "m3", "m4", "m7", "m33", "m55", "rv32"]
@@ -26,39 +27,34 @@ class FloatFallbackWarning(UserWarning):
 
 
 class Exported:
-    """What `export` returns: a program, and the means to compute what it should output."""
+    """What `export` returns: a program that has been checked against its model."""
 
-    def __init__(
-        self,
-        program: ExecutorchProgramManager,
-        example: tuple[Any, ...],
-        reference: Callable[..., Any],
-        convert_inputs: Callable[[tuple[Any, ...]], tuple[Any, ...]] = tuple,
-    ) -> None:
-        self._program = program
-        self._example = example
-        self._reference = reference
-        self._convert_inputs = convert_inputs
+    def __init__(self, job: Job, checked: Checked) -> None:
+        self._job = job
+        self._checked = checked
 
     @property
     def program(self) -> bytes:
         """The contents of the `.pte` file."""
-        return bytes(self._program.buffer)
+        return bytes(self._checked.program.buffer)
 
     def bundle(self, cases: Iterable[Inputs] | None = None) -> bytes:
-        """The contents of a `.bpte` file: the program, inputs, and PyTorch's outputs for them.
+        """The contents of a `.bpte` file: the program, inputs, and the outputs to expect.
 
         `cases` are inputs of the original model, by default the example. They run in order,
-        so a model's state carries over from each to the next.
+        so a model's state carries over from each to the next. A float program's outputs are
+        PyTorch's. An int8 program's are its own on this computer, which must agree with the
+        quantized model's in PyTorch.
         """
-        reference = copy.deepcopy(self._reference)
-        calls = [self._example] if cases is None else map(_arguments, cases)
-        with torch.no_grad():
-            recorded = [
-                record(self._program, "forward", reference, self._convert_inputs(inputs))
-                for inputs in calls
-            ]
-        return bundle(self._program, {"forward": recorded})
+        job, program = self._job, self._checked.program
+        calls = [job.example] if cases is None else list(map(as_arguments, cases))
+        with _quietly():
+            if job.calibration is None:
+                model = copy_of_model(job.model)
+                recorded = [record(program, "forward", model, call) for call in calls]
+            else:
+                recorded, _ = self._checked.run(samples_like(job.example, calls, "case"))
+        return bundle(program, {"forward": recorded})
 
     def save(self, path: str | os.PathLike[str], cases: Iterable[Inputs] | None = None) -> None:
         """Writes the program to a `.pte` path, or `bundle(cases)` to a `.bpte` path."""
@@ -82,8 +78,11 @@ def export(
     calibration: Iterable[Inputs] | None = None,
     board: Board = "m4",
     dynamic_shapes: Any = None,
+    min_snr: float = 10.0,
 ) -> Exported:
     """Exports a copy of `model`, in evaluation mode, as an ExecuTorch program.
+
+    The program is run and compared with the model before it is returned.
 
     Args:
         model: Buffers that it changes become state, which starts from their present values.
@@ -93,6 +92,12 @@ def export(
         calibration: Typical inputs, from which quantization learns each tensor's range.
         board: The core to lay int8 operators out for. The program is right on all of them.
         dynamic_shapes: As for `torch.export.export`, each with a maximum. Not for int8.
+        min_snr: The least signal-to-noise ratio, in decibels, that an int8 program's outputs
+            must have against the model's.
+
+    Raises:
+        ExportError: The program cannot be made, cannot run, or does not give the model's
+            results. The message names the module and the line.
 
     Warns:
         FloatFallbackWarning: An operator has no int8 form, and stays in float.
@@ -105,28 +110,29 @@ def export(
         raise ValueError("quantize and calibration (typical inputs) go together")
     if quantize is not None and dynamic_shapes is not None:
         raise ValueError("int8 operators need static shapes: drop dynamic_shapes or quantize")
+    if math.isnan(min_snr):
+        raise ValueError("min_snr is NaN, not a number of decibels")
 
-    model = copy.deepcopy(model).eval()
-    example = _arguments(example_inputs)
-    with torch.no_grad(), warnings.catch_warnings():
+    example, samples = as_arguments(example_inputs), None
+    if calibration is not None:
+        samples = samples_like(example, calibration, "calibration sample")
+        if not samples:
+            raise ValueError("calibration holds no samples")
+    model = copy_of_model(model).eval()
+    job = Job(model, example, dynamic_shapes, samples, _CORES[board], quantize == "int8io", min_snr)
+    with _quietly():
+        checked = checked_export(job)
+    if checked.float_operators:
+        message = f"these operators stay in float: {', '.join(checked.float_operators)}"
+        warnings.warn(message, FloatFallbackWarning, stacklevel=2)
+    return Exported(job, checked)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Calls of the model leave no gradients, and leave the user's random numbers as they are."""
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         # These are about the internals of PyTorch and ExecuTorch, not about the model.
         warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")
         warnings.filterwarnings("ignore", "This explicit-layout Cortex-M operator may change")
-        if calibration is None:
-            traced = torch.export.export(model, example, dynamic_shapes=dynamic_shapes)
-            return Exported(emit(edge_dialect({"forward": traced})), example, model)
-
-        # Importing the Cortex-M backend takes seconds, which a float model is spared.
-        from rushlight._export import int8
-
-        calibrated = int8.calibrate(model, example, map(_arguments, calibration))
-        edge, reference = int8.lower(calibrated, _CORES[board], quantize == "int8io")
-        if names := int8.float_operators(edge):
-            message = f"these operators stay in float: {', '.join(names)}"
-            warnings.warn(message, FloatFallbackWarning, stacklevel=2)
-        return Exported(emit(edge), example, reference, reference.quantize_inputs)
-
-
-def _arguments(inputs: Inputs) -> tuple[Any, ...]:
-    arguments = tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-    return tuple(item.detach() if isinstance(item, torch.Tensor) else item for item in arguments)
+        yield

@@ -1,17 +1,26 @@
 """Restates a traced model in the forms that the Cortex-M quantizer recognises.
 
 Left alone, it keeps convolutions in float when their input is not channels-last or their
-padding is "same", and 1-D pooling and whole recurrent layers too. It hands the floats of
-`torch.zeros` and its kin to int8 operators unconverted. No rewrite changes what the model computes.
+padding is "same", and 1-D pooling and whole recurrent layers too. It takes only stored tensors for
+weights and constants. No rewrite changes what the model computes.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
-from torch.fx import GraphModule, Node, map_arg
-from torch.utils._pytree import tree_map_only
+from executorch.backends.cortex_m.passes.decompose_mean_pass import DecomposeMeanPass
+from executorch.backends.cortex_m.passes.decompose_sdpa_pass import DecomposeSDPAPass
+from executorch.backends.cortex_m.passes.matmul_to_bmm_pass import MatmulToBmmPass
+from torch._subclasses import FakeTensorMode
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.fx.passes.fake_tensor_prop import FakeTensorProp
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from rushlight._export.state import Stateless
+from rushlight._export.constants import fold_batch_norms, fold_constants
+from rushlight._export.functional import Arguments, Functional
 
 aten = torch.ops.aten
 
@@ -20,12 +29,15 @@ _NAMED_PADDING = {
     aten.conv2d.padding: aten.conv2d.default,
 }
 _RECURRENT = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
-_WRITES = (aten.copy_.default, aten.fill_.Scalar, aten.fill_.Tensor, aten.index_put_.default)
-_FILLS = {
-    getattr(aten, form.format(name)).default
-    for name in ("zeros", "ones", "full")
-    for form in ("{}", "{}_like", "new_{}")
+# ExecuTorch's own rewrites, in their order, each with the operators that call for it.
+_PASSES = {
+    DecomposeSDPAPass: {aten.scaled_dot_product_attention.default},
+    DecomposeMeanPass: {aten.adaptive_avg_pool2d.default, aten.mean.dim},
+    MatmulToBmmPass: {aten.matmul.default},
 }
+# The inputs beyond which an activation is constant.
+_SATURATING = {aten.hardswish.default: (-3.0, None), aten.hardsigmoid.default: (-3.0, 3.0)}
+_CLAMPING_LAYERS = (aten.conv1d.default, aten.conv2d.default, aten.linear.default)
 # Each with its 2-D form, and the value that each list argument takes for the added dimension.
 _POOLS_1D = {
     aten.max_pool1d.default: (aten.max_pool2d.default, (1, 1, 0, 1)),
@@ -38,84 +50,76 @@ _SPATIAL = (
 )
 
 
-class Quantizable(NamedTuple):
+class Rewritten(NamedTuple):
     """A rewritten model, and inputs in the layout that it is traced for."""
 
-    module: torch.nn.Module
-    inputs: tuple[Any, ...]
+    model: Functional
+    inputs: Arguments
     explicit_layout: bool
     """Whether layout changes are instructions, rather than dim orders of the tensors."""
 
 
-def quantizable(model: torch.nn.Module, inputs: tuple[Any, ...]) -> Quantizable:
+def rewrite(traced: ExportedProgram, inputs: Arguments) -> Rewritten:
     """Prefers channels-last inputs, which cost no instruction, where they reach every layer."""
-    inputs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, inputs)
-    module = _traced(model, inputs)
-    _rewrite(module)
-    if not _spatial_layers(module):
-        return Quantizable(module, inputs, explicit_layout=False)
-    permuted = tree_map_only(torch.Tensor, _channels_last, inputs)
-    retraced = _traced(module, permuted)
-    if all(_is_channels_last(node) for node in _spatial_layers(retraced)):
-        return Quantizable(retraced, permuted, explicit_layout=False)
-    return Quantizable(_traced(module, inputs), inputs, explicit_layout=True)
-
-
-def _traced(model: torch.nn.Module, inputs: tuple[Any, ...]) -> GraphModule:
-    program = torch.export.export(model, inputs)
-    targets = {node.target for node in program.graph.nodes}
-    recurrent = targets.intersection(_RECURRENT)
-    # Decomposing also removes writes: through views, which quantization would cut off, and to
-    # filled tensors, which become constants.
-    if recurrent or isinstance(model, Stateless) or targets & {*_WRITES, *_FILLS}:
+    if recurrent := {node.target for node in traced.graph.nodes}.intersection(_RECURRENT):
         table = torch.export.default_decompositions()
-        program = program.run_decompositions({target: table[target] for target in recurrent})
-    return program.module(check_guards=False)
+        traced = traced.run_decompositions({target: table[target] for target in recurrent})
+    model = Functional.of(traced)
+    inputs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, inputs)
+    module = model.module
+    _restate(module)
+    for rewriter, targets in _PASSES.items():
+        if any(node.target in targets for node in module.graph.nodes):
+            _trace_layouts(module, model.state, inputs)
+            module = rewriter().call(module).graph_module
+    _restate(module)
+    fold_constants(module)
+    fold_batch_norms(module)
+    _clamp_before_saturation(module)
+    model = replace(model, module=module)
+
+    layers = [node for node in module.graph.nodes if node.target in _SPATIAL]
+    if layers:
+        permuted = tree_map_only(torch.Tensor, _channels_last, inputs)
+        _trace_layouts(module, model.state, permuted)
+        if all(map(_is_channels_last, layers)):
+            return Rewritten(model, permuted, explicit_layout=False)
+    _trace_layouts(module, model.state, inputs)
+    return Rewritten(model, inputs, explicit_layout=bool(layers))
 
 
-def _rewrite(module: GraphModule) -> None:
-    _store_fills(module)
+def _trace_layouts(module: GraphModule, state: list[torch.Tensor], inputs: Arguments) -> None:
+    """Gives each node a `meta["val"]` with the shape and strides of its value."""
+    module.recompile()
+    mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+    FakeTensorProp(module, mode).propagate(*state, *tree_leaves(inputs))
+
+
+def _restate(module: GraphModule) -> None:
     for node in list(module.graph.nodes):
         if node.target in _NAMED_PADDING:
             _spell_out_padding(module, node)
         elif node.target in _POOLS_1D:
             _pool_in_two_dimensions(module, node)
-        elif node.target == aten.view.default:
+        elif node.target in (aten.view.default, aten._unsafe_view.default):
             # `view` raises on most channels-last tensors, where `reshape` copies.
             node.target = aten.reshape.default
-    module.recompile()
+        elif node.target == aten.relu6.default:
+            node.target, node.args = aten.hardtanh.default, (*node.args, 0.0, 6.0)
+        elif node.target == aten._assert_tensor_metadata.default:
+            module.graph.erase_node(node)
 
 
-def _store_fills(module: GraphModule) -> None:
-    """Turns each filled float tensor, with what is computed from such alone, into a constant."""
-    known: dict[Node, torch.Tensor] = {}
+def _clamp_before_saturation(module: GraphModule) -> None:
+    """A layer clamps for free, and then spends its 256 levels where the activation varies."""
     for node in module.graph.nodes:
-        value, sources = node.meta.get("val"), node.all_input_nodes
-        if not isinstance(value, torch.Tensor) or not value.is_floating_point():
-            continue
-        if node.target in _FILLS:
-            # A fill takes no more than a shape and a dtype from a tensor.
-            args, kwargs = map_arg((node.args, node.kwargs), _blank)
-        elif sources and all(source in known for source in sources) and not _is_random(node):
-            args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
-        else:
-            continue
-        known[node] = node.target(*args, **kwargs)
-    for node, value in reversed(known.items()):
-        if node.users:
-            module.register_buffer(f"filled_{node.name}", value.contiguous())
-            with module.graph.inserting_before(node):
-                stored = module.graph.get_attr(f"filled_{node.name}")
-            node.replace_all_uses_with(stored, propagate_meta=True)
-        module.graph.erase_node(node)
-
-
-def _blank(node: Node) -> torch.Tensor:
-    return torch.empty(node.meta["val"].shape, dtype=node.meta["val"].dtype)
-
-
-def _is_random(node: Node) -> bool:
-    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        if node.target in _SATURATING:
+            layer = node.args[0]
+            if layer.target in _CLAMPING_LAYERS and len(layer.users) == 1:
+                with module.graph.inserting_after(layer):
+                    bounds = _SATURATING[node.target]
+                    clamp = module.graph.call_function(aten.clamp.default, (layer, *bounds))
+                clamp.meta, node.args = dict(node.meta), (clamp,)
 
 
 def _spell_out_padding(module: GraphModule, node: Node) -> None:
@@ -144,10 +148,6 @@ def _pool_in_two_dimensions(module: GraphModule, node: Node) -> None:
         image = module.graph.call_function(aten.unsqueeze.default, (source, -2))
         pooled = module.graph.call_function(target, (image, *lists, *arguments[len(lists) :]))
     node.target, node.args = aten.squeeze.dim, (pooled, -2)
-
-
-def _spatial_layers(module: GraphModule) -> list[Node]:
-    return [node for node in module.graph.nodes if node.target in _SPATIAL]
 
 
 def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
