@@ -53,7 +53,9 @@ def test_arrays_are_taken_as_users_have_them(tmp_path: Path) -> None:
 def test_floats_are_quantized_for_an_int8_input() -> None:
     program = rushlight.Program(ROOT / "tests/fixtures/benchmark/odd_separable_m55.bpte")
     (scale,), (zero_point,) = (program.run(method=f"input0_{key}") for key in ("scale", "zp"))
-    shape = program.methods["forward"].inputs[0].shape
+    (declared,) = program.methods["forward"].inputs
+    assert isinstance(declared, rushlight.TensorInfo)
+    shape = declared.shape
     integers = np.random.default_rng(0).integers(-128, 128, shape)
     (expected,) = program.run(integers.astype(np.int8))
     np.testing.assert_array_equal(program.run(scale * (integers - zero_point))[0], expected)
