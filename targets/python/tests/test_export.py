@@ -156,6 +156,13 @@ def test_unique_and_sort_with_dynamic_shapes() -> None:
             np.testing.assert_array_equal(actual, expected.numpy(), strict=True)
 
 
+def test_a_map_takes_fewer_rows_than_its_example() -> None:
+    model = Wired(lambda x: torch._higher_order_ops.map(lambda row: row * 2, x))
+    shapes = (({0: torch.export.Dim("rows", max=5)},),)
+    exported, x = rushlight.export(model, torch.ones(5, 4), dynamic_shapes=shapes), torch.rand(2, 4)
+    np.testing.assert_array_equal(run(exported, x)[0], x * 2)
+
+
 def test_our_operators_export() -> None:
     ops = rushlight.ops
 

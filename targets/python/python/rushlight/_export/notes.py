@@ -38,6 +38,7 @@ def _least_sizes(method: ExportedProgram) -> Iterator[tuple[int, int, int]]:
     placeholders = method.graph.find_nodes(op="placeholder")
     specs = zip(placeholders, method.graph_signature.input_specs, strict=True)
     inputs = [node.meta.get("val") for node, spec in specs if spec.kind == InputKind.USER_INPUT]
+    has_map = any(node.target is torch.ops.higher_order.map_impl for node in method.graph.nodes)
     for index, value in enumerate(inputs):
         if not isinstance(value, torch.Tensor) or all(type(size) is int for size in value.shape):
             continue
@@ -46,6 +47,9 @@ def _least_sizes(method: ExportedProgram) -> Iterator[tuple[int, int, int]]:
                 yield index, dim, size
                 continue
             symbols = size.node.expr.free_symbols
+            # Lowering pins the number of rows of a `map`, though its loop reads that at run time.
+            if not symbols and dim == 0 and has_map:
+                continue
             ranges = size.node.shape_env.var_to_range
             # A minimum that was asked for counts, and the default one does not.
             lows = {symbol: ranges[symbol].lower for symbol in symbols}
