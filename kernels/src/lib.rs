@@ -11,10 +11,13 @@ compile_error!("tensors are read in place from little-endian files");
 #[doc(hidden)]
 pub mod affine;
 mod arch;
+#[doc(hidden)]
+pub mod chain;
 pub mod elementwise;
 mod error;
 pub mod index;
 mod isa;
+mod layer;
 pub mod movement;
 #[doc(hidden)]
 pub mod nn;

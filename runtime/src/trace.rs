@@ -1,4 +1,4 @@
-//! Watches an execution, one instruction at a time.
+//! Watches an execution, one instruction or one step of a chain at a time.
 //!
 //! [`Method::execute_traced`] is a loop of its own around [`Method::step`], so firmware that never
 //! calls it pays nothing: no byte of flash and no branch.
@@ -24,8 +24,15 @@
 //! }
 //! ```
 
+use core::ops::Range;
+
+use rushlight_kernels::chain::{LayerRecord, StepRecord};
+use rushlight_kernels::tensor::DType;
+
 use crate::format::{Entry, Instruction, MethodInfo};
-use crate::{Method, OperatorName, Outputs, Result, Step, Value};
+use crate::{
+    Method, OperatorName, Outputs, PLANNED_SCRATCH, Result, Step, TensorInfo, TensorRef, Value,
+};
 
 /// What [`Method::execute_traced`] calls around each instruction.
 pub trait Tracer {
@@ -36,10 +43,38 @@ pub trait Tracer {
     fn after(&mut self, _event: &Event<'_>) {}
 }
 
-/// One instruction of a traced execution.
+/// One step of a chain: some rows of one of its layers.
+#[derive(Clone, Copy, Debug)]
+pub struct Band<'a> {
+    step: &'a StepRecord,
+    layer: &'a LayerRecord,
+    sizes: [u32; 3],
+}
+
+impl Band<'_> {
+    /// The layer's number in its chain.
+    pub fn layer(&self) -> u16 {
+        self.step.layer
+    }
+
+    /// What the layer computes, such as `depthwise`.
+    pub fn kind(&self) -> &'static str {
+        self.layer.kind().map_or("", |(_, name)| name)
+    }
+
+    /// The rows that it computes. A global pooling counts those of its input.
+    pub fn rows(&self) -> Range<u32> {
+        self.step.first_row.into()..u32::from(self.step.first_row) + u32::from(self.step.rows)
+    }
+}
+
+/// One instruction of a traced execution, or one step of it if it is a chain.
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
     index: u32,
+    band: Option<&'a Band<'a>>,
+    /// What the band has written.
+    rows: Option<Value<'a>>,
     info: &'a MethodInfo<'a>,
     value: &'a dyn Fn(u32) -> Result<Value<'a>>,
     #[cfg(feature = "std")]
@@ -50,6 +85,11 @@ impl<'a> Event<'a> {
     /// The instruction's index in its method.
     pub fn index(&self) -> u32 {
         self.index
+    }
+
+    /// The step, if the instruction is a chain.
+    pub fn band(&self) -> Option<&Band<'a>> {
+        self.band
     }
 
     /// Whether the instruction has run, and on the [GPU](crate::Instance::use_gpu).
@@ -67,13 +107,14 @@ impl<'a> Event<'a> {
     }
 
     /// The values that an operator or a move writes, as they are now. A later instruction may
-    /// reuse their bytes.
+    /// reuse their bytes. A step of a chain writes one tensor, of rows, columns and channels.
     pub fn results(&self) -> impl ExactSizeIterator<Item = Value<'a>> + use<'a> {
         let (value, (listed, single)) = (self.value, written(self.info, self.index));
-        let count = listed.len() + usize::from(single.is_some());
+        let rows = self.rows;
+        let count = if rows.is_some() { 1 } else { listed.len() + usize::from(single.is_some()) };
         (0..count).map(move |at| {
             let index = listed.get(at).copied().or(single);
-            index.and_then(|index| value(index).ok()).unwrap_or(Value::None)
+            rows.or_else(|| value(index?).ok()).unwrap_or(Value::None)
         })
     }
 }
@@ -100,21 +141,42 @@ fn written<'a>(info: &MethodInfo<'a>, index: u32) -> (&'a [u32], Option<u32>) {
     }
 }
 
-impl Method<'_, '_> {
+impl<'a> Method<'_, 'a> {
+    /// The step that [`step`](Self::step) runs next, if it is one of a chain.
+    pub fn next_band(&mut self) -> Option<Band<'a>> {
+        let index = Some(self.position()).filter(|_| PLANNED_SCRATCH)?;
+        let (step, layer) = self.next_step(index)?;
+        Some(Band { step, layer, sizes: layer.written(step) })
+    }
+
+    /// The rows that `band` writes, as they are now.
+    #[doc(hidden)]
+    pub fn band_value<'s>(&'s self, band: &'s Band<'_>) -> Value<'s> {
+        let value = || {
+            let info = TensorInfo::with_dim_order(DType::I8, &band.sizes, &[0, 1, 2]).ok()?;
+            TensorRef::from_bytes(
+                info,
+                self.chain_bytes(band.step.output, info.byte_len()).unwrap_or_default(),
+            )
+            .ok()
+        };
+        value().map_or(Value::None, Value::Tensor)
+    }
+
     /// As [`execute`](Self::execute), and tells `tracer` of each instruction.
     pub fn execute_traced(&mut self, tracer: &mut impl Tracer) -> Result<Outputs<'_>> {
         if self.info().instruction_count() == 0 {
             return self.execute();
         }
         loop {
-            let index = self.position();
-            self.lend_event(index, |event| tracer.before(event));
+            let (index, band) = (self.position(), self.next_band());
+            self.lend_event(index, band.as_ref(), |event| tracer.before(event));
             #[cfg(feature = "std")]
             let delegated = self.delegated();
             let step = self.step()?;
             #[cfg(feature = "std")]
             self.fetch_from_gpu(written(self.info(), index))?;
-            self.lend_event(index, |event| {
+            self.lend_event(index, band.as_ref(), |event| {
                 #[cfg(feature = "std")]
                 let event = &Event { ran_on_gpu: self.delegated() > delegated, ..*event };
                 tracer.after(event);
@@ -125,9 +187,11 @@ impl Method<'_, '_> {
         }
     }
 
-    fn lend_event(&self, index: u32, to: impl FnOnce(&Event<'_>)) {
+    fn lend_event(&self, index: u32, band: Option<&Band<'_>>, to: impl FnOnce(&Event<'_>)) {
         to(&Event {
             index,
+            band,
+            rows: band.map(|band| self.band_value(band)),
             info: self.info(),
             value: &|value| self.value(value),
             #[cfg(feature = "std")]
@@ -160,6 +224,14 @@ impl<C: FnMut() -> u32> Tracer for Log<C> {
     fn after(&mut self, event: &Event<'_>) {
         let (ticks, index) = ((self.clock)().wrapping_sub(self.start), event.index());
         match event.operator() {
+            _ if let Some(band) = event.band() => defmt::info!(
+                "instruction {=u32}, layer {=u16} ({=str}), rows {}: {=u32} ticks",
+                index,
+                band.layer(),
+                band.kind(),
+                band.rows(),
+                ticks
+            ),
             Some(name) => defmt::info!("instruction {=u32}, {}: {=u32} ticks", index, name, ticks),
             None => defmt::info!("instruction {=u32}: {=u32} ticks", index, ticks),
         }

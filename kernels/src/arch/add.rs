@@ -3,9 +3,9 @@
 //! Exporters scale the coarser operand by exactly a half, so it needs no rounding. With that form
 //! an element takes about 25 instructions.
 
-use super::periods;
-use super::rescale::{self, Rescale, multiply_high};
-use crate::quantized::{Add, Addend, Requantization, Source};
+use super::broadcast;
+use super::requantizer::{self, Requantizer, multiply_high};
+use crate::layer::{Add, Addend, Requantization, Source};
 
 /// `factor * (value - zero_point)`, with the operand's sign.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ struct Usual {
     multiplier: i32,
     half: i32,
     shift: u32,
-    output: Rescale,
+    output: Requantizer,
 }
 
 impl Usual {
@@ -52,7 +52,7 @@ impl Usual {
             multiplier: fine.requantization.multiplier.checked_abs()?,
             half: 1 << (shift - 1),
             shift: shift as u32,
-            output: Rescale::new(add.requantization, add.output.zero_point)?,
+            output: Requantizer::new(add.requantization, add.output.zero_point)?,
         })
     }
 
@@ -76,13 +76,11 @@ impl Usual {
 pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
     let forward = Usual::new(add, &add.left, &add.right);
     let usual = forward.or_else(|| Usual::new(add, &add.right, &add.left));
-    periods::for_each(left, right, output, &|left, right, output, count| {
+    broadcast::for_each(left, right, output, &|left, right, output, count| {
         let Some(usual) = usual else {
             // SAFETY: a loop's pointers lead to `count` elements.
             return (0..count).for_each(|at| unsafe {
-                let sum =
-                    add.left.scale(*left.add(at)).wrapping_add(add.right.scale(*right.add(at)));
-                *output.add(at) = rescale::requantize(sum, add.requantization, add.output);
+                *output.add(at) = add.apply(*left.add(at), *right.add(at));
             });
         };
         let [coarse, fine] = if forward.is_some() { [left, right] } else { [right, left] };
@@ -98,5 +96,5 @@ pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
             usual.run(coarse.add(done), fine.add(done), output.add(done), count - done);
         }
     });
-    rescale::clamp(output, add.output);
+    requantizer::clamp(output, add.output);
 }

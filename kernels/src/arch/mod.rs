@@ -1,14 +1,7 @@
 //! The loops that differ between instruction sets.
 //!
-//! `native` is the one module that this build uses, so firmware links no second implementation.
-//! Each provides the same functions, which take arguments that are already checked:
-//!
-//! - `convolve(&mut ConvolutionJob)` and `depthwise(&mut ConvolutionJob)`
-//! - `linear(&mut LinearJob)`
-//! - `add(&Add, left, right, output)`, where `left` is as long as `output`, which is not empty, and
-//!   the length of `right` divides theirs
-//!
-//! `native_lanes` is likewise the one module with the functions of [`lanes`].
+//! [`Loops`] is the contract of an instruction set, and [`Native`] is the one that this build
+//! implements it for, so firmware links no second implementation.
 //!
 //! Assembly checks nothing. A naked function that states no contract is private to its family, and
 //! the `SAFETY` comment at its call says what it relies on.
@@ -17,34 +10,130 @@
 
 #[cfg(not(arm_helium))]
 mod add;
+mod broadcast;
 #[cfg(not(arm_helium))]
 mod depthwise;
 #[cfg(arm_dsp)]
-pub(crate) mod dsp;
+mod dsp;
 pub(crate) mod float;
 pub(crate) mod group;
 #[cfg(arm_helium)]
-pub(crate) mod helium;
+mod helium;
 #[cfg(not(arm_helium))]
 mod im2col;
-#[cfg_attr(arm_helium, expect(unused, reason = "Helium falls back on a few of them"))]
-pub(crate) mod lanes;
+mod paired;
 pub(crate) mod patches;
-mod periods;
 mod plan;
 #[cfg(not(any(arm_dsp, arm_helium)))]
-pub(crate) mod portable;
-#[cfg(not(arm_helium))]
-mod rescale;
+mod portable;
+#[cfg_attr(arm_helium, expect(unused, reason = "only the paired layers need it there"))]
+mod requantizer;
 pub(crate) mod rows;
-pub(crate) mod scratch;
+mod scalar;
+pub mod scratch;
 pub(crate) mod strided;
 
-#[cfg(arm_dsp)]
-pub(crate) use dsp as native;
-#[cfg(arm_helium)]
-pub(crate) use helium::{self as native, lanes as native_lanes};
-#[cfg(not(arm_helium))]
-pub(crate) use lanes as native_lanes;
-#[cfg(not(any(arm_dsp, arm_helium)))]
-pub(crate) use portable as native;
+use crate::Result;
+use crate::layer::{
+    Add, ConvolutionJob, Extremum, LinearJob, Multiply, PairedJob, PoolingRun, Quantization, Source,
+};
+pub(crate) use paired::linear as linear_paired;
+
+/// The instruction set of this build.
+pub(crate) struct Native;
+
+/// What an instruction set provides for int8. A loop with a default is one that plain Rust does well
+/// enough on cores without vector registers.
+///
+/// Every implementation gives the same bits. One that takes a job fits its tiles to the job's
+/// scratch, and fails only if that is less than [`scratch`] says.
+pub(crate) trait Loops {
+    /// A dense or grouped convolution.
+    fn convolve(job: &mut ConvolutionJob) -> Result<()>;
+
+    /// The same with paired weights. Only the DSP extension is quick at it.
+    fn convolve_paired(job: &mut PairedJob) -> Result<()> {
+        paired::convolve(job)
+    }
+
+    /// A depthwise convolution, in little code.
+    fn depthwise(job: &mut ConvolutionJob) -> Result<()>;
+
+    /// A depthwise convolution with few outputs for each input channel, by the quickest loop.
+    fn depthwise_tuned(job: &mut ConvolutionJob) -> Result<()>;
+
+    fn linear(job: &mut LinearJob) -> Result<()>;
+
+    /// The sums of three pairs of channels over `quads`, each first channel's before the second's.
+    /// `None` if a pair lacks its two words for each quad.
+    fn dot_pairs(quads: &[[i8; 4]], pairs: [&[i32]; 3]) -> Option<[[i32; 2]; 3]> {
+        paired::dot_pairs(quads, pairs)
+    }
+
+    /// `left` is as long as `output`, which is not empty, and the length of `right` divides theirs.
+    fn add(add: &Add, left: Source, right: Source, output: &mut [i8]);
+
+    /// The operands are as for [`add`](Self::add).
+    fn multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]) {
+        scalar::multiply(product, left, right, output);
+    }
+
+    /// `right` is as long as `output`, or one value for all of it.
+    fn extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [i8]) {
+        scalar::extremum(kind, left, right, output);
+    }
+
+    fn look_up(table: &[i8; 256], input: Source, output: &mut [i8]) {
+        scalar::look_up(table, input, output);
+    }
+
+    fn quantize(to: &Quantization, inverse_scale: f32, input: &[f32], output: &mut [i8]) {
+        scalar::quantize(to, inverse_scale, input, output);
+    }
+
+    fn dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]) {
+        scalar::dequantize(scale, zero_point, input, output);
+    }
+
+    fn average(run: &mut PoolingRun) {
+        scalar::average(run);
+    }
+
+    /// The largest of each window, held to a minimum and a maximum.
+    fn maximum(run: &mut PoolingRun, limits: [i8; 2]) {
+        scalar::maximum(run, limits);
+    }
+
+    /// Adds each whole pixel of `input` to `sums`, which has one for each channel.
+    fn accumulate(input: &[i8], sums: &mut [i32]) {
+        scalar::accumulate(input, sums);
+    }
+
+    /// Whether none of `values` is further from zero than `limit`.
+    #[inline(always)]
+    fn are_within(values: &[i32], limit: i32) -> bool {
+        values.iter().all(|value| (-limit..=limit).contains(value))
+    }
+
+    /// Copies a grid of bytes; false if this has no loop for its steps.
+    ///
+    /// # Safety
+    ///
+    /// The grid lies inside both buffers, which are disjoint.
+    #[inline(always)]
+    unsafe fn copy_bytes(to: *mut u8, from: *const u8, axes: &[strided::Axis; 2]) -> bool {
+        // SAFETY: it has this function's contract.
+        unsafe { scalar::copy_bytes(to, from, axes) }
+    }
+
+    /// Copies `len` bytes between buffers that may overlap.
+    ///
+    /// # Safety
+    ///
+    /// `from` is readable and `to` is writable for so many bytes.
+    #[inline(always)]
+    unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
+        // SAFETY: it has this function's contract.
+        unsafe { to.copy_from(from, len) }
+    }
+}

@@ -2,7 +2,7 @@
 
 #[cfg(arm_dsp)]
 use super::dsp::copy_runs;
-use crate::quantized::{Axis, Clip, Window};
+use crate::layer::{Axis, Clip, ConvolutionParts, Window};
 
 /// Copies `rows` runs of `length` bytes.
 ///
@@ -49,7 +49,19 @@ pub(crate) struct Patches<'a> {
     pub zero_point: i8,
 }
 
-impl Patches<'_> {
+impl<'a> Patches<'a> {
+    /// Those of group `index` of a job.
+    #[inline(always)]
+    pub(crate) fn of_group(job: &ConvolutionParts<'a>, index: usize) -> Self {
+        Self {
+            window: &job.shape.window,
+            input: job.input.get(index * job.group_inputs..).unwrap_or_default(),
+            pixel_step: job.shape.input_channels,
+            channels: job.group_inputs,
+            zero_point: job.filter.input_zero_point,
+        }
+    }
+
     /// Whether the taps of a row are one run: no other pixels or groups lie between them.
     #[inline(always)]
     pub(crate) fn is_adjacent(&self) -> bool {
@@ -57,7 +69,6 @@ impl Patches<'_> {
     }
 
     /// As [`gather`](Self::gather), or `None` if the input or `staging` is too short.
-    #[cfg(not(arm_dsp))]
     pub(crate) fn checked_gather<'s>(
         &'s self,
         y: usize,
@@ -65,8 +76,10 @@ impl Patches<'_> {
         staging: &'s mut [i8],
     ) -> Option<&'s [i8]> {
         let Window { rows, columns } = self.window;
-        let last = rows.input.checked_mul(columns.input)?.checked_sub(1)?;
-        let end = last.checked_mul(self.pixel_step)?.checked_add(self.channels)?;
+        let end = match rows.input.checked_mul(columns.input)?.checked_sub(1) {
+            Some(last) => last.checked_mul(self.pixel_step)?.checked_add(self.channels)?,
+            None => 0,
+        };
         let depth = rows.kernel.checked_mul(columns.kernel)?.checked_mul(self.channels)?;
         // SAFETY: both lengths are checked first.
         (end <= self.input.len() && depth <= staging.len())

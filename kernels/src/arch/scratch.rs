@@ -1,37 +1,82 @@
 //! The scratch that each instruction set needs, in bytes: a multiple of 4. It is compiled for
 //! every target, so that a host can answer for a board, and it takes shapes that are not checked.
+//!
+//! A stock call gets what suits its loop. A step of a chain gets what the optimizer gave it, which
+//! has to be at least what the `least_` functions say.
 
 use super::plan::im2col::{Plan, is_dense};
-use super::plan::{self, helium};
+use super::plan::{helium, paired, strips};
 use crate::Isa;
-use crate::quantized::Convolution;
+use crate::layer::Convolution;
 
+/// For a dense or grouped convolution.
 #[inline]
-pub(crate) fn convolution(shape: &Convolution, isa: Isa) -> usize {
+pub fn convolution(shape: &Convolution, isa: Isa) -> usize {
     match isa {
         Isa::Portable | Isa::Dsp => Plan::new(shape, false).scratch_bytes(),
         Isa::Helium => helium::convolution(shape),
     }
 }
 
+/// For a depthwise convolution.
 #[inline]
-pub(crate) fn depthwise(shape: &Convolution, isa: Isa) -> usize {
+pub fn depthwise(shape: &Convolution, isa: Isa) -> usize {
     match isa {
         Isa::Helium => helium::depthwise(shape),
         _ if is_dense(shape) => Plan::new(shape, true).scratch_bytes(),
-        // One patch.
-        _ => shape.depth().saturating_mul(shape.input_channels).saturating_add(3) & !3,
+        _ => depthwise_patch(shape),
     }
 }
 
-/// For the DSP extension's strips, unless the window is too large for them.
-pub(crate) fn strips(shape: &Convolution) -> Option<usize> {
-    plan::strips::scratch_words(shape).map(|words| 4 * words)
+fn depthwise_patch(shape: &Convolution) -> usize {
+    shape.depth().saturating_mul(shape.input_channels).saturating_add(3) & !3
 }
 
-pub(crate) fn linear(rows: usize, _inputs: usize, outputs: usize, isa: Isa) -> usize {
+/// For up to `rows` rows of a linear layer.
+pub fn linear(rows: usize, outputs: usize, isa: Isa) -> usize {
     match isa {
         Isa::Portable | Isa::Dsp => 0,
         Isa::Helium => helium::linear(rows, outputs),
     }
+}
+
+/// For a dense or grouped convolution whose bias is folded.
+#[inline]
+pub fn least_convolution(shape: &Convolution, isa: Isa) -> usize {
+    match isa {
+        Isa::Portable | Isa::Dsp => convolution(shape, isa),
+        Isa::Helium => helium::least_convolution(shape),
+    }
+}
+
+/// For a convolution with paired weights.
+#[inline]
+pub fn least_paired_convolution(shape: &Convolution, isa: Isa) -> usize {
+    match isa {
+        Isa::Dsp => paired::scratch_words(shape).saturating_mul(4),
+        Isa::Portable | Isa::Helium => paired::patch_words(shape).saturating_mul(4),
+    }
+}
+
+/// For a depthwise convolution in a chain.
+#[inline]
+pub fn least_depthwise(shape: &Convolution, isa: Isa) -> usize {
+    match isa {
+        Isa::Helium => helium::least_depthwise(shape),
+        Isa::Dsp if strips::fits(shape) => 4 * strips::least_words(shape),
+        Isa::Dsp | Isa::Portable => depthwise_patch(shape),
+    }
+}
+
+/// For a linear layer whose bias is folded.
+#[inline]
+pub fn least_linear(isa: Isa) -> usize {
+    linear(1, 1, isa)
+}
+
+/// Whether the DSP extension runs a chain's depthwise convolution in strips, which are longer, and
+/// so quicker, in more scratch.
+#[inline]
+pub fn runs_in_strips(shape: &Convolution) -> bool {
+    strips::fits(shape)
 }

@@ -3,6 +3,7 @@
 //! On a Cortex-M, a check for each element or short row costs more than the copy. A grid is covered
 //! by up to three passes, each with the widest unit that the rest of a row still holds.
 
+use super::{Loops, Native};
 use crate::{Error, Result};
 
 /// A loop: its count, and the step that it takes in the target and in the source.
@@ -93,7 +94,7 @@ impl<'a> Grid<'a> {
         let from = self.from.as_ptr().wrapping_add(from * self.width);
         // SAFETY: the check above puts every element of the grid inside its buffer, and a mutable
         // buffer overlaps no other.
-        if self.width == 1 && unsafe { super::native_lanes::copy_bytes(to, from, &self.axes) } {
+        if self.width == 1 && unsafe { Native::copy_bytes(to, from, &self.axes) } {
             return Ok(());
         }
         if self.passes.is_empty() {

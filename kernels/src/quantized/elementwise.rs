@@ -1,33 +1,11 @@
 //! Products, quotients, extrema and table look-ups of quantized tensors.
 
-use super::{Quantization, Quantized, Requantization, Source};
+use super::Quantized;
+use crate::arch::{Loops, Native};
 use crate::index::{Runs, advance};
+use crate::layer::{Extremum, Multiply, Quantization, Source};
 use crate::tensor::{View, ViewMut};
-use crate::{Error, Result, arch};
-
-/// The quantization of a product.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Multiply {
-    /// The first operand's zero.
-    pub left_zero_point: i8,
-    /// The second operand's zero.
-    pub right_zero_point: i8,
-    /// From the product of the operands' scales to the output's.
-    pub requantization: Requantization,
-    /// The output's zero.
-    pub output_zero_point: i8,
-}
-
-impl Multiply {
-    /// The product of two elements.
-    #[inline(never)]
-    pub(crate) fn apply(&self, left: i8, right: i8) -> i8 {
-        let product = (i32::from(left) - i32::from(self.left_zero_point))
-            * (i32::from(right) - i32::from(self.right_zero_point));
-        let scaled = self.requantization.apply(product);
-        scaled.wrapping_add(self.output_zero_point.into()).clamp(-128, 127) as i8
-    }
-}
+use crate::{Error, Result};
 
 /// Multiplies `left` and `right`. At most one is shorter than `output`, whose length it divides:
 /// it repeats, as a value for each channel does.
@@ -44,18 +22,8 @@ pub fn multiply(product: &Multiply, left: Source, right: Source, output: &mut [i
     }
     Error::OutputShape.unless(long.len(length) == length)?;
     Error::ShapeMismatch.unless(length.checked_rem(short.len(length)) == Some(0))?;
-    arch::native_lanes::multiply(&product, long, short, output);
+    Native::multiply(&product, long, short, output);
     Ok(())
-}
-
-impl Source<'_> {
-    /// Its length beside an output of `output` elements.
-    pub(crate) fn len(self, output: usize) -> usize {
-        match self {
-            Self::InPlace => output,
-            Self::Slice(values) => values.len(),
-        }
-    }
 }
 
 /// `(left - zero) / (right - zero) * scale + zero`, with the zero points in that order. A quotient
@@ -83,17 +51,8 @@ pub fn divide<T: Quantized>(
 /// Replaces each value `v` by `table[v + 128]`.
 pub fn look_up(table: &[i8; 256], input: Source, output: &mut [i8]) -> Result<()> {
     Error::OutputShape.unless(input.len(output.len()) == output.len())?;
-    arch::native_lanes::look_up(table, input, output);
+    Native::look_up(table, input, output);
     Ok(())
-}
-
-/// Which of two values to keep.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Extremum {
-    /// The smaller.
-    Minimum,
-    /// The larger.
-    Maximum,
 }
 
 /// The smaller or larger of `left` and `right`, both broadcast to the shape of `out`.
@@ -121,7 +80,7 @@ pub fn extremum(
                 return Err(Error::IndexOutOfRange);
             };
             let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
-            arch::native_lanes::extremum(kind, long, short, output);
+            Native::extremum(kind, long, short, output);
         }
     }
     Ok(())

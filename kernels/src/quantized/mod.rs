@@ -1,42 +1,30 @@
 //! int8 kernels over plain slices in NHWC order, equal bit for bit to CMSIS-NN.
 //!
-//! Each kernel checks its arguments here and then hands them to `arch`, which holds one
-//! implementation for each instruction set. Sums wrap in 32 bits, as they do in CMSIS-NN.
+//! Each takes a whole call's arguments, makes a job of each image, and hands it to the loops of the
+//! instruction set. Sums wrap in 32 bits, as they do in CMSIS-NN.
 
 mod add;
-mod clip;
 mod convolution;
 mod elementwise;
-mod folded;
 mod linear;
 mod movement;
-mod packed;
 mod pool;
 mod quantize;
-mod requantize;
 mod softmax;
 mod transposed;
+pub mod v1;
 #[doc(hidden)]
 pub mod wide;
-mod window;
 
-pub use add::{Add, Addend, Source, add};
-pub use convolution::{Convolution, Filter, convolve, depthwise};
-pub use elementwise::{Extremum, Multiply, divide, extremum, look_up, multiply};
-pub use folded::{FoldedConvolution, LinearChain};
-pub use linear::{Linear, linear};
+pub use add::add;
+pub use convolution::{convolve, depthwise};
+pub use elementwise::{divide, extremum, look_up, multiply};
+pub use linear::linear;
 pub use movement::{pad, transpose};
-pub use packed::{Images, PackedConvolution, PackedDepthwise, PackedLinear, Spread};
-pub use pool::{average_pool, max_pool};
-pub use quantize::{Quantization, Quantized, dequantize, quantize};
-pub use requantize::{OutputRange, Requantization};
+pub use pool::{MOST_TAPS, average_pool, max_pool, mean};
+pub use quantize::{Quantized, dequantize, quantize};
 pub use softmax::{Softmax, softmax};
 pub use transposed::{TransposedAxis, TransposedConvolution, transposed_convolve};
-pub use window::{Axis, Window};
 
-pub(crate) use clip::Clip;
-pub(crate) use convolution::ConvolutionJob;
-pub(crate) use linear::LinearJob;
-#[cfg(arm_dsp)]
-pub(crate) use packed::{Part, Runs};
-pub(crate) use pool::Patches;
+pub use crate::arch::scratch;
+pub use crate::layer::*;

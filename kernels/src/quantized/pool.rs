@@ -1,44 +1,11 @@
 //! Average and maximum pooling. Padding takes no part in either.
 
-use super::{Axis, Clip, OutputRange, Window};
-use crate::{Error, Result, arch};
-
-/// Neighbouring windows of one row of outputs, all cut to the same taps by the image's edges.
-///
-/// No count is zero, and `input` ends with the last channel of the last window's last tap.
-pub(crate) struct Patches<'a> {
-    pub input: &'a [i8],
-    pub channels: usize,
-    pub rows: usize,
-    pub columns: usize,
-    pub row_stride: usize,
-    pub column_stride: usize,
-    /// From one window to the next.
-    pub step: usize,
-}
+use crate::arch::{Loops, Native};
+use crate::layer::{Axis, Clip, OutputRange, PoolingRun, PoolingRunParts, Window};
+use crate::{Error, Result};
 
 /// The largest average window: the sum of so many bytes fits in 32 bits.
-const MOST_TAPS: usize = 1 << 23;
-
-impl Axis {
-    /// A pooling axis as PyTorch defines it: `padding` on both sides is at most half the kernel,
-    /// and `ceil_mode` keeps a last partial window that starts before the input ends.
-    pub fn pooling(
-        input: usize,
-        kernel: usize,
-        stride: usize,
-        dilation: usize,
-        padding: usize,
-        ceil_mode: bool,
-    ) -> Result<Self> {
-        Error::InvalidArgument.unless(padding <= kernel / 2 && input != 0)?;
-        let extra = if ceil_mode { stride.saturating_sub(1) } else { 0 };
-        let after = padding.saturating_add(extra);
-        let mut axis = Self::new(input, kernel, stride, dilation, [padding, after])?;
-        axis.output -= usize::from((axis.output - 1) * stride >= input + padding);
-        Ok(axis)
-    }
-}
+pub const MOST_TAPS: usize = 1 << 23;
 
 /// Calls `kernel` on every run of equally cut windows, with the outputs that they make. A window
 /// whose dilated taps all miss the image keeps what `output` holds.
@@ -47,7 +14,7 @@ fn for_each_run(
     channels: usize,
     mut input: &[i8],
     mut output: &mut [i8],
-    kernel: &dyn Fn(&Patches, &mut [i8]),
+    kernel: &dyn Fn(&mut PoolingRun),
 ) -> Result<()> {
     let line = columns.input.saturating_mul(channels);
     while !output.is_empty() {
@@ -66,11 +33,10 @@ fn for_each_run(
             let (Clip { position: top, taps: height, .. }, lines) = rows.run(y);
             let (Clip { position: left, taps: width, .. }, count) = columns.run(x);
             if height != 0 && width != 0 {
-                let right = (count - 1) * columns.stride + (width - 1) * columns.dilation + 1;
-                let extent = (height - 1) * rows.dilation * line + right * channels;
-                let mut patches = Patches {
+                let mut parts = PoolingRunParts {
                     input: &[],
                     channels,
+                    count,
                     rows: height,
                     columns: width,
                     row_stride: line.wrapping_mul(rows.dilation),
@@ -79,11 +45,8 @@ fn for_each_run(
                 };
                 let (mut from, mut to) = (top * line + left * channels, y * pitch + x * channels);
                 for _ in 0..lines {
-                    patches.input = image.get(from..from + extent).ok_or(Error::ShapeMismatch)?;
-                    kernel(
-                        &patches,
-                        result.get_mut(to..to + count * channels).ok_or(Error::OutputShape)?,
-                    );
+                    parts.input = image.get(from..).unwrap_or_default();
+                    kernel(&mut PoolingRun::new(parts, result.get_mut(to..).unwrap_or_default())?);
                     (from, to) = (from.wrapping_add(line.wrapping_mul(rows.stride)), to + pitch);
                 }
             }
@@ -103,7 +66,7 @@ pub fn average_pool(
     let taps = |axis: Axis| axis.kernel.min(axis.input);
     Error::SizeOverflow
         .unless(taps(window.rows).saturating_mul(taps(window.columns)) <= MOST_TAPS)?;
-    for_each_run(window, channels, input, output, &arch::native_lanes::average)
+    for_each_run(window, channels, input, output, &Native::average)
 }
 
 /// The largest of each window of a batch of NHWC images, held to the limits of `range`.
@@ -117,27 +80,22 @@ pub fn max_pool(
     if window.rows.dilation > 1 || window.columns.dilation > 1 {
         output.fill(range.min);
     }
-    for_each_run(window, channels, input, output, &|patches, output| {
-        arch::native_lanes::maximum(patches, [range.min, range.max], output);
+    for_each_run(window, channels, input, output, &|run| {
+        Native::maximum(run, [range.min, range.max])
     })
+}
+
+/// The mean of `count` elements that have this sum, with ties away from zero.
+#[inline]
+pub fn mean(sum: i32, count: usize) -> i8 {
+    let count = (count as u32).max(1);
+    let magnitude = (sum.unsigned_abs().saturating_add(count / 2) / count) as i32;
+    (if sum < 0 { magnitude.wrapping_neg() } else { magnitude }) as i8
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn output_sizes_follow_pytorch() {
-        let size = |input, kernel, stride, padding, ceil_mode| {
-            Axis::pooling(input, kernel, stride, 1, padding, ceil_mode).map(|axis| axis.output)
-        };
-        assert_eq!(size(5, 2, 2, 0, false), Ok(2));
-        assert_eq!(size(5, 2, 2, 0, true), Ok(3));
-        assert_eq!(size(5, 2, 2, 1, true), Ok(3));
-        assert_eq!(size(6, 1, 3, 0, true), Ok(2));
-        assert_eq!(size(5, 2, 2, 2, false), Err(Error::InvalidArgument));
-        assert_eq!(size(5, 2, 0, 0, true), Err(Error::ZeroStep));
-    }
 
     #[test]
     fn ties_round_away_from_zero() {

@@ -1,14 +1,8 @@
 //! Between `f32` and integers that share one scale and zero point.
 
-use crate::{Error, Result, arch};
-
-/// The grid of an int8 or int16 tensor, and the part of it that is used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Quantization {
-    pub(crate) zero_point: i32,
-    pub(crate) min: i32,
-    pub(crate) max: i32,
-}
+use crate::arch::{Loops, Native};
+use crate::layer::Quantization;
+use crate::{Error, Result};
 
 /// `i8` or `i16`.
 pub trait Quantized: Copy + Into<i32> + TryFrom<i32> {
@@ -41,11 +35,11 @@ impl Quantized for i8 {
     }
 
     fn quantize(to: &Quantization, inverse_scale: f32, input: &[f32], output: &mut [i8]) {
-        arch::native_lanes::quantize(to, inverse_scale, input, output);
+        Native::quantize(to, inverse_scale, input, output);
     }
 
     fn dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]) {
-        arch::native_lanes::dequantize(scale, zero_point, input, output);
+        Native::dequantize(scale, zero_point, input, output);
     }
 }
 
@@ -74,15 +68,6 @@ impl Quantization {
     pub(crate) fn around<T: Quantized>(zero_point: i32, limits: [i32; 2]) -> Result<Self> {
         Error::InvalidQuantization.unless(zero_point.unsigned_abs() <= 1 << 21)?;
         Ok(Self { zero_point, ..Self::new::<T>(0, limits)? })
-    }
-
-    /// The point that lies `steps` from zero, with ties to even. NaN counts as zero.
-    #[inline(always)]
-    pub(crate) fn round(&self, steps: f32) -> i32 {
-        // Floats of this size are whole, so the sum rounds. Larger values are clamped anyway.
-        const WHOLE: f32 = (3 << 22) as f32;
-        let steps = (steps + WHOLE - WHOLE) as i32;
-        steps.max(self.min - self.zero_point).min(self.max - self.zero_point) + self.zero_point
     }
 }
 

@@ -7,7 +7,7 @@ use super::Requantization;
 use crate::{Error, Result};
 
 /// How the distance of an input below its row's largest becomes an exponent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Softmax {
     /// From a difference of inputs to Q5.26. Neither part is negative.
     pub scale: Requantization,
@@ -78,7 +78,10 @@ impl Softmax {
             return 0;
         }
         let Requantization { multiplier, shift } = self.scale;
-        exponential(times(difference.wrapping_shl(shift as u32), multiplier))
+        // A difference that does not fit Q5.26 once it is shifted has no weight either.
+        let shifted = difference.wrapping_shl(shift as u32);
+        let fits = shifted.wrapping_shr(shift as u32) == difference;
+        if fits { exponential(times(shifted, multiplier)) } else { 0 }
     }
 
     fn row(&self, input: &[i8], output: &mut [i8]) {

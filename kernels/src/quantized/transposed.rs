@@ -9,9 +9,9 @@ use core::ops::Range;
 
 use bytemuck::{must_cast_slice, must_cast_slice_mut};
 
-use super::convolution::words;
-use super::{Axis, Convolution, Filter, Window, convolve};
+use super::convolution::{convolve, words};
 use crate::arch::strided::{self, Grid};
+use crate::layer::{Axis, Convolution, Filter, Travel, Window};
 use crate::{Error, Isa, Result};
 
 /// The weights of a phase, and its results, are staged in pieces of about this many bytes.
@@ -24,7 +24,7 @@ const MOST_PHASES: usize = 256;
 ///
 /// Holding one proves that no size is zero, and that the uncropped output is at most
 /// [`Axis::LIMIT`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TransposedAxis {
     input: usize,
     output: usize,
@@ -69,6 +69,36 @@ impl TransposedAxis {
         Error::ShapeMismatch.unless(output != 0)?;
         Error::SizeOverflow.unless(stride.min(output) <= MOST_PHASES)?;
         Ok(Self { input, output, kernel, stride, dilation, padding })
+    }
+
+    /// An axis whose number of outputs is given: those from `padding` on, in the uncropped output.
+    pub fn checked(travel: Travel) -> Result<Self> {
+        let Travel { input, output, kernel, stride, dilation, padding } = travel;
+        // It spreads its inputs over as much as a convolution with these numbers reads.
+        Axis::checked(Travel { input: 0, output: input, ..travel })?;
+        let fits =
+            padding.saturating_add(output) <= Axis::LIMIT && stride.min(output) <= MOST_PHASES;
+        Error::SizeOverflow.unless(output != 0 && fits)?;
+        Ok(Self { input, output, kernel, stride, dilation, padding })
+    }
+
+    /// Its numbers. Here the stride is from the outputs of one input to those of the next.
+    pub fn travel(&self) -> Travel {
+        let Self { input, output, kernel, stride, dilation, padding } = *self;
+        Travel { input, output, kernel, stride, dilation, padding }
+    }
+
+    /// The inputs that reach `outputs`, at least one, and the axis that computes those outputs from
+    /// them alone.
+    pub fn band(&self, outputs: Range<usize>) -> Result<(Range<usize>, Self)> {
+        Error::InvalidArgument.unless(outputs.start < outputs.end && outputs.end <= self.output)?;
+        let (first, last) = (outputs.start + self.padding, outputs.end - 1 + self.padding);
+        let (stride, reach) = (self.stride.max(1), (self.kernel - 1) * self.dilation);
+        let start =
+            first.saturating_sub(reach).div_ceil(stride).min(first / stride).min(self.input - 1);
+        let inputs = start..(last / stride + 1).min(self.input);
+        let (input, output, padding) = (inputs.len(), outputs.len(), first - start * stride);
+        Ok((inputs, Self { input, output, padding, ..*self }))
     }
 
     /// The number of output elements.
@@ -124,7 +154,7 @@ impl TransposedAxis {
 }
 
 /// The shape of a transposed convolution of one image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TransposedConvolution {
     /// From top to bottom.
     pub rows: TransposedAxis,
@@ -199,6 +229,15 @@ impl TransposedConvolution {
     /// The weights of one output channel.
     pub fn depth(&self) -> usize {
         product([self.rows.kernel, self.columns.kernel, self.input_channels])
+    }
+
+    /// The elements of an input image and of an output image.
+    pub fn lengths(&self) -> [usize; 2] {
+        let Self { rows, columns, input_channels, output_channels } = *self;
+        [
+            product([rows.input, columns.input, input_channels]),
+            product([rows.output, columns.output, output_channels]),
+        ]
     }
 
     /// The bytes of scratch that [`transposed_convolve`] needs on `isa`.
@@ -345,16 +384,13 @@ pub fn transposed_convolve(
     mut output: &mut [i8],
     scratch: &mut [u8],
 ) -> Result<()> {
-    let &TransposedConvolution { rows, columns, input_channels, output_channels } = shape;
+    let output_channels = shape.output_channels;
     Error::ShapeMismatch.unless(
         !filter.weights.is_empty()
             && filter.weights.len() == shape.depth().saturating_mul(output_channels)
-            && filter.bias.is_none_or(|bias| bias.len() == output_channels)
-            && filter.multipliers.len() == output_channels
-            && filter.shifts.len() == output_channels,
+            && filter.has_channels(output_channels),
     )?;
-    let inputs = product([rows.input, columns.input, input_channels]);
-    let outputs = product([rows.output, columns.output, output_channels]);
+    let [inputs, outputs] = shape.lengths();
     while !output.is_empty() {
         let (image, result);
         (image, input) = input.split_at_checked(inputs).ok_or(Error::ShapeMismatch)?;

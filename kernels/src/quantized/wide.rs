@@ -36,7 +36,7 @@ pub fn add(
         let [left, right] = [0, 1].map(|at| {
             scales[at].apply(values[at].wrapping_sub(zero_points[at]) << Addend::HEADROOM)
         });
-        range.narrow(scales[2].apply(left.wrapping_add(right)).saturating_add(zero_points[2]))
+        range.narrow(scales[2].apply(left.saturating_add(right)).saturating_add(zero_points[2]))
     })
 }
 

@@ -4,12 +4,13 @@ use core::cell::Cell;
 
 use rushlight_kernels::tensor::{Bool, Scalar};
 
+use super::chain::Entered;
 use super::{Callee, Decoded, Site};
 use crate::format::MethodInfo;
 use crate::limits::DEFAULT_BUDGET;
 use crate::memory::{Banks, Fragment, Frame, Loan, Location, Records, Slot};
 use crate::ops::{self, Args, Call, Effect, Kind, Output, Part};
-use crate::{Buffer, ErrorKind, FULL, Loader, Outputs, Place, Result};
+use crate::{Buffer, ErrorKind, FULL, Loader, Outputs, PLANNED_SCRATCH, Place, Result};
 
 /// What a method borrows from its instance.
 pub(super) struct Machine<'m, 'a> {
@@ -18,6 +19,9 @@ pub(super) struct Machine<'m, 'a> {
     pub banks: &'m Banks,
     pub records: Records<'m>,
     pub decoded: Decoded<'m>,
+    pub chain: Option<Entered<'a>>,
+    /// The number of instructions.
+    pub count: u32,
     /// Holds dynamic outputs' sizes until their instruction has succeeded.
     pub staging: &'m mut [u32],
     pub scratch: &'m mut [u8],
@@ -89,7 +93,8 @@ impl<'m, 'a> Method<'m, 'a> {
         self.outputs()
     }
 
-    /// Runs one instruction, so that the caller can feed a watchdog or yield between them.
+    /// Runs one instruction, or one step of a chain, so that the caller can feed a watchdog or yield
+    /// between them.
     pub fn step(&mut self) -> Result<Step> {
         self.step_with(&mut [])
     }
@@ -105,6 +110,9 @@ impl<'m, 'a> Method<'m, 'a> {
     /// Abandons the execution and its inputs. State that it has already written stays written.
     pub fn cancel(&mut self) {
         self.machine.records.rewind();
+        if PLANNED_SCRATCH {
+            self.machine.rewind_chain();
+        }
         self.state = State::Ready;
     }
 
@@ -119,7 +127,7 @@ impl<'m, 'a> Method<'m, 'a> {
             State::Running { next, budget } => (next, budget),
             _ => self.check_inputs().map(|()| (0, self.budget))?,
         };
-        let count = self.machine.info.instruction_count();
+        let count = self.machine.count;
         if next < count {
             let (place, argument) = (Place::Instruction(next), Cell::new(None));
             let result = ErrorKind::BudgetExhausted.unless(budget > 0);
@@ -149,7 +157,21 @@ impl<'a> Machine<'_, 'a> {
     }
 
     /// Runs instruction `index`, and gives the next one's.
+    #[inline(always)]
     pub(super) fn run(
+        &mut self,
+        index: u32,
+        buffers: &mut [Buffer<'_>],
+        argument: &Cell<Option<u8>>,
+    ) -> ops::Result<u32> {
+        if PLANNED_SCRATCH && let Some(next) = self.step_chain(index) {
+            return next;
+        }
+        self.run_call(index, buffers, argument)
+    }
+
+    #[cfg_attr(feature = "planned-scratch", inline(never))]
+    fn run_call(
         &mut self,
         index: u32,
         buffers: &mut [Buffer<'_>],
@@ -162,6 +184,12 @@ impl<'a> Machine<'_, 'a> {
         }
         let (loader, info) = (self.loader, self.info);
         Site::with(loader, &info, index, Some(self.records.operators), |site| {
+            if let Callee::Operator(operator) = site.callee
+                && operator.kernels().is_some()
+            {
+                self.enter_chain(index)?;
+                return self.step_chain(index).unwrap_or(Ok(index + 1));
+            }
             if !FULL {
                 let output = site.args.get(site.outputs.start).ok_or(ErrorKind::ArgumentCount)?;
                 self.call(&site, core::slice::from_ref(output), None, &mut [], argument)?;

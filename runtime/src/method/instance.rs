@@ -10,7 +10,9 @@ use crate::limits::{ALIGNMENT, BANKS, MAX_BANKS, align};
 use crate::memory::{Banks, Fragment, Frame, Location, Memory, Records};
 use crate::ops::{self, Operator};
 use crate::value::copy_prefix;
-use crate::{ErrorKind, FULL, Loader, Method, Place, Program, Requirements, Result, Suite};
+use crate::{
+    ErrorKind, FULL, Loader, Method, PLANNED_SCRATCH, Place, Program, Requirements, Result, Suite,
+};
 
 /// A program with its memory and its state.
 ///
@@ -148,18 +150,24 @@ impl<'a> Instance<'a> {
         };
         let (loader, memory, scratch, random) =
             (&self.loader, &mut self.memory, &mut *self.scratch, &mut self.random);
-        let method = Method::new(Machine {
+        let mut machine = Machine {
             loader,
             info,
             banks,
             records,
             decoded,
+            chain: None,
+            count: info.instruction_count(),
             staging,
             scratch,
             memory,
             random,
             general: self.general,
-        });
+        };
+        if PLANNED_SCRATCH {
+            machine.enter_first_chain();
+        }
+        let method = Method::new(machine);
         #[cfg(feature = "std")]
         let method = method.offloaded(self.offload.as_deref_mut());
         Ok(method)

@@ -1,6 +1,7 @@
 //! Loading and running: a [`Loader`] makes an [`Instance`], which lends its memory to a [`Method`].
 
 mod buffers;
+mod chain;
 mod decoded;
 mod execute;
 mod inputs;

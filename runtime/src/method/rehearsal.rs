@@ -95,6 +95,10 @@ impl Machine<'_, '_> {
         let (loader, info) = (self.loader, self.info);
         Site::with(loader, &info, index, Some(self.records.operators), |site| {
             let Callee::Operator(operator) = site.callee else { return Ok(None) };
+            if operator.kernels().is_some() {
+                // Verification has been through all of a chain.
+                return Ok(None);
+            }
             let mut survey = Survey::default();
             for (position, argument) in site.args.iter().enumerate() {
                 let kind = site.kind(position);

@@ -94,10 +94,10 @@ impl Site<'_> {
         Ok(Site { callee, args, outputs, stand_in: stand_in.copied() })
     }
 
-    /// Whether it calls an operator that writes one tensor.
+    /// Whether it calls a chain, or an operator that writes one tensor.
     #[inline(always)]
     pub fn is_plain(&self) -> bool {
-        let is_out = |operator: &Operator| operator.output_kind() == Kind::Out;
+        let is_out = |it: &Operator| it.output_kind() == Kind::Out || it.kernels().is_some();
         matches!(self.callee, Callee::Operator(it) if is_out(it)) && self.outputs.len() == 1
     }
 

@@ -40,6 +40,8 @@ pub(crate) use call::{Effect, Part};
 pub use operator::Overlap;
 pub use operator::{Kind, Operator};
 pub use output::Output;
+#[doc(hidden)]
+pub use rushlight::chain;
 pub use table::all;
 #[doc(hidden)]
 pub use table::select;

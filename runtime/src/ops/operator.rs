@@ -4,6 +4,7 @@ use core::fmt;
 use core::ops::Range;
 
 use rushlight_kernels::Isa;
+use rushlight_kernels::chain::KernelSet;
 use rushlight_kernels::tensor::DTypes;
 
 use super::decoder::{Decoder, HAS_DECODERS};
@@ -11,7 +12,7 @@ use super::general::General;
 use super::{Args, Call, Result};
 use crate::format::Tag;
 use crate::limits::MAX_OUTPUTS;
-use crate::{ErrorKind, FULL};
+use crate::{ErrorKind, FULL, PLANNED_SCRATCH};
 
 /// What an operator takes an argument for. A call whose arguments do not fit is refused at load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +107,8 @@ pub enum Overlap {
     SameElements,
     /// Anywhere inside it; see [`Call::offset_in_output`].
     Enclosed,
+    /// In any way, with any output: the operator checks its own accesses.
+    Any,
 }
 
 /// Bytes of scratch for a call on a core with this instruction set.
@@ -120,6 +123,7 @@ pub struct Operator {
     pub(crate) scratch: Option<Scratch>,
     decoder: [Option<&'static Decoder>; HAS_DECODERS as usize],
     general: [Option<&'static General>; FULL as usize],
+    kernels: [Option<&'static KernelSet>; PLANNED_SCRATCH as usize],
     dtypes: DTypes,
     overlap: Overlap,
     first_output: u8,
@@ -156,6 +160,7 @@ impl Operator {
             scratch: None,
             decoder: [None; _],
             general: [None; _],
+            kernels: [None; _],
             dtypes: DTypes::ALL,
             overlap: Overlap::None,
             first_output: first as u8,
@@ -190,6 +195,16 @@ impl Operator {
     #[inline(always)]
     pub(crate) fn general(&self) -> Option<&'static General> {
         *self.general.first()?
+    }
+
+    /// Makes it a [chain](super::chain), whose steps the interpreter runs with these kernels.
+    pub(super) const fn with_kernels(self, kernels: &'static KernelSet) -> Self {
+        Self { kernels: [Some(kernels); _], ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn kernels(&self) -> Option<&'static KernelSet> {
+        *self.kernels.first()?
     }
 
     /// The dtypes that its main input may have, for the manual.

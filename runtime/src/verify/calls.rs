@@ -8,8 +8,8 @@ use super::{Fuel, Plain};
 use crate::format::{MethodInfo, Tag, TensorEntry, Values};
 use crate::memory::Frame;
 use crate::method::{Callee, Site};
-use crate::ops::{Args, Kind, Overlap, Result};
-use crate::{ErrorKind, FULL, Loader, Place};
+use crate::ops::{self, Args, Kind, Overlap, Result};
+use crate::{ErrorKind, FULL, Loader, PLANNED_SCRATCH, Place};
 
 /// What a method's calls need.
 #[derive(Default)]
@@ -44,6 +44,11 @@ pub fn calls<'a>(
             calls.mutates |= mutates;
             argument.set(None);
             let scratch = match site.callee {
+                Callee::Operator(operator) if let Some(kernels) = operator.kernels() => {
+                    let chain = ops::chain::read(&loader.program, method, site.args)?;
+                    fuel.spend(chain.work())?;
+                    ops::chain::check(&chain, kernels, method, isa)?
+                }
                 Callee::Operator(operator) => {
                     calls.decodable += usize::from(operator.decoder().is_some());
                     let output = site.outputs.start;
@@ -108,6 +113,9 @@ fn arguments(
         for &written in members {
             let output = values.tensor(written)?;
             ErrorKind::WriteToConstant.unless(!output.is_constant())?;
+            if PLANNED_SCRATCH && site.overlap() == Overlap::Any {
+                continue;
+            }
             for (other, arg) in site.args.iter().enumerate() {
                 if other == position || site.kind(other).may_be_absent() {
                     continue;
@@ -136,7 +144,7 @@ fn may_coexist(output: &TensorEntry<'_>, input: &TensorEntry<'_>, rule: Overlap)
         return true;
     }
     match rule {
-        Overlap::None => false,
+        Overlap::None | Overlap::Any => false,
         Overlap::SameElements => {
             to_start == from_start
                 && output.info.dtype.width() == input.info.dtype.width()

@@ -39,6 +39,10 @@ impl Bundles {
         Ok(entries)
     }
 
+    fn open(&self, entry: &Entry) -> Result<Arc<Model>> {
+        self.placement.adapt(self.overrides.open(entry)?)
+    }
+
     /// An engine from `start`. A board's has the operators of all entries that can be loaded.
     pub fn engine(
         &self,
@@ -46,7 +50,7 @@ impl Bundles {
         start: fn(&Placement, Selection) -> Result<Box<dyn Engine>>,
     ) -> Result<Box<dyn Engine>> {
         let listed = if self.placement.board.is_some() { entries } else { &[] };
-        let models = listed.iter().filter_map(|entry| self.overrides.open(entry).ok());
+        let models = listed.iter().filter_map(|entry| self.open(entry).ok());
         let mut selection = Selection::default();
         models
             .filter(|model| self.placement.admit(model).is_ok())
@@ -62,7 +66,7 @@ impl Bundles {
         limit: usize,
         mut passed: impl FnMut(&Model, Finished),
     ) -> Result<(), Failure> {
-        let model = Arc::new(self.overrides.open(entry)?);
+        let model = self.open(entry)?;
         let bundle = model.bundle().context("it is a program with no cases, not a bundle")?;
         let (rtol, atol) = self.overrides.tolerances(entry);
         let damaged = |error| Failure::Refused(format!("a case is unreadable: {error}"));

@@ -14,7 +14,8 @@ use crate::output::counted;
 pub fn float_fallbacks(method: &MethodInfo<'_>) -> Vec<String> {
     let names: Vec<_> =
         (0..method.instruction_count()).map(|at| instruction_name(method, at)).collect();
-    let quantizes = |name: &String| name.contains("quantize");
+    let quantizes =
+        |name: &String| name.contains("quantize") || name == rushlight::ops::chain::NAME;
     let Some((first, last)) =
         names.iter().position(quantizes).zip(names.iter().rposition(quantizes))
     else {

@@ -11,7 +11,7 @@ use rushlight::{
     Bundle, Case, ErrorKind, Instance, Isa, Method, MethodInfo, Program, ValueInfo, ops,
 };
 use rushlight_compiler::host::explain_foreign;
-use rushlight_compiler::{AlignedBytes, repair, selection};
+use rushlight_compiler::{AlignedBytes, lay_out_for, repair, selection};
 
 use crate::output::counted;
 use crate::value::Owned;
@@ -84,6 +84,14 @@ impl Model {
             model.parse()?;
         }
         Ok(model)
+    }
+
+    /// The same model, optimized again if that was done for another instruction set.
+    pub fn laid_out_for(self, isa: Isa) -> Result<Self> {
+        // A model that cannot be loaded is refused where it is used, with all of the causes.
+        let file =
+            if self.arena_size(isa).is_ok() { lay_out_for(&self.file, isa, &[])? } else { None };
+        Ok(Self { file: file.unwrap_or(self.file), ..self })
     }
 
     fn parse(&self) -> rushlight::Result<Program<'_>> {

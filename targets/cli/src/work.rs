@@ -1,12 +1,16 @@
 //! The work that an instruction asks for, from its operands' shapes.
 
 use std::collections::HashMap;
+use std::iter;
 use std::ops::AddAssign;
 
-use rushlight::kernels::quantized::{
+use rushlight::kernels::chain::{LayerRecord, StepRecord};
+use rushlight::kernels::quantized::Filter;
+use rushlight::kernels::quantized::v1::{
     FoldedConvolution, LinearChain, PackedConvolution, PackedDepthwise,
 };
 use rushlight::{MethodInfo, Program};
+use rushlight_compiler::selection::chain_at;
 use serde::Serialize;
 
 use crate::instruction::{arguments, instruction_name, results};
@@ -19,6 +23,14 @@ pub struct Work {
     /// The sizes of the tensors that go in, weights included.
     pub bytes_read: u64,
     pub bytes_written: u64,
+}
+
+impl Work {
+    /// That of one step of a chain. Its constants are not counted among the bytes that it reads.
+    pub fn of_step(step: &StepRecord, layer: &LayerRecord) -> Self {
+        let bytes_read = layer.read(step).iter().map(|&(_, len)| len as u64).sum();
+        Self { macs: layer.macs(step), bytes_read, bytes_written: numel(&layer.written(step)) }
+    }
 }
 
 impl AddAssign for Work {
@@ -79,6 +91,11 @@ impl<'a> Shapes<'a> {
     }
 
     fn macs(&self, index: u32) -> Option<u64> {
+        if let Some(chain) = chain_at(&self.program, &self.method, index) {
+            return Some(
+                chain.steps(0).map(|(step, layer)| layer.macs(step)).fold(0, u64::saturating_add),
+            );
+        }
         let (name, args) = (instruction_name(&self.method, index), arguments(&self.method, index));
         let operand = |position: usize| self.sizes(*args.get(position)?);
         let out = self.sizes(*results(&self.method, index).first()?)?;
@@ -101,31 +118,42 @@ impl<'a> Shapes<'a> {
             | "packed_linear"
             | "quantized_batch_matmul" => product(operand(0)?),
             "addmm" => product(operand(1)?),
-            layer => self.packed_macs(layer, *args.get(1)?, out),
+            layer => self.first_release_macs(layer, *args.get(1)?, out),
         }
     }
 
-    /// The MACs of a layer whose constants `optimize` has put into one tensor of words.
-    fn packed_macs(&self, layer: &str, constants: u32, out: &[u32]) -> Option<u64> {
+    /// The MACs of a layer whose constants the first release put into one tensor of words.
+    fn first_release_macs(&self, layer: &str, constants: u32, out: &[u32]) -> Option<u64> {
         let bytes = self.program.tensor_data(&self.method.tensor(constants).ok()?).ok()??;
         let words = bytemuck::try_cast_slice(bytes).ok()?;
-        let per_output = |depth: usize| Some(numel(out).saturating_mul(depth as u64));
-        match layer {
-            "folded_conv2d" => per_output(FoldedConvolution::<false>::read(words).ok()?.depth()),
-            "folded_depthwise_conv2d" => {
-                per_output(FoldedConvolution::<true>::read(words).ok()?.depth())
+        let depth = |filter: Filter| filter.weights.len().checked_div(filter.shifts.len());
+        let (times, each) = match layer {
+            "folded_conv2d" | "folded_depthwise_conv2d" => (
+                numel(out),
+                depth(FoldedConvolution::read(words, layer.contains("depthwise")).ok()?.filter)?,
+            ),
+            "packed_depthwise_conv2d" => {
+                (numel(out), depth(PackedDepthwise::read(words).ok()?.filter)?)
             }
-            "packed_depthwise_conv2d" => per_output(PackedDepthwise::read(words).ok()?.depth()),
             "packed_conv2d" => {
-                let per_image = PackedConvolution::read(words).ok()?.macs();
-                Some(per_image.saturating_mul((*out.first()?).into()))
+                let mut layer = PackedConvolution::read(words).ok()?;
+                let parts = iter::from_fn(|| layer.pop().ok()?).map(|it| {
+                    [it.window.rows.output, it.window.columns.output, it.outputs]
+                        .into_iter()
+                        .fold(it.depth(), usize::saturating_mul)
+                });
+                ((*out.first()?).into(), parts.fold(0, usize::saturating_add))
             }
             "linear_chain" => {
-                let rows = numel(out.split_last()?.1);
-                Some(rows.saturating_mul(LinearChain::read(words).ok()?.macs() as u64))
+                let mut chain = LinearChain::read(words).ok()?;
+                (
+                    numel(out.split_last()?.1),
+                    iter::from_fn(|| chain.pop().ok()?).map(|it| it.weights.len()).sum(),
+                )
             }
-            _ => None,
-        }
+            _ => return None,
+        };
+        Some(times.saturating_mul(each as u64))
     }
 
     fn is_true(&self, value: u32) -> bool {

@@ -8,7 +8,7 @@ use rushlight::{Bundle, ErrorKind, Isa, Program};
 
 use crate::host::explain_foreign;
 use crate::selection::{Selection, arena_size_with, rehearse};
-use crate::{AlignedBytes, Goal, Optimizer, repair};
+use crate::{AlignedBytes, Error, Goal, Optimizer, lay_out_for, repair};
 
 /// Prepares a program for `rushlight::include_program!`, from a build script.
 ///
@@ -17,7 +17,7 @@ use crate::{AlignedBytes, Goal, Optimizer, repair};
 /// ```
 ///
 /// A file that cannot be read or loaded becomes a compile error that names the cause, and every
-/// missing operator at once.
+/// missing operator at once. One that was optimized for another core is [laid out again](lay_out_for).
 #[derive(Clone)]
 #[must_use = "nothing is written until `build`"]
 pub struct Embed<'a> {
@@ -25,6 +25,8 @@ pub struct Embed<'a> {
     path: PathBuf,
     data: Option<PathBuf>,
     goal: Option<Goal>,
+    ram: Option<usize>,
+    flash: Option<usize>,
     custom: &'a [Operator],
     share_state: Option<bool>,
 }
@@ -37,6 +39,8 @@ impl<'a> Embed<'a> {
             path: path.as_ref().into(),
             data: None,
             goal: None,
+            ram: None,
+            flash: None,
             custom: &[],
             share_state: None,
         }
@@ -50,6 +54,16 @@ impl<'a> Embed<'a> {
     /// Optimizes the program first, for the instruction set of the build's target.
     pub fn optimize(self, goal: Goal) -> Self {
         Self { goal: Some(goal), ..self }
+    }
+
+    /// Optimizes it for the fastest plan within so much [RAM](Optimizer::ram).
+    pub fn ram(self, bytes: usize) -> Self {
+        Self { ram: Some(bytes), goal: self.goal.or(Some(Goal::Balanced)), ..self }
+    }
+
+    /// Likewise within so much [flash](Optimizer::flash) for the program.
+    pub fn flash(self, bytes: usize) -> Self {
+        Self { flash: Some(bytes), goal: self.goal.or(Some(Goal::Balanced)), ..self }
     }
 
     /// Names the operators that the firmware gives to `Loader::custom_operators`. They count for
@@ -113,13 +127,19 @@ impl<'a> Embed<'a> {
             Ok::<_, String>(self.source(&Selection::of(&program).without(self.custom), size))
         };
         let mut source = needs(&bytes)?;
-        if let Some(goal) = self.goal {
-            let optimizer = Optimizer::new(goal).isa(isa).custom_operators(self.custom);
-            bytes = optimizer.optimize(&bytes).map_err(|error| error.to_string())?.bytes;
+        if let Some(rewritten) = self.rewrite(&bytes, isa).map_err(|error| error.to_string())? {
+            bytes = rewritten;
             source = needs(&bytes)?;
         }
         let data = data.as_deref().unwrap_or_default();
         Ok(vec![("rs", source.into()), ("pte", bytes.to_vec()), ("ptd", data.to_vec())])
+    }
+
+    fn rewrite(&self, program: &AlignedBytes, isa: Isa) -> Result<Option<AlignedBytes>, Error> {
+        let Some(goal) = self.goal else { return lay_out_for(program, isa, self.custom) };
+        let optimizer = Optimizer::new(goal).isa(isa).custom_operators(self.custom);
+        let optimizer = self.ram.into_iter().fold(optimizer, Optimizer::ram);
+        Ok(Some(self.flash.into_iter().fold(optimizer, Optimizer::flash).optimize(program)?.bytes))
     }
 
     fn source(&self, selection: &Selection, arena_size: usize) -> String {

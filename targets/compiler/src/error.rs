@@ -26,6 +26,21 @@ pub enum Error {
         /// The bytes that they would need in a single bank.
         needed: u64,
     },
+    /// No plan keeps to the budgets. These figures are of the one that comes nearest, and as budgets
+    /// they can be met.
+    #[non_exhaustive]
+    OverBudget {
+        /// Its bytes of RAM.
+        ram: usize,
+        /// The bytes of its file.
+        file: usize,
+    },
+    /// A chain's records do not tell what its steps compute, so it cannot be taken apart.
+    #[non_exhaustive]
+    UnreadableChain {
+        /// The method's name.
+        method: String,
+    },
     /// There are more banks than the program has memory ids for.
     #[non_exhaustive]
     TooManyBanks {
@@ -72,6 +87,15 @@ impl fmt::Display for Error {
             Self::DoesNotFit { needed } => {
                 write!(f, "the tensors do not fit the banks: in one bank they need {needed} bytes")
             }
+            Self::OverBudget { ram, file } => write!(
+                f,
+                "no plan fits the budget: the nearest needs {ram} bytes of RAM and {file} bytes of flash"
+            ),
+            Self::UnreadableChain { method } => write!(
+                f,
+                "method {method:?} has a chain whose records do not fit together: start from the file \
+                 as it was exported"
+            ),
             Self::TooManyBanks { most: 1 } => {
                 f.write_str("a program whose methods share state can use only one bank")
             }

@@ -7,12 +7,15 @@
 mod budget;
 mod builder;
 mod bytes;
+mod chain;
+mod cost;
 mod embed;
 mod error;
 mod graph;
 #[doc(hidden)]
 pub mod host;
 mod ir;
+mod layers;
 mod optimize;
 mod passes;
 mod plan;
@@ -28,7 +31,7 @@ pub use bytes::AlignedBytes;
 pub use embed::Embed;
 pub use error::Error;
 pub use ir::{Datum, Tensor, ValueId};
-pub use optimize::{Footprint, Goal, Optimized, Optimizer};
+pub use optimize::{Footprint, Goal, LeftAlone, Optimized, Optimizer, lay_out_for};
 pub use repair::repair;
 pub use rushlight::Isa;
 pub use rushlight_kernels::tensor::DType;

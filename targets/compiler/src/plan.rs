@@ -1,11 +1,13 @@
 //! States a graph's storages as a problem for the memory planner, and applies its answer.
 
+use std::collections::HashMap;
+
 use rushlight_planner::{Bank, Buffer, Effort, Overlap, Placement, Problem};
 
 use crate::Error;
 use crate::budget::Budget;
 use crate::graph::{Graph, Kind, Span, intersect};
-use crate::ir::{Method, Place};
+use crate::ir::Place;
 
 /// With more buffers than this, the search gets nowhere and its workspace passes half a gigabyte.
 const MAX_SEARCHED_BUFFERS: usize = 1 << 16;
@@ -21,8 +23,14 @@ pub struct Memories {
     pub alignment: u64,
 }
 
-/// Plans the graph's memory and returns the finished method.
-pub fn plan(graph: &Graph, memories: &Memories) -> Result<Method, Error> {
+/// Where each storage lies.
+pub struct Plan {
+    pub places: HashMap<usize, Place>,
+    /// The bytes of each memory, by its id.
+    pub memories: Vec<u64>,
+}
+
+pub fn plan(graph: &Graph, memories: &Memories) -> Result<Plan, Error> {
     let banks = banks(graph, memories);
     let spans = graph.spans();
     let uses = graph.uses();
@@ -83,7 +91,7 @@ pub fn plan(graph: &Graph, memories: &Memories) -> Result<Method, Error> {
         }
         None => Place { memory: storage.memory, offset: 0 },
     });
-    Ok(graph.lower(&places.enumerate().collect(), sizes))
+    Ok(Plan { places: places.enumerate().collect(), memories: sizes })
 }
 
 /// The number of pairs of buffers that are live together.

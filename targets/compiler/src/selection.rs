@@ -7,6 +7,7 @@ use rushlight::format::Instruction;
 use rushlight::ops::Operator;
 use rushlight::tensor::DTypes;
 use rushlight::{Isa, Loader, MethodInfo, Program, ops};
+use rushlight_kernels::chain::Chain;
 
 use crate::AlignedBytes;
 
@@ -17,6 +18,8 @@ pub struct Selection {
     dtypes: u32,
     full: bool,
     planned_scratch: bool,
+    /// A bit for each kind of layer in a chain.
+    layer_kinds: u32,
 }
 
 impl Selection {
@@ -33,7 +36,11 @@ impl Selection {
         self.full |= !needs.is_ok_and(|needs| needs.is_plain());
         for method in program.methods() {
             self.operators.extend(method.operators().map(|name| name.to_string()));
-            self.planned_scratch |= plans_scratch(&method);
+            self.planned_scratch |=
+                plans_scratch(&method) || self.operators.contains(ops::chain::NAME);
+            let chains = (0..method.instruction_count())
+                .filter_map(|index| chain_at(program, &method, index));
+            self.layer_kinds = chains.fold(self.layer_kinds, |kinds, chain| kinds | chain.kinds());
             let values = 0..method.values().count();
             for tensor in values.filter_map(|index| method.tensor(index).ok()) {
                 self.dtypes |= DTypes::of(&[tensor.info.dtype()]).bits();
@@ -54,16 +61,39 @@ impl Selection {
 
     /// Rust source for the constants `DTYPES` and `OPERATORS`. Names are escaped literals.
     pub fn to_source(&self) -> String {
-        let names: String = self.operators.iter().map(|name| format!("    {name:?},\n")).collect();
+        let entry = |name: &String| match name == ops::chain::NAME {
+            true => {
+                format!("    ::rushlight::ops::chain::with_kinds::<{:#x}>(),\n", self.layer_kinds)
+            }
+            false => format!(
+                "    const {{ ::rushlight::ops::select::<{{ DTYPES.bits() }}>({name:?}) }},\n"
+            ),
+        };
+        let entries: String = self.operators.iter().map(entry).collect();
         format!(
             "/// The dtypes that the operators have code for.\n\
              pub const DTYPES: ::rushlight::tensor::DTypes = \
              ::rushlight::tensor::DTypes::from_bits({:#x});\n\
              /// The operator table.\n\
-             pub const OPERATORS: &[::rushlight::ops::Operator] = \
-             ::rushlight::operators![DTYPES;\n{names}];\n",
+             pub const OPERATORS: &[::rushlight::ops::Operator] = &[\n{entries}];\n",
             self.dtypes
         )
+    }
+}
+
+/// The chain that instruction `index` calls, if it calls one.
+pub fn chain_at<'a>(
+    program: &Program<'a>,
+    method: &MethodInfo<'a>,
+    index: u32,
+) -> Option<Chain<'a>> {
+    match method.instruction(index).ok()? {
+        Instruction::Kernel { operator, args }
+            if method.operator(operator).ok()?.is(ops::chain::NAME) =>
+        {
+            ops::chain::read(program, method, args).ok()
+        }
+        _ => None,
     }
 }
 

@@ -12,7 +12,7 @@
 //! |---|---|
 //! | [`LOAD`] | the arena's size; blobs of the program and of its `.ptd` file |
 //! | [`CALL`] | a blob of the method's name; the budget; 1 to step; a count and that many values |
-//! | [`STEPPED`] | an instruction's index. The command answers with a count and that many value indices, and the runner sends each of those values. |
+//! | [`STEPPED`] | an instruction's index. The command answers with a count and that many value indices, and the runner sends each of those values. [`BAND`] stands for the rows that a chain's step wrote. |
 //! | [`FINISHED`] | the bytes of stack used, or 0 if it overflowed; a count and that many values |
 //! | [`ERROR`] | a [`Cause`]; blobs of text, up to an empty one |
 //!
@@ -37,6 +37,8 @@ pub const CALL: u32 = 2;
 pub const STEPPED: u32 = 3;
 pub const FINISHED: u32 = 4;
 pub const ERROR: u32 = 5;
+
+pub const BAND: u32 = u32::MAX;
 
 pub const NONE: u32 = 0;
 pub const BOOL: u32 = 1;

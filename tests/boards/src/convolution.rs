@@ -36,9 +36,9 @@ impl Travel {
 
     /// Each tap of `output` that lies in the image, with the input that it reads.
     fn taps(self, output: usize) -> impl Iterator<Item = (usize, usize)> {
-        (0..self.axis.kernel()).filter_map(move |tap| {
+        (0..self.axis.kernel).filter_map(move |tap| {
             let input = (output * self.stride + tap * self.dilation).checked_sub(self.before)?;
-            (input < self.axis.input()).then_some((tap, input))
+            (input < self.axis.input).then_some((tap, input))
         })
     }
 }
@@ -134,15 +134,15 @@ impl Case {
 
     fn expected(&self, pixel: usize, channel: usize) -> i8 {
         let Convolution { window, input_channels, output_channels, groups } = self.shape;
-        let (width, height) = (window.columns.output(), window.rows.output());
+        let (width, height) = (window.columns.output, window.rows.output);
         let (image, y, x) = (pixel / width / height, pixel / width % height, pixel % width);
         let inputs = input_channels / groups;
         let first = channel / (output_channels / groups) * inputs;
         let mut sum = self.filter.bias.map_or(0, |bias| bias[channel]);
         for (i, row) in self.travels[0].taps(y) {
             for (j, column) in self.travels[1].taps(x) {
-                let pixel = (image * window.rows.input() + row) * window.columns.input() + column;
-                let tap = i * window.columns.kernel() + j;
+                let pixel = (image * window.rows.input + row) * window.columns.input + column;
+                let tap = i * window.columns.kernel + j;
                 let weights = match self.depthwise {
                     true => &self.filter.weights[tap * output_channels + channel..],
                     false => &self.filter.weights[channel * self.shape.depth() + tap * inputs..],

@@ -4,7 +4,7 @@ use core::arch::asm;
 
 use super::both_halves;
 use crate::arch::im2col::Columns;
-use crate::quantized::OutputRange;
+use crate::layer::OutputRange;
 
 /// Copies `rows` runs of `length` bytes with no unaligned access: at 2 cycles a word if all are whole
 /// words, and otherwise at 2 a byte.

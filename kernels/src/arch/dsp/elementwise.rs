@@ -3,7 +3,7 @@
 //! Each loop takes eight elements a turn. The pointers lead to `count` elements, and an operand is the
 //! output or lies apart from it.
 
-use crate::quantized::{Add, Addend, Multiply, Requantization};
+use crate::layer::{Add, Addend, Multiply, Requantization};
 
 /// `multiplier, rounding, shift` for a doubled sum, where `rounding` holds the zero point and a half.
 #[inline(always)]

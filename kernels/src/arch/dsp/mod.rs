@@ -15,22 +15,62 @@ macro_rules! naked_asm {
 }
 
 mod bytes;
+mod depthwise;
 mod dot;
 mod elementwise;
-mod lanes;
-pub(crate) mod packed;
+mod paired;
 mod product;
-pub(crate) mod strips;
+mod strips;
 
-pub(crate) use super::add::add;
-pub(crate) use super::depthwise::depthwise;
-pub(crate) use super::im2col::{convolve, linear};
-pub(crate) use super::rescale::clamp;
-pub(crate) use bytes::{clamp_words, copy_runs, widen};
-pub(crate) use dot::dot;
-pub(crate) use elementwise::{add_turns, multiply_turns};
-pub(crate) use lanes::{LANES, Lanes};
-pub(crate) use product::Product;
+use super::{Loops, Native, im2col, plan};
+use crate::Result;
+use crate::layer::{Add, ConvolutionJob, LinearJob, PairedJob, Source};
+pub(super) use bytes::{clamp_words, copy_runs, widen};
+pub(super) use depthwise::{ChannelGroup, GROUP_CHANNELS};
+pub(super) use dot::dot;
+pub(super) use elementwise::{add_turns, multiply_turns};
+pub(super) use product::Product;
+
+impl Loops for Native {
+    #[inline(always)]
+    fn convolve(job: &mut ConvolutionJob) -> Result<()> {
+        im2col::convolve(job, false)
+    }
+
+    #[inline(always)]
+    fn convolve_paired(job: &mut PairedJob) -> Result<()> {
+        paired::convolve(job)
+    }
+
+    #[inline(always)]
+    fn depthwise(job: &mut ConvolutionJob) -> Result<()> {
+        super::depthwise::depthwise(job)
+    }
+
+    #[inline(always)]
+    fn depthwise_tuned(job: &mut ConvolutionJob) -> Result<()> {
+        if plan::strips::fits(job.shape) {
+            strips::depthwise(job)
+        } else {
+            super::depthwise::direct(job)
+        }
+    }
+
+    #[inline(always)]
+    fn linear(job: &mut LinearJob) -> Result<()> {
+        im2col::linear(job)
+    }
+
+    #[inline(always)]
+    fn dot_pairs(quads: &[[i8; 4]], pairs: [&[i32]; 3]) -> Option<[[i32; 2]; 3]> {
+        paired::dot_pairs(quads, pairs)
+    }
+
+    #[inline(always)]
+    fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
+        super::add::add(add, left, right, output);
+    }
+}
 
 /// `value` in both halves of a word.
 #[inline(always)]

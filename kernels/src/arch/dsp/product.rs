@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 use core::ptr;
 
 use crate::arch::im2col::{Columns, Tile};
-use crate::arch::rescale::Rescale;
+use crate::arch::requantizer::Requantizer;
 
 /// The quads in one turn of the loop.
 const UNROLL: usize = 4;
@@ -35,10 +35,10 @@ pub(crate) struct Product<'a> {
 }
 
 impl<'a> Product<'a> {
-    /// `None` unless every channel has a scale that [`Rescale`] covers.
+    /// `None` unless every channel has a scale that [`Requantizer`] covers.
     pub(crate) fn new(tile: &'a Tile) -> Option<Self> {
         let channels = tile.channels;
-        Rescale::covers_all(tile.multipliers, tile.shifts).then_some(())?;
+        Requantizer::covers_all(tile.multipliers, tile.shifts).then_some(())?;
         let frame = Frame {
             multipliers: tile.multipliers.as_ptr_range().end,
             shifts: tile.shifts.as_ptr_range().end,
@@ -74,7 +74,7 @@ impl<'a> Product<'a> {
     }
 }
 
-/// [`Rescale::apply`] on three sums, with the channel's index in r0.
+/// [`Requantizer::apply`] on three sums, with the channel's index in r0.
 macro_rules! rescale {
     ($($sum:literal),*) => {
         concat!(

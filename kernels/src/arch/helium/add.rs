@@ -1,7 +1,7 @@
 //! The sum of two tensors, four elements at a time.
 
-use crate::arch::periods;
-use crate::quantized::{Add, Addend, Requantization, Source};
+use crate::arch::broadcast;
+use crate::layer::{Add, Addend, Requantization, Source};
 
 /// An [`Add`] in the order of the registers that hold it.
 ///
@@ -50,7 +50,7 @@ pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
     let forward = Constants::new(add, &add.left, &add.right);
     let swapped = forward.is_none();
     let constants = forward.or_else(|| Constants::new(add, &add.right, &add.left));
-    periods::for_each(left, right, output, &|left, right, output, count| {
+    broadcast::for_each(left, right, output, &|left, right, output, count| {
         // SAFETY: each pointer leads to `count` elements, and each is read before it is written.
         unsafe {
             if let Some(constants) = &constants {
@@ -58,9 +58,7 @@ pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
                 return add_vectors(coarse, fine, output, count, constants);
             }
             for at in 0..count {
-                let sum =
-                    add.left.scale(*left.add(at)).wrapping_add(add.right.scale(*right.add(at)));
-                *output.add(at) = add.output.narrow(add.requantization.apply(sum));
+                *output.add(at) = add.apply(*left.add(at), *right.add(at));
             }
         }
     });

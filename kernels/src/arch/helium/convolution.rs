@@ -7,10 +7,11 @@ use core::ops::Range;
 use super::copy::{Rows, copy, copy_rows, fill};
 use super::offset::fold_offset;
 use super::products::{self, Kernel, Tile};
-use super::requantize::{Narrowing, are_regular};
+use super::requantize::{VectorRequantizer, are_regular};
 use super::{Direction, even_part};
 use crate::arch::plan::helium::{CONVOLUTION_SPARE, PIXEL_SUMS};
-use crate::quantized::{Axis, ConvolutionJob};
+use crate::layer::{Axis, ConvolutionJob, ConvolutionParts, Travel};
+use crate::{Error, Result};
 
 /// One group of a job. The pointers are to the group's first channel.
 struct Group<'a> {
@@ -27,26 +28,35 @@ struct Group<'a> {
     space: usize,
 }
 
-pub(crate) fn convolve(job: &mut ConvolutionJob) {
-    let (shape, filter) = (job.shape, job.filter);
-    let (inputs, outputs, depth) = (job.group_inputs, job.group_outputs, shape.depth());
-    let Some((bias, scratch)) = job.scratch.split_at_mut_checked(outputs.next_multiple_of(2))
-    else {
-        return;
-    };
-    let regular = are_regular(filter.multipliers, filter.shifts);
+pub(crate) fn convolve(job: &mut ConvolutionJob) -> Result<()> {
+    let ConvolutionParts { shape, filter, input, group_inputs: inputs, group_outputs: outputs } =
+        **job;
+    let depth = shape.window.rows.kernel * shape.window.columns.kernel * inputs;
+    let (output, scratch) = job.buffers();
+    // A folded bias is read where it lies, unless the last channel lacks its partner's.
+    let is_ready = filter.is_folded && filter.bias.is_some() && outputs % 2 == 0;
+    let copied = if is_ready { 0 } else { outputs.next_multiple_of(2) };
+    let (copy, scratch) = scratch.split_at_mut_checked(copied).ok_or(Error::ScratchTooSmall)?;
+    let space = size_of_val(scratch).saturating_sub(CONVOLUTION_SPARE);
+    Error::ScratchTooSmall.unless(space >= PIXEL_SUMS + depth)?;
+    let regular = filter.is_regular || are_regular(filter.multipliers, filter.shifts);
     for index in 0..shape.groups {
         let channels = index * outputs..(index + 1) * outputs;
-        let (Some(weights), Some(multipliers), Some(shifts), Some(folded)) = (
+        let (Some(weights), Some(multipliers), Some(shifts)) = (
             filter.weights.get(channels.start * depth..channels.end * depth),
             filter.multipliers.get(channels.clone()),
             filter.shifts.get(channels.clone()),
-            bias.get_mut(..outputs),
         ) else {
-            return;
+            return Err(Error::ShapeMismatch);
         };
         let own = filter.bias.and_then(|bias| bias.get(channels.clone()));
-        fold_offset(weights, own, filter.input_offset, folded);
+        let bias = match (copy.get_mut(..outputs), own) {
+            (Some(folded), _) => {
+                fold_offset(weights, own, filter.input_offset(), folded);
+                copy.as_ptr()
+            }
+            (None, own) => own.ok_or(Error::ShapeMismatch)?.as_ptr(),
+        };
         let (rows, columns) = Direction::both(shape);
         let mut group = Group {
             tile: Tile {
@@ -55,36 +65,29 @@ pub(crate) fn convolve(job: &mut ConvolutionJob) {
                 sums: scratch.as_mut_ptr(),
                 head: products::head(depth),
                 stride: depth,
-                bias: bias.as_ptr(),
+                bias,
                 weights: weights.as_ptr(),
                 pixels: 0,
                 output: core::ptr::null_mut(),
-                narrowing: Narrowing::new(multipliers, shifts, filter.output, regular),
+                requantizer: VectorRequantizer::new(multipliers, shifts, filter.output, regular),
             },
             rows,
             columns,
-            input: job.input.as_ptr().wrapping_add(index * inputs),
-            output: job.output.as_mut_ptr().wrapping_add(channels.start),
+            input: input.as_ptr().wrapping_add(index * inputs),
+            output: output.as_mut_ptr().wrapping_add(channels.start),
             inputs,
             outputs,
-            zero_point: job.zero_point,
-            space: size_of_val(scratch).saturating_sub(CONVOLUTION_SPARE),
+            zero_point: filter.input_zero_point,
+            space,
         };
         // SAFETY: a job's slices have the lengths of its shape, and its scratch holds the bias and
         // at least one pixel with its window.
         unsafe { group.run() };
     }
+    Ok(())
 }
 
 impl Axis {
-    fn is_pointwise(&self) -> bool {
-        self.kernel == 1 && self.stride == 1 && self.padding == 0 && self.output == self.input
-    }
-
-    fn is_padded(&self) -> bool {
-        self.padding > 0 || (self.output - 1) * self.stride + self.span() > self.input
-    }
-
     /// Those of `outputs` for which `tap` lies in the input.
     #[inline(never)]
     fn reading(&self, tap: usize, outputs: &Range<usize>) -> Range<usize> {
@@ -104,7 +107,7 @@ impl<'a> Group<'a> {
     /// Chooses the cheapest layout of the windows.
     unsafe fn run(&mut self) {
         let (rows, columns, depth) = (self.rows.axis, self.columns.axis, self.tile.depth);
-        self.tile.narrowing.stride = self.columns.output;
+        self.tile.requantizer.stride = self.columns.output;
         if rows.is_pointwise() && columns.is_pointwise() && depth == self.columns.input {
             // SAFETY: each window is its input pixel.
             return unsafe { self.in_place(rows.output * columns.output) };
@@ -117,7 +120,7 @@ impl<'a> Group<'a> {
         // The weights' order lets windows overlap down a column, or along a kernel of one row.
         let (along, across) =
             if rows.kernel == 1 { (self.columns, self.rows) } else { (self.rows, self.columns) };
-        let Axis { kernel, stride, .. } = *along.axis;
+        let Travel { kernel, stride, .. } = **along.axis;
         if kernel > stride {
             let line = across.axis.kernel * self.inputs;
             let most =
@@ -156,21 +159,23 @@ impl<'a> Group<'a> {
         let depth = self.tile.depth;
         let most = even_part(pixels, self.space / PIXEL_SUMS).max(1);
         let kernel = Kernel::new(depth, most);
-        // The last tile is staged. It has at least 16 bytes, or else every pixel.
-        let last = match kernel.overread {
+        // The last pixels are staged: a tile of them, or all that would be read beyond the input.
+        let last = most.min(self.space / (PIXEL_SUMS + depth).max(1));
+        let staged = match kernel.overread {
             0 => 0,
-            _ => most.min(self.space / (PIXEL_SUMS + depth).max(1)),
+            bytes => last.max(bytes.div_ceil(depth.max(1))).min(pixels),
         };
-        let (mut first, end) = (0, pixels - last);
+        let (mut first, end) = (0, pixels - staged);
         while first < pixels {
-            self.tile.pixels = if first < end { most.min(end - first) } else { last };
+            self.tile.pixels =
+                if first < end { most.min(end - first) } else { last.min(pixels - first) };
             self.tile.windows = self.input.wrapping_add(first * depth);
             self.tile.output = self.output.wrapping_add(first * self.columns.output);
-            // SAFETY: the windows lie in the input, and so does what is read beyond those of any
-            // tile but the last, which fits the stage.
+            // SAFETY: the windows lie in the input, and so does what is read beyond those that are
+            // not staged. A tile of the others fits the stage.
             unsafe {
-                if first == end {
-                    copy(self.tile.windows, self.stage(last), last * depth);
+                if first >= end {
+                    copy(self.tile.windows, self.stage(last), self.tile.pixels * depth);
                     self.tile.windows = self.stage(last);
                 }
                 (kernel.run)(&self.tile);
@@ -196,7 +201,7 @@ impl<'a> Group<'a> {
             to_pitch: self.inputs,
         };
         (self.tile.windows, self.tile.stride) = (stage, along.axis.stride * line);
-        self.tile.narrowing.stride = along.output.wrapping_mul(along.axis.dilation);
+        self.tile.requantizer.stride = along.output.wrapping_mul(along.axis.dilation);
         let step = across.input.wrapping_mul(across.axis.stride);
         for (first, count) in along.axis.tiles(most) {
             let (reach, mut place) = (along.axis.reach(count), 0);

@@ -3,18 +3,23 @@
 //! A tile's input is staged in a slab of 16-bit vectors with the offset added, so padding is zero
 //! and the kernel knows neither edges, dilation nor depth multiplier. A line of the slab runs along
 //! whichever axis has more outputs, since a line costs more to start than a pixel.
+//!
+//! ```text
+//! scratch: | bias | a vector for each tap | slab: a vector for each pixel, line by line | sums |
+//! ```
 
 use super::copy::fill;
-use super::requantize::{Narrowing, are_regular};
-use super::slab::{Lanes, Vector, Widening};
+use super::requantize::{VectorRequantizer, are_regular};
+use super::slab::{ChannelPicker, Vector, Widening};
 use super::{Direction, depthwise_3x3, even_part};
-use crate::arch::plan::helium::DEPTHWISE_BIAS;
-use crate::quantized::{Axis, Clip, ConvolutionJob};
+use crate::arch::plan::helium::{DEPTHWISE_BIAS, least_depthwise};
+use crate::layer::{Clip, ConvolutionJob, Travel};
+use crate::{Error, Result};
 
 impl Direction<'_> {
     /// The most outputs whose windows lie within `points` points of the slab.
     fn outputs_within(&self, points: usize) -> usize {
-        let Axis { kernel, stride, .. } = *self.axis;
+        let Travel { kernel, stride, .. } = **self.axis;
         even_part(self.axis.undilated_outputs(), points.saturating_sub(kernel) / stride.max(1) + 1)
     }
 }
@@ -23,16 +28,20 @@ impl Direction<'_> {
 struct Layer<'a> {
     along: Direction<'a>,
     across: Direction<'a>,
-    narrowing: Narrowing<'a>,
+    requantizer: VectorRequantizer<'a>,
     constants: *mut Vector,
     slab: *mut Vector,
 }
 
-pub(crate) fn depthwise(job: &mut ConvolutionJob) {
-    let regular = are_regular(job.filter.multipliers, job.filter.shifts);
+pub(crate) fn depthwise(job: &mut ConvolutionJob) -> Result<()> {
+    let filter = job.filter;
+    let regular = filter.is_regular || are_regular(filter.multipliers, filter.shifts);
     if !(regular && depthwise_3x3::try_convolve(job)) {
+        Error::ScratchTooSmall
+            .unless(least_depthwise(job.shape) <= size_of_val(job.buffers().1))?;
         any_size(job, regular);
     }
+    Ok(())
 }
 
 #[inline(never)]
@@ -41,13 +50,15 @@ fn any_size(job: &mut ConvolutionJob, regular: bool) {
     if across.axis.undilated_outputs() > along.axis.undilated_outputs() {
         core::mem::swap(&mut along, &mut across);
     }
-    let mut narrowing = Narrowing::new(filter.multipliers, filter.shifts, filter.output, regular);
-    narrowing.stride = along.output.wrapping_mul(along.axis.dilation);
+    let mut requantizer =
+        VectorRequantizer::new(filter.multipliers, filter.shifts, filter.output, regular);
+    requantizer.stride = along.output.wrapping_mul(along.axis.dilation);
     let before = DEPTHWISE_BIAS + along.axis.kernel * across.axis.kernel;
-    let constants = job.scratch.as_mut_ptr().cast::<Vector>();
-    let layer = Layer { along, across, narrowing, constants, slab: constants.wrapping_add(before) };
+    let constants = job.buffers().1.as_mut_ptr().cast::<Vector>();
+    let layer =
+        Layer { along, across, requantizer, constants, slab: constants.wrapping_add(before) };
 
-    let [pixels, lines] = layer.tile_size((job.scratch.len() / 4).saturating_sub(before + 3));
+    let [pixels, lines] = layer.tile_size((job.buffers().1.len() / 4).saturating_sub(before + 3));
     for down in across.axis.tiles(lines) {
         for right in along.axis.tiles(pixels) {
             // SAFETY: a job's slices have the lengths of its shape, and its scratch holds a tile of
@@ -93,7 +104,7 @@ impl Layer<'_> {
             pixel_stride: along.input.wrapping_mul(along.axis.dilation),
             line_stride: across.input.wrapping_mul(across.axis.dilation),
             pitch,
-            offset: filter.input_offset,
+            offset: filter.input_offset(),
         };
         let weights = Widening {
             pixels: along.axis.kernel,
@@ -116,14 +127,15 @@ impl Layer<'_> {
             pixels,
         };
         let sums = self.slab.wrapping_add(width * height).cast();
-        let output = job.output.as_mut_ptr().wrapping_add(x * along.output + y * across.output);
+        let output =
+            job.buffers().0.as_mut_ptr().wrapping_add(x * along.output + y * across.output);
 
         let mut channel = 0;
         while channel < filter.shifts.len() {
             let lanes = (filter.shifts.len() - channel).min(8);
             let bias = filter.bias.and_then(|bias| bias.get(channel..channel + lanes));
-            let (_, own) = Lanes::pick(channel, lanes, 1);
-            let (source, sources) = Lanes::pick(channel, lanes, job.group_outputs);
+            let (_, own) = ChannelPicker::pick(channel, lanes, 1);
+            let (source, sources) = ChannelPicker::pick(channel, lanes, job.group_outputs);
             let (mut slab, mut output) = (self.slab, output);
             // SAFETY: the picked channels exist, the clipped rectangle lies in the input, and the
             // caller vouches for the scratch and for the tile's outputs.
@@ -140,7 +152,7 @@ impl Layer<'_> {
                 }
                 for _ in 0..lines {
                     accumulate(slab, sums, &line);
-                    self.narrowing.run(sums, output, pixels, channel);
+                    self.requantizer.run(sums, output, pixels, channel);
                     slab = slab.wrapping_byte_add(pitch.wrapping_mul(across.axis.stride));
                     output = output.wrapping_add(across.output.wrapping_mul(across.axis.dilation));
                 }

@@ -7,11 +7,11 @@
 use core::ops::Range;
 
 use super::copy::fill;
+use super::elementwise::clamp_in_place;
 use super::gathered::{self, Block, Cell, Lines, Strips};
-use super::lanes::clamp_in_place;
-use super::slab::Lanes;
+use super::slab::ChannelPicker;
 use super::{Direction, even_part};
-use crate::quantized::{Axis, Clip, ConvolutionJob};
+use crate::layer::{Axis, Clip, ConvolutionJob, Travel};
 
 /// The cells of weights, with one of zeros on each side.
 const WEIGHT_CELLS: usize = 5;
@@ -43,7 +43,7 @@ pub(super) fn try_convolve(job: &mut ConvolutionJob) -> bool {
     let side = if is_plain(along.axis) && is_plain(across.axis) { 2 } else { 1 };
     let padding = job.shape.input_channels.next_multiple_of(4);
     let before = WEIGHT_CELLS * size_of::<Cell>() + padding;
-    let space = size_of_val(job.scratch).saturating_sub(before + TABLE_SPARE);
+    let space = size_of_val(job.buffers().1).saturating_sub(before + TABLE_SPARE);
     // A strip takes so much for each unit, beside its lines and the cells of one window.
     let each = side * along.axis.stride * size_of::<Cell>() + ENTRY;
     let rest = size_of::<Lines>() + along.axis.span() * size_of::<Cell>();
@@ -54,14 +54,14 @@ pub(super) fn try_convolve(job: &mut ConvolutionJob) -> bool {
     let units = even_part(length, (space - rest) / each.max(1));
     let strips = even_part(breadth, space / (rest + units * each).max(1));
 
-    let weights = job.scratch.as_mut_ptr().cast::<Cell>();
+    let weights = job.buffers().1.as_mut_ptr().cast::<Cell>();
     let (pixel, slab) =
         (weights.wrapping_add(WEIGHT_CELLS).cast(), weights.wrapping_byte_add(before));
     let mut layer = Layer { along, across, side, weights, padding: pixel, slab, tabulated: (0, 0) };
     // SAFETY: a job's slices have the lengths of its shape, and `space` counts what a tile takes.
     unsafe {
         fill(weights.cast(), 0, WEIGHT_CELLS * size_of::<Cell>());
-        fill(pixel, job.zero_point, padding);
+        fill(pixel, job.filter.input_zero_point, padding);
         let (mut y, mut x) = (0, 0);
         while y < breadth {
             let (down, right) = (y..breadth.min(y + strips), x..length.min(x + units));
@@ -71,7 +71,7 @@ pub(super) fn try_convolve(job: &mut ConvolutionJob) -> bool {
     }
     let range = job.filter.output;
     if (range.min, range.max) != (i8::MIN, i8::MAX) {
-        clamp_in_place(job.output, range);
+        clamp_in_place(job.buffers().0, range);
     }
     true
 }
@@ -97,7 +97,7 @@ impl Layer<'_> {
         let first = self.first_output(along, units.start);
         let outputs = self.first_output(along, units.end - 1) + self.side - first;
         let cells = (outputs - 1) * along.axis.stride + along.axis.span();
-        let inside = Axis { dilation: 1, ..*along.axis }.clip(first, cells);
+        let inside = Travel { dilation: 1, ..**along.axis }.clip(first, cells);
         let lines = self.slab.wrapping_add(strips.len() * cells).cast::<Lines>();
         let table = lines.wrapping_add(strips.len()).cast::<usize>();
         let image = Strips {
@@ -115,7 +115,7 @@ impl Layer<'_> {
         unsafe {
             // The padding at the strips' ends stays for every block of channels.
             if inside.taps < cells {
-                self.pad(cells, &inside, image.count, job.zero_point);
+                self.pad(cells, &inside, image.count, job.filter.input_zero_point);
             }
             self.write_lines(input, strips.clone(), lines);
             if core::mem::replace(&mut self.tabulated, size) != size {
@@ -137,8 +137,8 @@ impl Layer<'_> {
             weights: [weights(1), weights(2), weights(3), weights(4)],
             patch: [patch(0), patch(1), patch(2), patch(1 + self.side)],
             corners: [0, along.output, self.across.output, along.output + self.across.output],
-            input_offset: filter.input_offset,
-            output: job.output.as_mut_ptr().wrapping_add(corner),
+            input_offset: filter.input_offset(),
+            output: job.buffers().0.as_mut_ptr().wrapping_add(corner),
             table,
             passes,
             zero_point: filter.output.zero_point.into(),
@@ -155,7 +155,7 @@ impl Layer<'_> {
             block.channels = (filter.shifts.len() - channel).min(8);
             block.bias =
                 filter.bias.and_then(|bias| bias.get(channel..)).unwrap_or(&[0; 8]).as_ptr();
-            let (source, sources) = Lanes::pick(channel, block.channels, job.group_outputs);
+            let (source, sources) = ChannelPicker::pick(channel, block.channels, job.group_outputs);
             let lanes = (job.shape.input_channels - source).min(8);
             block.sources = sources.bytes().as_ptr();
             // SAFETY: these channels exist, and the tables name only what lies in the input, the

@@ -6,9 +6,9 @@ use core::ops::Range;
 use core::slice;
 
 use super::offset::fold_offset;
-use super::requantize::Narrowing;
-use crate::arch::plan::helium::linear_block;
-use crate::quantized::{Linear, LinearJob, Requantization};
+use super::requantize::VectorRequantizer;
+use crate::layer::{Linear, LinearJob, Requantization};
+use crate::{Error, Result};
 
 /// The inputs that [`rows_apart`] takes.
 const CHUNK: usize = 128;
@@ -26,52 +26,51 @@ struct Rows {
     to: *mut i32,
 }
 
-/// One row of a layer whose bias is folded is the usual job, and takes the shortest way.
+/// Takes as many outputs at a time as the scratch has sums for.
 #[inline(always)]
-pub(crate) fn linear(job: &mut LinearJob) {
-    let layer @ &Linear { inputs, outputs, .. } = job.layer;
-    match layer.bias {
-        Some(bias) if job.rows == 1 && layer.input_offset == 0 && outputs <= linear_block(1) => {
-            let (weights, to) = (layer.weights.as_ptr(), job.scratch.as_mut_ptr());
-            let mut rows =
-                Rows { weights, stride: inputs, count: outputs, from: bias.as_ptr(), to };
-            // SAFETY: a job's slices have the lengths of its shape, and its scratch holds a word for
-            // each output, rounded up to eight.
-            unsafe { row(layer, job.input.as_ptr(), &mut rows, job.output.as_mut_ptr()) }
-        }
-        _ => in_blocks(job),
-    }
-}
+pub(crate) fn linear(job: &mut LinearJob) -> Result<()> {
+    let (layer @ &Linear { inputs, outputs, .. }, rows, input) = job.parts();
+    let (output, scratch) = job.buffers();
+    let folded = layer.bias.filter(|_| layer.input_offset == 0);
+    // A bias that is folded here for several rows is kept beside their sums.
+    let keeps_bias = folded.is_none() && rows > 1;
+    let block = (scratch.len() >> u32::from(keeps_bias)) & !7;
+    Error::ScratchTooSmall.unless(block != 0)?;
 
-#[inline(never)]
-fn in_blocks(job: &mut LinearJob) {
-    let layer = job.layer;
-    let (inputs, outputs) = (layer.inputs, layer.outputs);
+    let Requantization { multiplier, shift } = layer.requantization;
+    let mut scales = MaybeUninit::uninit();
+    // SAFETY: it writes all sixteen words.
+    let [multipliers, shifts] = unsafe {
+        repeat(multiplier, shift, &mut scales);
+        scales.assume_init_ref()
+    };
+    let mut requantizer =
+        VectorRequantizer::new(multipliers, shifts, layer.output, shift & !multiplier < 0);
+    requantizer.stride = 8;
+
     let mut first = 0;
     while first < outputs {
-        let count = linear_block(job.rows).min(outputs - first);
-        let (weights, scratch) = (layer.weights.as_ptr(), job.scratch.as_mut_ptr());
-        let mut rows = Rows {
-            weights: weights.wrapping_add(first * inputs),
-            stride: inputs,
-            count,
-            from: scratch,
-            to: scratch.wrapping_add(if job.rows > 1 { count.next_multiple_of(8) } else { 0 }),
+        let count = block.min(outputs - first);
+        let from = match folded {
+            Some(bias) => bias.as_ptr().wrapping_add(first),
+            None => {
+                fold(layer, first..first + count, scratch);
+                scratch.as_ptr()
+            }
         };
-        match layer.bias {
-            Some(bias) if layer.input_offset == 0 => rows.from = bias.as_ptr().wrapping_add(first),
-            _ => fold(layer, first..first + count, job.scratch),
-        }
-        let (mut input, mut output) =
-            (job.input.as_ptr(), job.output.as_mut_ptr().wrapping_add(first));
-        for _ in 0..job.rows {
-            // SAFETY: a job's slices have the lengths of its shape, and its scratch holds `count`
-            // words, rounded up to eight, once for one row and twice for several.
-            unsafe { row(layer, input, &mut { rows }, output) };
+        let to = scratch.as_mut_ptr().wrapping_add(if keeps_bias { block } else { 0 });
+        let weights = layer.weights.as_ptr().wrapping_add(first * inputs);
+        let (mut input, mut output) = (input.as_ptr(), output.as_mut_ptr().wrapping_add(first));
+        for _ in 0..rows {
+            let mut block = Rows { weights, stride: inputs, count, from, to };
+            // SAFETY: a job's slices have the lengths of its shape, and the scratch holds the
+            // block's sums, rounded up to eight, after any bias that is kept.
+            unsafe { row(layer, &requantizer, input, &mut block, output) };
             (input, output) = (input.wrapping_add(inputs), output.wrapping_add(outputs));
         }
         first += count;
     }
+    Ok(())
 }
 
 /// Writes the bias of some outputs, with the input's offset folded into it.
@@ -89,17 +88,14 @@ fn fold(layer: &Linear, outputs: Range<usize>, scratch: &mut [i32]) {
 /// # Safety
 ///
 /// As for [`multiply`], and `output` has room for them.
-#[inline(never)]
-unsafe fn row(layer: &Linear, input: *const i8, rows: &mut Rows, output: *mut i8) {
-    let Requantization { multiplier, shift } = layer.requantization;
-    let mut scales = MaybeUninit::uninit();
-    // SAFETY: it writes all sixteen words.
-    let [multipliers, shifts] = unsafe {
-        repeat(multiplier, shift, &mut scales);
-        scales.assume_init_ref()
-    };
-    let mut narrowing = Narrowing::new(multipliers, shifts, layer.output, shift & !multiplier < 0);
-    narrowing.stride = 8;
+#[inline(always)]
+unsafe fn row(
+    layer: &Linear,
+    requantizer: &VectorRequantizer,
+    input: *const i8,
+    rows: &mut Rows,
+    output: *mut i8,
+) {
     let (sums, whole) = (rows.to, rows.count & !7);
     // SAFETY: the caller vouches for the sums and the outputs, which are narrowed in eights.
     unsafe {
@@ -110,11 +106,10 @@ unsafe fn row(layer: &Linear, input: *const i8, rows: &mut Rows, output: *mut i8
             add_weight_offset(input, layer.input_offset, layer.weight_offset, sums);
         }
         if whole > 0 {
-            narrowing.run(sums, output, whole / 8, 0);
+            requantizer.run(sums, output, whole / 8, 0);
         }
         if whole < rows.count {
-            narrowing.truncate(rows.count - whole);
-            narrowing.run(sums.add(whole), output.add(whole), 1, 0);
+            requantizer.truncated(rows.count - whole).run(sums.add(whole), output.add(whole), 1, 0);
         }
     }
 }

@@ -58,8 +58,8 @@ mod convolution;
 mod copy;
 mod depthwise;
 mod depthwise_3x3;
+mod elementwise;
 mod gathered;
-pub(crate) mod lanes;
 mod linear;
 mod offset;
 mod pool;
@@ -67,12 +67,63 @@ mod products;
 mod requantize;
 mod slab;
 
-pub(crate) use add::add;
-pub(crate) use convolution::convolve;
-pub(crate) use depthwise::depthwise;
-pub(crate) use linear::linear;
+use super::{Loops, Native, strided};
+use crate::Result;
+use crate::layer::{
+    Add, Axis, Convolution, ConvolutionJob, Extremum, LinearJob, Multiply, PoolingRun,
+    Quantization, Source, Window,
+};
 
-use crate::quantized::{Axis, Convolution, Window};
+/// Implements each function of [`Loops`] by the one of the same name in a module.
+macro_rules! implement {
+    ($($module:ident::$name:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[inline(always)]
+        fn $name($($argument: $kind),*) $(-> $result)? {
+            $module::$name($($argument),*)
+        }
+    )*};
+}
+
+impl Loops for Native {
+    implement! {
+        convolution::convolve(job: &mut ConvolutionJob) -> Result<()>;
+        depthwise::depthwise(job: &mut ConvolutionJob) -> Result<()>;
+        linear::linear(job: &mut LinearJob) -> Result<()>;
+        add::add(add: &Add, left: Source, right: Source, output: &mut [i8]);
+        elementwise::multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]);
+        elementwise::extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [i8]);
+        elementwise::look_up(table: &[i8; 256], input: Source, output: &mut [i8]);
+        elementwise::quantize(to: &Quantization, inverse: f32, input: &[f32], output: &mut [i8]);
+        elementwise::dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]);
+        elementwise::are_within(values: &[i32], limit: i32) -> bool;
+        pool::average(run: &mut PoolingRun);
+        pool::maximum(run: &mut PoolingRun, limits: [i8; 2]);
+        pool::accumulate(input: &[i8], sums: &mut [i32]);
+    }
+
+    #[inline(always)]
+    fn depthwise_tuned(job: &mut ConvolutionJob) -> Result<()> {
+        depthwise::depthwise(job)
+    }
+
+    #[inline(always)]
+    unsafe fn copy_bytes(to: *mut u8, from: *const u8, axes: &[strided::Axis; 2]) -> bool {
+        // SAFETY: it has this function's contract.
+        unsafe { elementwise::copy_bytes(to, from, axes) }
+    }
+
+    #[inline(always)]
+    unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
+        // SAFETY: the caller vouches for both buffers. A copy from the front overwrites no byte
+        // that it has yet to read, unless the target starts inside the source.
+        unsafe {
+            match to.addr().wrapping_sub(from.addr()) < len {
+                true => to.copy_from(from, len),
+                false => copy::copy(from.cast(), to.cast(), len),
+            }
+        }
+    }
+}
 
 /// An axis, with the bytes between neighbours along it.
 #[derive(Clone, Copy)]

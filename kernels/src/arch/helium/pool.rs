@@ -1,9 +1,9 @@
 //! Pooling, a vector of channels at a time.
 
-use crate::arch::lanes;
-use crate::quantized::Patches;
+use crate::arch::scalar;
+use crate::layer::{PoolingRun, PoolingRunParts};
 
-/// [`Patches`] in the order of the registers that hold it.
+/// A [`PoolingRun`] in the order of the registers that hold it.
 #[repr(C)]
 struct Walk {
     rows: usize,
@@ -19,28 +19,91 @@ struct Walk {
 type Kernel = unsafe extern "C" fn(*const i8, *mut i8, &Walk, i32);
 
 #[inline(always)]
-fn pool(patches: &Patches, output: &mut [i8], kernel: Kernel, argument: i32) {
-    let &Patches { input, channels, rows, columns, row_stride, column_stride, step } = patches;
+fn pool(run: &mut PoolingRun, kernel: Kernel, argument: i32) {
+    let PoolingRunParts { input, channels, rows, columns, row_stride, column_stride, step, .. } =
+        **run;
     let gap = row_stride.wrapping_sub(columns.wrapping_mul(column_stride));
-    let output = output.as_mut_ptr_range();
+    let output = run.output().as_mut_ptr_range();
     let walk = Walk { rows, columns, column_stride, gap, step, channels, output_end: output.end };
-    // SAFETY: the input of patches holds every tap of a window for each pixel of the output.
+    // SAFETY: the run's input holds every tap of a window for each pixel of the output.
     unsafe { kernel(input.as_ptr(), output.start, &walk, argument) }
 }
 
-pub(crate) fn average(patches: &Patches, output: &mut [i8]) {
-    let taps = patches.rows * patches.columns;
+pub(crate) fn average(run: &mut PoolingRun) {
+    let taps = run.rows * run.columns;
     // A row's sum fits 16 bits, and the reciprocal is exact enough for 2896 taps.
-    if patches.columns > 256 || taps > 2896 {
-        return lanes::average(patches, output);
+    if run.columns > 256 || taps > 2896 {
+        return scalar::average(run);
     }
     // It errs upward, so that the rounding multiply sends ties away from zero.
     let reciprocal = ((1 << 31) / taps.max(1) + 1).min(i32::MAX as usize);
-    pool(patches, output, average_vectors, reciprocal as i32);
+    pool(run, average_vectors, reciprocal as i32);
 }
 
-pub(crate) fn maximum(patches: &Patches, [min, max]: [i8; 2], output: &mut [i8]) {
-    pool(patches, output, maximum_vectors, i32::from(max) << 8 | i32::from(min as u8));
+pub(crate) fn maximum(run: &mut PoolingRun, [min, max]: [i8; 2]) {
+    pool(run, maximum_vectors, i32::from(max) << 8 | i32::from(min as u8));
+}
+
+pub(crate) fn accumulate(input: &[i8], sums: &mut [i32]) {
+    if let Some(pixels @ 1..) = input.len().checked_div(sums.len()) {
+        // SAFETY: the input has so many pixels, each with an element for every sum.
+        unsafe { accumulate_vectors(input.as_ptr(), sums.as_mut_ptr(), sums.len(), pixels) }
+    }
+}
+
+/// 5 cycles a pixel for eight channels. Registers: q0 the pixel's channels, q1 and q2 their sums;
+/// r4 the pixel, r5 the channels left. Fewer than eight go four at a time, predicated.
+#[unsafe(naked)]
+unsafe extern "C" fn accumulate_vectors(
+    input: *const i8,
+    sums: *mut i32,
+    channels: usize,
+    pixels: usize,
+) {
+    assembly!(
+        "push {{r4, r5, lr}}",
+        "subs r5, r2, #8",
+        "blo 3f",
+        "1:",
+        "vldrw.u32 q1, [r1]",
+        "mov r4, r0",
+        "vldrw.u32 q2, [r1, #16]",
+        "dls lr, r3",
+        "2:",
+        "vldrb.s32 q0, [r4]",
+        "vadd.i32 q1, q1, q0",
+        "vldrb.s32 q0, [r4, #4]",
+        "vadd.i32 q2, q2, q0",
+        "add r4, r2",
+        "le lr, 2b",
+        "vstrw.32 q1, [r1], #16",
+        "adds r0, #8",
+        "vstrw.32 q2, [r1], #16",
+        "subs r5, #8",
+        "bhs 1b",
+        "3:",
+        "adds r5, #8",
+        "beq 6f",
+        "4:",
+        "vctp.32 r5",
+        "vpst",
+        "vldrwt.u32 q1, [r1]",
+        "mov r4, r0",
+        "dls lr, r3",
+        "5:",
+        "vpst",
+        "vldrbt.s32 q0, [r4]",
+        "vadd.i32 q1, q1, q0",
+        "add r4, r2",
+        "le lr, 5b",
+        "vpst",
+        "vstrwt.32 q1, [r1], #16",
+        "adds r0, #4",
+        "subs r5, #4",
+        "bgt 4b",
+        "6:",
+        "pop {{r4, r5, pc}}",
+    )
 }
 
 /// For each vector of channels, each pixel, each row and each tap. A partial vector is predicated.

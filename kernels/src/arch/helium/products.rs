@@ -1,7 +1,7 @@
 //! The matrix product behind convolution, with weights in the order of the file.
 //!
 //! Both kernels take a tile of pixels through every channel, eight channels at a time: their sums
-//! go to scratch, from where the layer's [`Narrowing`] takes them.
+//! go to scratch, from where the layer's [`VectorRequantizer`] takes them.
 //!
 //! Mostly, 48 weights of each of two channels stay in six registers while the pixels stream past,
 //! and the sums live in memory. A pixel then takes six dot products and exactly six other
@@ -11,7 +11,7 @@
 
 use core::mem::offset_of;
 
-use super::requantize::Narrowing;
+use super::requantize::VectorRequantizer;
 
 /// The weights of a channel that are held at once.
 const CHUNK: usize = 48;
@@ -36,7 +36,7 @@ pub(super) struct Tile<'a> {
     pub pixels: usize,
     /// The first pixel's first channel.
     pub output: *mut i8,
-    pub narrowing: Narrowing<'a>,
+    pub requantizer: VectorRequantizer<'a>,
 }
 
 /// The length of a window's first chunk. The odd part comes first, where zero weights can mask what
@@ -89,7 +89,7 @@ macro_rules! kernel {
                 "push {{r4-r11, lr}}",
                 "vpush {{d8-d15}}",
                 "ldm r0, {{r1-r5, r7, r9, r11}}",
-                "ldr r6, [r0, #{narrowing} + {channels}]",
+                "ldr r6, [r0, #{requantizer} + {channels}]",
                 "mov r12, r0",
                 "movs r0, #0",
                 "push {{r0-r4, r6, r12}}",
@@ -101,13 +101,13 @@ macro_rules! kernel {
                 "ldr r4, [sp, #24]",
                 "ldr r8, [sp, #12]",
                 "ldr r1, [r4, #{output}]",
-                "ldr r12, [r4, #{narrowing} + {kernel}]",
+                "ldr r12, [r4, #{requantizer} + {kernel}]",
                 "add r0, r8, #32",
                 "mov r2, r11",
-                "add r3, r4, #{narrowing}",
+                "add r3, r4, #{requantizer}",
                 "ldr r10, [sp]",
                 "blx r12",
-                "ldr r6, [r4, #{narrowing} + {channels}]",
+                "ldr r6, [r4, #{requantizer} + {channels}]",
                 "add r0, r10, #8",
                 "mov r3, r8",
                 "subs r6, r0",
@@ -117,9 +117,9 @@ macro_rules! kernel {
                 "vpop {{d8-d15}}",
                 "pop {{r4-r11, pc}}",
                 output = const offset_of!(Tile, output),
-                narrowing = const offset_of!(Tile, narrowing),
-                channels = const Narrowing::CHANNELS,
-                kernel = const Narrowing::KERNEL,
+                requantizer = const offset_of!(Tile, requantizer),
+                channels = const VectorRequantizer::CHANNELS,
+                kernel = const VectorRequantizer::KERNEL,
             )
         }
     };

@@ -7,7 +7,7 @@
 use core::marker::PhantomData;
 use core::mem::offset_of;
 
-use crate::quantized::{OutputRange, Requantization};
+use crate::layer::{OutputRange, Requantization};
 
 /// Whether the vector code can take these scales: every shift is to the right, and no multiplier is
 /// negative, as exporters write them for any factor below one half.
@@ -35,12 +35,13 @@ unsafe extern "C" fn signs(multipliers: *const i32, shifts: *const i32, count: u
     )
 }
 
-/// The signature of [`Narrowing::run`]: sums, output, pixels, the narrowing and the first channel.
-type Kernel = unsafe extern "C" fn(*const i32, *mut i8, usize, &Narrowing, usize);
+/// The signature of [`VectorRequantizer::run`]: sums, output, pixels, the requantizer and the first channel.
+type Kernel = unsafe extern "C" fn(*const i32, *mut i8, usize, &VectorRequantizer, usize);
 
 /// The scales and limits of a layer's channels.
+#[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Narrowing<'a> {
+pub(super) struct VectorRequantizer<'a> {
     multipliers: *const i32,
     shifts: *const i32,
     /// How many there are of each.
@@ -59,7 +60,7 @@ pub(super) struct Narrowing<'a> {
     scales: PhantomData<&'a [i32]>,
 }
 
-impl<'a> Narrowing<'a> {
+impl<'a> VectorRequantizer<'a> {
     /// Where assembly finds the number of channels and the kernel.
     pub const CHANNELS: usize = offset_of!(Self, channels);
     pub const KERNEL: usize = offset_of!(Self, kernel);
@@ -96,8 +97,8 @@ impl<'a> Narrowing<'a> {
 
     /// Leaves out all channels after the first `count`.
     #[inline(always)]
-    pub fn truncate(&mut self, count: usize) {
-        self.channels = self.channels.min(count);
+    pub fn truncated(&self, count: usize) -> Self {
+        Self { channels: self.channels.min(count), ..*self }
     }
 
     /// Narrows up to eight channels from `channel` on, for `pixels` pixels.
@@ -199,7 +200,7 @@ macro_rules! store_some {
 /// For a ReLU over all of int8, where negative values need no exact rounding: 12 cycles for eight
 /// outputs, and 13 for fewer.
 #[unsafe(naked)]
-unsafe extern "C" fn rectify(_: *const i32, _: *mut i8, _: usize, _: &Narrowing, _: usize) {
+unsafe extern "C" fn rectify(_: *const i32, _: *mut i8, _: usize, _: &VectorRequantizer, _: usize) {
     assembly!(
         begin!(),
         "cmp r6, #8",
@@ -213,7 +214,13 @@ unsafe extern "C" fn rectify(_: *const i32, _: *mut i8, _: usize, _: &Narrowing,
 
 /// For the limits of int8: 16 cycles.
 #[unsafe(naked)]
-unsafe extern "C" fn saturate(_: *const i32, _: *mut i8, _: usize, _: &Narrowing, _: usize) {
+unsafe extern "C" fn saturate(
+    _: *const i32,
+    _: *mut i8,
+    _: usize,
+    _: &VectorRequantizer,
+    _: usize,
+) {
     assembly!(
         begin!(),
         "ldr r3, [r3, #12]",
@@ -223,7 +230,7 @@ unsafe extern "C" fn saturate(_: *const i32, _: *mut i8, _: usize, _: &Narrowing
 
 /// For any limits: 18 cycles.
 #[unsafe(naked)]
-unsafe extern "C" fn clamp(_: *const i32, _: *mut i8, _: usize, _: &Narrowing, _: usize) {
+unsafe extern "C" fn clamp(_: *const i32, _: *mut i8, _: usize, _: &VectorRequantizer, _: usize) {
     assembly!(
         begin!(),
         "ldm r3, {{r3-r5}}",
@@ -242,7 +249,7 @@ unsafe extern "C" fn irregular(
     sums: *const i32,
     output: *mut i8,
     pixels: usize,
-    layer: &Narrowing,
+    layer: &VectorRequantizer,
     channel: usize,
 ) {
     let lanes = (layer.channels - channel).min(8);

@@ -17,14 +17,14 @@ pub(super) struct Widening {
 }
 
 /// Which byte of a pixel each lane takes.
-pub(super) enum Lanes {
+pub(super) enum ChannelPicker {
     /// The first eight.
     Whole,
     /// These, which repeat under a depth multiplier and after the last channel.
     Picked([u8; 8]),
 }
 
-impl Lanes {
+impl ChannelPicker {
     /// The first input channel of `lanes` outputs from `channel` on, and where each lies from it.
     #[inline(always)]
     pub fn pick(channel: usize, lanes: usize, multiplier: usize) -> (usize, Self) {

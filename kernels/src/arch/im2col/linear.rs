@@ -3,26 +3,21 @@
 use core::slice;
 
 use super::{SUMS, Tile, micro};
-use crate::arch::rescale::{self, Rescale};
-use crate::quantized::{Linear, LinearJob, Requantization};
+use crate::arch::requantizer::{self, Requantizer};
+use crate::layer::{Linear, LinearJob, Requantization};
+use crate::{Error, Result};
 
 #[inline(never)]
-fn finish(rescale: Rescale, sums: &[i32; SUMS], bias: &[i32], output: &mut [i8]) {
+fn finish(requantizer: Requantizer, sums: &[i32; SUMS], bias: &[i32], output: &mut [i8]) {
     for ((output, &sum), &bias) in output.iter_mut().zip(sums).zip(bias) {
-        *output = rescale.apply(sum.wrapping_add(bias));
+        *output = requantizer.apply(sum.wrapping_add(bias));
     }
 }
 
 impl Tile<'_> {
     /// Computes one output for each channel from `input`, with `shared` added to every sum.
     #[inline(never)]
-    pub(super) fn multiply_one(
-        &self,
-        input: &[i8],
-        zero_point: i8,
-        shared: i32,
-        output: &mut [i8],
-    ) -> Option<()> {
+    pub(super) fn multiply_one(&self, input: &[i8], shared: i32, output: &mut [i8]) -> Option<()> {
         let (mut sums, mut first) = ([0; SUMS], 0);
         let common = match (self.multipliers, self.shifts) {
             (&[multiplier], &[shift]) => Some(Requantization { multiplier, shift }),
@@ -30,19 +25,24 @@ impl Tile<'_> {
         };
         while first < self.channels {
             let (weights, count) = (self.weights.get(first * self.depth..)?, self.channels - first);
-            micro::dot(input, zero_point, weights, count, shared, &mut sums)?;
+            micro::dot(input, self.zero_point, weights, count, shared, &mut sums)?;
             let bias = self.bias.map_or(Some(&[0; SUMS][..]), |bias| bias.get(first..))?;
             let output = output.get_mut(first..self.channels)?;
-            if let Some(rescale) = common.and_then(|it| Rescale::new(it, self.output.zero_point)) {
-                finish(rescale, &sums, bias, output);
+            if let Some(requantizer) =
+                common.and_then(|it| Requantizer::new(it, self.output.zero_point))
+            {
+                finish(requantizer, &sums, bias, output);
             } else {
                 for (at, output) in output.iter_mut().take(SUMS).enumerate() {
                     let channel = if common.is_some() { 0 } else { first + at };
                     let (&multiplier, &shift) =
                         (self.multipliers.get(channel)?, self.shifts.get(channel)?);
                     let sum = sums.get(at)?.wrapping_add(*bias.get(at)?);
-                    *output =
-                        rescale::requantize(sum, Requantization { multiplier, shift }, self.output);
+                    *output = requantizer::requantize(
+                        sum,
+                        Requantization { multiplier, shift },
+                        self.output,
+                    );
                 }
             }
             first += SUMS;
@@ -51,8 +51,10 @@ impl Tile<'_> {
     }
 }
 
-pub(crate) fn linear(job: &mut LinearJob) {
-    let layer @ &Linear { inputs, outputs, input_offset, weight_offset, .. } = job.layer;
+pub(in crate::arch) fn linear(job: &mut LinearJob) -> Result<()> {
+    let (layer @ &Linear { inputs, outputs, input_offset, weight_offset, .. }, rows, input) =
+        job.parts();
+    let (output, _) = job.buffers();
     let tile = Tile {
         weights: layer.weights,
         depth: inputs,
@@ -60,16 +62,17 @@ pub(crate) fn linear(job: &mut LinearJob) {
         bias: layer.bias,
         multipliers: slice::from_ref(&layer.requantization.multiplier),
         shifts: slice::from_ref(&layer.requantization.shift),
+        zero_point: -input_offset as i8,
         output: layer.output,
     };
-    let done = (0..job.rows).try_for_each(|row| {
-        let input = job.input.get(row * inputs..)?.get(..inputs)?;
+    let done = (0..rows).try_for_each(|row| {
+        let input = input.get(row * inputs..)?.get(..inputs)?;
         // The weights' zero point adds the same to every sum.
         let terms = input.iter().take_while(|_| weight_offset != 0);
         let terms = terms.map(|&value| (i32::from(value) + input_offset) * weight_offset);
-        let (shared, zero_point) = (terms.fold(0, i32::wrapping_add), -input_offset as i8);
-        tile.multiply_one(input, zero_point, shared, job.output.get_mut(row * outputs..)?)
+        let shared = terms.fold(0, i32::wrapping_add);
+        tile.multiply_one(input, shared, output.get_mut(row * outputs..)?)
     });
-    debug_assert!(done.is_some());
-    rescale::clamp(job.output, layer.output);
+    requantizer::clamp(output, layer.output);
+    done.ok_or(Error::ShapeMismatch)
 }

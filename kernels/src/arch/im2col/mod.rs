@@ -12,9 +12,10 @@ use super::patches::Patches;
 use super::plan::im2col::Plan;
 #[cfg(not(arm_dsp))]
 use super::portable as micro;
-use super::rescale;
-use crate::quantized::{ConvolutionJob, OutputRange};
-pub(crate) use linear::linear;
+use super::requantizer;
+use crate::layer::{ConvolutionJob, ConvolutionParts, OutputRange};
+use crate::{Error, Result};
+pub(super) use linear::linear;
 
 /// Three patches, four elements of each at a time, as two words in an order that `micro` chooses.
 pub(crate) type Columns = [[[i32; 2]; 3]];
@@ -32,6 +33,8 @@ pub(crate) struct Tile<'a> {
     pub bias: Option<&'a [i32]>,
     pub multipliers: &'a [i32],
     pub shifts: &'a [i32],
+    /// What is taken from each input: 0 if the bias is folded.
+    pub zero_point: i8,
     pub output: OutputRange,
 }
 
@@ -59,28 +62,34 @@ fn multiply(
         match &product {
             // A last pixel on its own is cheaper without two idle columns.
             Some(product) if first + 1 < pixels => {
-                micro::widen(patch.as_chunks().0, columns, lane, patches.zero_point)?;
+                micro::widen(patch.as_chunks().0, columns, lane, tile.zero_point)?;
                 if lane < 2 && pixel + 1 < pixels {
                     continue;
                 }
                 product.run(columns, output, step, lane + 1)?;
             }
-            _ => tile.multiply_one(patch, patches.zero_point, 0, output)?,
+            _ => tile.multiply_one(patch, 0, output)?,
         }
         first = pixel + 1;
     }
     Some(())
 }
 
-/// Convolves with weights that have the output channel first, or last if `transposed`. `None` would
-/// mean a job whose lengths are not as checked.
+/// Convolves with weights that have the output channel first, or last if `transposed`.
+#[inline(always)]
+pub(super) fn convolve(job: &mut ConvolutionJob, transposed: bool) -> Result<()> {
+    // The job has proved every other length.
+    run(job, transposed).ok_or(Error::ScratchTooSmall)
+}
+
 #[inline(never)]
-pub(crate) fn run(job: &mut ConvolutionJob, transposed: bool) -> Option<()> {
-    let ConvolutionJob { shape, filter, group_inputs, group_outputs, zero_point, .. } = *job;
+fn run(job: &mut ConvolutionJob, transposed: bool) -> Option<()> {
+    let parts @ ConvolutionParts { shape, filter, group_outputs, .. } = **job;
+    let (output, scratch) = job.buffers();
     let (Plan { quads, tile_rows }, outputs) =
         (Plan::new(shape, transposed), shape.output_channels);
-    let (scratch, copies) = job.scratch.split_at_mut_checked(7 * quads)?;
-    let copies: &mut [i8] = bytemuck::must_cast_slice_mut(copies);
+    let (scratch, copies) = scratch.split_at_mut_checked(7 * quads)?;
+    let copies: &mut [i8] = bytemuck::must_cast_slice_mut(copies.get_mut(..quads * tile_rows)?);
     let depth = filter.weights.len().checked_div(outputs)?;
     let (row_step, step) = if transposed { (1, outputs) } else { (depth, 1) };
     let mut first = 0;
@@ -108,23 +117,13 @@ pub(crate) fn run(job: &mut ConvolutionJob, transposed: bool) -> Option<()> {
             bias: filter.bias.and_then(|bias| bias.get(channels.clone())),
             multipliers: filter.multipliers.get(channels.clone())?,
             shifts: filter.shifts.get(channels)?,
+            zero_point: -filter.input_offset() as i8,
             output: filter.output,
         };
-        let patches = Patches {
-            window: &shape.window,
-            input: job.input.get(group * group_inputs..).unwrap_or_default(),
-            pixel_step: shape.input_channels,
-            channels: group_inputs,
-            zero_point,
-        };
-        multiply(&patches, &tile, scratch, job.output.get_mut(first..)?, outputs)?;
+        let patches = Patches::of_group(&parts, group);
+        multiply(&patches, &tile, scratch, output.get_mut(first..)?, outputs)?;
         first += count;
     }
-    rescale::clamp(job.output, filter.output);
+    requantizer::clamp(output, filter.output);
     Some(())
-}
-
-pub(crate) fn convolve(job: &mut ConvolutionJob) {
-    let done = run(job, false);
-    debug_assert!(done.is_some());
 }

@@ -1,7 +1,7 @@
 //! The scratch of the Helium kernels, in bytes. They fit their tiles to what they are given, so
 //! each size only has to hold the smallest tile, and to grow with the image.
 
-use crate::quantized::{Axis, Convolution, Window};
+use crate::layer::{Axis, Convolution, Window};
 
 /// What a layer takes unless it needs less, or its smallest tile needs more.
 const BUDGET: usize = 4864;
@@ -16,7 +16,7 @@ pub(crate) const CONVOLUTION_SPARE: usize = 2 * PIXEL_SUMS + 16;
 pub(crate) const DEPTHWISE_BIAS: usize = 2;
 
 /// The outputs of a linear layer whose sums are held at once, for one row and for several.
-pub(crate) const fn linear_block(rows: usize) -> usize {
+const fn linear_block(rows: usize) -> usize {
     if rows > 1 { 384 } else { 768 }
 }
 
@@ -30,6 +30,19 @@ pub(crate) fn convolution(shape: &Convolution) -> usize {
     };
     let budget = BUDGET.saturating_sub(bias).max(3072);
     tile(pixels).min(budget).max(tile(pixels.min(4))).saturating_add(bias)
+}
+
+/// With a folded bias, which is read where it lies unless the channels are odd.
+pub(crate) fn least_convolution(shape: &Convolution) -> usize {
+    let outputs = shape.output_channels.checked_div(shape.groups).unwrap_or(0);
+    let bias = if outputs % 2 == 0 { 0 } else { outputs.saturating_add(1).saturating_mul(4) };
+    (shape.depth().saturating_add(PIXEL_SUMS + CONVOLUTION_SPARE + 3) & !3).saturating_add(bias)
+}
+
+/// The weights, the bias, and the inputs and sums of one output.
+pub(crate) fn least_depthwise(shape: &Convolution) -> usize {
+    let taps = shape.window.rows.kernel.saturating_mul(shape.window.columns.kernel);
+    taps.saturating_mul(2).saturating_add(2 + DEPTHWISE_BIAS + 3).saturating_mul(16)
 }
 
 pub(crate) fn depthwise(shape: &Convolution) -> usize {

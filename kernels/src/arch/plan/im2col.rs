@@ -1,6 +1,6 @@
 //! How a convolution divides its scratch.
 
-use crate::quantized::Convolution;
+use crate::layer::Convolution;
 
 /// The most bytes of weights that are copied at once, unless two rows take more. A patch is gathered
 /// again for each such tile.

@@ -2,4 +2,5 @@
 
 pub(crate) mod helium;
 pub(crate) mod im2col;
+pub(crate) mod paired;
 pub(crate) mod strips;

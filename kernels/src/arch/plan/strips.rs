@@ -1,15 +1,12 @@
 //! How the DSP depthwise convolution divides its scratch.
 
-use crate::quantized::{Axis, Convolution, Window};
+use crate::layer::{Axis, Convolution, Window};
 
 /// The channels that are convolved together: the bytes of a word.
 pub(crate) const LANES: usize = 4;
 
 /// The words of a channel's table that are not weights.
 pub(crate) const CONSTANTS: usize = 4;
-
-/// Enough cells for a 3x3 kernel to cross 30 rows without gathering any twice.
-const PREFERRED_CELLS: usize = 72;
 
 /// Kernels and strides beyond this do not run in strips.
 const LIMIT: usize = 64;
@@ -22,22 +19,22 @@ pub(crate) fn slots(across: &Axis) -> usize {
     (across.kernel + across.stride).div_ceil(2)
 }
 
-/// The words of scratch, or `None` for a layer that is too large for strips. The kernel may sweep
-/// along either axis, and it fits its strips to the cells that the tables leave.
-#[inline(never)]
-pub(crate) fn scratch_words(shape: &Convolution) -> Option<usize> {
+/// Whether the window is small enough for strips along either axis.
+#[inline]
+pub(crate) fn fits(shape: &Convolution) -> bool {
     let Window { rows, columns } = &shape.window;
-    if (rows.kernel | rows.stride | columns.kernel | columns.stride) >= LIMIT {
-        return None;
-    }
-    let mut words = 0;
-    for (along, across) in [(rows, columns), (columns, rows)] {
-        let slots = slots(across);
-        let window = Some(along.kernel * slots).filter(|&window| window <= WINDOW_LIMIT)?;
-        let cells = |outputs: usize| ((outputs - 1) * along.stride + along.kernel) * slots;
-        let whole = cells(along.output.min(PREFERRED_CELLS) + 2) + 4;
-        let cells = whole.min(PREFERRED_CELLS).max(cells(3));
-        words = words.max(LANES * (CONSTANTS + 2 * window + cells));
-    }
-    Some(words)
+    (rows.kernel | rows.stride | columns.kernel | columns.stride) < LIMIT
+        && (rows.kernel * slots(columns)).max(columns.kernel * slots(rows)) <= WINDOW_LIMIT
+}
+
+/// The words for the tables and for one block of outputs, if the layer [`fits`]. The kernel may
+/// sweep along either axis, and makes its strips as long as the scratch allows.
+#[inline(never)]
+pub(crate) fn least_words(shape: &Convolution) -> usize {
+    let Window { rows, columns } = &shape.window;
+    let words = |along: &Axis, across: &Axis| {
+        let cells = (2 * along.stride + along.kernel) * slots(across);
+        LANES * (CONSTANTS + 2 * along.kernel * slots(across) + cells)
+    };
+    words(rows, columns).max(words(columns, rows))
 }

@@ -4,8 +4,8 @@
 use super::armv7m::block;
 use super::unroll;
 use crate::arch::im2col::{Columns, SUMS, Tile};
-use crate::arch::rescale::Rescale;
-use crate::quantized::Requantization;
+use crate::arch::requantizer::Requantizer;
+use crate::layer::Requantization;
 
 /// Whether the compiler turns a plain dot product into vector code, which beats blocking.
 const VECTORIZES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
@@ -58,7 +58,8 @@ pub(crate) struct Product<'a>(&'a Tile<'a>);
 impl<'a> Product<'a> {
     /// `None` where pixels are better computed one by one.
     pub(crate) fn new(tile: &'a Tile) -> Option<Self> {
-        (!VECTORIZES && Rescale::covers_all(tile.multipliers, tile.shifts)).then_some(Self(tile))
+        (!VECTORIZES && Requantizer::covers_all(tile.multipliers, tile.shifts))
+            .then_some(Self(tile))
     }
 
     /// Writes the first `count` pixels, `step` apart.
@@ -97,11 +98,13 @@ impl<'a> Product<'a> {
                             multiplier,
                             shift: *tile.shifts.get_unchecked(channel),
                         };
-                        let (rescale, output) =
-                            (Rescale::of_any(scale, zero_point), output.as_mut_ptr().add(channel));
-                        *output.add(offsets[2]) = rescale.apply(sums[2]);
-                        *output.add(offsets[1]) = rescale.apply(sums[1]);
-                        *output = rescale.apply(sums[0]);
+                        let (requantizer, output) = (
+                            Requantizer::of_any(scale, zero_point),
+                            output.as_mut_ptr().add(channel),
+                        );
+                        *output.add(offsets[2]) = requantizer.apply(sums[2]);
+                        *output.add(offsets[1]) = requantizer.apply(sums[1]);
+                        *output = requantizer.apply(sums[0]);
                     },
                 );
             }
@@ -144,7 +147,7 @@ mod tests {
 
     use super::*;
 
-    use crate::quantized::OutputRange;
+    use crate::layer::OutputRange;
 
     /// Hosts never choose the blocked product, so it is called here by hand.
     #[test]
@@ -156,7 +159,16 @@ mod tests {
         let output = OutputRange::new(3, -128, 127).unwrap();
         let (multipliers, shifts) = (&[1 << 30; 5], &[-8, -9, -2, -8, -7]);
         let (weights, depth, channels) = (weights.as_flattened(), 28, 5);
-        let tile = Tile { weights, depth, channels, bias: None, multipliers, shifts, output };
+        let tile = Tile {
+            weights,
+            depth,
+            channels,
+            bias: None,
+            multipliers,
+            shifts,
+            zero_point: -128,
+            output,
+        };
         let (mut columns, mut result, mut sums) = ([[[0; 2]; 3]; 7], [0; 10], [0; SUMS]);
         (0..2).for_each(|pixel| widen(&patches[pixel], &mut columns, pixel, -128).unwrap());
         Product(&tile).run(&columns, &mut result, 5, 2).unwrap();

@@ -2,14 +2,41 @@
 
 #[cfg(arm_v7m)]
 mod armv7m;
-mod lanes;
+mod depthwise;
 mod matrix;
 
-pub(crate) use super::add::add;
-pub(crate) use super::depthwise::depthwise;
-pub(crate) use super::im2col::{convolve, linear};
-pub(crate) use lanes::{LANES, Lanes};
-pub(crate) use matrix::{Product, dot, widen};
+use super::{Loops, Native, im2col};
+use crate::Result;
+use crate::layer::{Add, ConvolutionJob, LinearJob, Source};
+pub(super) use depthwise::{ChannelGroup, GROUP_CHANNELS};
+pub(super) use matrix::{Product, dot, widen};
+
+impl Loops for Native {
+    #[inline(always)]
+    fn convolve(job: &mut ConvolutionJob) -> Result<()> {
+        im2col::convolve(job, false)
+    }
+
+    #[inline(always)]
+    fn depthwise(job: &mut ConvolutionJob) -> Result<()> {
+        super::depthwise::depthwise(job)
+    }
+
+    #[inline(always)]
+    fn depthwise_tuned(job: &mut ConvolutionJob) -> Result<()> {
+        super::depthwise::direct(job)
+    }
+
+    #[inline(always)]
+    fn linear(job: &mut LinearJob) -> Result<()> {
+        im2col::linear(job)
+    }
+
+    #[inline(always)]
+    fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
+        super::add::add(add, left, right, output);
+    }
+}
 
 /// Calls `step` for `0..N`, with no loop up to 4: builds for size unroll nothing themselves.
 #[inline(always)]

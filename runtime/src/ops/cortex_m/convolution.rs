@@ -111,7 +111,7 @@ impl Form {
     fn run(self, call: &mut Call<'_>, kernel: Kernel) -> Result<()> {
         let (batch, shape) = &self.shape(call)?;
         let filter = self.filter(call, shape)?;
-        let (height, width) = (shape.window.rows.output(), shape.window.columns.output());
+        let (height, width) = (shape.window.rows.output, shape.window.columns.output);
         let output =
             image::output(call, self.order, [*batch, height, width, shape.output_channels])?;
         Ok(kernel(shape, &filter, call.data(0)?, output, call.scratch())?)

@@ -1,7 +1,7 @@
 //! The arguments that the operators on int8 images share.
 
 use rushlight_kernels::Error;
-use rushlight_kernels::quantized::{Axis, Filter, OutputRange, Window};
+use rushlight_kernels::quantized::{Axis, Filter, OutputRange, Window, zero_point_of};
 
 use crate::TensorInfo;
 use crate::ops::{Args, Call, Result};
@@ -74,7 +74,9 @@ pub(in crate::ops) fn filter<'a>(
     Ok(Filter {
         weights,
         bias: args.optional(2, Args::data)?,
-        input_offset: offsets[0],
+        input_zero_point: zero_point_of(offsets[0])?,
+        is_folded: false,
+        is_regular: false,
         multipliers: args.data(first + 2)?,
         shifts: args.data(first + 3)?,
         output: OutputRange::new(offsets[1], limits[0], limits[1])?,

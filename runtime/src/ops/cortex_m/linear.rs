@@ -34,7 +34,7 @@ fn lengths(weights: &TensorInfo<'_>) -> Result<[usize; 2]> {
 fn scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
     let [outputs, inputs] = lengths(&args.info(1)?)?;
     let rows = args.info(0)?.numel().checked_div(inputs).ok_or(Error::ShapeMismatch)?;
-    Ok(Linear::scratch_bytes(rows, inputs, outputs, planned_isa(isa)?))
+    Ok(Linear::scratch_bytes(rows, outputs, planned_isa(isa)?))
 }
 
 /// Takes the output, which has the sizes of `input` with `outputs` in place of the last, `inputs`.

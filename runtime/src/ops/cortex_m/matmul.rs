@@ -32,8 +32,8 @@ fn sizes(args: &Args<'_>) -> Result<[u32; 4]> {
 }
 
 fn scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
-    let [_, rows, columns, depth] = sizes(args)?.map(|size| size as usize);
-    Ok(Linear::scratch_bytes(rows, depth, columns, planned_isa(isa)?))
+    let [_, rows, columns, _] = sizes(args)?.map(|size| size as usize);
+    Ok(Linear::scratch_bytes(rows, columns, planned_isa(isa)?))
 }
 
 fn run(call: &mut Call<'_>) -> Result<()> {

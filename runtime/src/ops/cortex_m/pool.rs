@@ -87,7 +87,7 @@ impl Pooling {
 
     #[inline(always)]
     pub fn output_sizes(&self) -> [usize; 4] {
-        [self.batch, self.window.rows.output(), self.window.columns.output(), self.channels]
+        [self.batch, self.window.rows.output, self.window.columns.output, self.channels]
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The few that vary one of PyTorch's, a convolution and two slices, stand beside it in `aten`.
 
-pub(super) mod folded;
-pub(super) mod packed;
+pub mod chain;
 pub(super) mod rows;
 pub(super) mod sparse;
+pub(super) mod v1;

@@ -44,7 +44,11 @@ impl Firmware {
         let entry = Entry::of_file(&self.bundle)?;
         check_not_input(&self.output, self.overrides.paths(&entry).iter().map(PathBuf::as_path))?;
         let name = || entry.name.clone();
-        let model = self.overrides.open(&entry).with_context(name)?;
+        let model = self
+            .overrides
+            .open(&entry)
+            .and_then(|it| it.laid_out_for(self.board.isa))
+            .with_context(name)?;
         let (method, inputs) = first_call(&model).with_context(name)?;
         let (image, arena_size) = self.build(&model, &entry).with_context(name)?;
         write_file(&self.output, &image.bytes)?;

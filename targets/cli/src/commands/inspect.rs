@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use rushlight::{MethodInfo, Program};
 use rushlight_compiler::host::Direction;
@@ -107,6 +107,7 @@ impl<'a> Method<'a> {
 impl Inspect {
     pub fn run(self) -> Result<Status> {
         let (model, board) = (self.files.open()?, self.board);
+        let model = model.laid_out_for(board.isa).with_context(|| self.files.name())?;
         let arena = model.arena_size(board.isa);
         let ram_bytes = arena.as_ref().ok().copied();
         let program_bytes = model.stored_len();

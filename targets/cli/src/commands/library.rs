@@ -66,6 +66,7 @@ impl Library {
             ensure!(names.insert(name.clone()), "two models are called {name} in C: rename one");
             let model =
                 Model::open(path, self.data.as_deref(), self.state).with_context(in_file)?;
+            let model = model.laid_out_for(self.board.isa).with_context(in_file)?;
             let arena = model.arena_size(self.board.isa).with_context(in_file)?;
             model.rehearse().with_context(in_file)?;
             header.add_model(&name, &model.program(), arena);

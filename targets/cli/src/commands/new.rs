@@ -62,8 +62,11 @@ impl New {
     }
 
     fn files(&self, checkout: Option<&Path>) -> Result<Vec<(String, Vec<u8>)>> {
-        let (model, board) =
-            (&Model::open(&self.model, self.data.as_deref(), self.state)?, self.board);
+        let (model, board) = (
+            &Model::open(&self.model, self.data.as_deref(), self.state)?
+                .laid_out_for(self.board.isa)?,
+            self.board,
+        );
         board.check_ram(model.arena_size(board.isa)?)?;
         model.rehearse()?;
         board.check_flash(0, model.stored_len())?;

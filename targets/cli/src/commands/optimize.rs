@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use rushlight_compiler::{Goal, Optimized, Optimizer};
+use rushlight_compiler::{Footprint, Goal, LeftAlone, Optimized, Optimizer};
 
 use super::Status;
 use crate::board::Board;
 use crate::files::{check_not_input, write_file};
 use crate::model::ModelFiles;
-use crate::output::{grouped, spinner};
+use crate::output::{counted, grouped, printable, spinner};
 
 #[derive(Args)]
 pub struct Optimize {
@@ -20,12 +20,21 @@ pub struct Optimize {
     /// Where to write the result; a bundle stays a bundle
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// The board that RAM is counted and weights are packed for
+    /// The board that RAM and cycles are counted for, and weights are laid out for
     #[arg(long, value_name = "B", default_value = "m4")]
     board: Board,
-    /// What to spend flash on [default: less RAM where that is next to free]
+    /// One end of the search [default: the least RAM within a tenth of the fastest plan]
     #[arg(long = "for", value_name = "GOAL")]
     aim: Option<Aim>,
+    /// The fastest plan that needs at most so much RAM, stack aside
+    #[arg(long, value_name = "BYTES", conflicts_with = "aim")]
+    ram: Option<usize>,
+    /// The fastest plan whose program takes at most so much flash
+    #[arg(long, value_name = "BYTES", conflicts_with = "aim")]
+    flash: Option<usize>,
+    /// Keep the channels that make no difference, to see what removing them gains
+    #[arg(long)]
+    keep_dead_channels: bool,
     /// Only plan memory anew, so that ExecuTorch still runs the result
     #[arg(long, conflicts_with = "aim")]
     portable: bool,
@@ -36,9 +45,9 @@ pub struct Optimize {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Aim {
-    /// Pack weights for the board's instruction set
+    /// The fewest cycles; it may spend flash
     Speed,
-    /// Run chains of layers row by row
+    /// The least RAM, in up to 1.4 times the cycles
     Ram,
 }
 
@@ -54,17 +63,38 @@ impl Optimize {
         let optimized = self.optimize()?;
         write_file(&self.output, &optimized.bytes)?;
 
-        let (out, Optimized { before, after, banks, .. }) = (&mut io::stdout(), optimized);
-        let ram = format!("RAM on {}", self.board);
-        for (label, before, after) in
-            [(&*ram, before.ram, after.ram), ("program", before.file, after.file)]
+        let (out, Optimized { before, after, banks, dead_channels, left_alone, .. }) =
+            (&mut io::stdout(), optimized);
+        let figures = |it: Footprint| [it.ram as u64, it.file as u64, it.cycles];
+        let labels = [
+            (format!("RAM on {}", self.board), "bytes"),
+            ("program".to_owned(), "bytes"),
+            (format!("time on {}", self.board), "cycles, estimated"),
+        ];
+        for (((label, unit), before), after) in
+            labels.into_iter().zip(figures(before)).zip(figures(after))
         {
             let percent = 100.0 * (after as f64 - before as f64) / before.max(1) as f64;
-            let [before, after] = [before, after].map(|bytes| grouped(bytes as u64));
-            writeln!(out, "{label}: {before} -> {after} bytes ({percent:+.0}%)")?;
+            writeln!(
+                out,
+                "{label}: {} -> {} {unit} ({percent:+.0}%)",
+                grouped(before),
+                grouped(after)
+            )?;
         }
         for (((name, capacity), used), id) in self.banks.iter().zip(banks).zip(1..) {
             writeln!(out, "bank {id} ({name}): {} of {} bytes", grouped(used), grouped(*capacity))?;
+        }
+        if dead_channels > 0 {
+            writeln!(out, "removed: {}", counted(dead_channels, "dead channel"))?;
+        }
+        for LeftAlone { operator, calls, reason, .. } in left_alone {
+            writeln!(
+                out,
+                "left alone: {} ({}), because {reason}",
+                printable(&operator),
+                counted(calls, "call")
+            )?;
         }
         Ok(Status::Done)
     }
@@ -81,6 +111,10 @@ impl Optimize {
         };
         let optimizer = Optimizer::new(goal).isa(self.board.isa);
         let optimizer = self.banks.iter().fold(optimizer, |it, &(_, bytes)| it.bank(bytes));
+        let optimizer = self.ram.into_iter().fold(optimizer, Optimizer::ram);
+        let optimizer = self.flash.into_iter().fold(optimizer, Optimizer::flash);
+        let optimizer =
+            if self.keep_dead_channels { optimizer.keep_dead_channels() } else { optimizer };
         let _progress = spinner("optimizing".to_owned());
         optimizer.optimize(model.file_bytes()).with_context(|| self.files.name())
     }

@@ -37,7 +37,7 @@ impl Profile {
         if let Some(path) = &self.html {
             check_not_input(path, self.files.paths().chain(self.call.paths()))?;
         }
-        let model = Arc::new(self.files.open()?);
+        let model = self.placement.adapt(self.files.open()?).with_context(|| self.files.name())?;
         let report = self.record(&model).with_context(|| self.files.name())?;
         if let Some(path) = &self.html {
             write_file(path, page::render(&report).as_bytes())?;

@@ -76,7 +76,7 @@ impl CallArguments {
 
 impl Run {
     pub fn run(self) -> Result<Status> {
-        let model = Arc::new(self.files.open()?);
+        let model = self.placement.adapt(self.files.open()?).with_context(|| self.files.name())?;
         let output_dir = self.result_folder(self.output_dir.as_deref(), Contents::Outputs)?;
         let dump = self.result_folder(self.dump.as_deref(), Contents::Steps)?;
         let outputs = self.execute(&model, dump).with_context(|| self.files.name())?;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use rushlight_compiler::selection::Selection;
+use rushlight_compiler::selection::{Selection, chain_at};
 
-use super::protocol::{BLOB_ALIGNMENT, CALL, ERROR, FINISHED, LOAD, STEPPED, Sink, Source};
+use super::protocol::{BAND, BLOB_ALIGNMENT, CALL, ERROR, FINISHED, LOAD, STEPPED, Sink, Source};
 use super::wire::Wire;
 use super::{Engine, Failure, Finished, Placement, Stepped, Watcher};
 use crate::board::Board;
@@ -119,7 +119,9 @@ impl Running {
             match wire.word()? {
                 STEPPED => {
                     let (index, (method, watcher)) = (wire.word()?, watcher.as_mut()?);
-                    let written = results(&program.method(method).ok()?, index);
+                    let method = &program.method(method).ok()?;
+                    let written = chain_at(&program, method, index)
+                        .map_or_else(|| results(method, index), |_| vec![BAND]);
                     wire.put_word(written.len() as u32);
                     written.iter().for_each(|&value| wire.put_word(value));
                     let results =

@@ -30,10 +30,10 @@ pub use gpu::GpuUse;
 use host::HostEngine;
 use protocol::Cause;
 
-/// An instruction that has run.
+/// An instruction that has run, or one step of it if it is a chain.
 pub struct Stepped {
     pub index: u32,
-    /// The values that [`results`](crate::instruction::results) names.
+    /// The values that [`results`](crate::instruction::results) names, or the rows of a step.
     pub results: Vec<Owned>,
     /// The host's time, or what a metered board counted.
     pub cost: Cost,
@@ -100,6 +100,9 @@ pub struct Placement {
     /// Run on this emulated board instead of the host
     #[arg(long, value_name = "B")]
     pub board: Option<Board>,
+    /// Do not lay out again a file that was optimized for another core
+    #[arg(long, requires = "board")]
+    as_is: bool,
     #[command(flatten)]
     pub gpu: GpuFlags,
     /// Refuse a model whose arena, inputs or outputs are larger
@@ -117,6 +120,14 @@ pub struct Placement {
 }
 
 impl Placement {
+    /// The model as it will run: on a board, laid out for that board's core.
+    pub fn adapt(&self, model: Model) -> Result<Arc<Model>> {
+        Ok(Arc::new(match self.board.filter(|_| !self.as_is) {
+            Some(board) => model.laid_out_for(board.isa)?,
+            None => model,
+        }))
+    }
+
     /// An engine for models that need no more than `selection`.
     pub fn engine(&self, selection: Selection) -> Result<Box<dyn Engine>> {
         Ok(match self.board {

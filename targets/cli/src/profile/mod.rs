@@ -6,7 +6,9 @@ pub mod page;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use rushlight::kernels::chain::{LayerRecord, StepRecord};
 use rushlight::{MethodInfo, Program};
+use rushlight_compiler::selection::chain_at;
 use serde::Serialize;
 
 use crate::board::Board;
@@ -28,7 +30,7 @@ pub struct Report {
     gpu: Option<String>,
     ram_bytes: usize,
     total: Row,
-    /// The instructions that ran, in the program's order.
+    /// The instructions that ran and the layers of each chain, in the program's order.
     steps: Vec<Step>,
     buffers: Vec<arena::Buffer>,
 }
@@ -37,13 +39,28 @@ pub struct Report {
 struct Step {
     index: u32,
     operator: String,
+    /// In a chain, the layer's number and what it computes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layer: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'static str>,
     /// The types of its results.
     output: String,
     #[serde(flatten)]
     row: Row,
 }
 
-/// Sums over all the times that an instruction ran.
+impl Step {
+    /// Its cells in the columns `#` and `operator`.
+    fn label(&self) -> (String, String) {
+        match self.layer.zip(self.kind) {
+            Some((layer, kind)) => (format!("{}.{layer}", self.index), format!("chain: {kind}")),
+            None => (self.index.to_string(), self.operator.clone()),
+        }
+    }
+}
+
+/// Sums over all the times that an instruction ran, or over all the steps of a layer.
 #[derive(Default, Serialize)]
 struct Row {
     calls: u64,
@@ -113,16 +130,12 @@ impl Report {
     }
 
     pub fn print(&self, out: &mut impl Write) -> io::Result<()> {
-        let line = |index: String, name: &str, cells: Vec<String>| {
-            [vec![index, name.to_owned()], cells].concat()
-        };
+        let line = |(index, name), cells| [vec![index, name], cells].concat();
         let titles = self.titles().into_iter().map(str::to_owned).collect();
-        let mut lines = vec![line("#".to_owned(), "operator", titles)];
+        let mut lines = vec![line(("#".to_owned(), "operator".to_owned()), titles)];
         let steps = self.steps.iter();
-        lines.extend(
-            steps.map(|step| line(step.index.to_string(), &step.operator, self.cells(&step.row))),
-        );
-        lines.push(line(String::new(), "total", self.cells(&self.total)));
+        lines.extend(steps.map(|step| line(step.label(), self.cells(&step.row))));
+        lines.push(line((String::new(), "total".to_owned()), self.cells(&self.total)));
 
         let width =
             |column| lines.iter().filter_map(|line| line.get(column)).map(String::len).max();
@@ -139,9 +152,12 @@ impl Report {
 
 /// Gathers a [`Report`] as the instructions run.
 pub struct Recorder<'a> {
+    program: Program<'a>,
     method: MethodInfo<'a>,
     shapes: Shapes<'a>,
-    steps: BTreeMap<u32, Step>,
+    /// The steps that the chain which is running has left, the next one last.
+    pending: Vec<(&'a StepRecord, &'a LayerRecord)>,
+    steps: BTreeMap<(u32, Option<u16>), Step>,
     total: Row,
 }
 
@@ -149,7 +165,14 @@ impl<'a> Recorder<'a> {
     pub fn new(program: Program<'a>, method: MethodInfo<'a>, inputs: &[Owned]) -> Self {
         let mut shapes = Shapes::new(program, method);
         shapes.update(method.input_values(), inputs);
-        Self { method, shapes, steps: BTreeMap::new(), total: Row::default() }
+        Self {
+            program,
+            method,
+            shapes,
+            pending: Vec::new(),
+            steps: BTreeMap::new(),
+            total: Row::default(),
+        }
     }
 
     pub fn record(&mut self, stepped: &Stepped) {
@@ -158,12 +181,30 @@ impl<'a> Recorder<'a> {
         if index >= self.method.instruction_count() {
             return;
         }
-        self.shapes.update(&results(&self.method, index), &stepped.results);
-        let work = self.shapes.work(index);
-        let step = self.steps.entry(index).or_insert_with(|| Step {
+        if let Some(chain) =
+            chain_at(&self.program, &self.method, index).filter(|_| self.pending.is_empty())
+        {
+            self.pending.extend(chain.steps(0));
+            self.pending.reverse();
+        }
+        let band = self.pending.pop();
+        let work = band.map(|(step, layer)| Work::of_step(step, layer)).unwrap_or_else(|| {
+            self.shapes.update(&results(&self.method, index), &stepped.results);
+            self.shapes.work(index)
+        });
+        let layer = band.map(|(step, _)| step.layer);
+        let step = self.steps.entry((index, layer)).or_insert_with(|| Step {
             index,
             operator: instruction_name(&self.method, index),
-            output: stepped.results.iter().map(Owned::type_name).collect::<Vec<_>>().join(", "),
+            layer,
+            kind: band.and_then(|(_, layer)| Some(layer.kind()?.1)),
+            output: match band {
+                Some((step, layer)) => format!(
+                    "int8{:?}",
+                    layer.written(&StepRecord { first_row: 0, rows: layer.rows[1], ..*step })
+                ),
+                None => stepped.results.iter().map(Owned::type_name).collect::<Vec<_>>().join(", "),
+            },
             row: Row::default(),
         });
         step.row.add(stepped, work);
@@ -185,7 +226,7 @@ impl<'a> Recorder<'a> {
             ram_bytes,
             total: self.total,
             steps: self.steps.into_values().collect(),
-            buffers: arena::buffers(&self.method),
+            buffers: arena::buffers(&self.program, &self.method),
         }
     }
 }

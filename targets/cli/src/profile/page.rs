@@ -36,7 +36,7 @@ pub fn render(report: &Report) -> String {
          <title>Profile of {title}</title>\n<style>\n{style}</style>\n\
          <h1>{title}</h1>\n<p>Method <code>{method}</code>. {source}</p>\n<ul>{figures}</ul>\n\
          <h2>The arena over time</h2>\n\
-         <p>Each box is a tensor, from the instruction that writes it to the last that reads it. \
+         <p>Each box is a tensor or a band of one, from the step that writes it to the last that reads it. \
          Point at one for its name.</p>\n{pictures}\
          <h2>Cost per instruction</h2>\n<div>{table}</div>\n</html>\n",
         style = include_str!("page.css"),
@@ -54,9 +54,9 @@ fn table(report: &Report) -> String {
     let rows = report.steps.iter().map(|step| {
         format!(
             "<tr><td>{}<td style=\"--bar:{:.1}%\">{}<td>{}{}\n",
-            step.index,
+            step.label().0,
             100.0 * step.row.time() / longest,
-            escape(&step.operator),
+            escape(&step.label().1),
             escape(&step.output),
             cells(&step.row)
         )
@@ -68,7 +68,7 @@ fn table(report: &Report) -> String {
     )
 }
 
-/// One bank's buffers, with instructions from left to right and offsets from the bottom up.
+/// One bank's buffers, with steps from left to right and offsets from the bottom up.
 fn picture(memory_id: u32, buffers: &[&Buffer]) -> String {
     let steps = buffers.iter().map(|buffer| u64::from(buffer.last) + 1).max().unwrap_or(1);
     let size = buffers.iter().map(|buffer| buffer.offset + buffer.bytes).max().unwrap_or(1);
@@ -93,7 +93,7 @@ fn picture(memory_id: u32, buffers: &[&Buffer]) -> String {
         let (top, bottom) = (y(offset + bytes), y(*offset));
         marks += &format!(
             "<rect class=\"c{}\" x=\"{left:.1}\" y=\"{top:.1}\" width=\"{:.1}\" height=\"{:.1}\">\
-             <title>{}\n{} bytes at {}, instructions {first} to {last}</title></rect>\n",
+             <title>{}\n{} bytes at {}, steps {first} to {last}</title></rect>\n",
             number % 4,
             right - left,
             (bottom - top).max(1.0),
@@ -104,7 +104,7 @@ fn picture(memory_id: u32, buffers: &[&Buffer]) -> String {
     }
     format!(
         "<figure><svg viewBox=\"0 0 {} {}\" role=\"img\">\n{marks}</svg>\n\
-         <figcaption>Bank {memory_id}: offsets in bytes, by instruction</figcaption></figure>\n",
+         <figcaption>Bank {memory_id}: offsets in bytes, by step</figcaption></figure>\n",
         LEFT + WIDTH + 4.0,
         TOP + HEIGHT + 26.0
     )

@@ -23,7 +23,14 @@ impl Graph<'_> {
     /// Adds a storage in the same memory as the planned tensor `beside`.
     pub fn add_storage(&mut self, kind: Kind, beside: ValueId) -> usize {
         let memory = self.extent(beside).map_or(1, |extent| self.storages[extent.storage].memory);
-        self.storages.push(Storage { kind, memory, size: 0, tensors: Vec::new(), solid: false });
+        self.storages.push(Storage {
+            kind,
+            memory,
+            size: 0,
+            tensors: Vec::new(),
+            solid: false,
+            has_scratch: false,
+        });
         self.storages.len() - 1
     }
 
@@ -41,7 +48,8 @@ impl Graph<'_> {
         }
     }
 
-    pub(super) fn place(&mut self, id: ValueId, storage: usize, offset: u64) {
+    /// Puts a tensor into a storage, and grows that to hold it.
+    pub fn place(&mut self, id: ValueId, storage: usize, offset: u64) {
         let Some(tensor) = self.tensor_mut(id) else { return };
         tensor.place = Some(Place { memory: storage as u32, offset });
         let end = offset + tensor.bytes();
@@ -69,6 +77,7 @@ impl Graph<'_> {
     /// Moves all tensors of the storage `from` to `offset` bytes into the storage `into`.
     pub fn merge(&mut self, from: usize, into: usize, offset: u64) {
         self.storages[into].solid |= self.storages[from].solid;
+        self.storages[into].has_scratch |= self.storages[from].has_scratch;
         for (id, within) in self.evict(from) {
             self.place(id, into, offset + within);
         }
@@ -86,31 +95,28 @@ impl Graph<'_> {
         }
     }
 
-    /// Replaces each call for which `rewrite`, given its index, returns calls. Jumps follow.
+    /// Replaces each instruction for which `replace`, given its index, returns some. Jumps follow.
     ///
-    /// `rewrite` sees the old instructions throughout.
+    /// `replace` sees the old instructions throughout.
+    pub fn replace(
+        &mut self,
+        mut replace: impl FnMut(&mut Self, usize, &Instruction) -> Option<Vec<Instruction>>,
+    ) {
+        let instructions = self.method.instructions.clone().into_iter().enumerate();
+        let replaced =
+            instructions.filter_map(|(index, old)| Some((index, replace(self, index, &old)?)));
+        let replacements = replaced.collect();
+        self.method.replace(replacements);
+    }
+
+    /// As [`replace`](Self::replace), for calls alone.
     pub fn rewrite(
         &mut self,
         mut rewrite: impl FnMut(&mut Self, usize, &Call) -> Option<Vec<Call>>,
     ) {
-        let mut instructions = Vec::new();
-        let mut starts = Vec::new();
-        for (index, instruction) in self.method.instructions.clone().into_iter().enumerate() {
-            starts.push(instructions.len());
-            if let Instruction::Kernel(call) = &instruction
-                && let Some(calls) = rewrite(self, index, call)
-            {
-                instructions.extend(calls.into_iter().map(Instruction::Kernel));
-            } else {
-                instructions.push(instruction);
-            }
-        }
-        starts.push(instructions.len());
-        for instruction in &mut instructions {
-            if let Instruction::JumpFalse { target, .. } = instruction {
-                *target = starts[*target];
-            }
-        }
-        self.method.instructions = instructions;
+        self.replace(|graph, index, instruction| {
+            let Instruction::Kernel(call) = instruction else { return None };
+            Some(rewrite(graph, index, call)?.into_iter().map(Instruction::Kernel).collect())
+        });
     }
 }

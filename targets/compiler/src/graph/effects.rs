@@ -1,7 +1,7 @@
 //! What each instruction reads and writes, and where execution can branch.
 
 use super::{Graph, Role};
-use crate::ir::{Call, Instruction, Value, ValueId};
+use crate::ir::{Call, Instruction, Step, Value, ValueId};
 
 /// The values that an instruction reads and writes, lists' items included.
 #[derive(Default)]
@@ -23,6 +23,15 @@ pub struct Uses {
 impl Uses {
     pub fn last_read(&self) -> Option<usize> {
         self.reads.last().map(|&(index, _)| index)
+    }
+}
+
+fn step_effects(step: &Step) -> Effects {
+    // A global pooling goes on from the sums that its last step left.
+    let sums = step.scratch.filter(|_| step.layer().is_global() && step.rows.start > 0);
+    Effects {
+        reads: step.inputs.iter().copied().chain(sums).collect(),
+        writes: step.output.into_iter().chain(step.scratch).collect(),
     }
 }
 
@@ -77,7 +86,10 @@ impl Graph<'_> {
         let instructions = self.method.instructions.iter().map(|instruction| match instruction {
             Instruction::Kernel(call) => self.call_effects(call),
             Instruction::Delegate { arguments, .. } => effects(arguments, arguments),
-            Instruction::Move { from, to } => effects(&[*from], &[*to]),
+            Instruction::Step(step) => step_effects(step),
+            Instruction::Move { from, to } | Instruction::Copy { from, to } => {
+                effects(&[*from], &[*to])
+            }
             Instruction::JumpFalse { condition, .. } => effects(&[*condition], &[]),
             Instruction::Free(_) => Effects::default(),
         });

@@ -106,6 +106,9 @@ impl<'a> Lowering<'a> {
                 Instruction::JumpFalse { condition: self.value(condition), target }
             }
             Instruction::Free(id) => Instruction::Free(self.value(id)),
+            Instruction::Step(_) | Instruction::Copy { .. } => {
+                unreachable!("steps are stored as chains")
+            }
         }
     }
 

@@ -26,7 +26,7 @@ pub use signature::{Role, Signatures};
 pub use spans::Span;
 
 use crate::budget::{Budget, Share};
-use crate::ir::{Call, Instruction, Method, Tensor, Value, ValueId};
+use crate::ir::{Call, Instruction, Method, Step, Tensor, Value, ValueId};
 
 /// The operator that points its result at its input's bytes while the method runs.
 pub const BORROWING_VIEW: &str = "executorch_prim::et_view.default";
@@ -38,8 +38,6 @@ pub enum Kind {
     Once,
     /// Bytes have several writers, but nothing outlives an execution.
     Reused,
-    /// One call has the bytes for its scratch.
-    Scratch,
     /// The bytes are never lent to anything else: state, or memory that a value borrows.
     Pinned,
     /// The memory that all methods share, which stays exactly as it is.
@@ -55,6 +53,8 @@ pub struct Storage {
     pub tensors: Vec<ValueId>,
     /// Whether it is planned as one block, though its parts are live at different times.
     pub solid: bool,
+    /// Whether a call has some of it for its scratch.
+    pub has_scratch: bool,
 }
 
 /// The bytes of a planned tensor that has some.
@@ -158,7 +158,7 @@ impl Graph<'_> {
 
     /// What a storage's address must be a multiple of.
     pub fn alignment(&self, storage: usize) -> u64 {
-        if self.storages[storage].kind == Kind::Scratch {
+        if self.storages[storage].has_scratch {
             return ALIGNMENT as u64;
         }
         let tensors = self.storages[storage].tensors.iter().filter_map(|&id| self.tensor(id));
@@ -169,6 +169,14 @@ impl Graph<'_> {
     pub fn call(&self, index: usize) -> Option<&Call> {
         match self.method.instructions.get(index)? {
             Instruction::Kernel(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    /// The instruction at `index`, if it is a step of a layer.
+    pub fn step(&self, index: usize) -> Option<&Step> {
+        match self.method.instructions.get(index)? {
+            Instruction::Step(step) => Some(step),
             _ => None,
         }
     }

@@ -227,7 +227,14 @@ impl Recovery {
             let shared = shared_memory == Some(memory);
             let kind = if shared { Kind::Shared } else { kind.unwrap_or(Kind::Reused) };
             let tensors = members.iter().map(|(id, _)| *id).collect();
-            graph.storages.push(Storage { kind, memory, size: 0, tensors, solid: false });
+            graph.storages.push(Storage {
+                kind,
+                memory,
+                size: 0,
+                tensors,
+                solid: false,
+                has_scratch: false,
+            });
             let base = if shared { 0 } else { start - start % graph.alignment(storage) };
             graph.storages[storage].tensors.clear();
             for (id, extent) in members {

@@ -52,7 +52,7 @@ impl Graph<'_> {
         let storages = self.storages.iter().zip(accesses);
         storages
             .map(|(storage, accesses)| match storage.kind {
-                Kind::Once | Kind::Reused | Kind::Scratch => flow.spans(&accesses),
+                Kind::Once | Kind::Reused => flow.spans(&accesses),
                 Kind::Pinned => vec![Span { bytes: 0..storage.size, times: 0..self.len() + 2 }],
                 Kind::Shared => Vec::new(),
             })

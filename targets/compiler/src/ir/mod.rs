@@ -2,9 +2,13 @@
 //! writer stores. Nothing here is checked, so it also holds programs that the runtime refuses.
 
 mod data;
+mod layer;
 mod tensor;
 
+use std::collections::HashMap;
+
 pub(crate) use data::Data;
+pub(crate) use layer::{Filter, Layer, LayerCall, MAX_BYTES, Operation, Pooling, Step, Turn};
 use rushlight::format::notes::LeastSize;
 pub(crate) use tensor::Place;
 pub use tensor::{Datum, Tensor};
@@ -68,10 +72,26 @@ impl Call {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Instruction {
     Kernel(Call),
-    Delegate { delegate: usize, arguments: Vec<ValueId> },
-    Move { from: ValueId, to: ValueId },
-    JumpFalse { condition: ValueId, target: usize },
+    Delegate {
+        delegate: usize,
+        arguments: Vec<ValueId>,
+    },
+    Move {
+        from: ValueId,
+        to: ValueId,
+    },
+    JumpFalse {
+        condition: ValueId,
+        target: usize,
+    },
     Free(ValueId),
+    /// Only in a graph. A file holds a run of steps as one call of a chain.
+    Step(Step),
+    /// Likewise: a chain's move of the rows that a line buffer keeps. The two may overlap.
+    Copy {
+        from: ValueId,
+        to: ValueId,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -106,6 +126,22 @@ impl Method {
     pub fn add(&mut self, value: Value) -> ValueId {
         self.values.push(value);
         ValueId(self.values.len() as i32 - 1)
+    }
+
+    /// Replaces some instructions, by their index, each with any number. Jumps follow.
+    pub fn replace(&mut self, mut replacements: HashMap<usize, Vec<Instruction>>) {
+        let (mut instructions, mut starts) = (Vec::new(), Vec::new());
+        for (index, instruction) in std::mem::take(&mut self.instructions).into_iter().enumerate() {
+            starts.push(instructions.len());
+            instructions.extend(replacements.remove(&index).unwrap_or_else(|| vec![instruction]));
+        }
+        starts.push(instructions.len());
+        for instruction in &mut instructions {
+            if let Instruction::JumpFalse { target, .. } = instruction {
+                *target = starts[*target];
+            }
+        }
+        self.instructions = instructions;
     }
 
     /// The data of each tensor that has some.

@@ -97,6 +97,16 @@ impl Tensor {
         self.named(name)
     }
 
+    /// So many int8 elements in a row, as a layer takes its tensors.
+    pub(crate) fn bytes_of(len: usize) -> Self {
+        Self::new(DType::I8, &[len as i32])
+    }
+
+    /// So many words in a row, as a layer takes its scratch.
+    pub(crate) fn words_of(len: usize) -> Self {
+        Self::new(DType::I32, &[len as i32])
+    }
+
     /// The size in bytes, at the upper bound; `None` for a negative size or an overflow.
     pub(crate) fn checked_bytes(&self) -> Option<u64> {
         let width = self.dtype.width() as u64;

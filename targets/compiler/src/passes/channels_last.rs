@@ -1,6 +1,6 @@
 //! Stores float images with their rows outermost, which is what running them in bands needs.
 
-use super::is_elementwise;
+use super::calls::is_elementwise;
 use super::sliding::Sliding;
 use crate::graph::Graph;
 use crate::ir::Call;

@@ -1,7 +1,7 @@
 //! Removes calls whose results nothing reads, and scratch tensors that no kernel here uses.
 
 use crate::graph::{Graph, Role};
-use crate::ir::Call;
+use crate::ir::{Call, Instruction};
 
 /// Leaves out the scratch tensors, which the exporter sized for CMSIS-NN.
 pub fn drop_scratch(graph: &mut Graph) {
@@ -15,14 +15,25 @@ pub fn remove_dead_calls(graph: &mut Graph) {
     let mut reads: Vec<usize> = graph.uses().iter().map(|uses| uses.reads.len()).collect();
     let mut dead = vec![false; graph.len()];
     for index in (0..graph.len()).rev() {
-        let Some(call) = graph.call(index) else { continue };
-        let unread = |results: Vec<(_, usize)>| results.iter().all(|&(_, at)| reads[at] == 0);
-        if super::pure_results(graph, call).is_some_and(unread) {
+        let (results, operands) = match &graph.method.instructions[index] {
+            Instruction::Kernel(call) => {
+                let results = super::calls::pure_results(graph, call);
+                (
+                    results.map(|it| it.into_iter().map(|(_, at)| at).collect()),
+                    graph.call_effects(call).reads,
+                )
+            }
+            Instruction::Step(step) => {
+                (graph.own_storage(step.call.output).map(|at| vec![at]), step.inputs.clone())
+            }
+            _ => continue,
+        };
+        if results.is_some_and(|results: Vec<usize>| results.iter().all(|&at| reads[at] == 0)) {
             dead[index] = true;
-            for extent in graph.call_effects(call).reads.iter().filter_map(|&id| graph.extent(id)) {
+            for extent in operands.iter().filter_map(|&id| graph.extent(id)) {
                 reads[extent.storage] -= 1;
             }
         }
     }
-    graph.rewrite(|_, index, _| dead[index].then(Vec::new));
+    graph.replace(|_, index, _| dead[index].then(Vec::new));
 }

@@ -23,7 +23,7 @@ pub fn fold_constants(graph: &mut Graph, growth: u64) {
     let mut known = HashMap::<Method, Vec<Data>>::new();
     let mut room = ROUNDS * growth * stored.iter().map(|bytes| bytes.len() as u64).sum::<u64>();
     graph.rewrite(|graph, _, call| {
-        let results = super::pure_results(graph, call)?;
+        let results = super::calls::pure_results(graph, call)?;
         let mut operand_bytes = 0;
         for id in graph.call_effects(call).reads {
             if let Value::Tensor(tensor) = graph.literal(id)? {

@@ -1,10 +1,31 @@
 //! Lets an operator write its result over an operand that nothing needs afterwards.
 
 use crate::graph::{Extent, Graph, Kind, Span, intersect};
-use crate::ir::{Call, ValueId};
+use crate::ir::{Call, Instruction, Step, ValueId};
 
-/// The result of `call` and the operands that it could replace, whether or not they are dead.
-pub fn candidates(graph: &Graph, call: &Call) -> Option<(Extent, Vec<Extent>)> {
+/// The result of an instruction and the operands that it could replace, whether or not they are dead.
+pub fn candidates(graph: &Graph, index: usize) -> Option<(Extent, Vec<Extent>)> {
+    match graph.method.instructions.get(index)? {
+        Instruction::Kernel(call) => of_call(graph, call),
+        Instruction::Step(step) => of_step(graph, step),
+        _ => None,
+    }
+}
+
+fn of_step(graph: &Graph, step: &Step) -> Option<(Extent, Vec<Extent>)> {
+    let result = graph
+        .extent(step.output?)
+        .filter(|_| step.turn.is_none() && step.layer().runs_in_place())?;
+    let operands = step.inputs.iter().map(|&id| graph.extent(id)).collect::<Option<Vec<_>>>()?;
+    let len = |extent: &Extent| extent.bytes.end - extent.bytes.start;
+    let is_reusable = |it: &&Extent| {
+        len(it) == len(&result) && operands.iter().all(|other| other == *it || !other.overlaps(it))
+    };
+    let reusable = operands.iter().filter(is_reusable).cloned().collect();
+    Some((result, reusable))
+}
+
+fn of_call(graph: &Graph, call: &Call) -> Option<(Extent, Vec<Extent>)> {
     graph.signatures.of(call).runs_in_place().then_some(())?;
     graph
         .budget
@@ -17,7 +38,7 @@ pub fn candidates(graph: &Graph, call: &Call) -> Option<(Extent, Vec<Extent>)> {
     (!output.dynamic || operands.len() == 1).then_some(())?;
 
     // Other operators can replace their first operand only.
-    let count = if super::is_elementwise(call) { operands.len() } else { 1 };
+    let count = if super::calls::is_elementwise(call) { operands.len() } else { 1 };
     let replaceable = |&id: &ValueId| {
         graph.extent(id).filter(|_| graph.tensor(id).is_some_and(|it| it.is_laid_out_as(output)))
     };
@@ -33,8 +54,7 @@ pub fn candidates(graph: &Graph, call: &Call) -> Option<(Extent, Vec<Extent>)> {
 pub fn run_in_place(graph: &mut Graph) {
     let mut spans = graph.spans();
     for index in 0..graph.len() {
-        let Some((result, operands)) = graph.call(index).and_then(|call| candidates(graph, call))
-        else {
+        let Some((result, operands)) = candidates(graph, index) else {
             continue;
         };
         for operand in operands {

@@ -11,10 +11,12 @@ use crate::ir::{Call, Tensor};
 
 pub fn plan_scratch(graph: &mut Graph, isa: Isa) {
     graph.rewrite(|graph, _, call| {
+        call.scratch.is_none().then_some(())?;
         let bytes = Some(bytes(graph, call, isa)).filter(|&bytes| bytes > 0)?;
         // It stands in for the return value, so the output before it has to be the only one.
         let &[out] = &graph.results(call)[..] else { return None };
-        let storage = graph.add_storage(Kind::Scratch, out);
+        let storage = graph.add_storage(Kind::Reused, out);
+        graph.storages[storage].has_scratch = true;
         let scratch = graph.add_planned(Tensor::new(DType::U8, &[bytes as i32]), storage, 0);
         Some(vec![Call { scratch: Some(scratch), ..call.clone() }])
     });

@@ -23,9 +23,6 @@ pub struct Window {
 }
 
 impl Window {
-    /// Each output reads the input at its own position.
-    pub const POINT: Self = Self { span: 1, stride: 1, padding: [0, 0] };
-
     /// Which of `size` inputs the `outputs` read, and the padding that they read around those.
     pub fn band(&self, outputs: &Range<usize>, size: usize) -> (Range<usize>, [usize; 2]) {
         let (first, end) =
@@ -113,7 +110,7 @@ impl Sliding {
             let size = input.shape()[first_dim + axis];
             let travel = Axis::new(size, pick(&kernel)?, stride, pick(&dilation)?, padding).ok()?;
             let window = Window { span: travel.span(), stride, padding };
-            (travel.output() == output.shape()[first_dim + axis]).then_some(window)
+            (travel.output == output.shape()[first_dim + axis]).then_some(window)
         });
         Some(Self { family, first_dim, windows: windows.collect::<Option<_>>()? })
     }

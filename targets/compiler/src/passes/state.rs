@@ -33,7 +33,7 @@ fn merger(
     let is_straight = blocks[writer + 1] == blocks[uses[from].last_read()? + 1];
     (is_straight && old.writers == [copy]).then_some(())?;
 
-    let overwrites = in_place::candidates(graph, graph.call(writer)?)
+    let overwrites = in_place::candidates(graph, writer)
         .is_some_and(|(result, operands)| result.storage == from && operands.contains(&extent));
     let needed = writer + usize::from(overwrites)..copy;
     // A view that borrows the state may be read at any time.

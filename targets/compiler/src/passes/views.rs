@@ -10,7 +10,7 @@ use crate::ir::{Call, Tensor, Value, ValueId};
 /// Makes reshapes, slices and splits aliases of their input where they are one run of its bytes.
 pub fn alias_views(graph: &mut Graph) {
     graph.rewrite(|graph, _, call| {
-        let results = super::pure_results(graph, call)?;
+        let results = super::calls::pure_results(graph, call)?;
         let source = *call.arguments.first()?;
         let (input, extent) = (graph.tensor(source)?, graph.settled(source)?);
         let ids: Vec<ValueId> = results.iter().map(|&(id, _)| id).collect();

@@ -168,7 +168,7 @@ fn named(method: &Method, instruction: &Instruction) -> Vec<ValueId> {
         Instruction::Move { from: id, .. } | Instruction::JumpFalse { condition: id, .. } => {
             std::slice::from_ref(id)
         }
-        Instruction::Free(_) => &[],
+        Instruction::Free(_) | Instruction::Step(_) | Instruction::Copy { .. } => &[],
     };
     direct.iter().flat_map(|&id| with_items(method, id)).collect()
 }

@@ -237,6 +237,9 @@ fn write_instruction<'a>(
         Instruction::Move { from, to } => (3, [id(from), id(to)]),
         Instruction::JumpFalse { condition, target } => (4, [id(condition), Word(*target as u32)]),
         Instruction::Free(value) => (5, [id(value), Absent]),
+        Instruction::Step(_) | Instruction::Copy { .. } => {
+            unreachable!("steps are stored as chains")
+        }
     };
     out.union(tag, &fields)
 }

@@ -185,12 +185,15 @@ fn step_through(
     output: &mut Output<'_>,
 ) -> Result<(), Error> {
     loop {
-        let position = method.position();
+        let (position, band) = (method.position(), method.next_band());
         let step = rushlight_step(method)?;
         output.put_word(protocol::STEPPED);
         output.put_word(position);
         for _ in 0..input.word().unwrap_or(0) {
-            let value = input.word().and_then(|index| method.value(index).ok());
+            let value = input.word().and_then(|index| match &band {
+                Some(band) if index == protocol::BAND => Some(method.band_value(band)),
+                _ => method.value(index).ok(),
+            });
             output.put_value(&value.unwrap_or(Value::None));
         }
         if step == Step::Done {
@@ -199,7 +202,7 @@ fn step_through(
     }
 }
 
-/// One instruction, as a function that the command's cycle meter can find.
+/// One instruction or one step of a chain, as a function that the command's cycle meter can find.
 #[inline(never)]
 #[unsafe(no_mangle)]
 fn rushlight_step(method: &mut Method<'_, '_>) -> Result<Step, Error> {

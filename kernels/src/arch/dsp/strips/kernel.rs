@@ -1,7 +1,7 @@
 //! Convolves a strip: two columns of outputs, three rows and one channel at a time.
 
-use crate::arch::rescale::requantize;
-use crate::quantized::{Filter, Requantization};
+use crate::arch::requantizer::requantize;
+use crate::layer::{Filter, Requantization};
 
 /// The loop that sums a block.
 #[derive(Clone, Copy)]

@@ -5,6 +5,12 @@
 //! of the strip has as many cells (*slots*) as two outputs read. The next strip starts one stride
 //! of cells further on in the same buffer, so only its new slots are gathered, over the oldest.
 //!
+//! ```text
+//!            slot 0       slot 1        a cell: | channel 0 | channel 1 | channel 2 | channel 3 |
+//! row 0   columns 0, 1  columns 2, 3             each word holds the slot's two columns
+//! row 1   columns 0, 1  columns 2, 3
+//! ```
+//!
 //! "Rows" run along whichever axis wastes less. A dilated axis is split into undilated phases, and
 //! a single line of pixels is *folded*, two to a row.
 
@@ -13,8 +19,9 @@ mod kernel;
 mod table;
 
 use crate::arch::plan::strips::{self, CONSTANTS, LANES};
-use crate::arch::rescale;
-use crate::quantized::{Axis, ConvolutionJob, Window};
+use crate::arch::requantizer;
+use crate::layer::{Axis, ConvolutionJob, ConvolutionParts, Travel, Window};
+use crate::{Error, Result};
 use gather::{Gather, Half, gather_columns};
 use kernel::{Body, Frame};
 
@@ -43,7 +50,7 @@ struct Phase {
 impl Steps<'_> {
     #[inline(never)]
     fn phase(&self, phase: usize) -> Option<Phase> {
-        let &Axis { input, output, dilation, .. } = self.axis;
+        let Travel { input, output, dilation, .. } = **self.axis;
         (phase < dilation && phase < output).then_some(())?;
         let position = self.axis.position(phase, 0) as isize;
         let start = position.checked_div_euclid(dilation as isize)?;
@@ -78,7 +85,7 @@ struct Geometry<'a> {
 }
 
 impl<'a> Geometry<'a> {
-    fn new(job: &ConvolutionJob<'a>) -> Self {
+    fn new(job: &ConvolutionParts<'a>) -> Self {
         let Window { rows, columns } = &job.shape.window;
         let (input_step, step) = (job.shape.input_channels, job.shape.output_channels);
         let mut across = Steps { axis: columns, input_step, output_step: step, weight_step: step };
@@ -97,7 +104,7 @@ impl<'a> Geometry<'a> {
         if is_line(columns, rows) || cost(columns, rows) < cost(rows, columns) {
             (along, across) = (across, along);
         }
-        let &Axis { kernel, stride, .. } = along.axis;
+        let Travel { kernel, stride, .. } = **along.axis;
         let (fold, slots, window_rows, right_offset) = match is_line(along.axis, across.axis) {
             true => (1, 1, strips::slots(along.axis), stride),
             false => (0, strips::slots(across.axis), kernel, across.axis.stride),
@@ -212,17 +219,17 @@ impl Sweep<'_> {
     }
 }
 
-fn sweep(job: &mut ConvolutionJob) -> Option<()> {
+fn sweep(job: &ConvolutionParts, image: &mut [i8], scratch: &mut [i32]) -> Option<()> {
     let geometry @ Geometry { slots, window_rows, table_words, .. } = Geometry::new(job);
     let (stride, channels) = (geometry.along.axis.stride, job.shape.input_channels);
-    let (tables, cells) = job.scratch.split_at_mut_checked(LANES * table_words)?;
+    let (tables, cells) = scratch.split_at_mut_checked(LANES * table_words)?;
     tables.fill(0);
     let cells: &mut [[u32; 4]] = bytemuck::must_cast_slice_mut(cells).as_chunks_mut().0;
     let tile = (cells.len().checked_div(slots)?.checked_sub(window_rows)?.checked_div(stride)? + 1)
         / 3
         * 3;
     (tile != 0).then_some(())?;
-    let (input, output) = (job.input.as_ptr(), job.output.as_mut_ptr());
+    let (input, output) = (job.input.as_ptr(), image.as_mut_ptr());
     let frame = Frame {
         output,
         column_step: 0,
@@ -236,7 +243,7 @@ fn sweep(job: &mut ConvolutionJob) -> Option<()> {
         body: geometry.body(),
         filter: job.filter,
     };
-    let (whole_words, padding) = (channels >= LANES, [job.zero_point; 4]);
+    let (whole_words, padding) = (channels >= LANES, [job.filter.input_zero_point; 4]);
     let gather = Gather { rows: 0, slots, step: 0, channels: LANES, whole_words, padding };
     let mut sweep = Sweep { geometry, frame, gather, cells, tile, skipped_lanes: 0, input, output };
     let first_phases = geometry.along.phase(0).zip(geometry.across.phase(0))?;
@@ -260,12 +267,13 @@ fn sweep(job: &mut ConvolutionJob) -> Option<()> {
             }
         }
     }
-    rescale::clamp(job.output, job.filter.output);
+    requantizer::clamp(image, job.filter.output);
     Some(())
 }
 
-/// The job has the scratch of [`strips::scratch_words`].
-pub(crate) fn depthwise(job: &mut ConvolutionJob) {
-    let done = sweep(job);
-    debug_assert!(done.is_some());
+/// For a layer that [`strips::fits`].
+pub(super) fn depthwise(job: &mut ConvolutionJob) -> Result<()> {
+    let (parts, (output, scratch)) = (**job, job.buffers());
+    // The job has proved every other length.
+    sweep(&parts, output, scratch).ok_or(Error::ScratchTooSmall)
 }

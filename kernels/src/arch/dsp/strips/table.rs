@@ -7,13 +7,14 @@
 
 use super::Geometry;
 use crate::arch::plan::strips::LANES;
-use crate::quantized::Filter;
+use crate::layer::Filter;
 
 /// The bias, multiplier, rounding and shift of `channel`.
 #[inline(always)]
 fn constants(filter: &Filter, channel: usize) -> Option<[i32; 4]> {
     let bias = *filter.bias.map_or(Some(&0), |bias| bias.get(channel))?;
-    let (multiplier, shift) = (*filter.multipliers.get(channel)?, -*filter.shifts.get(channel)?);
+    let (multiplier, shift) =
+        (*filter.multipliers.get(channel)?, filter.shifts.get(channel)?.wrapping_neg());
     // The products add less than 2^23 to the bias, and the rounding is at most 2^30.
     if multiplier > 0 && (1..=23).contains(&shift) && (-1 << 29..1 << 29).contains(&bias) {
         let rounding = (2 * i32::from(filter.output.zero_point) + 1) << (shift - 1);

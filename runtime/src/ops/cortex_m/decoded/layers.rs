@@ -6,7 +6,7 @@ use rushlight_kernels::quantized::{
 };
 
 use super::{
-    Axes, check_images, check_rows, narrow, pack_range, pack_sizes, pack_window, unpack_range,
+    Axes, check_images, check_rows, pack_range, pack_sizes, pack_window, unpack_range,
     unpack_window,
 };
 use crate::ops::cortex_m::convolution::{Form, Kernel};
@@ -26,7 +26,7 @@ struct ConvolutionWords {
     axes: Axes,
     /// The input's channels, the output's, and the groups.
     channels: [u16; 3],
-    input_offset: i16,
+    input_zero_point: [i8; 2],
     output: [i8; 4],
 }
 
@@ -62,7 +62,7 @@ impl ConvolutionWords {
             shifts: constants.offset(filter.shifts, outputs)?,
             axes,
             channels: pack_sizes(channels)?,
-            input_offset: narrow(filter.input_offset.into())?,
+            input_zero_point: [filter.input_zero_point, 0],
             output: pack_range(filter.output),
         }))
     }
@@ -75,7 +75,9 @@ impl ConvolutionWords {
             bias: constants.get(self.bias, outputs).ok(),
             multipliers: constants.get(self.multipliers, outputs)?,
             shifts: constants.get(self.shifts, outputs)?,
-            input_offset: self.input_offset.into(),
+            input_zero_point: self.input_zero_point[0],
+            is_folded: false,
+            is_regular: false,
             output: unpack_range(self.output)?,
         })
     }
@@ -98,7 +100,7 @@ pub(in crate::ops) const fn convolution<const IS_NHWC: bool, const DEPTHWISE: bo
 fn decode_convolution(form: Form, args: &Args<'_>, output: usize) -> Result<Words> {
     let (batch, shape) = &form.shape(args)?;
     let Convolution { window, input_channels, output_channels, groups } = *shape;
-    let sizes = [*batch, window.rows.output(), window.columns.output(), output_channels];
+    let sizes = [*batch, window.rows.output, window.columns.output, output_channels];
     check_images(args, output, form.order, sizes)?;
     let (filter, channels) = (form.filter(args, shape)?, [input_channels, output_channels, groups]);
     ConvolutionWords::pack(args, &filter, pack_window(&window)?, channels, shape.depth())

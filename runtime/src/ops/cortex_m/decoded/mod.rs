@@ -16,10 +16,6 @@ use crate::ops::{Args, Result};
 /// For the rows and the columns: the six numbers that make an axis.
 type Axes = [[u16; 6]; 2];
 
-fn narrow<T: TryFrom<i64>>(value: i64) -> Result<T> {
-    Ok(T::try_from(value).map_err(|_| Error::SizeOverflow)?)
-}
-
 fn pack_sizes<const N: usize>(sizes: [usize; N]) -> Result<[u16; N]> {
     Error::SizeOverflow.unless(sizes.iter().all(|&size| size <= u16::MAX.into()))?;
     Ok(sizes.map(|size| size as u16))

@@ -1,106 +1,260 @@
-//! Writes a chain's schedule out as calls.
+//! Writes a group's schedule out as instructions.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::chain::{Chain, Home};
-use super::schedule::{Band, Schedule};
+use super::buffers::{Buffers, alignment};
+use super::group::{Group, Home};
+use super::schedule::{Event, Schedule};
+use super::stage::{Rows, Task};
+use crate::DType;
 use crate::graph::{Graph, Kind};
-use crate::ir::{Call, Place, Tensor, Value, ValueId};
+use crate::ir::{Call, Instruction, LayerCall, Step, Tensor, Turn, Value, ValueId};
 
-/// The rows that a stream's storage has room for, in the order of computation.
+/// A group, with all that decides where and when its bands are computed.
+pub struct Arrangement<'a> {
+    pub group: &'a Group<'a>,
+    pub schedule: &'a Schedule,
+    pub buffers: &'a Buffers,
+    /// The size of the working block.
+    pub working_bytes: u64,
+    /// Each member's scratch, which fits that block beside its buffers and its temporaries.
+    pub scratch: &'a [u64],
+}
+
+/// Where a stream's rows lie now.
 #[derive(Clone, Default)]
 struct Frame {
     storage: usize,
     /// Where the frame starts in the storage, in bytes.
     offset: u64,
+    /// The rows that it has room for, in the order of computation.
     rows: Range<usize>,
 }
 
 struct Emitter<'a, 'g> {
     graph: &'a mut Graph<'g>,
-    chain: &'a Chain<'a>,
-    schedule: &'a Schedule,
+    it: &'a Arrangement<'a>,
+    lasting: usize,
+    working: usize,
+    /// Where the next temporary of this turn goes in the working block.
+    free: u64,
     frames: Vec<Frame>,
-    calls: Vec<Call>,
+    instructions: Vec<Instruction>,
 }
 
-pub fn emit(graph: &mut Graph, chain: &Chain, schedule: &Schedule) -> Vec<Call> {
-    let mut frames = Vec::new();
-    for (index, stream) in chain.streams.iter().enumerate() {
-        let place = graph.tensor(stream.value).and_then(|tensor| tensor.place);
-        frames.push(match (stream.home, place) {
-            (Home::Buffer, _) => {
-                let storage = graph.add_storage(Kind::Reused, stream.value);
-                graph.storages[storage].solid = schedule.keeps_rows[index];
-                Frame { storage, offset: 0, rows: 0..schedule.capacities[index] }
+pub fn emit(graph: &mut Graph, it: &Arrangement) -> Vec<Instruction> {
+    let Arrangement { group, schedule, .. } = it;
+    let [lasting, working] =
+        [(); 2].map(|()| graph.add_storage(Kind::Reused, group.members[0].stage.output.value));
+    let frame = |rows: Rows| {
+        let extent = graph.extent(rows.value)?;
+        Some(Frame { storage: extent.storage, offset: extent.bytes.start, rows: 0..rows.count })
+    };
+    let frames = group
+        .streams
+        .iter()
+        .map(|it| frame(it.rows).filter(|_| it.home == Home::Whole).unwrap_or_default());
+    let frames: Vec<_> = frames.collect();
+    let overlapping = group.overlap.iter().flatten().map(|&stream| frames[stream].storage);
+    overlapping.chain([lasting, working]).for_each(|storage| graph.storages[storage].solid = true);
+    graph
+        .overlaps
+        .extend(group.overlap.map(|pair| pair.map(|stream| group.streams[stream].rows.value)));
+
+    let mut emitter =
+        Emitter { graph, it, lasting, working, free: 0, frames, instructions: Vec::new() };
+    for event in &schedule.events {
+        match *event {
+            Event::Band { member, ref rows, kept_from } => {
+                emitter.make_room(group.members[member].output, kept_from..rows.start, rows.end);
+                emitter.compute(member, rows);
             }
-            (Home::Whole, Some(Place { memory, offset })) => {
-                Frame { storage: memory as usize, offset, rows: 0..stream.rows }
+            Event::Rest { stream, ref kept } if it.buffers.slots[stream].is_some() => {
+                let offset = it.buffers.lasting_offsets[stream];
+                emitter.relocate(
+                    stream,
+                    kept,
+                    Frame { storage: lasting, offset, rows: kept.clone() },
+                );
             }
-            _ => Frame::default(),
-        });
+            Event::Rest { .. } => {}
+        }
     }
-    if let Some(pair) = chain.overlap {
-        graph.overlaps.push(pair.map(|index| chain.streams[index].value));
-        pair.iter().for_each(|&index| graph.storages[frames[index].storage].solid = true);
-    }
-    let mut emitter = Emitter { graph, chain, schedule, frames, calls: Vec::new() };
-    for band in &schedule.bands {
-        emitter.make_room(band);
-        emitter.compute(band);
-    }
-    emitter.calls
+    emitter.instructions
 }
 
 impl Emitter<'_, '_> {
-    /// Moves the rows that are still needed to the front of a buffer that the band would overrun.
-    fn make_room(&mut self, band: &Band) {
-        let stream = self.chain.stages[band.stage].output;
-        let held = self.frames[stream].rows.clone();
-        let kept = band.kept_from..band.rows.start;
-        let is_buffer = self.chain.streams[stream].home == Home::Buffer;
-        if !is_buffer || band.rows.end <= held.end && !kept.is_empty() {
-            return;
-        }
-        let distance = kept.start - held.start;
-        if !kept.is_empty() {
-            let (from, around) =
-                (self.view(stream, &kept), self.view(stream, &(held.start..kept.end)));
-            let first = self.schedule.direction.map(&(0..kept.len()), kept.end - held.start).start;
-            let offset =
-                self.graph.add_int(first as i64 * self.chain.streams[stream].row_bytes as i64);
-            self.calls.push(Call::new("rushlight::move_bytes.v1", [from, offset, around]));
-        }
-        self.frames[stream].rows = kept.start..held.end + distance;
+    /// Puts the rows that are `kept` at the front of a line buffer, unless they lie in it already, with
+    /// room up to row `end`.
+    fn make_room(&mut self, stream: usize, kept: Range<usize>, end: usize) {
+        let Arrangement { group, schedule, buffers, working_bytes, .. } = *self.it;
+        let (storage, offset) = match buffers.slots[stream] {
+            _ if group.streams[stream].home != Home::Buffer => return,
+            None if end <= self.frames[stream].rows.end && !kept.is_empty() => return,
+            None => (self.lasting, buffers.lasting_offsets[stream]),
+            Some(slot) => (self.working, slot.offset(working_bytes)),
+        };
+        let rows = kept.start..kept.start + schedule.capacities[stream];
+        self.relocate(stream, &kept, Frame { storage, offset, rows });
     }
 
-    fn compute(&mut self, band: &Band) {
-        let stage = &self.chain.stages[band.stage];
-        let layer = stage.layer;
-        let mut call = layer.call.clone();
-        let positions = self.schedule.direction.map(&band.rows, layer.rows);
-        for (operand, &input) in layer.operands.iter().zip(&stage.inputs) {
-            let stream = &self.chain.streams[input];
-            let (read, padding) = operand.window.band(&positions, stream.rows);
-            let part = match stream.home {
-                Home::Scattered => self.gather(input, &read, layer.output),
-                _ => self.view(input, &self.schedule.direction.map(&read, stream.rows)),
-            };
-            self.substitute(&mut call.arguments[operand.argument], operand.value, part);
-            if let Some(mut sliding) = layer.padded.clone() {
-                sliding.windows[layer.dim - sliding.first_dim].padding = padding;
-                sliding.write_padding(self.graph, &mut call);
-            }
+    /// Gives a stream a new frame, and copies `rows` there.
+    fn relocate(&mut self, stream: usize, rows: &Range<usize>, frame: Frame) {
+        let old = (!rows.is_empty()).then(|| self.position(stream, rows));
+        self.frames[stream] = frame;
+        let Some(from) = old else { return };
+        let (to, len) = (
+            self.position(stream, rows),
+            rows.len() as u64 * self.it.group.streams[stream].row_bytes,
+        );
+        let mut bytes = |(storage, offset), len: u64| {
+            self.graph.add_planned(Tensor::bytes_of(len as usize), storage, offset)
+        };
+        let source = bytes(from, len);
+        let instruction = if self.it.group.is_all_layers {
+            Instruction::Copy { from: source, to: bytes(to, len) }
+        } else {
+            // The operator's output has to enclose an input that it overlaps.
+            let start = if from.0 == to.0 { from.1.min(to.1) } else { to.1 };
+            let around = bytes(
+                (to.0, start),
+                if from.0 == to.0 { len + from.1.abs_diff(to.1) } else { len },
+            );
+            let offset = self.graph.add_int((to.1 - start) as i64);
+            Instruction::Kernel(Call::new("rushlight::move_bytes.v1", [source, offset, around]))
+        };
+        self.instructions.push(instruction);
+    }
+
+    /// The storage and the offset at which `rows` of a stream lie now.
+    fn position(&self, stream: usize, rows: &Range<usize>) -> (usize, u64) {
+        let frame = &self.frames[stream];
+        let within = rows.start - frame.rows.start..rows.end - frame.rows.start;
+        let first = self.it.schedule.direction.map(&within, frame.rows.len()).start;
+        (frame.storage, frame.offset + first as u64 * self.it.group.streams[stream].row_bytes)
+    }
+
+    /// A tensor over `rows` of a stream, shaped as a member sees it.
+    fn view(&mut self, stream: usize, seen: Rows, rows: &Range<usize>) -> ValueId {
+        let tensor = match seen.dim {
+            Some(dim) => self.resized(seen.value, dim, rows.len()),
+            None => Tensor::bytes_of(rows.len() * self.it.group.streams[stream].row_bytes as usize),
+        };
+        let (storage, offset) = self.position(stream, rows);
+        self.graph.add_planned(tensor, storage, offset)
+    }
+
+    fn resized(&self, id: ValueId, dim: usize, rows: usize) -> Tensor {
+        self.graph.tensor(id).expect("stages read and write tensors").with_size(dim, rows)
+    }
+
+    /// A tensor in the free part of the working block, which lasts for this turn.
+    fn temporary(&mut self, tensor: Tensor) -> ValueId {
+        let offset = self.free;
+        self.free += tensor.bytes().next_multiple_of(alignment(self.it.group));
+        self.graph.add_planned(tensor, self.working, offset)
+    }
+
+    fn compute(&mut self, index: usize, rows: &Range<usize>) {
+        let Arrangement { group, schedule, buffers, .. } = *self.it;
+        let (member, stage) = (&group.members[index], group.members[index].stage);
+        self.free = buffers.taken[index][0];
+        let mut parts = Vec::new();
+        for (operand, &input) in stage.operands.iter().zip(&member.inputs) {
+            let read = schedule.reads(operand, rows, stage.rows);
+            parts.push(match group.streams[input].home {
+                Home::Scattered => self.gather(
+                    operand.rows,
+                    &schedule.direction.map(&read, operand.rows.count),
+                    stage.output.value,
+                ),
+                _ => self.view(input, operand.rows, &read),
+            });
         }
-        for argument in &mut call.arguments {
-            if *argument == layer.output {
-                *argument = self.view(stage.output, &band.rows);
-            } else if layer.by_products.contains(argument) {
-                let tensor = self.resized(*argument, layer.dim, band.rows.len());
-                *argument = self.temporary(tensor, layer.output);
+        let written = if stage.is_global() {
+            (rows.end == stage.rows).then_some(0..1)
+        } else {
+            Some(rows.clone())
+        };
+        let output = written.map(|rows| self.view(member.output, stage.output, &rows));
+        let positions = schedule.direction.map(rows, stage.rows);
+        let instruction = match &stage.task {
+            // The order in which rows are summed does not matter, and the first step starts the sum.
+            Task::Layer(call) if stage.is_global() => {
+                Instruction::Step(self.step(index, call, rows.clone(), &parts, output))
             }
+            Task::Layer(call) => {
+                Instruction::Step(self.step(index, call, positions, &parts, output))
+            }
+            Task::Call { call, by_products, padded } => {
+                let mut call = call.clone();
+                for (operand, part) in stage.operands.iter().zip(parts) {
+                    self.substitute(
+                        &mut call.arguments[operand.position],
+                        operand.rows.value,
+                        part,
+                    );
+                }
+                if let Some((mut sliding, window)) = padded.clone() {
+                    sliding.windows[window].padding =
+                        sliding.windows[window].band(&positions, stage.operands[0].rows.count).1;
+                    sliding.write_padding(self.graph, &mut call);
+                }
+                for argument in &mut call.arguments {
+                    if let Some(dim) = stage.output.dim.filter(|_| by_products.contains(argument)) {
+                        *argument = self.temporary(self.resized(*argument, dim, rows.len()));
+                    } else if *argument == stage.output.value {
+                        *argument = output.unwrap_or(*argument);
+                    }
+                }
+                let bytes = self.it.scratch[index];
+                call.scratch =
+                    (bytes > 0).then(|| self.temporary(Tensor::new(DType::U8, &[bytes as i32])));
+                self.graph.storages[self.working].has_scratch |= bytes > 0;
+                Instruction::Kernel(call)
+            }
+        };
+        self.instructions.push(instruction);
+    }
+
+    /// The step that computes `rows` of a member from `parts` of its operands.
+    fn step(
+        &mut self,
+        index: usize,
+        call: &Arc<LayerCall>,
+        rows: Range<usize>,
+        parts: &[ValueId],
+        output: Option<ValueId>,
+    ) -> Step {
+        let Arrangement { group, buffers, scratch, .. } = *self.it;
+        let member = &group.members[index];
+        let (mut inputs, mut sources) = (call.inputs.clone(), vec![None; call.inputs.len()]);
+        for ((operand, &stream), &part) in
+            member.stage.operands.iter().zip(&member.inputs).zip(parts)
+        {
+            (inputs[operand.position], sources[operand.position]) =
+                (part, group.streams[stream].writer);
         }
-        self.calls.push(call);
+        let scratch = match member.stage.is_global() {
+            true => {
+                let sums = Tensor::words_of(call.layer.output_channels);
+                Some(self.graph.add_planned(
+                    sums,
+                    self.lasting,
+                    buffers.lasting_offsets[member.output],
+                ))
+            }
+            false => (scratch[index] > 0)
+                .then(|| self.temporary(Tensor::words_of(scratch[index] as usize / 4))),
+        };
+        // Among calls, each band is a chain's whole layer, since a table cannot refer to another.
+        if let Some(output) = output.filter(|_| !group.is_all_layers) {
+            return Step { scratch, ..Step::whole(call.layer.band(&rows), inputs, output) };
+        }
+        let is_buffered = group.streams[member.output].home == Home::Buffer;
+        let turn = Turn { group: group.instructions.start, stage: index, sources, is_buffered };
+        Step { call: call.clone(), rows, inputs, output, scratch, turn: Some(Arc::new(turn)) }
     }
 
     /// Puts `new` for `old` in an argument, which may be a list.
@@ -114,42 +268,21 @@ impl Emitter<'_, '_> {
         };
     }
 
-    fn resized(&self, id: ValueId, dim: usize, rows: usize) -> Tensor {
-        self.graph.tensor(id).expect("layers read and write tensors").with_size(dim, rows)
-    }
-
-    /// A tensor over `rows` of a stream, where they lie now.
-    fn view(&mut self, index: usize, rows: &Range<usize>) -> ValueId {
-        let (stream, frame) = (&self.chain.streams[index], &self.frames[index]);
-        let within = rows.start - frame.rows.start..rows.end - frame.rows.start;
-        let first = self.schedule.direction.map(&within, frame.rows.len()).start;
-        let tensor = self.resized(stream.value, stream.dim, rows.len());
-        self.graph.add_planned(
-            tensor,
-            frame.storage,
-            frame.offset + first as u64 * stream.row_bytes,
-        )
-    }
-
-    /// Copies the `positions` of a stream into a tensor in the dim order of the result `like`.
-    fn gather(&mut self, index: usize, positions: &Range<usize>, like: ValueId) -> ValueId {
-        let stream = &self.chain.streams[index];
-        let mut tensor = self.resized(stream.value, stream.dim, positions.len());
+    /// Copies the `positions` of some rows into a tensor in the dim order of the result `like`.
+    fn gather(&mut self, rows: Rows, positions: &Range<usize>, like: ValueId) -> ValueId {
+        let dim = rows.dim.expect("a layer's operands lie in one piece");
+        let mut tensor = self.resized(rows.value, dim, positions.len());
         if let Some(result) =
             self.graph.tensor(like).filter(|it| it.sizes.len() == tensor.sizes.len())
         {
             tensor.dim_order.clone_from(&result.dim_order);
         }
-        let copy = self.temporary(tensor, like);
+        let copy = self.temporary(tensor);
         let [dim, start, end, step] =
-            [stream.dim, positions.start, positions.end, 1].map(|it| self.graph.add_int(it as i64));
-        let arguments = [stream.value, dim, start, end, step, copy];
-        self.calls.push(Call::new("aten::slice_copy.Tensor_out", arguments));
+            [dim, positions.start, positions.end, 1].map(|it| self.graph.add_int(it as i64));
+        let arguments = [rows.value, dim, start, end, step, copy];
+        self.instructions
+            .push(Instruction::Kernel(Call::new("aten::slice_copy.Tensor_out", arguments)));
         copy
-    }
-
-    fn temporary(&mut self, tensor: Tensor, beside: ValueId) -> ValueId {
-        let storage = self.graph.add_storage(Kind::Once, beside);
-        self.graph.add_planned(tensor, storage, 0)
     }
 }

@@ -1,53 +1,187 @@
-//! Runs layers on bands of rows, so that large tensors overlap or never exist whole.
+//! Runs instructions on bands of rows, so that large tensors overlap or never exist whole.
 //!
-//! A chain is a run of consecutive layers that take turns: each computes a band once the rows that
-//! it reads are there. A tensor that only the chain reads then needs a buffer of a few rows, and
-//! the chain's output can take the bytes of input rows that are done with.
+//! A group is a run of consecutive stages that take turns: each computes a band once the rows that it
+//! reads are there. A tensor that only the group reads then needs a line buffer of a few rows, and the
+//! group's output can take the bytes of input rows that are done with.
 //!
-//! The schedule is written out as ordinary calls on tensors that are views of those rows, so the
-//! runtime checks each call as it checks any other.
+//! Bands cost cycles, and so does a lack of scratch. [`Search`] knows the fewest cycles for any limit
+//! on the bytes that are live at once.
 
-mod chain;
-mod choose;
+mod buffers;
 mod emit;
-mod layer;
+mod group;
+mod price;
 mod schedule;
+mod stage;
+mod ways;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::ops::Range;
 
 use rushlight::Isa;
 
-use crate::graph::Graph;
+use self::buffers::Buffers;
+use self::emit::{Arrangement, emit};
+use self::group::Group;
+use self::price::Pricer;
+use self::schedule::{Direction, Schedule};
+use self::stage::Stage;
+use self::ways::{Banding, Stretch, Way};
+use crate::graph::{Graph, Kind, Uses};
+use crate::ir::{Instruction, Step, Tensor};
 
-/// How far a method is divided.
-#[derive(Clone, Copy)]
-pub struct Banding {
-    /// The most layers in a chain.
-    pub longest: usize,
-    /// The fewest pixels in a band. A convolution sets up each output channel on every call.
-    pub min_pixels: usize,
-    pub caution: Caution,
-}
+/// The most steps and calls that bands may add to a method.
+const MAX_ADDED_EVENTS: u64 = 1 << 16;
 
 /// What is kept small enough for half of the free memory. Tensors that overlap cannot choose their
 /// place, and so may leave a gap on either side.
 #[derive(Clone, Copy)]
 pub enum Caution {
     Nothing,
-    /// The buffers of chains.
+    /// The blocks of groups.
     Buffers,
-    /// Those, and the results of layers that run whole.
+    /// Those, and the results of instructions that run whole.
     Results,
 }
 
-/// Bands the layers that decide the method's peak memory on `isa`.
-pub fn run_in_bands(graph: &mut Graph, banding: Banding, isa: Isa) {
-    let layer = |index| layer::Layer::of(graph, graph.call(index)?, banding.min_pixels);
-    let layers: Vec<_> = (0..graph.len()).map(layer).collect();
-    let mut replacements = BTreeMap::new();
-    for (chain, schedule) in choose::choose(graph, &layers, banding, isa) {
-        replacements.extend(chain.instructions.clone().map(|index| (index, Vec::new())));
-        replacements.insert(chain.instructions.start, emit::emit(graph, &chain, &schedule));
+/// A method, with every way to run each stretch of it.
+pub struct Search<'g> {
+    graph: Graph<'g>,
+    uses: Vec<Uses>,
+    stages: Vec<Option<Stage>>,
+    stretches: Vec<Stretch>,
+    pricer: Pricer<'g>,
+}
+
+/// A way for each stretch of a method's division.
+pub struct Division {
+    ways: Vec<(Range<usize>, Way)>,
+    pub cycles: u64,
+}
+
+impl Division {
+    /// The most bytes that are live at once.
+    pub fn peak(&self) -> u64 {
+        self.ways.iter().map(|(_, way)| way.bytes).max().unwrap_or(0)
     }
-    graph.rewrite(|_, index, _| replacements.remove(&index));
+}
+
+impl<'g> Search<'g> {
+    pub fn new(graph: Graph<'g>, isa: Isa) -> Self {
+        let (uses, mut pricer) = (graph.uses(), Pricer::new(&graph, isa));
+        let stages: Vec<_> =
+            graph.method.instructions.iter().map(|it| Stage::of(&graph, it)).collect();
+        let stretches = ways::stretches(&graph, &uses, &stages, &mut pricer, isa);
+        Self { graph, uses, stages, stretches, pricer }
+    }
+
+    /// The division with the fewest cycles of all.
+    pub fn fastest(&self) -> Division {
+        self.within(u64::MAX, Caution::Nothing).expect("every instruction can run whole")
+    }
+
+    /// The lowest limit of bytes within which the method takes at most so many cycles; or else that
+    /// of the fastest division.
+    pub fn least_limit(&self, cycles: u64) -> u64 {
+        let (mut low, mut high) = (0, self.fastest().peak());
+        while low < high {
+            let middle = low + (high - low) / 2;
+            match self.within(middle, Caution::Nothing).filter(|it| it.cycles <= cycles) {
+                Some(division) => high = division.peak(),
+                None => low = middle + 1,
+            }
+        }
+        high
+    }
+
+    /// The fastest division that never has more than `limit` bytes live, among the most cautious.
+    pub fn within(&self, limit: u64, caution: Caution) -> Option<Division> {
+        // For the instructions before each: the risk and the cycles, with the last stretch and its way.
+        type Best<'a> = Option<((u64, u64), Option<(&'a Stretch, &'a Way)>)>;
+        let mut best: Vec<Best> = vec![None; self.graph.len() + 1];
+        best[0] = Some(((0, 0), None));
+        for stretch in &self.stretches {
+            let Range { start, end } = stretch.instructions;
+            let Some(((risk, cycles), _)) = best[start] else { continue };
+            let fitting = &stretch.ways[..stretch.ways.partition_point(|way| way.bytes <= limit)];
+            let fitting = if let Caution::Nothing = caution {
+                &fitting[fitting.len().saturating_sub(1)..]
+            } else {
+                fitting
+            };
+            for way in fitting {
+                let doubt = match (caution, way.banding) {
+                    (Caution::Nothing, _) | (Caution::Buffers, None) => 0,
+                    _ => way.loose_bytes,
+                };
+                let cost = (risk + (way.bytes + doubt).saturating_sub(limit), cycles + way.cycles);
+                if best[end].is_none_or(|(known, _)| cost < known) {
+                    best[end] = Some((cost, Some((stretch, way))));
+                }
+            }
+        }
+        let ((_, cycles), _) = best[self.graph.len()]?;
+        let last = |end: usize| best[end]?.1;
+        let path = std::iter::successors(last(self.graph.len()), |(stretch, _)| {
+            last(stretch.instructions.start)
+        });
+        let mut ways: Vec<_> =
+            path.map(|(stretch, way)| (stretch.instructions.clone(), *way)).collect();
+        ways.reverse();
+        let events: u64 = ways.iter().map(|(_, way)| way.events).sum();
+        (events <= self.graph.len() as u64 + self.graph.share.of(MAX_ADDED_EVENTS))
+            .then_some(Division { ways, cycles })
+    }
+
+    /// The method, divided so. Every step then has its scratch.
+    pub fn divide(&mut self, division: &Division) -> Graph<'g> {
+        let (mut graph, mut replacements) = (self.graph.clone(), HashMap::new());
+        // A downward group's output starts below its input and an upward one's ends above it. By taking
+        // turns, groups stay within the same bytes.
+        let mut direction = Direction::Down;
+        for (instructions, way) in &division.ways {
+            let Some(Banding { height, parks }) = way.banding else {
+                if let Some(step) =
+                    self.graph.step(instructions.start).filter(|_| way.working_bytes > 0)
+                {
+                    let storage = graph.add_storage(Kind::Reused, step.call.output);
+                    let scratch = Some(graph.add_planned(
+                        Tensor::words_of(way.working_bytes as usize / 4),
+                        storage,
+                        0,
+                    ));
+                    replacements.insert(
+                        instructions.start,
+                        vec![Instruction::Step(Step { scratch, ..step.clone() })],
+                    );
+                }
+                continue;
+            };
+            let group = &Group::new(&self.graph, &self.uses, &self.stages, instructions.clone())
+                .expect("it has a way");
+            let schedule = &Schedule::new(group, height, direction);
+            let (buffers, prices) = (
+                &Buffers::new(group, schedule, parks),
+                self.pricer.members(&self.uses, &self.stages, group, schedule),
+            );
+            // An upward schedule can differ a little from the downward one that was priced.
+            let working_bytes = way.working_bytes.max(prices.by_working_bytes(buffers)[0].0);
+            let scratch = |(member, ladder)| {
+                price::rung(ladder, working_bytes - prices.taken_by(member, buffers)).0
+            };
+            let scratch: &Vec<_> = &prices.ladders.iter().enumerate().map(scratch).collect();
+            replacements.extend(instructions.clone().map(|index| (index, Vec::new())));
+            replacements.insert(
+                instructions.start,
+                emit(&mut graph, &Arrangement { group, schedule, buffers, working_bytes, scratch }),
+            );
+            direction = if group.overlap.is_none() || direction == Direction::Up {
+                Direction::Down
+            } else {
+                Direction::Up
+            };
+        }
+        graph.method.replace(replacements);
+        graph
+    }
 }

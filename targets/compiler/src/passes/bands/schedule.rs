@@ -1,11 +1,13 @@
-//! The order in which a chain's stages compute their bands, and the memory that this takes.
+//! The order in which a group's members compute their bands.
 //!
-//! Rows are counted in the order of computation, which is from the bottom in an upward schedule.
+//! It goes in rounds. In each, every member in turn computes one band at the most: as far as its
+//! inputs have got, and no further than its readers want. Rows are counted in the order of
+//! computation, which is from the bottom in an upward schedule.
 
 use std::ops::Range;
 
-use super::chain::{Chain, Home};
-use crate::passes::sliding::Window;
+use super::group::{Group, Home};
+use super::stage::Operand;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -24,99 +26,70 @@ impl Direction {
 }
 
 #[derive(Clone, Debug)]
-pub struct Band {
-    pub stage: usize,
-    pub rows: Range<usize>,
-    /// The first of the stage's earlier rows that is still needed; `rows.start` if none is.
-    pub kept_from: usize,
+pub enum Event {
+    /// A member computes `rows`. Its earlier ones are still needed from `kept_from` on.
+    Band { member: usize, rows: Range<usize>, kept_from: usize },
+    /// A line buffer that took a band has been read for this round, and has to keep these rows.
+    Rest { stream: usize, kept: Range<usize> },
 }
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
     pub direction: Direction,
-    pub bands: Vec<Band>,
-    /// The rows that each stream's buffer holds.
+    pub events: Vec<Event>,
+    /// The most rows that each stream's line buffer holds at once.
     pub capacities: Vec<usize>,
-    /// Whether each stream's buffer ever keeps rows while it takes new ones.
-    pub keeps_rows: Vec<bool>,
-    /// The most bytes of copies and by-products that a band of each stage takes.
-    temporaries: Vec<u64>,
+    /// The most that it keeps from one round to the next.
+    pub kept: Vec<usize>,
+    /// The height of each member's highest band.
+    pub heights: Vec<usize>,
     /// How far the overlapping output gets past the first input byte that is still needed.
     lead: u64,
 }
 
 struct Scheduler<'a> {
-    chain: &'a Chain<'a>,
-    steps: usize,
-    /// The rows that each stage has computed.
+    group: &'a Group<'a>,
+    /// The rows that each member has computed.
     done: Vec<usize>,
     schedule: Schedule,
 }
 
 impl Schedule {
-    /// Runs each stage in about `steps` bands, none before a later stage needs it.
-    pub fn new(chain: &Chain, steps: usize, direction: Direction) -> Self {
-        let streams = chain.streams.len();
-        let (capacities, keeps_rows) = (vec![0; streams], vec![false; streams]);
-        let (done, temporaries) = (vec![0; chain.stages.len()], vec![0; chain.stages.len()]);
-        let schedule =
-            Self { direction, bands: Vec::new(), capacities, keeps_rows, temporaries, lead: 0 };
-        let mut scheduler = Scheduler { chain, steps, done, schedule };
-        // Outputs that the chain also reads are pulled along by the others, and completed last.
-        let outputs: Vec<_> =
-            chain.outputs().filter_map(|(_, it)| Some((it.writer?, it))).collect();
-        while let Some(&(stage, stream)) = outputs
-            .iter()
-            .filter(|(stage, stream)| scheduler.done[*stage] < stream.rows)
-            .min_by_key(|(stage, stream)| {
-                (
-                    !stream.readers.is_empty(),
-                    ((scheduler.done[*stage] as u64) << 24) / stream.rows as u64,
-                )
-            })
-        {
-            scheduler.compute_band(stage, stream.rows);
+    /// The member with the most rows computes `height` at a time, and the others keep pace.
+    pub fn new(group: &Group, height: usize, direction: Direction) -> Self {
+        let (streams, members) = (vec![0; group.streams.len()], vec![0; group.members.len()]);
+        let (capacities, kept, heights) = (streams.clone(), streams, members.clone());
+        let schedule = Self { direction, events: Vec::new(), capacities, kept, heights, lead: 0 };
+        let mut scheduler = Scheduler { group, done: members, schedule };
+        let tallest = group.members.iter().map(|member| member.stage.rows).max().unwrap_or(1);
+        for round in 1.. {
+            let ends = scheduler.ends(round, height, tallest);
+            if ends == scheduler.done && round * height >= tallest {
+                break;
+            }
+            scheduler.round(&ends);
         }
         scheduler.schedule
     }
 
-    /// Which of a stream's `size` rows are read for the `rows` of a result that has `of`.
-    pub fn reads(
-        &self,
-        window: &Window,
-        rows: &Range<usize>,
-        of: usize,
-        size: usize,
-    ) -> Range<usize> {
-        self.direction.map(&window.band(&self.direction.map(rows, of), size).0, size)
+    /// What the `rows` of a member that has `of` read of an operand.
+    pub fn reads(&self, operand: &Operand, rows: &Range<usize>, of: usize) -> Range<usize> {
+        self.direction.map(&operand.read_by(&self.direction.map(rows, of)), operand.rows.count)
     }
 
-    /// The calls that the schedule takes, counting one to move up the rows that a buffer keeps.
-    pub fn calls(&self) -> usize {
-        self.bands.iter().map(|band| 1 + usize::from(band.kept_from < band.rows.start)).sum()
+    /// Each band, with its member.
+    pub fn bands(&self) -> impl Iterator<Item = (usize, &Range<usize>)> {
+        self.events.iter().filter_map(|event| match event {
+            Event::Band { member, rows, .. } => Some((*member, rows)),
+            Event::Rest { .. } => None,
+        })
     }
 
-    /// About how many bytes the chain's buffers take at once, given each stage's scratch.
-    pub fn working_bytes(&self, chain: &Chain, scratch: impl Iterator<Item = u64>) -> u64 {
-        let buffer = |index: usize| self.capacities[index] as u64 * chain.streams[index].row_bytes;
-        let keeps_rows = |index: &usize| self.keeps_rows[*index];
-        let lasting: u64 = (0..chain.streams.len()).filter(keeps_rows).map(buffer).sum();
-        // The other buffers are needed only around their own stages.
-        let stages = chain.stages.iter().zip(&self.temporaries).zip(scratch);
-        let passing = stages.map(|((stage, temporaries), scratch)| {
-            let streams = stage.inputs.iter().copied().chain([stage.output]);
-            streams.filter(|index| !keeps_rows(index)).map(buffer).sum::<u64>()
-                + temporaries
-                + scratch
-        });
-        lasting + passing.max().unwrap_or(0)
-    }
-
-    /// The bytes that the chain's outputs take beyond those of its inputs.
-    pub fn output_bytes(&self, chain: &Chain) -> u64 {
-        let outputs: u64 = chain.outputs().map(|(_, stream)| stream.bytes()).sum();
-        let shared = chain.overlap.map_or(0, |pair| {
-            let [output, input] = pair.map(|index| chain.streams[index].bytes());
+    /// The bytes that the group's outputs take beyond those of its inputs.
+    pub fn output_bytes(&self, group: &Group) -> u64 {
+        let outputs: u64 = group.outputs().map(|member| group.streams[member.output].bytes()).sum();
+        let shared = group.overlap.map_or(0, |pair| {
+            let [output, input] = pair.map(|index| group.streams[index].bytes());
             (output + input).saturating_sub(output.max(input + self.lead))
         });
         outputs - shared
@@ -124,48 +97,124 @@ impl Schedule {
 }
 
 impl Scheduler<'_> {
-    /// Computes the stage's next band, which ends at `limit` at the latest.
-    fn compute_band(&mut self, index: usize, limit: usize) {
-        let chain = self.chain;
-        let (stage, start) = (&chain.stages[index], self.done[index]);
-        let rows = start..limit.min(start + stage.layer.band_height(self.steps));
-        let mut temporaries = stage.waste * rows.len() as u64;
-        for (operand, &input) in stage.layer.operands.iter().zip(&stage.inputs) {
-            let stream = &chain.streams[input];
-            let read = self.schedule.reads(&operand.window, &rows, stage.layer.rows, stream.rows);
-            while let Some(writer) = stream.writer.filter(|&writer| self.done[writer] < read.end) {
-                self.compute_band(writer, read.end);
-            }
-            if stream.home == Home::Scattered {
-                temporaries += stream.row_bytes * read.len() as u64;
-            }
-        }
-        self.schedule.temporaries[index] = temporaries.max(self.schedule.temporaries[index]);
-
-        let mut kept_from = start;
-        if chain.streams[stage.output].home == Home::Buffer {
-            kept_from = self.first_needed(stage.output).min(start);
-            let capacity = &mut self.schedule.capacities[stage.output];
-            *capacity = (rows.end - kept_from).max(*capacity);
-            self.schedule.keeps_rows[stage.output] |= kept_from < start;
-        }
-        if let Some([output, input]) = chain.overlap.filter(|[output, _]| *output == stage.output) {
-            let written = rows.end as u64 * chain.streams[output].row_bytes;
-            let consumed = self.first_needed(input) as u64 * chain.streams[input].row_bytes;
-            self.schedule.lead = written.saturating_sub(consumed).max(self.schedule.lead);
-        }
-        self.done[index] = rows.end;
-        self.schedule.bands.push(Band { stage: index, rows, kept_from });
+    /// The rows of an operand that a member needs to get as far as `end`.
+    fn needs(&self, member: usize, operand: &Operand, end: usize) -> usize {
+        let rows = self.group.members[member].stage.rows;
+        if end == 0 { 0 } else { self.schedule.reads(operand, &(end - 1..end), rows).end }
     }
 
-    /// The first row of a stream that some stage has yet to read.
+    /// How far each member gets in a round.
+    fn ends(&self, round: usize, height: usize, tallest: usize) -> Vec<usize> {
+        let Group { members, streams, .. } = self.group;
+        // What each would like to reach, from the last to the first.
+        let mut ends = self.done.clone();
+        for (index, member) in members.iter().enumerate().rev() {
+            let (stream, rows) = (&streams[member.output], member.stage.rows);
+            let read = stream
+                .readers
+                .iter()
+                .map(|&(reader, operand)| self.needs(reader, operand, ends[reader]));
+            let own = if stream.home == Home::Whole {
+                (rows * height * round).div_ceil(tallest)
+            } else {
+                0
+            };
+            let most = rows.min(self.done[index] + (rows * height).div_ceil(tallest));
+            ends[index] = read.fold(own, usize::max).clamp(self.done[index], most);
+        }
+        // What its inputs allow.
+        let wanted = ends.clone();
+        let is_ready =
+            |ends: &[usize], member: usize, operand: &Operand, input: usize, end: usize| {
+                streams[input]
+                    .writer
+                    .is_none_or(|writer| self.needs(member, operand, end) <= ends[writer])
+            };
+        for (index, member) in members.iter().enumerate() {
+            for (operand, &input) in member.stage.operands.iter().zip(&member.inputs) {
+                while ends[index] > self.done[index]
+                    && !is_ready(&ends, index, operand, input, ends[index])
+                {
+                    ends[index] -= 1;
+                }
+            }
+        }
+        // A branch that no reader waits for does not run ahead of the one that they do wait for.
+        let mut is_awaited: Vec<bool> =
+            members.iter().map(|it| streams[it.output].home == Home::Whole).collect();
+        for (index, member) in members
+            .iter()
+            .enumerate()
+            .rev()
+            .filter(|(_, it)| streams[it.output].home != Home::Whole)
+        {
+            let readers = &streams[member.output].readers;
+            is_awaited[index] = readers.iter().any(|&(reader, operand)| {
+                let next = ends[reader] + 1;
+                is_awaited[reader]
+                    && next <= wanted[reader]
+                    && !is_ready(&ends, reader, operand, member.output, next)
+            });
+            if !is_awaited[index] {
+                let read = readers
+                    .iter()
+                    .map(|&(reader, operand)| self.needs(reader, operand, ends[reader]));
+                ends[index] = read.fold(self.done[index], usize::max).min(ends[index]);
+            }
+        }
+        ends
+    }
+
+    fn round(&mut self, ends: &[usize]) {
+        let (Group { members, streams, .. }, before) = (self.group, self.done.clone());
+        for (index, member) in members.iter().enumerate() {
+            if ends[index] > self.done[index] {
+                self.band(index, self.done[index]..ends[index]);
+            }
+            for (position, &input) in member.inputs.iter().enumerate() {
+                let stream = &streams[input];
+                let is_last = stream.readers.last().is_some_and(|&(reader, _)| reader == index);
+                let is_repeated = member.inputs[..position].contains(&input);
+                let Some(writer) = stream
+                    .writer
+                    .filter(|_| stream.home == Home::Buffer && is_last && !is_repeated)
+                else {
+                    continue;
+                };
+                let kept = self.first_needed(input)..self.done[writer];
+                if self.done[writer] > before[writer] && !kept.is_empty() {
+                    self.schedule.kept[input] = kept.len().max(self.schedule.kept[input]);
+                    self.schedule.events.push(Event::Rest { stream: input, kept });
+                }
+            }
+        }
+    }
+
+    fn band(&mut self, index: usize, rows: Range<usize>) {
+        let (group, output) = (self.group, self.group.members[index].output);
+        let mut kept_from = rows.start;
+        if group.streams[output].home == Home::Buffer {
+            kept_from = self.first_needed(output).min(rows.start);
+            let capacity = &mut self.schedule.capacities[output];
+            *capacity = (rows.end - kept_from).max(*capacity);
+        }
+        if let Some([_, input]) = group.overlap.filter(|pair| pair[0] == output) {
+            let written = rows.end as u64 * group.streams[output].row_bytes;
+            let consumed = self.first_needed(input) as u64 * group.streams[input].row_bytes;
+            self.schedule.lead = written.saturating_sub(consumed).max(self.schedule.lead);
+        }
+        self.schedule.heights[index] = rows.len().max(self.schedule.heights[index]);
+        self.done[index] = rows.end;
+        self.schedule.events.push(Event::Band { member: index, rows, kept_from });
+    }
+
+    /// The first row of a stream that some member has yet to read.
     fn first_needed(&self, stream: usize) -> usize {
-        let stream = &self.chain.streams[stream];
-        let next = stream.readers.iter().filter_map(|(reader, window)| {
-            let (row, rows) = (self.done[*reader], self.chain.stages[*reader].layer.rows);
-            (row < rows)
-                .then(|| self.schedule.reads(window, &(row..row + 1), rows, stream.rows).start)
+        let stream = &self.group.streams[stream];
+        let next = stream.readers.iter().filter_map(|&(reader, operand)| {
+            let (row, rows) = (self.done[reader], self.group.members[reader].stage.rows);
+            (row < rows).then(|| self.schedule.reads(operand, &(row..row + 1), rows).start)
         });
-        next.min().unwrap_or(stream.rows)
+        next.min().unwrap_or(stream.rows.count)
     }
 }

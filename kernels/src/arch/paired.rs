@@ -1,0 +1,130 @@
+//! Layers with [paired weights](crate::layer::PairedWeights), in plain Rust.
+//!
+//! The DSP extension replaces the convolution and the dot products. Other cores run them as they are
+//! here, with the same results but slowly.
+
+use super::patches::Patches;
+use super::requantizer::{self, Requantizer};
+use super::{Loops, Native, plan};
+use crate::layer::{
+    ConvolutionParts, Exception, Linear, PairLayout, PairedJob, PairedWeights, Requantization,
+};
+use crate::{Error, Result};
+
+/// Adds the products of one run with the words that stand for it. Each sum is that of a channel.
+#[inline(always)]
+fn add_products(sums: &mut [i32; 2], run: &[i8], words: &[i32]) {
+    let (halfwords, layout): (&[i16], _) =
+        (bytemuck::must_cast_slice(words), PairLayout::of_row(0));
+    for (element, &value) in run.iter().enumerate() {
+        let halfword = halfwords.get(layout.halfword(0, element)).map_or(0, |&it| it);
+        let [first, second] = PairLayout::split(halfword);
+        let value = i32::from(value);
+        *sums = [sums[0].wrapping_add(value * first), sums[1].wrapping_add(value * second)];
+    }
+}
+
+/// Takes the exceptions of `channel` off the list, and sums the inputs that they meet.
+#[inline(always)]
+fn excepted(
+    exceptions: &mut &[Exception],
+    channel: usize,
+    layout: &PairLayout,
+    patch: &[i8],
+) -> i32 {
+    let mut sum = 0i32;
+    while let [exception, rest @ ..] = *exceptions
+        && exception.channel as usize == channel
+    {
+        let (halfword, each) = (exception.halfword as usize, (2 * layout.run_words()).max(1));
+        // Within a run, `halfword` is its own inverse.
+        let at = halfword / each * layout.length + layout.halfword(0, halfword % each);
+        sum = sum.wrapping_add(patch.get(at).map_or(0, |&value| value.into()));
+        *exceptions = rest;
+    }
+    sum
+}
+
+pub(super) fn convolve(job: &mut PairedJob) -> Result<()> {
+    let (ConvolutionParts { shape, filter, group_outputs, .. }, (weights, layout)) =
+        (**job, job.weights());
+    let (parts, (mut output, scratch)) = (**job, job.buffers());
+    let staging = scratch.get_mut(..plan::paired::patch_words(shape));
+    let staging = bytemuck::must_cast_slice_mut(staging.ok_or(Error::ScratchTooSmall)?);
+    let (width, run_words) = (shape.window.columns.output, layout.run_words().max(1));
+    let mut pixel = 0usize;
+    while let Some(results) = output.split_off_mut(..shape.output_channels) {
+        let PairedWeights { mut words, mut exceptions } = weights;
+        let (y, x) = (pixel.checked_div(width).unwrap_or(0), pixel.checked_rem(width).unwrap_or(0));
+        for group in 0..shape.groups {
+            let patches = Patches::of_group(&parts, group);
+            let patch = patches.checked_gather(y, x, staging).ok_or(Error::ScratchTooSmall)?;
+            for first in PairLayout::pairs(group_outputs).map(|it| group * group_outputs + it) {
+                let pair = words.split_off(..layout.words()).ok_or(Error::ShapeMismatch)?;
+                let mut sums = [0; 2];
+                for (run, words) in patch.chunks(layout.length.max(1)).zip(pair.chunks(run_words)) {
+                    add_products(&mut sums, run, words);
+                }
+                sums[1] =
+                    sums[1].wrapping_sub(excepted(&mut exceptions, first + 1, &layout, patch));
+                for (channel, sum) in (first..).zip(sums) {
+                    let of = |values: &[i32]| values.get(channel).map_or(0, |&value| value);
+                    let (multiplier, shift) = (of(filter.multipliers), of(filter.shifts));
+                    let sum = sum.wrapping_add(filter.bias.map_or(0, of));
+                    *results.get_mut(channel).ok_or(Error::OutputShape)? =
+                        filter.output.narrow(Requantization { multiplier, shift }.apply(sum));
+                }
+            }
+        }
+        pixel += 1;
+    }
+    Ok(())
+}
+
+pub(super) fn dot_pairs(quads: &[[i8; 4]], pairs: [&[i32]; 3]) -> Option<[[i32; 2]; 3]> {
+    let mut sums = [[0; 2]; 3];
+    for (sums, pair) in sums.iter_mut().zip(pairs) {
+        add_products(sums, quads.as_flattened(), pair.get(..2 * quads.len())?);
+    }
+    Some(sums)
+}
+
+/// One row of a linear layer, with paired weights in place of its own.
+#[inline(never)]
+pub(crate) fn linear(
+    layer: &Linear,
+    weights: PairedWeights,
+    input: &[i8],
+    output: &mut [i8],
+) -> Result<()> {
+    let (layout, channels) = (PairLayout::of_row(input.len()), output.len());
+    weights.check(&layout, 1, channels)?;
+    let bias = layer.bias.filter(|bias| bias.len() == channels).ok_or(Error::ShapeMismatch)?;
+    let requantizer = Requantizer::of_any(layer.requantization, layer.output.zero_point);
+    let ((quads, tail), mut exceptions) = (input.as_chunks(), weights.exceptions);
+    let (words, last) = (layout.run_words(), channels.div_ceil(2) - 1);
+    // Past the last pair, that one stands in.
+    let pair = |index: usize| weights.words.get(index.min(last) * words..).unwrap_or_default();
+    let mut index = 0;
+    while index <= last {
+        let pairs = [pair(index), pair(index + 1), pair(index + 2)];
+        let sums = Native::dot_pairs(quads, pairs).ok_or(Error::ShapeMismatch)?;
+        for (&(mut sums), words) in sums.iter().zip(&pairs).take(last + 1 - index) {
+            let first = (2 * index).min(channels - 2);
+            if !tail.is_empty() {
+                add_products(&mut sums, tail, words.get(2 * quads.len()..).unwrap_or_default());
+            }
+            sums[1] = sums[1].wrapping_sub(excepted(&mut exceptions, first + 1, &layout, input));
+            let (Some([a, b, ..]), Some(&[first_bias, second_bias, ..])) =
+                (output.get_mut(first..), bias.get(first..))
+            else {
+                return Err(Error::OutputShape);
+            };
+            *a = requantizer.apply(sums[0].wrapping_add(first_bias));
+            *b = requantizer.apply(sums[1].wrapping_add(second_bias));
+            index += 1;
+        }
+    }
+    requantizer::clamp(output, layer.output);
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Reads a layer's constants, for the executor and for the optimizer alike.
+
+use crate::chain::format::LayerRecord;
+use crate::chain::{take, take_one};
+use crate::layer::{
+    Add, Addend, Convolution, Filter, Linear, Multiply, PairLayout, PairedWeights, Requantization,
+    Window,
+};
+use crate::quantized::Softmax;
+use crate::{Error, Result};
+
+/// The words from a layer's constants on. Each function takes the next of them.
+pub struct StoredConstants<'a> {
+    layer: &'a LayerRecord,
+    words: &'a [i32],
+}
+
+fn zero_point(word: i32) -> Result<i8> {
+    word.try_into().or(Err(Error::InvalidQuantization))
+}
+
+impl<'a> StoredConstants<'a> {
+    #[inline(always)]
+    pub(in crate::chain) fn new(layer: &'a LayerRecord, words: &'a [i32]) -> Self {
+        Self { layer, words }
+    }
+
+    /// The shape of a convolution over `window`.
+    #[inline(always)]
+    pub fn shape(&self, window: Window) -> Convolution {
+        let (input_channels, output_channels) =
+            (self.layer.input_channels as usize, self.layer.output_channels as usize);
+        Convolution {
+            window,
+            input_channels,
+            output_channels,
+            groups: self.layer.detail as u32 as usize,
+        }
+    }
+
+    /// So many bytes, which are padded to whole words.
+    #[inline(always)]
+    pub fn bytes(&mut self, count: usize) -> Result<&'a [i8]> {
+        let words: &[i32] = take(&mut self.words, count.div_ceil(4))?;
+        bytemuck::must_cast_slice(words).get(..count).ok_or(Error::ShapeMismatch)
+    }
+
+    /// The bias, the multipliers and the shifts; then `depth` weights for each channel.
+    #[inline(always)]
+    pub fn filter(&mut self, depth: usize, is_folded: bool) -> Result<Filter<'a>> {
+        let (layer, channels) = (self.layer, self.layer.output_channels as usize);
+        Ok(Filter {
+            bias: Some(take(&mut self.words, channels)?),
+            multipliers: take(&mut self.words, channels)?,
+            shifts: take(&mut self.words, channels)?,
+            weights: self.bytes(depth.saturating_mul(channels))?,
+            input_zero_point: layer.input_zero_point,
+            is_folded,
+            is_regular: layer.flags & LayerRecord::REGULAR != 0,
+            output: layer.output_range()?,
+        })
+    }
+
+    /// The number of exceptions, the exceptions, and the pairs of `groups` groups.
+    #[inline(always)]
+    pub fn pairs(&mut self, layout: &PairLayout, groups: usize) -> Result<PairedWeights<'a>> {
+        let count = *take_one::<u32>(&mut self.words)?;
+        let exceptions = take(&mut self.words, count as usize)?;
+        let channels = (self.layer.output_channels as usize).checked_div(groups).unwrap_or(0);
+        let words = layout.words().saturating_mul(channels.div_ceil(2) * groups);
+        Ok(PairedWeights { exceptions, words: take(&mut self.words, words)? })
+    }
+
+    #[inline(always)]
+    fn scale(&mut self) -> Result<Requantization> {
+        let &[multiplier, shift] = take_one(&mut self.words)?;
+        let scale = Requantization { multiplier, shift };
+        scale.check().map(|()| scale)
+    }
+
+    /// The multiplier, the shift and the folded bias; then the weights, unless they are `paired`.
+    #[inline(always)]
+    pub fn linear(&mut self, paired: bool) -> Result<Linear<'a>> {
+        let (inputs, outputs) =
+            (self.layer.input_channels as usize, self.layer.output_channels as usize);
+        Ok(Linear {
+            inputs,
+            outputs,
+            requantization: self.scale()?,
+            bias: Some(take(&mut self.words, outputs)?),
+            weights: self.bytes(if paired { 0 } else { inputs.saturating_mul(outputs) })?,
+            input_offset: 0,
+            weight_offset: self.layer.detail,
+            output: self.layer.output_range()?,
+        })
+    }
+
+    /// Each operand's zero point, multiplier and shift; then the sum's multiplier and shift.
+    pub fn add(&mut self) -> Result<Add> {
+        let mut addend = || {
+            let zero_point = zero_point(*take_one(&mut self.words)?)?;
+            self.scale().map(|requantization| Addend { zero_point, requantization })
+        };
+        let (left, right) = (addend()?, addend()?);
+        Ok(Add { left, right, requantization: self.scale()?, output: self.layer.output_range()? })
+    }
+
+    /// Each operand's zero point, then the multiplier and the shift.
+    pub fn multiply(&mut self) -> Result<Multiply> {
+        let &[left, right] = take_one(&mut self.words)?;
+        Ok(Multiply {
+            left_zero_point: zero_point(left)?,
+            right_zero_point: zero_point(right)?,
+            requantization: self.scale()?,
+            output_zero_point: self.layer.output[0],
+        })
+    }
+
+    /// The outputs for the inputs from -128 on.
+    pub fn table(&mut self) -> Result<&'a [i8; 256]> {
+        self.bytes(256)?.first_chunk().ok_or(Error::ShapeMismatch)
+    }
+
+    /// The multiplier, the shift and the least difference.
+    pub fn softmax(&mut self) -> Result<Softmax> {
+        Ok(Softmax { scale: self.scale()?, least_difference: *take_one(&mut self.words)? })
+    }
+}

@@ -1,0 +1,90 @@
+//! Pooling over windows, and over the whole image as its rows arrive.
+
+use super::StoredConstants;
+use crate::arch::{Loops, Native};
+use crate::chain::memory::{Lengths, Operands, Sharing};
+use crate::chain::step::Step;
+use crate::layer::{Axis, Convolution, Travel, Window};
+use crate::quantized;
+use crate::{Error, Result};
+
+/// The window and the channels of the step's rows, and their operands unless this is a check.
+#[inline(always)]
+fn band<'s>(step: &'s mut Step) -> Result<Option<(Window, usize, Operands<'s>)>> {
+    let (window, channels) =
+        (step.layer.window()?.band(step.rows()?)?.1, step.layer.output_channels as usize);
+    let shape =
+        Convolution { window, input_channels: channels, output_channels: channels, groups: 1 };
+    let [input, output] = shape.lengths();
+    let lengths = Lengths { inputs: [input, 0], output, sharing: Sharing::Apart };
+    Ok(step.operands(lengths, |_| Ok(0))?.map(|operands| (window, channels, operands)))
+}
+
+pub(super) fn average(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
+    let Some((window, channels, it)) = band(step)? else { return Ok(()) };
+    quantized::average_pool(&window, channels, it.input(), it.output)
+}
+
+pub(super) fn maximum(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
+    let range = step.layer.output_range()?;
+    let Some((window, channels, it)) = band(step)? else { return Ok(()) };
+    quantized::max_pool(&window, channels, range, it.input(), it.output)
+}
+
+/// The operands of a step of a global pooling, unless this is a check. Its scratch has a word for
+/// each channel, and its output is empty before the last step.
+#[inline(always)]
+fn running<'s>(step: &'s mut Step) -> Result<Option<Operands<'s>>> {
+    let (channels, is_last) =
+        (step.layer.output_channels as usize, step.rows()?.end == step.layer.rows[1].into());
+    let inputs = [step.pixels()?.saturating_mul(channels), 0];
+    let lengths =
+        Lengths { inputs, output: if is_last { channels } else { 0 }, sharing: Sharing::Running };
+    let Some(it) = step.operands(lengths, |_| Ok(channels.saturating_mul(4)))? else {
+        return Ok(None);
+    };
+    Ok(Some(Operands {
+        scratch: it.scratch.get_mut(..channels).ok_or(Error::ScratchTooSmall)?,
+        ..it
+    }))
+}
+
+pub(super) fn global_average(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
+    let count = usize::from(step.layer.rows[1]) * usize::from(step.layer.columns[1]);
+    let is_first = step.record.first_row == 0;
+    Error::SizeOverflow.unless(count <= quantized::MOST_TAPS)?;
+    let Some(it) = running(step)? else { return Ok(()) };
+    if is_first {
+        it.scratch.fill(0);
+    }
+    Native::accumulate(it.input(), it.scratch);
+    it.output
+        .iter_mut()
+        .zip(it.scratch)
+        .for_each(|(slot, sum)| *slot = quantized::mean(*sum, count));
+    Ok(())
+}
+
+pub(super) fn global_maximum(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
+    let (range, is_first, pixels) =
+        (step.layer.output_range()?, step.record.first_row == 0, step.pixels()?);
+    let line = Axis::checked(Travel { input: pixels, kernel: pixels, ..*Axis::SINGLE })?;
+    let Some(it) = running(step)? else { return Ok(()) };
+    // The scratch holds the largest so far, and then those of this band.
+    let (input, channels) = (it.input(), it.scratch.len());
+    let bytes: &mut [i8] = bytemuck::must_cast_slice_mut(it.scratch);
+    let (most, rest) = bytes.split_at_mut_checked(channels).ok_or(Error::ScratchTooSmall)?;
+    let band = rest.get_mut(..channels).ok_or(Error::ScratchTooSmall)?;
+    quantized::max_pool(
+        &Window { rows: Axis::SINGLE, columns: line },
+        channels,
+        range,
+        input,
+        band,
+    )?;
+    for (most, &mut band) in most.iter_mut().zip(band) {
+        *most = if is_first { band } else { band.max(*most) };
+    }
+    it.output.iter_mut().zip(most).for_each(|(slot, most)| *slot = *most);
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! The layers that have weights.
+
+use super::StoredConstants;
+use crate::arch::{self, Loops, Native, scratch};
+use crate::chain::memory::{Lengths, Sharing};
+use crate::chain::step::Step;
+use crate::layer::{Convolution, ConvolutionJob, LinearJob, PairLayout, PairedJob};
+use crate::quantized::{self, TransposedAxis, TransposedConvolution};
+use crate::{Error, Isa, Result};
+
+#[inline(always)]
+fn apart([input, output]: [usize; 2]) -> Lengths {
+    Lengths { inputs: [input, 0], output, sharing: Sharing::Apart }
+}
+
+/// The convolution that computes just the step's rows.
+#[inline(always)]
+fn band(step: &Step, constants: &StoredConstants) -> Result<Convolution> {
+    Ok(constants.shape(step.layer.window()?.band(step.rows()?)?.1))
+}
+
+/// What differs between the convolutions whose weights are in their plain order.
+struct Plain {
+    is_folded: bool,
+    least_scratch: fn(&Convolution, Isa) -> usize,
+    run: fn(&mut ConvolutionJob) -> Result<()>,
+}
+
+#[inline(never)]
+fn plain(step: &mut Step, constants: &mut StoredConstants, kind: &Plain) -> Result<()> {
+    let shape = &band(step, constants)?;
+    let filter = &constants.filter(shape.depth(), kind.is_folded)?;
+    match step.operands(apart(shape.lengths()), |isa| Ok((kind.least_scratch)(shape, isa)))? {
+        Some(it) => {
+            (kind.run)(&mut ConvolutionJob::new(shape, filter, it.input(), it.output, it.scratch)?)
+        }
+        None => shape.group_channels().and(step.check_scales(filter)),
+    }
+}
+
+/// Firmware asks only for its own instruction set, and so links no other's sizes.
+#[inline(always)]
+fn own(isa: Isa) -> Isa {
+    if cfg!(target_os = "none") { Isa::NATIVE } else { isa }
+}
+
+pub(super) fn convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    const KIND: Plain = Plain {
+        is_folded: true,
+        least_scratch: |shape, isa| scratch::least_convolution(shape, own(isa)),
+        run: Native::convolve,
+    };
+    plain(step, constants, &KIND)
+}
+
+pub(super) fn depthwise(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    const KIND: Plain = Plain {
+        is_folded: false,
+        least_scratch: |shape, isa| scratch::least_depthwise(shape, own(isa)),
+        run: Native::depthwise_tuned,
+    };
+    Error::ShapeMismatch.unless(step.layer.detail as u32 == step.layer.input_channels)?;
+    plain(step, constants, &KIND)
+}
+
+pub(super) fn paired_convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let shape = &band(step, constants)?;
+    let filter = &constants.filter(0, true)?;
+    let weights = constants.pairs(&PairLayout::of(shape), shape.groups)?;
+    let least = |isa| Ok(scratch::least_paired_convolution(shape, isa));
+    match step.operands(apart(shape.lengths()), least)? {
+        Some(it) => Native::convolve_paired(&mut PairedJob::new(
+            (shape, filter),
+            weights,
+            it.input(),
+            it.output,
+            it.scratch,
+        )?),
+        None => {
+            Error::InvalidQuantization.unless(filter.is_regular)?;
+            shape.group_channels().and(step.check_scales(filter))
+        }
+    }
+}
+
+pub(super) fn transposed(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let [rows, columns] = step.layer.travels();
+    let shape = &TransposedConvolution {
+        rows: TransposedAxis::checked(rows)?.band(step.rows()?)?.1,
+        columns: TransposedAxis::checked(columns)?,
+        input_channels: step.layer.input_channels as usize,
+        output_channels: step.layer.output_channels as usize,
+    };
+    let filter = &constants.filter(shape.depth(), false)?;
+    Error::ShapeMismatch.unless(!filter.weights.is_empty())?;
+    match step.operands(apart(shape.lengths()), |isa| shape.scratch_bytes(isa))? {
+        Some(it) => {
+            let (input, scratch) = (it.input(), bytemuck::must_cast_slice_mut(it.scratch));
+            quantized::transposed_convolve(shape, filter, input, it.output, scratch)
+        }
+        None => step.check_scales(filter),
+    }
+}
+
+/// The elements that the step's rows of a linear layer read and write.
+#[inline(always)]
+fn row_lengths(step: &Step) -> Result<Lengths> {
+    let (rows, layer) = (step.pixels()?, step.layer);
+    let [inputs, outputs] = [layer.input_channels as usize, layer.output_channels as usize];
+    Error::ShapeMismatch.unless(inputs != 0 && outputs != 0)?;
+    Ok(apart([rows.saturating_mul(inputs), rows.saturating_mul(outputs)]))
+}
+
+pub(super) fn linear(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let (layer, lengths) = (&constants.linear(false)?, row_lengths(step)?);
+    let Some(it) = step.operands(lengths, |isa| Ok(scratch::least_linear(isa)))? else {
+        return Ok(());
+    };
+    let job = LinearJob::new(layer, it.input(), it.output, it.scratch)?;
+    job.map_or(Ok(()), |mut job| Native::linear(&mut job))
+}
+
+pub(super) fn paired_linear(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let (layer, lengths) = (&constants.linear(true)?, row_lengths(step)?);
+    let weights = constants.pairs(&PairLayout::of_row(layer.inputs), 1)?;
+    Error::InvalidQuantization
+        .unless(layer.requantization.is_regular() && layer.weight_offset == 0)?;
+    let Some(it) = step.operands(lengths, |_| Ok(0))? else { return Ok(()) };
+    let (mut input, mut output) = (it.input(), it.output);
+    while let (Some(row), Some(result)) =
+        (input.split_off(..layer.inputs), output.split_off_mut(..layer.outputs))
+    {
+        arch::linear_paired(layer, weights, row, result)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! Runs a chain: a stored schedule of int8 layers that take turns by bands of rows.
+//!
+//! The optimizer has done all that depends only on constants, and has placed every band. So a step
+//! reads its layer's record, takes three addresses and calls a loop. The table is untrusted:
+//! [`Chain::check`] goes through all of it once, so that a damaged one is refused at load, and the
+//! checks that make a step safe take constant time, so that they are made again as it runs.
+
+mod format;
+mod layers;
+mod memory;
+mod step;
+
+pub use format::{Header, Kind, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord};
+pub use layers::{KernelSet, StoredConstants};
+pub use memory::Banks;
+
+use crate::{Error, Isa, Result};
+use step::{Findings, Step};
+
+/// One entry of a schedule.
+#[derive(Clone, Copy, Debug)]
+pub enum Entry<'a> {
+    /// It belongs to the step that follows it.
+    Move(&'a MoveRecord),
+    /// A step, with its layer.
+    Step(&'a StepRecord, &'a LayerRecord),
+}
+
+/// A table, divided into its parts, with the constants that it refers to.
+#[derive(Clone, Copy)]
+pub struct Chain<'a> {
+    header: &'a Header,
+    layers: &'a [LayerRecord],
+    schedule: &'a [i32],
+    constants: &'a [i32],
+}
+
+/// The first words of `words` as a record.
+#[inline(always)]
+fn take<'a, T: bytemuck::Pod>(words: &mut &'a [i32], count: usize) -> Result<&'a [T]> {
+    let taken = words.split_off(..count.saturating_mul(size_of::<T>() / 4));
+    taken.and_then(|it| bytemuck::try_cast_slice(it).ok()).ok_or(Error::ShapeMismatch)
+}
+
+#[inline(always)]
+fn take_one<'a, T: bytemuck::Pod>(words: &mut &'a [i32]) -> Result<&'a T> {
+    take(words, 1)?.first().ok_or(Error::ShapeMismatch)
+}
+
+impl<'a> Chain<'a> {
+    /// It takes constant time.
+    pub fn new(mut table: &'a [i32], constants: &'a [i32]) -> Result<Self> {
+        let header: &Header = take_one(&mut table)?;
+        let layers = take(&mut table, header.layers as usize)?;
+        Ok(Self { header, layers, schedule: table, constants })
+    }
+
+    /// What it was laid out for.
+    pub fn header(&self) -> &'a Header {
+        self.header
+    }
+
+    /// Its layers, each after those that it reads.
+    pub fn layers(&self) -> &'a [LayerRecord] {
+        self.layers
+    }
+
+    /// The constants of one of its layers.
+    #[inline(always)]
+    pub fn constants(&self, layer: &'a LayerRecord) -> StoredConstants<'a> {
+        StoredConstants::new(
+            layer,
+            self.constants.get(layer.constants as usize..).unwrap_or_default(),
+        )
+    }
+
+    /// About how many records [`check`](Self::check) looks at.
+    pub fn work(&self) -> usize {
+        self.layers.len() + self.schedule.len() / 3
+    }
+
+    /// A bit for the number of each [`Kind`] that it has.
+    pub fn kinds(&self) -> u32 {
+        self.layers.iter().fold(0, |kinds, layer| kinds | 1 << layer.kind.min(31))
+    }
+
+    /// Takes the next entry off a schedule.
+    #[inline(always)]
+    fn entry(&self, schedule: &mut &'a [i32]) -> Result<Entry<'a>> {
+        if schedule.first().is_some_and(|&word| word as u16 == MoveRecord::MARK) {
+            return take_one(schedule).map(Entry::Move);
+        }
+        let step: &StepRecord = take_one(schedule)?;
+        Ok(Entry::Step(
+            step,
+            self.layers.get(usize::from(step.layer)).ok_or(Error::IndexOutOfRange)?,
+        ))
+    }
+
+    /// The entries from word `position` of the schedule on, as far as they are well formed.
+    pub fn entries(&self, position: usize) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+        let (chain, mut schedule) = (*self, self.schedule.get(position..).unwrap_or_default());
+        core::iter::from_fn(move || chain.entry(&mut schedule).ok())
+    }
+
+    /// Likewise the steps alone, each with its layer.
+    pub fn steps(
+        &self,
+        position: usize,
+    ) -> impl Iterator<Item = (&'a StepRecord, &'a LayerRecord)> + use<'a> {
+        self.entries(position).filter_map(|entry| match entry {
+            Entry::Step(step, layer) => Some((step, layer)),
+            Entry::Move(_) => None,
+        })
+    }
+
+    /// Checks every entry against banks of the given sizes. Returns the bytes of spare scratch that
+    /// [`run_step`](Self::run_step) needs on `isa`: none, if the chain was laid out for that.
+    pub fn check(&self, kernels: &KernelSet, sizes: &mut Banks<'_>, isa: Isa) -> Result<usize> {
+        let (mut findings, mut position) = (Findings::new(isa), Some(0));
+        while let Some(start) = position {
+            position = self.advance(start, kernels, sizes, &mut [], Some(&mut findings))?;
+        }
+        Ok(findings.spare_scratch)
+    }
+
+    /// Runs the step at word `position` of the schedule, with the moves before it. The first is at 0.
+    /// Returns the next one's position, unless it was the last.
+    ///
+    /// A step takes `spare` if that is longer than its own scratch.
+    #[inline(always)]
+    pub fn run_step(
+        &self,
+        position: usize,
+        kernels: &KernelSet,
+        banks: &mut Banks<'_>,
+        spare: &mut [i32],
+    ) -> Result<Option<usize>> {
+        self.advance(position, kernels, banks, spare, None)
+    }
+
+    #[inline(never)]
+    fn advance(
+        &self,
+        position: usize,
+        kernels: &KernelSet,
+        banks: &mut Banks<'_>,
+        spare: &mut [i32],
+        findings: Option<&mut Findings>,
+    ) -> Result<Option<usize>> {
+        let mut rest = self.schedule.get(position..).ok_or(Error::IndexOutOfRange)?;
+        while !rest.is_empty() {
+            match self.entry(&mut rest)? {
+                Entry::Move(record) => banks.copy(record)?,
+                Entry::Step(record, layer) => {
+                    let step = &mut Step { layer, record, banks, spare, findings };
+                    kernels.get(layer.kind)?(step, &mut self.constants(layer))?;
+                    break;
+                }
+            }
+        }
+        Ok((!rest.is_empty()).then(|| self.schedule.len() - rest.len()))
+    }
+}

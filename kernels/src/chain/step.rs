@@ -1,0 +1,92 @@
+//! One step as its layer's function sees it, whether the step is being checked or run.
+
+use core::ops::Range;
+
+use super::format::{LayerRecord, StepRecord};
+use super::memory::{Banks, Lengths, Operands, Sharing};
+use crate::layer::{Filter, Requantization};
+use crate::{Error, Isa, Result};
+
+/// What a check has found so far.
+pub(super) struct Findings {
+    isa: Isa,
+    /// The most bytes that a step needs whose own scratch is too small.
+    pub spare_scratch: usize,
+    /// The constants before this word have been checked, which so happens once for each.
+    checked: usize,
+}
+
+impl Findings {
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, spare_scratch: 0, checked: 0 }
+    }
+}
+
+pub(super) struct Step<'s, 'm> {
+    pub layer: &'s LayerRecord,
+    pub record: &'s StepRecord,
+    pub banks: &'s mut Banks<'m>,
+    pub spare: &'s mut [i32],
+    /// Present in a check.
+    pub findings: Option<&'s mut Findings>,
+}
+
+impl Step<'_, '_> {
+    /// The rows that it computes, which lie among its layer's.
+    #[inline(always)]
+    pub fn rows(&self) -> Result<Range<usize>> {
+        let first = usize::from(self.record.first_row);
+        let end = first + usize::from(self.record.rows);
+        Error::IndexOutOfRange.unless(first < end && end <= self.layer.rows[1].into())?;
+        Ok(first..end)
+    }
+
+    /// The pixels of its rows, in a layer without a window.
+    #[inline(always)]
+    pub fn pixels(&self) -> Result<usize> {
+        self.rows().map(|rows| (rows.end - rows.start) * usize::from(self.layer.columns[1]))
+    }
+
+    /// Its operands; or in a check `None`, once they are known to fit.
+    #[inline(always)]
+    pub fn operands(
+        &mut self,
+        lengths: Lengths,
+        least_scratch: impl FnOnce(Isa) -> Result<usize>,
+    ) -> Result<Option<Operands<'_>>> {
+        let (operands, is_running) =
+            (self.banks.lend(self.record, &lengths)?, lengths.sharing == Sharing::Running);
+        if let Some(findings) = &mut self.findings {
+            // Firmware plans only for itself, and so links no other core's sizes.
+            let least =
+                least_scratch(if cfg!(target_os = "none") { Isa::NATIVE } else { findings.isa })?;
+            if least > 4 * usize::from(self.record.scratch_words) {
+                Error::ScratchTooSmall.unless(!is_running)?;
+                findings.spare_scratch = findings.spare_scratch.max(least);
+            }
+            return Ok(None);
+        }
+        let mut operands = operands.ok_or(Error::BufferTooSmall)?;
+        if self.spare.len() > operands.scratch.len() && !is_running {
+            operands.scratch = self.spare;
+        }
+        Ok(Some(operands))
+    }
+
+    /// In a check, refuses a shift that is out of range, and a scale that is not as regular as the
+    /// layer says.
+    #[inline(never)]
+    pub fn check_scales(&mut self, filter: &Filter) -> Result<()> {
+        let start = self.layer.constants as usize;
+        let Some(findings) = self.findings.as_mut().filter(|it| start >= it.checked) else {
+            return Ok(());
+        };
+        findings.checked = start + filter.shifts.len();
+        filter.multipliers.iter().zip(filter.shifts).try_for_each(|(&multiplier, &shift)| {
+            let scale = Requantization { multiplier, shift };
+            Error::InvalidQuantization
+                .unless(scale.is_regular() || !filter.is_regular)
+                .and(scale.check())
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! Two-dimensional convolution: dense, grouped and depthwise.
+
+use core::ops::Deref;
+
+use super::{OutputRange, Window};
+use crate::{Error, Result};
+
+/// The shape of a convolution of one image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Convolution {
+    /// Its travel over the image.
+    pub window: Window,
+    /// The channels of an input pixel.
+    pub input_channels: usize,
+    /// The channels of an output pixel.
+    pub output_channels: usize,
+    /// It divides both channel counts, and equals `input_channels` in a depthwise layer.
+    pub groups: usize,
+}
+
+/// The constants of a convolution.
+#[derive(Clone, Copy, Debug)]
+pub struct Filter<'a> {
+    /// `[O, H, W, I / groups]`, or `[H, W, O]` in a depthwise layer.
+    pub weights: &'a [i8],
+    /// One for each output channel.
+    pub bias: Option<&'a [i32]>,
+    /// One for each output channel.
+    pub multipliers: &'a [i32],
+    /// One for each output channel.
+    pub shifts: &'a [i32],
+    /// The input that stands for zero, and that padding holds.
+    pub input_zero_point: i8,
+    /// Whether the bias already has the zero point's share of the sum, so that inputs are
+    /// multiplied as they are. That of a depthwise layer never has.
+    pub is_folded: bool,
+    /// Whether every scale is known to be [regular](super::Requantization::is_regular). If not,
+    /// a loop looks at them each time.
+    pub is_regular: bool,
+    /// The output's zero point and limits.
+    pub output: OutputRange,
+}
+
+impl Convolution {
+    /// The weights of one output channel.
+    pub fn depth(&self) -> usize {
+        let taps = self.window.rows.kernel.saturating_mul(self.window.columns.kernel);
+        taps.saturating_mul(self.input_channels.checked_div(self.groups).unwrap_or(0))
+    }
+
+    /// The input channels and the output channels of one group, neither of which is zero.
+    #[inline(always)]
+    pub fn group_channels(&self) -> Result<[usize; 2]> {
+        let per_group = |channels: usize| match channels.checked_div(self.groups) {
+            Some(share) if share != 0 && share * self.groups == channels => Ok(share),
+            _ => Err(Error::ShapeMismatch),
+        };
+        Ok([per_group(self.input_channels)?, per_group(self.output_channels)?])
+    }
+
+    /// The elements of an input image and of an output image.
+    #[inline]
+    pub fn lengths(&self) -> [usize; 2] {
+        let Window { rows, columns } = &self.window;
+        [
+            rows.input.saturating_mul(columns.input).saturating_mul(self.input_channels),
+            rows.output.saturating_mul(columns.output).saturating_mul(self.output_channels),
+        ]
+    }
+}
+
+impl Filter<'_> {
+    /// What is added to an input before it is multiplied.
+    #[inline(always)]
+    pub fn input_offset(&self) -> i32 {
+        if self.is_folded { 0 } else { -i32::from(self.input_zero_point) }
+    }
+
+    /// Whether it has a bias, if any, and a scale for each of so many channels.
+    #[inline(always)]
+    pub(crate) fn has_channels(&self, channels: usize) -> bool {
+        self.bias.is_none_or(|bias| bias.len() == channels)
+            && self.multipliers.len() == channels
+            && self.shifts.len() == channels
+    }
+}
+
+/// What a job lets a loop read.
+#[derive(Clone, Copy)]
+pub(crate) struct ConvolutionParts<'a> {
+    pub shape: &'a Convolution,
+    pub filter: &'a Filter<'a>,
+    /// The input channels of one group.
+    pub group_inputs: usize,
+    /// The output channels of one group.
+    pub group_outputs: usize,
+    pub input: &'a [i8],
+}
+
+impl<'a> ConvolutionParts<'a> {
+    /// Checks all but the weights, beside an output of `outputs` elements.
+    #[inline(always)]
+    pub(super) fn new(
+        shape: &'a Convolution,
+        filter: &'a Filter<'a>,
+        input: &'a [i8],
+        outputs: usize,
+    ) -> Result<Self> {
+        let [group_inputs, group_outputs] = shape.group_channels()?;
+        let lengths = shape.lengths();
+        Error::ShapeMismatch
+            .unless(filter.has_channels(shape.output_channels) && input.len() == lengths[0])?;
+        Error::OutputShape.unless(outputs == lengths[1])?;
+        Ok(Self { shape, filter, group_inputs, group_outputs, input })
+    }
+}
+
+/// A convolution of one image, with weights in their plain order.
+///
+/// Holding one proves that the groups divide both channel counts, neither of which is zero, and
+/// that the weights, the bias, the scales, the input and the output have exactly the lengths that
+/// the shape implies. It proves nothing of the scratch, which each loop measures itself.
+pub(crate) struct ConvolutionJob<'a> {
+    parts: ConvolutionParts<'a>,
+    output: &'a mut [i8],
+    scratch: &'a mut [i32],
+}
+
+impl<'a> ConvolutionJob<'a> {
+    #[inline(always)]
+    pub fn new(
+        shape: &'a Convolution,
+        filter: &'a Filter<'a>,
+        input: &'a [i8],
+        output: &'a mut [i8],
+        scratch: &'a mut [i32],
+    ) -> Result<Self> {
+        let parts = ConvolutionParts::new(shape, filter, input, output.len())?;
+        let Window { rows, columns } = &shape.window;
+        let taps = rows.kernel.saturating_mul(columns.kernel);
+        let weights = taps.saturating_mul(parts.group_inputs).saturating_mul(filter.shifts.len());
+        Error::ShapeMismatch.unless(filter.weights.len() == weights)?;
+        Ok(Self { parts, output, scratch })
+    }
+
+    /// The output and the scratch.
+    #[inline(always)]
+    pub fn buffers(&mut self) -> (&mut [i8], &mut [i32]) {
+        (self.output, self.scratch)
+    }
+}
+
+impl<'a> Deref for ConvolutionJob<'a> {
+    type Target = ConvolutionParts<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.parts
+    }
+}

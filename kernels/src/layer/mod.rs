@@ -1,0 +1,27 @@
+//! What an int8 layer is: its geometry, its constants, and the checks that make it safe to run.
+//!
+//! Nothing here computes a layer or knows an instruction set. The loops in `arch` take a *job*: a
+//! layer together with the buffers of one image, or of one band of its rows. A job has private
+//! fields and one constructor, so holding one proves the bounds that assembly relies on. Those
+//! checks take constant time. A wrong weight or scale only gives a wrong number.
+
+mod convolution;
+mod elementwise;
+mod linear;
+mod paired;
+mod pool;
+mod requantization;
+mod window;
+
+pub use convolution::{Convolution, Filter};
+pub use elementwise::{Add, Addend, Extremum, Multiply, Quantization, Source};
+pub use linear::Linear;
+pub use paired::{Exception, PairLayout, PairedWeights};
+pub use requantization::{OutputRange, Requantization, zero_point_of};
+pub use window::{Axis, Travel, Window};
+
+pub(crate) use convolution::{ConvolutionJob, ConvolutionParts};
+pub(crate) use linear::LinearJob;
+pub(crate) use paired::PairedJob;
+pub(crate) use pool::{PoolingRun, PoolingRunParts};
+pub(crate) use window::Clip;

@@ -1,0 +1,94 @@
+//! Runs a chain one step at a time.
+
+use rushlight_kernels::chain::{Banks, Chain, KernelSet, LayerRecord, OFFSET_BITS, StepRecord};
+use rushlight_kernels::tensor::cast_elements_mut;
+
+use super::execute::Machine;
+use super::{Callee, Method, Site};
+use crate::limits::BANKS;
+use crate::ops::{self, Result};
+use crate::{ErrorKind, FULL};
+
+/// The chain that a method has come to last, or at first the one that it will come to first. Reading
+/// a call from the file takes as long as a small layer, so this is kept.
+pub(super) struct Entered<'a> {
+    instruction: u32,
+    chain: Chain<'a>,
+    kernels: &'static KernelSet,
+    /// The bytes of each of the method's banks.
+    sizes: heapless::Vec<u32, BANKS>,
+    /// Where the next step lies in the schedule.
+    position: usize,
+}
+
+impl<'a> Machine<'_, 'a> {
+    /// Enters the method's first chain, if it has one.
+    pub(super) fn enter_first_chain(&mut self) {
+        let is_chain =
+            |&at: &u32| self.loader.operator(at).is_some_and(|it| it.kernels().is_some());
+        if self.records.operators.iter().any(is_chain) {
+            (0..self.info.instruction_count()).any(|index| self.enter_chain(index) == Ok(true));
+        }
+    }
+
+    /// Whether instruction `index` is a chain, which is then the entered one.
+    pub(super) fn enter_chain(&mut self, index: u32) -> Result<bool> {
+        let (loader, info) = (self.loader, self.info);
+        Site::with(loader, &info, index, Some(self.records.operators), |site| {
+            let Callee::Operator(operator) = site.callee else { return Ok(false) };
+            let Some(kernels) = operator.kernels() else { return Ok(false) };
+            let chain = ops::chain::read(&loader.program, &info, site.args)?;
+            let mut sizes = heapless::Vec::new();
+            for size in info.bank_sizes() {
+                sizes.push(size.size()? as u32).map_err(|_| ErrorKind::TooMany)?;
+            }
+            self.chain = Some(Entered { instruction: index, chain, kernels, sizes, position: 0 });
+            Ok(true)
+        })
+    }
+
+    /// Runs the next step, if instruction `index` is the entered chain. Gives the next instruction,
+    /// which is the same one until its last step.
+    #[inline(always)]
+    pub(super) fn step_chain(&mut self, index: u32) -> Option<Result<u32>> {
+        let entered = self.chain.as_mut().filter(|it| it.instruction == index)?;
+        let (mut banks, mut fragments) = (Banks::default(), self.memory.iter_mut());
+        for (&start, &size) in self.banks.iter().zip(&entered.sizes) {
+            // Each bank lies in a fragment of its own, and they come in order.
+            let start = if FULL { start as usize } else { 0 };
+            let mut find = || fragments.find_map(|fragment| fragment.write(start, size as usize));
+            banks.push(if size == 0 { &mut [] } else { find().unwrap_or_default() });
+        }
+        let spare = cast_elements_mut(self.scratch).unwrap_or_default();
+        let next = entered.chain.run_step(entered.position, entered.kernels, &mut banks, spare);
+        Some(next.map_err(ErrorKind::from).map(|next| {
+            entered.position = next.unwrap_or(0);
+            index + u32::from(next.is_none())
+        }))
+    }
+
+    /// Has the entered chain start again.
+    pub(super) fn rewind_chain(&mut self) {
+        if let Some(entered) = &mut self.chain {
+            entered.position = 0;
+        }
+    }
+}
+
+impl<'a> Method<'_, 'a> {
+    /// The step that comes next and its layer, if instruction `index` is a chain.
+    pub(crate) fn next_step(&mut self, index: u32) -> Option<(&'a StepRecord, &'a LayerRecord)> {
+        let machine = &mut self.machine;
+        if machine.chain.as_ref().is_none_or(|it| it.instruction != index) {
+            machine.enter_chain(index).ok().filter(|&is_chain| is_chain)?;
+        }
+        machine.chain.as_ref().and_then(|it| it.chain.steps(it.position).next())
+    }
+
+    /// The bytes at an address of a chain.
+    pub(crate) fn chain_bytes(&self, address: u32, len: usize) -> Option<&[u8]> {
+        let start = *self.machine.banks.get((address >> OFFSET_BITS) as usize)? as usize;
+        let address = start + (address % (1 << OFFSET_BITS)) as usize;
+        self.machine.memory.iter().find_map(|fragment| fragment.read(address, len))
+    }
+}

@@ -1,0 +1,169 @@
+//! A layer as a stored record and its constants.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytemuck::Zeroable;
+use rushlight_kernels::chain::{Kind, LayerRecord};
+use rushlight_kernels::quantized::{PairLayout, Requantization, Travel};
+
+use super::pairing::pair;
+use crate::ir::{Filter, Layer, Operation, Pooling};
+
+/// The constants of all the chains of a program. Layers that have equal ones share them.
+#[derive(Default)]
+pub struct Constants {
+    words: Vec<i32>,
+    offsets: HashMap<Vec<i32>, u32>,
+    /// Where a filter lies in each form that it has been stored in, which spares encoding it for
+    /// each band. The filter is kept so that no other takes its address.
+    filters: HashMap<(*const Filter, u8, Option<PairLayout>), (u32, Arc<Filter>)>,
+}
+
+fn scale_words(scale: Requantization) -> [i32; 2] {
+    [scale.multiplier, scale.shift]
+}
+
+/// Bytes, padded to whole words.
+fn byte_words(bytes: &[i8]) -> Vec<i32> {
+    let mut words = vec![0; bytes.len().div_ceil(4)];
+    bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+    words
+}
+
+/// How a layer's weights are stored in pairs, if they are.
+pub(super) fn pair_layout(layer: &Layer) -> Option<PairLayout> {
+    match layer.operation {
+        Operation::Convolution { paired: true, .. } => {
+            Some(PairLayout::of(&layer.shape(&(0..layer.rows.output))))
+        }
+        Operation::Linear { paired: true, .. } => Some(PairLayout::of_row(layer.input_channels)),
+        _ => None,
+    }
+}
+
+fn words(layer: &Layer) -> Vec<i32> {
+    let weights = |filter: &Filter, groups| match pair_layout(layer) {
+        Some(layout) => pair(filter, &layout, groups),
+        None => byte_words(&filter.weights),
+    };
+    let by_channel = |filter: &Filter, bias: Vec<i32>, groups| {
+        let (multipliers, shifts) =
+            filter.scales.iter().map(|it| (it.multiplier, it.shift)).unzip();
+        [bias, multipliers, shifts, weights(filter, groups)].concat()
+    };
+    match &layer.operation {
+        Operation::Convolution { filter, groups, .. } => {
+            by_channel(filter, filter.folded_bias(filter.input_zero_point.into(), 0), *groups)
+        }
+        Operation::Depthwise(filter) | Operation::Transposed(filter) => {
+            by_channel(filter, filter.bias.clone(), 1)
+        }
+        Operation::Linear { filter, weight_offset, .. } => {
+            let bias = filter.folded_bias(filter.input_zero_point.into(), *weight_offset);
+            [scale_words(filter.scales[0]).to_vec(), bias, weights(filter, 1)].concat()
+        }
+        Operation::Add { add, .. } => {
+            let addends = [add.left, add.right]
+                .map(|it| [&[it.zero_point.into()][..], &scale_words(it.requantization)].concat());
+            [addends.concat(), scale_words(add.requantization).to_vec()].concat()
+        }
+        Operation::Multiply { product, .. } => [
+            [product.left_zero_point.into(), product.right_zero_point.into()],
+            scale_words(product.requantization),
+        ]
+        .concat(),
+        Operation::LookUp(table) => byte_words(&table[..]),
+        Operation::Softmax(softmax) => {
+            [&scale_words(softmax.scale)[..], &[softmax.least_difference]].concat()
+        }
+        Operation::Pool(_) | Operation::Global(_) | Operation::Concatenate(_) => Vec::new(),
+    }
+}
+
+/// The bytes of a layer's constants.
+pub fn constant_bytes(layer: &Layer) -> usize {
+    4 * words(layer).len()
+}
+
+/// A layer's kind, its record's `detail`, and its output's zero point and limits.
+fn describe(layer: &Layer) -> (Kind, usize, [i8; 3]) {
+    let full = |zero_point| [zero_point, i8::MIN, i8::MAX];
+    let output = layer.filter().map_or(full(0), |filter| filter.output.to_array());
+    match &layer.operation {
+        Operation::Convolution { groups, paired: false, .. } => {
+            (Kind::Convolution, *groups, output)
+        }
+        Operation::Convolution { groups, .. } => (Kind::PairedConvolution, *groups, output),
+        Operation::Depthwise(_) => (Kind::Depthwise, layer.input_channels, output),
+        Operation::Transposed(_) => (Kind::Transposed, 1, output),
+        Operation::Linear { weight_offset, paired: false, .. } => {
+            (Kind::Linear, *weight_offset as usize, output)
+        }
+        Operation::Linear { .. } => (Kind::PairedLinear, 0, output),
+        Operation::Pool(Pooling::Average) => (Kind::AveragePool, 0, output),
+        Operation::Pool(Pooling::Maximum(range)) => (Kind::MaxPool, 0, range.to_array()),
+        Operation::Global(Pooling::Average) => (Kind::GlobalAverage, 0, output),
+        Operation::Global(Pooling::Maximum(range)) => (Kind::GlobalMax, 0, range.to_array()),
+        Operation::Add { add, period } => (Kind::Add, period.unwrap_or(0), add.output.to_array()),
+        Operation::Multiply { product, period } => {
+            (Kind::Multiply, period.unwrap_or(0), full(product.output_zero_point))
+        }
+        Operation::LookUp(_) => (Kind::LookUp, 0, output),
+        Operation::Concatenate(_) => (Kind::Concatenate, 0, output),
+        Operation::Softmax(_) => (Kind::Softmax, 0, output),
+    }
+}
+
+impl Constants {
+    pub fn words(&self) -> &[i32] {
+        &self.words
+    }
+
+    fn add(&mut self, words: Vec<i32>) -> u32 {
+        *self.offsets.entry(words).or_insert_with_key(|words| {
+            self.words.extend(words);
+            (self.words.len() - words.len()) as u32
+        })
+    }
+
+    /// Stores a layer's constants. Returns its record, or one for each piece of a concatenation,
+    /// without the fields that tell where its tensors lie.
+    pub fn encode(&mut self, layer: &Layer) -> Vec<LayerRecord> {
+        let (kind, detail, output) = describe(layer);
+        let constants = match layer.filter() {
+            Some(filter) => {
+                let key = (Arc::as_ptr(filter), kind as u8, pair_layout(layer));
+                let offset =
+                    self.filters.get(&key).map(|it| it.0).unwrap_or_else(|| self.add(words(layer)));
+                self.filters.insert(key, (offset, filter.clone()));
+                offset
+            }
+            None => self.add(words(layer)),
+        };
+        let axis = |it: Travel| {
+            [it.input, it.output, it.kernel, it.stride, it.dilation, it.padding].map(|it| it as u16)
+        };
+        let is_regular = layer.filter().is_some_and(|filter| filter.is_regular());
+        let record = LayerRecord {
+            kind: kind as u8,
+            flags: if is_regular { LayerRecord::REGULAR } else { 0 },
+            input_zero_point: layer.filter().map_or(0, |filter| filter.input_zero_point),
+            output,
+            rows: axis(layer.rows),
+            columns: axis(layer.columns),
+            input_channels: layer.input_channels as u32,
+            output_channels: layer.output_channels as u32,
+            detail: detail as i32,
+            constants,
+            ..Zeroable::zeroed()
+        };
+        let Operation::Concatenate(widths) = &layer.operation else { return vec![record] };
+        let mut end = 0;
+        let piece = |&width: &usize| {
+            end += width;
+            LayerRecord { input_channels: width as u32, detail: (end - width) as i32, ..record }
+        };
+        widths.iter().map(piece).collect()
+    }
+}

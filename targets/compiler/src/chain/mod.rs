@@ -1,0 +1,10 @@
+//! Between the steps of a graph and the calls of `rushlight::chain.v1` that a file holds.
+
+mod encode;
+pub mod pairing;
+mod raise;
+mod store;
+
+pub use encode::{Constants, constant_bytes};
+pub use raise::{join_raised, raise};
+pub use store::store;

@@ -1,0 +1,248 @@
+//! Turns the chains of a file back into whole layers, so that it can be optimized again.
+//!
+//! A chain's addresses hold only for its own plan, so this comes before anything else. Layers that
+//! took turns may have overwritten their input as they went, which whole layers cannot. So each of
+//! them first gets a tensor with no place, and copies at the end put the results where the chain left
+//! them. Once the graph knows which tensors share data, [`join_raised`] removes the copies.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rushlight::Isa;
+use rushlight::ops::chain::NAME;
+use rushlight_kernels::chain::{Chain, Entry, Kind, LayerRecord, OFFSET_BITS};
+use rushlight_kernels::quantized::PairLayout;
+
+use super::pairing::unpair;
+use crate::budget::Budget;
+use crate::cost;
+use crate::graph::{self, Graph};
+use crate::ir::{
+    Data, Filter, Instruction, Layer, Method, Operation, Pooling, Step, Tensor, Value, ValueId,
+};
+
+/// The filters that have been read, by all that decides them.
+type Filters = HashMap<(Data, Vec<u8>), Arc<Filter>>;
+
+struct Raiser<'a> {
+    method: &'a mut Method,
+    isa: Isa,
+    budget: Budget,
+    /// Each constant as words, made once.
+    words: HashMap<Data, Arc<[i32]>>,
+    filters: Filters,
+    cycles: u64,
+}
+
+/// Replaces every call of a chain. Returns the estimated cycles of those calls on `isa`, or `None` if
+/// one does not say what it computes, or the budget is spent.
+pub fn raise(method: &mut Method, isa: Isa, budget: Budget) -> Option<u64> {
+    let mut raiser =
+        Raiser { method, isa, budget, words: HashMap::new(), filters: HashMap::new(), cycles: 0 };
+    let mut replacements = HashMap::new();
+    for (index, instruction) in raiser.method.instructions.clone().into_iter().enumerate() {
+        if let Instruction::Kernel(call) = instruction
+            && call.operator == NAME
+        {
+            replacements.insert(index, raiser.chain(call.arguments[0], call.arguments[1])?);
+        }
+    }
+    let cycles = raiser.cycles;
+    method.replace(replacements);
+    Some(cycles)
+}
+
+/// Gives a place to each tensor that [`raise`] left without one.
+pub fn join_raised(graph: &mut Graph) {
+    graph.replace(|graph, _, instruction| {
+        let &Instruction::Copy { from, to } = instruction else { return None };
+        let extent = graph.extent(to)?;
+        graph.place(from, extent.storage, extent.bytes.start);
+        Some(Vec::new())
+    });
+    for instruction in graph.method.instructions.clone() {
+        if let Instruction::Step(step) = instruction
+            && graph.extent(step.call.output).is_none()
+        {
+            let storage = graph.add_storage(graph::Kind::Once, step.call.inputs[0]);
+            graph.place(step.call.output, storage, 0);
+        }
+    }
+}
+
+impl Raiser<'_> {
+    fn words(&mut self, id: ValueId) -> Option<(Data, Arc<[i32]>)> {
+        let Value::Tensor(tensor) = &self.method.values[id.index()] else { return None };
+        let data =
+            tensor.data.clone().or_else(|| (tensor.bytes() == 0).then(|| Data::from(&[][..])))?;
+        let words = self.words.entry(data.clone()).or_insert_with(|| {
+            data.chunks_exact(4).map(bytemuck::pod_read_unaligned::<i32>).collect()
+        });
+        Some((data, words.clone()))
+    }
+
+    /// A tensor of `len` bytes at a chain's address.
+    fn placed(&mut self, address: u32, len: usize) -> Option<ValueId> {
+        let (memory, offset) =
+            ((address >> OFFSET_BITS) + 1, u64::from(address % (1 << OFFSET_BITS)));
+        let fits = offset + len as u64 <= *self.method.memories.get(memory as usize)?;
+        fits.then(|| self.method.add(Value::Tensor(Tensor::bytes_of(len).at(memory, offset))))
+    }
+
+    fn chain(&mut self, table: ValueId, constants: ValueId) -> Option<Vec<Instruction>> {
+        let ((_, table), (data, constants)) = (self.words(table)?, self.words(constants)?);
+        self.budget.spend(16 * table.len() as u64)?;
+        let chain = Chain::new(&table, &constants).ok()?;
+        let (mut instructions, mut layers, mut first) = (Vec::new(), Vec::new(), 0);
+        for group in
+            chain.layers().split_inclusive(|record| record.flags & LayerRecord::JOINS_NEXT == 0)
+        {
+            let (mut outputs, mut copies, mut rest) = (HashMap::new(), Vec::new(), group);
+            while !rest.is_empty() {
+                let (layer, records) = self.layer(&chain, &data, &mut rest)?;
+                let sources =
+                    records.iter().flat_map(|record| (0..2).map(move |slot| (record, slot)));
+                let sources = sources.filter(|&(_, slot)| slot == 0 || records.len() == 1);
+                let mut inputs = Vec::new();
+                for ((record, slot), len) in sources.zip(layer.input_bytes()) {
+                    inputs.push(match record.flags & LayerRecord::SOURCE_IS_LAYER[slot] {
+                        0 => self.placed(record.sources[slot], len)?,
+                        _ => *outputs.get(&(record.sources[slot] as usize, len))?,
+                    });
+                }
+                let (result, len) = (records[0].result, layer.output_bytes());
+                let output = self.method.add(Value::Tensor(Tensor::bytes_of(len)));
+                if result != LayerRecord::NOWHERE {
+                    copies.push(Instruction::Copy { from: output, to: self.placed(result, len)? });
+                }
+                first += records.len();
+                outputs.insert((first - 1, len), output);
+                layers.extend(std::iter::repeat_n((layer.clone(), records.len()), records.len()));
+                instructions.push(Instruction::Step(Step::whole(layer, inputs, output)));
+            }
+            instructions.extend(copies);
+        }
+        self.cycles += cost::entering(self.isa);
+        for entry in chain.entries(0) {
+            self.cycles += match entry {
+                Entry::Move(record) => cost::copy(record.len.into(), self.isa),
+                Entry::Step(step, _) => {
+                    let ((layer, pieces), first) =
+                        (&layers[usize::from(step.layer)], usize::from(step.first_row));
+                    let rows = first..first + usize::from(step.rows);
+                    let scratch = cost::least_scratch(layer, &rows, self.isa)
+                        .max(4 * usize::from(step.scratch_words));
+                    cost::step(layer, &rows, scratch, self.isa) / *pieces as u64
+                }
+            };
+        }
+        Some(instructions)
+    }
+
+    /// Takes the records of one layer off `rest`: one, or the pieces of a concatenation.
+    fn layer<'c>(
+        &mut self,
+        chain: &Chain<'c>,
+        data: &Data,
+        rest: &mut &'c [LayerRecord],
+    ) -> Option<(Layer, &'c [LayerRecord])> {
+        let record = rest.first()?;
+        let ([rows, columns], range, mut constants) =
+            (record.travels(), record.output_range().ok()?, chain.constants(record));
+        let (mut input_channels, output_channels) =
+            (record.input_channels as usize, record.output_channels as usize);
+        let (kind, detail) = (record.kind()?.0, record.detail as u32 as usize);
+        let period = Some(detail).filter(|&period| period != 0);
+        let (mut count, mut filter) = (1, || self.filter(chain, data, record));
+        let operation = match kind {
+            Kind::Convolution | Kind::PairedConvolution => Operation::Convolution {
+                filter: filter()?,
+                groups: detail,
+                paired: kind == Kind::PairedConvolution,
+            },
+            Kind::Depthwise => Operation::Depthwise(filter()?),
+            Kind::Transposed => Operation::Transposed(filter()?),
+            Kind::Linear | Kind::PairedLinear => Operation::Linear {
+                filter: filter()?,
+                weight_offset: record.detail,
+                paired: kind == Kind::PairedLinear,
+            },
+            Kind::AveragePool => Operation::Pool(Pooling::Average),
+            Kind::MaxPool => Operation::Pool(Pooling::Maximum(range)),
+            Kind::GlobalAverage => Operation::Global(Pooling::Average),
+            Kind::GlobalMax => Operation::Global(Pooling::Maximum(range)),
+            Kind::Add => Operation::Add { add: constants.add().ok()?, period },
+            Kind::Multiply => Operation::Multiply { product: constants.multiply().ok()?, period },
+            Kind::LookUp => Operation::LookUp(Arc::new(*constants.table().ok()?)),
+            Kind::Softmax => Operation::Softmax(constants.softmax().ok()?),
+            Kind::Concatenate => {
+                let (mut widths, mut end) = (Vec::new(), 0);
+                while end < output_channels && widths.len() < 128 {
+                    let is_next = |it: &&LayerRecord| {
+                        (it.kind, it.rows, it.detail as usize) == (record.kind, record.rows, end)
+                    };
+                    widths.push(rest.get(widths.len()).filter(is_next)?.input_channels as usize);
+                    end += widths.last()?;
+                }
+                (count, input_channels) = (widths.len(), output_channels);
+                Operation::Concatenate(widths)
+            }
+        };
+        let layer =
+            Layer { rows, columns, input_channels, output_channels, operation }.checked()?;
+        Some((layer, rest.split_off(..count)?))
+    }
+
+    fn filter<'c>(
+        &mut self,
+        chain: &Chain<'c>,
+        data: &Data,
+        record: &'c LayerRecord,
+    ) -> Option<Arc<Filter>> {
+        let (kind, mut constants) = (record.kind()?.0, chain.constants(record));
+        let [rows, columns] = record.travels();
+        // The bands of one layer, where each is stored as a layer, differ only in these.
+        let shape = [1, 1, record.rows[2], 1, record.rows[4], 0];
+        let alike = LayerRecord { rows: shape, flags: 0, sources: [0; 2], result: 0, ..*record };
+        let key = (data.clone(), bytemuck::bytes_of(&alike).to_vec());
+        if let Some(filter) = self.filters.get(&key) {
+            return Some(filter.clone());
+        }
+        let (outputs, inputs) = (record.output_channels as usize, record.input_channels as usize);
+        let groups = if matches!(kind, Kind::Transposed | Kind::Linear | Kind::PairedLinear) {
+            1
+        } else {
+            record.detail as u32 as usize
+        };
+        let depth = (rows.kernel * columns.kernel).saturating_mul(inputs.checked_div(groups)?);
+        self.budget.spend(depth.saturating_add(12).saturating_mul(outputs) as u64)?;
+        let weights;
+        let filter = match kind {
+            Kind::Linear | Kind::PairedLinear => {
+                let mut layer = constants.linear(kind == Kind::PairedLinear).ok()?;
+                if kind == Kind::PairedLinear {
+                    let layout = PairLayout::of_row(inputs);
+                    weights = unpair(&constants.pairs(&layout, 1).ok()?, &layout, outputs, 1)?;
+                    layer.weights = &weights;
+                }
+                let (filter, zero_point) = (Filter::from_linear(&layer)?, record.input_zero_point);
+                let bias = filter.folded_bias(
+                    -i32::from(zero_point),
+                    Some(record.detail).filter(|it| it.unsigned_abs() <= 128)?,
+                );
+                Filter { bias, input_zero_point: zero_point, ..filter }
+            }
+            Kind::PairedConvolution => {
+                let shape = constants.shape(record.window().ok()?.band(0..rows.output).ok()?.1);
+                let (mut filter, layout) =
+                    (constants.filter(0, true).ok()?, PairLayout::of(&shape));
+                weights =
+                    unpair(&constants.pairs(&layout, groups).ok()?, &layout, outputs, groups)?;
+                filter.weights = &weights;
+                Filter::from_stored(&filter)?
+            }
+            _ => Filter::from_stored(&constants.filter(depth, kind == Kind::Convolution).ok()?)?,
+        };
+        Some(self.filters.entry(key).or_insert(Arc::new(filter)).clone())
+    }
+}

@@ -1,0 +1,61 @@
+//! The cycles of a call of an operator.
+
+use rushlight::Isa;
+
+use super::{stock, total};
+use crate::graph::Graph;
+use crate::ir::{Call, Tensor, ValueId};
+use crate::layers::layers_of;
+
+/// Reading and checking a call's arguments.
+fn overhead(call: &Call) -> u64 {
+    total(&[(1, 600.0), (call.arguments.len(), 300.0)])
+}
+
+/// A call that has lost its scratch arguments. If it is no int8 layer, the estimate is rough, and
+/// errs towards less work and more overhead, so that the search divides it less than it might.
+pub fn call(graph: &Graph, call: &Call, isa: Isa) -> u64 {
+    if let Some((layers, batch)) = layers_of(graph, call) {
+        let work = layers.iter().map(|layer| stock(layer, isa) as usize).sum();
+        return overhead(call) + total(&[(work, batch as f64)]);
+    }
+    let [fixed, work] = call_parts(graph, call, isa);
+    fixed + work
+}
+
+/// What a call takes however few rows it computes, and what it takes for all of them.
+pub fn call_parts(graph: &Graph, call: &Call, isa: Isa) -> [u64; 2] {
+    let elements = |tensor: &Tensor| (tensor.bytes() / tensor.dtype.width() as u64) as usize;
+    let tensor = |position: usize| graph.tensor(*call.arguments.get(position)?);
+    let sizes = |ids: Vec<ValueId>| {
+        ids.into_iter().filter_map(|id| graph.tensor(id)).map(elements).max().unwrap_or(0)
+    };
+    let outputs = sizes(graph.results(call));
+    let is = |name: &str| call.operator.contains(name);
+    // The weights that each band has to set up again, and the products of each output.
+    let (weights, depth) = if is("conv") {
+        let depth = |weights: &Tensor| {
+            elements(weights) / (*weights.sizes.first().unwrap_or(&1)).max(1) as usize
+        };
+        tensor(1).map_or((0, 0), |weights| (elements(weights), depth(weights)))
+    } else if is("mm.") || is("linear") || is("matmul") {
+        let left = usize::from(is("addmm"));
+        let depth =
+            tensor(left).and_then(|left| left.sizes.last()).map_or(0, |&size| size as usize);
+        (tensor(left + 1).map_or(0, elements), depth)
+    } else {
+        (0, 0)
+    };
+    let is_int8 =
+        call.operator.starts_with("cortex_m::") || call.operator.starts_with("rushlight::move");
+    let (element, product) = match isa {
+        Isa::Helium if is_int8 => (0.5, 0.125),
+        _ if is_int8 => (3.0, 1.0),
+        _ => (5.0, 3.0),
+    };
+    let products = if is("depthwise") { 0 } else { outputs.saturating_mul(depth) };
+    [
+        2 * overhead(call) + total(&[(weights, product)]),
+        total(&[(outputs, element), (products, product)]),
+    ]
+}

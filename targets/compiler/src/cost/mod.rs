@@ -1,0 +1,126 @@
+//! Estimates cycles, so that the search can weigh them against RAM.
+//!
+//! Each estimate counts the turns of the loops that a kernel will run, and multiplies them by what a
+//! turn was measured to take on the emulated boards. `scripts/benchmark` fails if the estimates of
+//! int8 networks drift from the measurements. Those of other operators are rough.
+
+mod calls;
+mod helium;
+mod scalar;
+
+use std::ops::Range;
+
+pub use calls::{call, call_parts};
+use rushlight::Isa;
+use rushlight_kernels::quantized::scratch;
+
+use crate::ir::{Layer, Operation};
+
+/// No estimate is larger, so that sums of them do not overflow.
+const MOST: f64 = (1u64 << 40) as f64;
+
+/// The most scratch that a step's record has room for.
+pub const MAX_SCRATCH: usize = 4 * u16::MAX as usize;
+
+/// Adds up things that each happen so many times, and take so many cycles.
+#[track_caller]
+fn total(terms: &[(usize, f64)]) -> u64 {
+    if LOG.get() {
+        LAST.with_borrow_mut(|it| {
+            it.push((std::panic::Location::caller().to_string(), terms.to_vec()))
+        });
+    }
+    terms.iter().map(|&(count, cycles)| count as f64 * cycles).sum::<f64>().min(MOST) as u64
+}
+thread_local! { pub static LOG: std::cell::Cell<bool> = Default::default(); pub static LAST: std::cell::RefCell<Vec<(String, Vec<(usize, f64)>)>> = Default::default(); }
+
+/// Starting a chain.
+pub fn entering(_: Isa) -> u64 {
+    1500
+}
+
+/// A chain's move of so many bytes.
+pub fn copy(len: usize, isa: Isa) -> u64 {
+    total(&[(1, 90.0), (len, if isa == Isa::Helium { 0.26 } else { 0.75 })])
+}
+
+/// A call that copies so many bytes which do not lie in one piece.
+pub fn gather(bytes: u64) -> u64 {
+    total(&[(1, 5000.0), (bytes as usize, 3.0)])
+}
+
+/// The bytes of scratch without which a step cannot compute `rows` of a layer.
+pub fn least_scratch(layer: &Layer, rows: &Range<usize>, isa: Isa) -> usize {
+    match layer.operation {
+        Operation::Convolution { paired: false, .. } => {
+            scratch::least_convolution(&layer.shape(rows), isa)
+        }
+        Operation::Convolution { .. } => scratch::least_paired_convolution(&layer.shape(rows), isa),
+        Operation::Depthwise(_) => scratch::least_depthwise(&layer.shape(rows), isa),
+        Operation::Transposed(_) => {
+            layer.transposed_shape(rows).scratch_bytes(isa).unwrap_or(usize::MAX)
+        }
+        Operation::Linear { paired: false, .. } => scratch::least_linear(isa),
+        Operation::Global(_) => 4 * layer.output_channels,
+        _ => 0,
+    }
+}
+
+/// Whether a layer's loop can go faster with more scratch than it needs.
+pub fn gains_by_scratch(layer: &Layer, isa: Isa) -> bool {
+    match layer.operation {
+        Operation::Depthwise(_) => isa != Isa::Portable,
+        Operation::Convolution { paired, .. } | Operation::Linear { paired, .. } => {
+            isa == Isa::Helium && !paired
+        }
+        _ => false,
+    }
+}
+
+/// A step that computes `rows` of a layer, with at least the [least](least_scratch) `scratch`.
+pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize, isa: Isa) -> u64 {
+    match isa {
+        Isa::Helium => helium::step(layer, rows, scratch),
+        Isa::Dsp => scalar::step(layer, rows, scratch),
+        // It does one multiplication where the DSP extension does two.
+        _ => scalar::untuned(layer, rows) * 3 / 2,
+    }
+}
+
+/// A whole layer as a stock call runs it, apart from reading the arguments.
+fn stock(layer: &Layer, isa: Isa) -> u64 {
+    let rows = &(0..layer.rows.output);
+    if isa == Isa::Dsp {
+        return scalar::untuned(layer, rows);
+    }
+    let scratch = match layer.operation {
+        Operation::Convolution { .. } => scratch::convolution(&layer.shape(rows), isa),
+        Operation::Depthwise(_) => scratch::depthwise(&layer.shape(rows), isa),
+        _ => scratch::linear(rows.len(), layer.output_channels, isa),
+    };
+    step(layer, rows, scratch.max(least_scratch(layer, rows, isa)), isa)
+}
+
+/// The sizes of some rows of a layer that most estimates need.
+struct Work {
+    pixels: usize,
+    /// The elements of the result; for a global pooling, those that it reads.
+    outputs: usize,
+    taps: usize,
+    /// The weights of one output channel.
+    depth: usize,
+}
+
+impl Work {
+    fn of(layer: &Layer, rows: &Range<usize>) -> Self {
+        let pixels = rows.len() * layer.columns.output;
+        let (taps, depth) =
+            (layer.rows.kernel * layer.columns.kernel, layer.filter().map_or(0, |it| it.depth()));
+        Self { pixels, outputs: pixels * layer.output_channels, taps, depth }
+    }
+
+    /// The products that a transposed convolution takes.
+    fn spread_products(&self, layer: &Layer) -> usize {
+        self.outputs * self.depth.div_ceil(layer.rows.stride * layer.columns.stride)
+    }
+}

@@ -1,0 +1,82 @@
+//! What the optimizer aims for, and how a chain records that.
+
+use rushlight::{Isa, Program};
+use rushlight_kernels::chain::Header;
+
+use crate::selection::chain_at;
+
+/// What an [`Optimizer`](crate::Optimizer) aims for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Goal {
+    /// The least RAM among the plans within a tenth of the fastest, in about the same flash.
+    #[default]
+    Balanced,
+    /// The fewest cycles. It may spend flash.
+    Speed,
+    /// The least RAM among the plans that take up to 1.4 times as long as the fastest.
+    Ram,
+    /// Only a new memory plan, so that ExecuTorch's own runtime still runs the result.
+    Portable,
+}
+
+/// A goal, with the budgets in bytes that replace it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Aim {
+    pub goal: Goal,
+    pub ram: Option<usize>,
+    pub flash: Option<usize>,
+}
+
+impl Aim {
+    pub fn has_budget(self) -> bool {
+        self.ram.or(self.flash).is_some()
+    }
+
+    /// The most cycles that a method may take, given those of its fastest plan and of the program as it
+    /// came. The bound by the latter is tighter than promised, since estimates err.
+    pub fn most_cycles(self, fastest: u64, before: u64) -> u64 {
+        let (over_fastest, over_before) = match self.goal {
+            Goal::Speed => (fastest / 200, 0),
+            Goal::Ram => (fastest / 5 * 2, before / 3),
+            Goal::Balanced | Goal::Portable => (fastest / 10, before / 16),
+        };
+        (fastest + over_fastest).min(before + over_before).max(fastest)
+    }
+
+    pub fn header(self, isa: Isa) -> Header {
+        let goal = match self.goal {
+            Goal::Speed if !self.has_budget() => 1,
+            Goal::Ram if !self.has_budget() => 2,
+            _ => 0,
+        };
+        let ram_budget = self.ram.map_or(0, |bytes| bytes.try_into().unwrap_or(u32::MAX));
+        Header { layers: 0, isa: Header::isa_code(isa), goal, ram_budget }
+    }
+
+    fn of(header: &Header) -> Self {
+        let goal = [Goal::Balanced, Goal::Speed, Goal::Ram]
+            .get(header.goal as usize)
+            .copied()
+            .unwrap_or_default();
+        Self { goal, ram: Some(header.ram_budget as usize).filter(|&bytes| bytes > 0), flash: None }
+    }
+
+    /// What a program was optimized for, if that was not done for `isa` by this release.
+    pub fn of_foreign(program: &Program, isa: Isa) -> Option<Self> {
+        const FIRST_RELEASE: [&str; 3] =
+            ["rushlight::packed_", "rushlight::folded_", "rushlight::linear_chain."];
+        for method in program.methods() {
+            let names: Vec<String> = method.operators().map(|name| name.to_string()).collect();
+            if names.iter().any(|name| FIRST_RELEASE.iter().any(|start| name.starts_with(start))) {
+                return Some(Self { goal: Goal::Speed, ..Self::default() });
+            }
+            let mut headers = (0..method.instruction_count())
+                .filter_map(|index| Some(chain_at(program, &method, index)?.header()));
+            if let Some(header) = headers.find(|header| header.isa != Header::isa_code(isa)) {
+                return Some(Self::of(header));
+            }
+        }
+        None
+    }
+}

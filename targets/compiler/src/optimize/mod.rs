@@ -1,0 +1,324 @@
+//! A program in, an equivalent program out.
+
+mod assemble;
+mod goal;
+mod other_core;
+mod search;
+
+use std::collections::BTreeMap;
+
+pub use goal::Goal;
+pub use other_core::lay_out_for;
+use rushlight::limits::MAX_BANKS;
+use rushlight::ops::Operator;
+use rushlight::{Bundle, ErrorKind, Isa, Loader, Program};
+
+use self::assemble::{Assembler, Verified};
+use self::goal::Aim;
+use self::search::{Candidate, Searcher, fits};
+use crate::budget::Share;
+use crate::chain::{join_raised, raise};
+use crate::graph::{Graph, Setting, Signatures};
+use crate::ir::Method;
+use crate::plan::Memories;
+use crate::portable::check_portable;
+use crate::read::{read_methods, read_suites};
+use crate::repair::repair;
+use crate::write::write_bundle;
+use crate::{AlignedBytes, Error, cost, passes};
+
+/// What a program needs of a board.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Footprint {
+    /// The bytes of all RAM but the stack, banks included.
+    pub ram: usize,
+    /// The bytes of the `.pte` file, without a bundle's cases.
+    pub file: usize,
+    /// An estimate for one pass through every method. It is close for int8 layers, and rough for other
+    /// operators.
+    pub cycles: u64,
+}
+
+/// Calls that might have become layers of a chain, and stay as they are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LeftAlone {
+    /// Their operator.
+    pub operator: String,
+    /// How many they are.
+    pub calls: usize,
+    /// It completes the sentence "Each was left alone because …".
+    pub reason: &'static str,
+}
+
+/// The result of [`Optimizer::optimize`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Optimized {
+    /// The new file: a bundle if the old one was, with the same cases.
+    pub bytes: AlignedBytes,
+    /// What the old program needs.
+    pub before: Footprint,
+    /// What the new program needs.
+    pub after: Footprint,
+    /// The bytes that the new program needs of each [bank](Optimizer::bank).
+    pub banks: Vec<u64>,
+    /// The output channels that were removed, since they make no difference to any result.
+    pub dead_channels: usize,
+    /// The layers that run as calls of their own.
+    pub left_alone: Vec<LeftAlone>,
+}
+
+/// Rewrites a program so that it gives the same outputs in less RAM or less time.
+///
+/// ```
+/// use rushlight_compiler::{DType, Goal, Optimizer, ProgramBuilder, Tensor};
+///
+/// let mut program = ProgramBuilder::new();
+/// let forward = program.method("forward");
+/// let x = forward.input(Tensor::new(DType::F32, &[1000]));
+/// let y = forward.compute("aten::relu.out", &[&x], Tensor::new(DType::F32, &[1000]));
+/// forward.output(y);
+///
+/// let optimized = Optimizer::new(Goal::Ram).optimize(&program.build())?;
+/// assert_eq!(optimized.before.ram - optimized.after.ram, 4000);
+/// # Ok::<(), rushlight_compiler::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Optimizer<'a> {
+    aim: Aim,
+    isa: Isa,
+    banks: Vec<u64>,
+    custom: &'a [Operator],
+    share_state: Option<bool>,
+    keeps_dead_channels: bool,
+}
+
+impl<'a> Optimizer<'a> {
+    /// An optimizer for a Cortex-M4 and the built-in operators.
+    pub fn new(goal: Goal) -> Self {
+        Self {
+            aim: Aim { goal, ..Aim::default() },
+            isa: Isa::Dsp,
+            banks: Vec::new(),
+            custom: &[],
+            share_state: None,
+            keeps_dead_channels: false,
+        }
+    }
+
+    /// Asks for the fastest plan that needs at most so much [RAM](Footprint::ram). A budget replaces
+    /// every goal but [`Goal::Portable`].
+    #[must_use]
+    pub fn ram(self, bytes: usize) -> Self {
+        Self { aim: Aim { ram: Some(bytes), ..self.aim }, ..self }
+    }
+
+    /// Likewise for the size of the [file](Footprint::file).
+    #[must_use]
+    pub fn flash(self, bytes: usize) -> Self {
+        Self { aim: Aim { flash: Some(bytes), ..self.aim }, ..self }
+    }
+
+    /// Keeps the channels that make no difference to any result, to show what removing them gains.
+    #[must_use]
+    pub fn keep_dead_channels(self) -> Self {
+        Self { keeps_dead_channels: true, ..self }
+    }
+
+    /// Sets the instruction set that RAM and cycles are counted for, and weights are laid out for.
+    #[must_use]
+    pub fn isa(self, isa: Isa) -> Self {
+        Self { isa, ..self }
+    }
+
+    /// Adds a memory of `bytes` for tensors. Banks come fastest first, and take memory ids from 1
+    /// up. With none, each tensor stays in the memory that the program gave it.
+    #[must_use]
+    pub fn bank(mut self, bytes: u64) -> Self {
+        self.banks.push(bytes);
+        self
+    }
+
+    /// Adds operators of the caller's own. Their calls are neither folded nor removed.
+    #[must_use]
+    pub fn custom_operators(self, custom: &'a [Operator]) -> Self {
+        Self { custom, ..self }
+    }
+
+    /// Says whether the methods share their state, for a file that does not tell.
+    #[must_use]
+    pub fn share_state(self, shared: bool) -> Self {
+        Self { share_state: Some(shared), ..self }
+    }
+
+    /// Optimizes a `.pte` or a `.bpte`. External weights stay in their `.ptd`, which is not needed.
+    ///
+    /// The file is [repaired](repair()) first. The result never needs more RAM, unless the goal is
+    /// speed, budgets or banks are given, or the file was [optimized for another core](lay_out_for).
+    pub fn optimize(&self, file: &[u8]) -> Result<Optimized, Error> {
+        let file = AlignedBytes::from(file);
+        let file = repair(&file, self.share_state)?.unwrap_or(file);
+        let (bundle, bytes) = split_bundle(&file)?;
+        let original = Verified::new(bytes.into(), self.custom, self.isa)?;
+        let (program, portable) = (Program::parse(bytes)?, self.aim.goal == Goal::Portable);
+        if portable {
+            check_portable(&program)?;
+        }
+        let methods =
+            read_methods(&program, self.custom, bytes.len()).map_err(rushlight::Error::from)?;
+        let shared_memory = Loader::new(program, &[]).shares_state()?.then_some(2);
+        let most = if shared_memory.is_some() { 1 } else { MAX_BANKS };
+        if self.banks.len() > most {
+            return Err(Error::TooManyBanks { most });
+        }
+
+        let signatures = Signatures::new(self.custom);
+        let (graphs, cycles) =
+            self.graphs(methods, &signatures, Setting { shared_memory, portable }, bytes.len())?;
+        let original =
+            Candidate { program: original, cycles: cycles.iter().sum(), findings: Vec::new() };
+        let memories = Memories {
+            banks: (1..).zip(self.banks.iter().copied()).collect(),
+            shared: shared_memory,
+            // ExecuTorch's kernels may count on its 16 bytes. Those here load words at the most.
+            alignment: if portable { 16 } else { 4 },
+        };
+        let assembler = &Assembler {
+            memories,
+            custom: self.custom,
+            isa: self.isa,
+            header: self.aim.header(self.isa),
+        };
+        let searcher = Searcher {
+            graphs: &graphs,
+            before: &cycles,
+            assembler,
+            keeps_dead_channels: self.keeps_dead_channels,
+        };
+        let best =
+            self.choose(&searcher, &original, Aim::of_foreign(&program, self.isa).is_some())?;
+
+        let footprint =
+            |it: &Candidate| Footprint { ram: it.ram(), file: it.flash(), cycles: it.cycles };
+        let (before, after) = (footprint(&original), footprint(&best));
+        let banks =
+            (0..self.banks.len()).map(|bank| best.program.needs.bank(bank) as u64).collect();
+        let dead_channels = best.findings.iter().map(|it| it.dead_channels).sum();
+        let mut left_alone = BTreeMap::new();
+        for (key, calls) in best.findings.into_iter().flat_map(|it| it.left_alone) {
+            *left_alone.entry(key).or_default() += calls;
+        }
+        let left_alone = left_alone.into_iter().map(|((operator, reason), calls)| LeftAlone {
+            operator,
+            calls,
+            reason,
+        });
+        let mut bytes = best.program.bytes;
+        if let Some(bundle) = bundle {
+            bytes = write_bundle(&bytes, &read_suites(&bundle, file.len())?)[..].into();
+            // It may have grown too large.
+            Bundle::parse(&bytes)?;
+        }
+        Ok(Optimized {
+            bytes,
+            before,
+            after,
+            banks,
+            dead_channels,
+            left_alone: left_alone.collect(),
+        })
+    }
+
+    /// Each method as a graph of calls and whole layers, and its cycles as it came.
+    fn graphs<'g>(
+        &self,
+        methods: Vec<Method>,
+        signatures: &'g Signatures,
+        setting: Setting,
+        file_len: usize,
+    ) -> Result<(Vec<Graph<'g>>, Vec<u64>), Error> {
+        let shares: Vec<_> = Share::all(&methods, file_len).collect();
+        let graphs = methods.into_iter().zip(shares).map(|(mut method, share)| {
+            let chains = raise(&mut method, self.isa, share.rewrites());
+            let chains =
+                chains.ok_or_else(|| Error::UnreadableChain { method: method.name.clone() })?;
+            let mut graph = Graph::new(method, signatures, setting, share)?;
+            join_raised(&mut graph);
+            let mut normal = graph.clone();
+            passes::normalize(&mut normal);
+            // The estimates spend a budget of their own.
+            let priced = normal.clone();
+            let calls = (0..priced.len()).filter_map(|index| priced.call(index));
+            let cycles =
+                chains + calls.map(|call| cost::call(&priced, call, self.isa)).sum::<u64>();
+            Ok((if setting.portable { graph } else { normal }, cycles))
+        });
+        graphs.collect()
+    }
+
+    /// The `original` is itself a candidate, unless it `is_foreign` to this core.
+    fn choose(
+        &self,
+        searcher: &Searcher,
+        original: &Candidate,
+        is_foreign: bool,
+    ) -> Result<Candidate, Error> {
+        let (aim, has_banks) = (self.aim, !self.banks.is_empty());
+        let fallback = (!is_foreign && !has_banks).then(|| original.clone());
+        let found = match aim.goal {
+            Goal::Portable => searcher.replanned(original.cycles)?,
+            _ if aim.has_budget() => None,
+            _ => searcher.smallest(aim)?,
+        };
+        let mut misses = match found {
+            Some(found) if aim.goal == Goal::Portable => vec![found],
+            Some(found)
+                if found.ram() <= original.ram()
+                    || aim.goal == Goal::Speed
+                    || fallback.is_none() =>
+            {
+                return Ok(found);
+            }
+            Some(_) => {
+                let tight = searcher.fastest(Aim { ram: Some(original.ram()), ..aim })?.ok();
+                let most = aim.most_cycles(original.cycles, original.cycles);
+                return Ok(tight
+                    .filter(|it| it.cycles <= most)
+                    .unwrap_or_else(|| original.clone()));
+            }
+            None if aim.goal == Goal::Portable => Vec::new(),
+            None => match searcher.fastest(aim)? {
+                Ok(found) => return Ok(found),
+                Err(misses) => misses,
+            },
+        };
+        misses.extend(fallback);
+        if let Some(found) = misses.iter().filter(|it| fits(aim, it)).min_by_key(|it| it.ram()) {
+            return Ok(found.clone());
+        }
+        // The least RAM within the budget of flash, or the other way round, or else the least RAM of all.
+        let least_ram =
+            |aim| misses.iter().filter(|it| fits(aim, it)).min_by_key(|it| (it.ram(), it.flash()));
+        let least_flash = misses
+            .iter()
+            .filter(|it| fits(Aim { flash: None, ..aim }, it))
+            .min_by_key(|it| it.flash());
+        match least_flash
+            .or_else(|| least_ram(Aim { ram: None, ..aim }))
+            .or_else(|| least_ram(Aim::default()))
+        {
+            Some(least) => Err(Error::OverBudget { ram: least.ram(), file: least.flash() }),
+            None => Err(searcher.shortage(aim.goal)),
+        }
+    }
+}
+
+/// A file's bundle, if it is one, and its program.
+fn split_bundle(file: &AlignedBytes) -> Result<(Option<Bundle<'_>>, &[u8]), Error> {
+    match Bundle::parse(file) {
+        Err(error) if error.kind() == ErrorKind::NotABundle => Ok((None, file)),
+        bundle => Ok(bundle.map(|bundle| (Some(bundle), bundle.program()))?),
+    }
+}

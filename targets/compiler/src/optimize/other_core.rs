@@ -1,0 +1,39 @@
+//! Lays an optimized file out again, for a core that it was not optimized for.
+
+use rushlight::ops::{self, Operator};
+use rushlight::{Isa, Program};
+
+use super::goal::Aim;
+use super::{Optimizer, split_bundle};
+use crate::{AlignedBytes, Error};
+
+/// Optimizes a `.pte` or a `.bpte` again, for `isa` and with the aim that it records, if it was
+/// optimized for another instruction set or has the first release's packed or folded layers. It would
+/// run as it is, with the same results, but many times more slowly.
+///
+/// Returns `None` for any other file; and for one with several banks, if it would outgrow them.
+pub fn lay_out_for(
+    file: &AlignedBytes,
+    isa: Isa,
+    custom: &[Operator],
+) -> Result<Option<AlignedBytes>, Error> {
+    let program = Program::parse(split_bundle(file)?.1)?;
+    let Some(aim) = Aim::of_foreign(&program, isa) else { return Ok(None) };
+    let mut optimizer =
+        Optimizer { aim, ..Optimizer::new(aim.goal).isa(isa).custom_operators(custom) };
+    let loader = rushlight::Loader::new(program, ops::all()).custom_operators(custom);
+    if let (Ok(needs), Ok(false)) = (loader.requirements(isa), loader.shares_state()) {
+        let banks: Vec<u64> =
+            (0..rushlight::limits::MAX_BANKS).map(|bank| needs.bank(bank) as u64).collect();
+        let count = banks.iter().rposition(|&bytes| bytes > 0).map_or(0, |last| last + 1);
+        optimizer.banks.extend(banks.into_iter().take(if count > 1 { count } else { 0 }));
+    }
+    let optimized = match optimizer.optimize(file) {
+        Err(Error::OverBudget { ram, .. }) => optimizer.ram(ram).optimize(file),
+        optimized => optimized,
+    };
+    match optimized {
+        Err(Error::DoesNotFit { .. }) => Ok(None),
+        optimized => Ok(Some(optimized?.bytes)),
+    }
+}

@@ -1,0 +1,253 @@
+//! The one search behind every goal and budget.
+//!
+//! A recipe says how much flash the rewrites may spend. For each, the search over bands gives the
+//! fewest cycles within any limit of live bytes. That limit is only a lower bound of the RAM, so a few
+//! plans near it are made in full, and the finished files are compared.
+
+use super::assemble::{Assembler, Verified};
+use super::goal::{Aim, Goal};
+use crate::Error;
+use crate::graph::Graph;
+use crate::passes::bands::{Caution, Division, Search};
+use crate::passes::{self, Appetite, Findings, Recipe};
+use crate::plan::Memories;
+
+/// A method's limit rises by this fraction of itself, where that saves a hundredth of its cycles.
+const SLACK: u64 = 32;
+/// How often a limit is lowered for a plan that came out over its budget.
+const ATTEMPTS: usize = 6;
+/// What alignment may add to a plan that has no gaps.
+const PADDING: u64 = 64;
+
+/// A finished program.
+#[derive(Clone)]
+pub struct Candidate {
+    pub program: Verified,
+    /// The estimate for all of its methods.
+    pub cycles: u64,
+    pub findings: Vec<Findings>,
+}
+
+impl Candidate {
+    pub fn ram(&self) -> usize {
+        self.program.needs.total()
+    }
+
+    pub fn flash(&self) -> usize {
+        self.program.bytes.len()
+    }
+}
+
+pub struct Searcher<'a, 'g> {
+    pub graphs: &'a [Graph<'g>],
+    /// The cycles of each method as it came.
+    pub before: &'a [u64],
+    pub assembler: &'a Assembler<'a>,
+    pub keeps_dead_channels: bool,
+}
+
+/// The methods after one recipe.
+struct Variant<'a, 'g> {
+    assembler: &'a Assembler<'a>,
+    searches: Vec<Search<'g>>,
+    findings: Vec<Findings>,
+}
+
+impl<'a, 'g> Searcher<'a, 'g> {
+    fn variant(&self, appetite: Appetite, reorders: bool) -> Variant<'a, 'g> {
+        let (recipe, isa) = (
+            Recipe { appetite, reorders, keeps_dead_channels: self.keeps_dead_channels },
+            self.assembler.isa,
+        );
+        let simplified = self.graphs.iter().cloned().map(|mut graph| {
+            let findings = passes::simplify(&mut graph, recipe, isa);
+            (Search::new(graph, isa), findings)
+        });
+        let (searches, findings) = simplified.unzip();
+        Variant { assembler: self.assembler, searches, findings }
+    }
+
+    /// The program with nothing but a new memory plan, if that fits the banks.
+    pub fn replanned(&self, cycles: u64) -> Result<Option<Candidate>, Error> {
+        Ok(self.assembler.fit(self.graphs)?.map(|(program, _)| Candidate {
+            program,
+            cycles,
+            findings: Vec::new(),
+        }))
+    }
+
+    /// Why the banks are too small.
+    pub fn shortage(&self, goal: Goal) -> Error {
+        let memories = Memories { banks: vec![(1, u64::MAX)], ..self.assembler.memories.clone() };
+        let unbounded = Searcher { assembler: &Assembler { memories, ..*self.assembler }, ..*self };
+        let candidates = match goal {
+            Goal::Portable => unbounded.replanned(0).map(Vec::from_iter),
+            _ => unbounded
+                .fastest(Aim { ram: Some(0), ..Aim::default() })
+                .map(|it| it.map_or_else(|misses| misses, |it| vec![it])),
+        };
+        match candidates {
+            Ok(all) => Error::DoesNotFit {
+                needed: all.iter().map(|it| it.program.needs.bank(0) as u64).min().unwrap_or(0),
+            },
+            Err(error) => error,
+        }
+    }
+
+    /// The least RAM within the cycles that a goal allows, unless nothing fits the banks.
+    pub fn smallest(&self, aim: Aim) -> Result<Option<Candidate>, Error> {
+        let recipes: &[_] = match aim.goal {
+            Goal::Speed => &[(Appetite::Large, false)],
+            Goal::Ram => {
+                &[(Appetite::Small, false), (Appetite::Large, false), (Appetite::Large, true)]
+            }
+            _ => &[(Appetite::Small, false)],
+        };
+        let mut best: Option<Candidate> = None;
+        for &(appetite, reorders) in recipes {
+            let mut variant = self.variant(appetite, reorders);
+            let most = variant
+                .searches
+                .iter()
+                .zip(self.before)
+                .map(|(search, &before)| aim.most_cycles(search.fastest().cycles, before));
+            let most: Vec<u64> = most.collect();
+            let limits: Vec<u64> = variant
+                .searches
+                .iter()
+                .zip(&most)
+                .map(|(search, &most)| limit(search, most))
+                .collect();
+            let mut candidates = variant.near(&limits)?;
+            candidates.retain(|it| it.cycles <= most.iter().sum());
+            if candidates.is_empty() {
+                candidates = variant.near(&vec![u64::MAX; limits.len()])?;
+            }
+            // A later recipe spends flash or changes roundings, so it has to save RAM.
+            let own = candidates.into_iter().min_by_key(|it| (it.ram(), it.cycles));
+            best = best.into_iter().chain(own).min_by_key(Candidate::ram);
+        }
+        Ok(best)
+    }
+
+    /// The fastest program within the budgets and the banks; or else all that came near.
+    pub fn fastest(&self, aim: Aim) -> Result<Result<Candidate, Vec<Candidate>>, Error> {
+        let banks = self
+            .assembler
+            .memories
+            .banks
+            .iter()
+            .map(|&(_, bytes)| bytes)
+            .reduce(u64::saturating_add);
+        let ram = aim.ram.map_or(u64::MAX, |bytes| bytes as u64);
+        let mut misses = Vec::new();
+        for (appetite, reorders) in [
+            (Appetite::Large, false),
+            (Appetite::Small, false),
+            (Appetite::None, false),
+            (Appetite::Large, true),
+        ] {
+            let candidates =
+                self.variant(appetite, reorders).within(ram, banks.unwrap_or(u64::MAX))?;
+            let (fitting, others): (Vec<_>, _) =
+                candidates.into_iter().partition(|it| fits(aim, it));
+            if let Some(best) = fitting.into_iter().min_by_key(|it| (it.cycles, it.ram())) {
+                return Ok(Ok(best));
+            }
+            misses.extend(others);
+        }
+        Ok(Err(misses))
+    }
+}
+
+pub fn fits(aim: Aim, candidate: &Candidate) -> bool {
+    aim.ram.is_none_or(|ram| candidate.ram() <= ram)
+        && aim.flash.is_none_or(|flash| candidate.flash() <= flash)
+}
+
+/// The limit of live bytes for a method that may take so many cycles.
+fn limit(search: &Search, most_cycles: u64) -> u64 {
+    let least = search.least_limit(most_cycles);
+    match [least, least + least / SLACK].map(|limit| search.within(limit, Caution::Nothing)) {
+        [Some(tight), Some(loose)] if loose.cycles < tight.cycles - tight.cycles / 100 => {
+            search.least_limit(loose.cycles + loose.cycles / 400)
+        }
+        _ => least,
+    }
+}
+
+impl Variant<'_, '_> {
+    /// Programs whose methods keep within `limits`. If the fastest leaves gaps, so come cautious ones.
+    fn near(&mut self, limits: &[u64]) -> Result<Vec<Candidate>, Error> {
+        let (mut candidates, mut tried) = (Vec::new(), Vec::new());
+        for caution in [Caution::Nothing, Caution::Buffers, Caution::Results] {
+            let division = |(search, &limit): (&Search, &u64)| {
+                search.within(limit, caution).unwrap_or_else(|| search.fastest())
+            };
+            let divisions: Vec<Division> = self.searches.iter().zip(limits).map(division).collect();
+            let summary: Vec<_> = divisions.iter().map(|it| (it.peak(), it.cycles)).collect();
+            if tried.contains(&summary) {
+                continue;
+            }
+            let graphs = self.searches.iter_mut().zip(&divisions).map(|(search, division)| {
+                let mut graph = search.divide(division);
+                passes::finish(&mut graph, self.assembler.isa);
+                graph
+            });
+            let fitted = match self.assembler.fit(&graphs.collect::<Vec<_>>()) {
+                // Bands can make a method too large to plan, where it can be planned without.
+                Err(Error::TooTangled { .. }) if limits.iter().any(|&limit| limit < u64::MAX) => {
+                    None
+                }
+                fitted => fitted?,
+            };
+            if let Some((program, planned)) = fitted {
+                let cycles = divisions.iter().map(|it| it.cycles).sum();
+                candidates.push(Candidate { program, cycles, findings: self.findings.clone() });
+                if planned
+                    .iter()
+                    .zip(&summary)
+                    .all(|(&planned, &(peak, _))| planned <= peak + PADDING)
+                {
+                    break;
+                }
+            }
+            tried.push(summary);
+        }
+        Ok(candidates)
+    }
+
+    /// Programs for a budget of `ram`, with `banks` bytes for their tensors. Unless one of them keeps to
+    /// it, the smallest that there is comes last.
+    fn within(&mut self, ram: u64, banks: u64) -> Result<Vec<Candidate>, Error> {
+        let least: Vec<u64> =
+            self.searches.iter().map(|search| search.least_limit(u64::MAX)).collect();
+        // Beyond this, more RAM buys next to nothing.
+        let ample = |search: &Search| search.least_limit(search.fastest().cycles / 200 * 201 + 200);
+        let ample: Vec<u64> = self.searches.iter().map(ample).collect();
+        let (mut limit, mut candidates) =
+            (ram.min(banks).min(ample.iter().copied().max().unwrap_or(0)), Vec::<Candidate>::new());
+        for _ in 0..ATTEMPTS {
+            let limits: Vec<u64> = least
+                .iter()
+                .zip(&ample)
+                .map(|(&least, &ample)| limit.min(ample).max(least))
+                .collect();
+            if limits == least {
+                break;
+            }
+            let near = self.near(&limits)?;
+            let excess = near.first().map_or(limit / 8, |it| (it.ram() as u64).saturating_sub(ram));
+            candidates.extend(near);
+            if excess == 0 && !candidates.is_empty() {
+                return Ok(candidates);
+            }
+            limit = limit.saturating_sub(excess.min(limit / 8).max(limit / 64));
+        }
+        candidates.extend(self.near(&least)?);
+        if candidates.is_empty() {
+            candidates = self.near(&vec![u64::MAX; least.len()])?;
+        }
+        Ok(candidates)
+    }
+}

@@ -1,0 +1,267 @@
+//! What a schedule costs in cycles, and how that falls as its members get more scratch.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use rushlight::Isa;
+
+use super::buffers::{Buffers, alignment};
+use super::emit::{Arrangement, emit};
+use super::group::{Group, Home};
+use super::schedule::{Direction, Event, Schedule};
+use super::stage::{Stage, Task};
+use crate::cost;
+use crate::graph::{Graph, Uses};
+use crate::ir::{Instruction, Layer};
+use crate::passes::scratch;
+
+/// The scratch beyond which no loop gains, unless it needs more.
+const AMPLE_SCRATCH: usize = 16 * 1024;
+
+/// More scratch is taken only if it saves this fraction of the cycles.
+const WORTH: u64 = 400;
+
+/// Bytes of scratch, each with the cycles that some work then takes: fewer on each rung.
+pub type Ladder = Vec<(u64, u64)>;
+
+/// The sizes of scratch that are tried for a layer, from the least that all of it at once needs.
+fn rungs(layer: &Layer, isa: Isa) -> impl Iterator<Item = usize> + use<> {
+    let least = cost::least_scratch(layer, &(0..layer.rows.output), isa);
+    let most = if cost::gains_by_scratch(layer, isa) {
+        AMPLE_SCRATCH.max(4 * least).min(cost::MAX_SCRATCH)
+    } else {
+        0
+    };
+    std::iter::successors(Some(least), move |&bytes| {
+        Some((bytes + bytes / 8 + 16) & !15).filter(|&next| next <= most)
+    })
+}
+
+/// The rungs that gain enough on the one before. A step that needs more than a record holds takes
+/// the runtime's scratch.
+fn ladder(rungs: impl Iterator<Item = (usize, u64)>) -> Ladder {
+    let mut ladder: Ladder = Vec::new();
+    for (bytes, cycles) in rungs {
+        if ladder.last().is_none_or(|&(_, known)| cycles < known - known / WORTH) {
+            ladder.push((if bytes <= cost::MAX_SCRATCH { bytes as u64 } else { 0 }, cycles));
+        }
+    }
+    ladder
+}
+
+/// All of a layer at once.
+pub fn whole(layer: &Layer, isa: Isa) -> Ladder {
+    ladder(
+        rungs(layer, isa)
+            .map(|bytes| (bytes, cost::step(layer, &(0..layer.rows.output), bytes, isa))),
+    )
+}
+
+/// The highest rung within so many bytes, or else the first.
+pub fn rung(ladder: &Ladder, bytes: u64) -> (u64, u64) {
+    ladder[ladder.partition_point(|rung| rung.0 <= bytes).saturating_sub(1)]
+}
+
+/// The price of each member of a schedule.
+pub struct Prices {
+    pub ladders: Vec<Ladder>,
+    /// The bytes of the copies and by-products that it needs beside its scratch.
+    pub temporaries: Vec<u64>,
+}
+
+impl Prices {
+    /// The bytes of the working block that a member cannot have for its scratch.
+    pub fn taken_by(&self, member: usize, buffers: &Buffers) -> u64 {
+        buffers.taken_by(member) + self.temporaries[member]
+    }
+
+    /// The cycles of all members, for each size of the working block that makes a difference.
+    pub fn by_working_bytes(&self, buffers: &Buffers) -> Ladder {
+        let (mut least, mut cycles, mut gains) = (0, 0, Vec::new());
+        for (member, ladder) in self.ladders.iter().enumerate() {
+            let taken = self.taken_by(member, buffers);
+            (least, cycles) = (least.max(taken + ladder[0].0), cycles + ladder[0].1);
+            gains.extend(ladder.windows(2).map(|it| (taken + it[1].0, it[0].1 - it[1].1)));
+        }
+        gains.sort_unstable();
+        let mut all = vec![(least, cycles)];
+        for (bytes, gain) in gains {
+            cycles -= gain;
+            all.pop_if(|last| last.0 >= bytes);
+            all.push((bytes.max(least), cycles));
+        }
+        all
+    }
+}
+
+/// Prices schedules, and remembers what it has worked out for each stage.
+pub struct Pricer<'g> {
+    isa: Isa,
+    /// A copy of the graph, to try calls in.
+    draft: Graph<'g>,
+    /// By instruction and height: the scratch and the cycles of one band, on each of its rungs.
+    bands: HashMap<(usize, usize), Rc<[(usize, u64)]>>,
+    /// By instruction: a call's cycles for each band, and for all of its rows.
+    calls: HashMap<usize, [u64; 2]>,
+}
+
+impl<'g> Pricer<'g> {
+    pub fn new(graph: &Graph<'g>, isa: Isa) -> Self {
+        Self { isa, draft: graph.clone(), bands: HashMap::new(), calls: HashMap::new() }
+    }
+
+    pub fn members(
+        &mut self,
+        uses: &[Uses],
+        stages: &[Option<Stage>],
+        group: &Group,
+        schedule: &Schedule,
+    ) -> Prices {
+        // How many bands of each height each member has.
+        let mut counts = vec![Vec::<(usize, u64)>::new(); group.members.len()];
+        for (member, rows) in schedule.bands() {
+            match counts[member].iter_mut().find(|(height, _)| *height == rows.len()) {
+                Some((_, count)) => *count += 1,
+                None => counts[member].push((rows.len(), 1)),
+            }
+        }
+        let (mut prices, align) =
+            (Prices { ladders: Vec::new(), temporaries: Vec::new() }, alignment(group));
+        for (index, (member, counts)) in group.members.iter().zip(counts).enumerate() {
+            let (instruction, bands) =
+                (group.instructions.start + index, counts.iter().map(|it| it.1).sum::<u64>());
+            let (mut temporaries, mut extra) = (0, 0);
+            let mut ladder = match &member.stage.task {
+                Task::Layer(call) => {
+                    extra = if group.is_all_layers { 0 } else { bands * cost::entering(self.isa) };
+                    self.layer(instruction, &call.layer, &counts)
+                }
+                Task::Call { call, by_products, .. } => {
+                    let (height, rows) = (schedule.heights[index], member.stage.rows);
+                    for &id in by_products {
+                        let bytes = self
+                            .draft
+                            .tensor(id)
+                            .map_or(0, |it| it.bytes() / rows as u64 * height as u64);
+                        temporaries += bytes.next_multiple_of(align);
+                    }
+                    for (operand, &input) in member.stage.operands.iter().zip(&member.inputs) {
+                        if group.streams[input].home == Home::Scattered {
+                            let own = schedule.bands().filter(|band| band.0 == index);
+                            let read = own.map(|(_, band)| {
+                                schedule.reads(operand, band, rows).len() as u64
+                                    * group.streams[input].row_bytes
+                            });
+                            let (most, cycles) = read.fold((0, 0), |(most, cycles), bytes| {
+                                (bytes.max(most), cycles + cost::gather(bytes))
+                            });
+                            (temporaries, extra) =
+                                (temporaries + most.next_multiple_of(align), extra + cycles);
+                        }
+                    }
+                    let [each, all] = *self
+                        .calls
+                        .entry(instruction)
+                        .or_insert_with(|| cost::call_parts(&self.draft, call, self.isa));
+                    vec![(self.call_scratch(uses, stages, instruction, height), bands * each + all)]
+                }
+            };
+            for (bytes, cycles) in &mut ladder {
+                (*bytes, *cycles) = (
+                    if member.stage.is_global() { 0 } else { bytes.next_multiple_of(align) },
+                    *cycles + extra,
+                );
+            }
+            prices.ladders.push(ladder);
+            prices.temporaries.push(temporaries);
+        }
+        prices
+    }
+
+    /// The copies that keep a schedule's rows.
+    pub fn copies(&self, group: &Group, schedule: &Schedule, buffers: &Buffers) -> u64 {
+        let copy = |stream: usize, rows: usize| match (
+            rows as u64 * group.streams[stream].row_bytes,
+            group.is_all_layers,
+        ) {
+            (0, _) => 0,
+            (bytes, true) => cost::copy(bytes as usize, self.isa),
+            (bytes, false) => cost::gather(bytes / 4),
+        };
+        let cycles = schedule.events.iter().map(|event| match *event {
+            Event::Band { member, ref rows, kept_from } => {
+                copy(group.members[member].output, rows.start - kept_from)
+            }
+            Event::Rest { stream, ref kept } => {
+                buffers.slots[stream].map_or(0, |_| copy(stream, kept.len()))
+            }
+        });
+        cycles.sum()
+    }
+
+    /// So many bands of each height. One in the middle of the image stands for them.
+    fn layer(&mut self, instruction: usize, layer: &Layer, counts: &[(usize, u64)]) -> Ladder {
+        let (isa, mut sums) = (self.isa, Vec::new());
+        for &(height, count) in counts {
+            let band = self.bands.entry((instruction, height)).or_insert_with(|| {
+                let at = |first: usize| -> Range<usize> { first..first + height };
+                let (last, middle) =
+                    (layer.rows.output - height, at((layer.rows.output - height) / 2));
+                let least = [at(0), middle.clone(), at(last)]
+                    .map(|rows| cost::least_scratch(layer, &rows, isa))
+                    .into_iter()
+                    .fold(0, usize::max);
+                let sizes = rungs(layer, isa).map(|bytes| {
+                    if cost::gains_by_scratch(layer, isa) { bytes.max(least) } else { least }
+                });
+                sizes.map(|bytes| (bytes, cost::step(layer, &middle, bytes, isa))).collect()
+            });
+            sums.resize(band.len(), (0, 0));
+            for (sum, &(bytes, cycles)) in sums.iter_mut().zip(band.iter()) {
+                *sum = (bytes.max(sum.0), sum.1 + count * cycles);
+            }
+        }
+        ladder(sums.into_iter().chain(counts.is_empty().then_some((0, 0))))
+    }
+
+    /// The scratch of a call's first band of this height, which needs as much as any.
+    fn call_scratch(
+        &mut self,
+        uses: &[Uses],
+        stages: &[Option<Stage>],
+        instruction: usize,
+        height: usize,
+    ) -> u64 {
+        let Some(Stage { task: Task::Call { call, .. }, .. }) = &stages[instruction] else {
+            return 0;
+        };
+        if !self.draft.signatures.of(call).takes_scratch()
+            || self.draft.results(call).len() != 1
+            || height == 0
+        {
+            return 0;
+        }
+        let (draft, isa) = (&mut self.draft, self.isa);
+        let mut ask = || {
+            let group = &Group::new(draft, uses, stages, instruction..instruction + 1)?;
+            let schedule = &mut Schedule::new(group, height, Direction::Down);
+            schedule.events.truncate(1);
+            let buffers = &Buffers::new(group, schedule, false);
+            match emit(
+                draft,
+                &Arrangement { group, schedule, buffers, working_bytes: 0, scratch: &[0] },
+            )
+            .pop()?
+            {
+                Instruction::Kernel(call) => Some(scratch::bytes(draft, &call, isa) as usize),
+                _ => None,
+            }
+        };
+        let known = self
+            .bands
+            .entry((instruction, height))
+            .or_insert_with(|| [(ask().unwrap_or(0), 0)].into());
+        known[0].0 as u64
+    }
+}

@@ -1,0 +1,97 @@
+//! Gives each layer the quickest of the forms that compute the same bits.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use rushlight::Isa;
+
+use crate::chain::{constant_bytes, pairing::can_pair};
+use crate::cost;
+use crate::graph::Graph;
+use crate::ir::{Filter, Instruction, Layer, Operation, Step};
+
+/// Enough scratch for any loop to show its speed.
+const SCRATCH: usize = 4096;
+
+/// How much flash the rewrites may spend on speed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Appetite {
+    None,
+    /// On a layer: an eighth of its constants, or a few hundred bytes.
+    Small,
+    Large,
+}
+
+pub fn choose_forms(graph: &mut Graph, appetite: Appetite, isa: Isa) {
+    // Layers that share their weights get the same form, so that the file holds them once.
+    let mut chosen: HashMap<(Operation, usize), Operation> = HashMap::new();
+    graph.replace(|graph, _, instruction| {
+        let Instruction::Step(step) = instruction else { return None };
+        let layer = step.layer();
+        let is_affordable = graph.budget.spend(4 * layer.filter()?.weights.len() as u64).is_some();
+        let known = chosen.entry((layer.operation.clone(), layer.rows.kernel));
+        let operation = known.or_insert_with(|| {
+            if is_affordable { quickest(layer, appetite, isa) } else { unpaired(layer) }
+        });
+        let layer = Layer { operation: operation.clone(), ..layer.clone() }.checked()?;
+        Some(vec![Instruction::Step(Step::whole(layer, step.inputs.clone(), step.call.output))])
+    });
+}
+
+fn unpaired(layer: &Layer) -> Operation {
+    let mut operation = layer.operation.clone();
+    if let Operation::Convolution { paired, .. } | Operation::Linear { paired, .. } = &mut operation
+    {
+        *paired = false;
+    }
+    operation
+}
+
+fn quickest(layer: &Layer, appetite: Appetite, isa: Isa) -> Operation {
+    let mut forms = vec![unpaired(layer)];
+    forms.extend(match &layer.operation {
+        Operation::Depthwise(filter) => {
+            let filter = transposed(filter, filter.bias.len());
+            Some(Operation::Convolution { filter, groups: layer.input_channels, paired: false })
+        }
+        Operation::Convolution { filter, groups, .. } if *groups == layer.input_channels => {
+            Some(Operation::Depthwise(transposed(filter, filter.depth())))
+        }
+        Operation::Linear { filter, weight_offset: 0, .. } => {
+            Some(Operation::Convolution { filter: filter.clone(), groups: 1, paired: false })
+        }
+        _ => None,
+    });
+    for mut form in forms.clone().into_iter().filter(|_| isa == Isa::Dsp) {
+        match &mut form {
+            Operation::Convolution { filter, groups, paired } if can_pair(filter, *groups) => {
+                *paired = true
+            }
+            Operation::Linear { filter, weight_offset: 0, paired } if can_pair(filter, 1) => {
+                *paired = true
+            }
+            _ => continue,
+        }
+        forms.push(form);
+    }
+
+    let forms: Vec<_> =
+        forms.into_iter().map(|operation| Layer { operation, ..layer.clone() }).collect();
+    let (plain, rows) = (constant_bytes(&forms[0]), &(0..layer.rows.output));
+    let most = match appetite {
+        Appetite::None => plain + 16,
+        Appetite::Small => plain + (plain / 8).max(512),
+        Appetite::Large => usize::MAX,
+    };
+    let cycles = |form: &Layer| {
+        cost::step(form, rows, cost::least_scratch(form, rows, isa).max(SCRATCH), isa)
+    };
+    let affordable = forms.into_iter().filter(|form| constant_bytes(form) <= most);
+    affordable.min_by_key(cycles).expect("the plain form is among them").operation
+}
+
+/// The filter with its weights, which are a matrix of so many `columns`, transposed.
+fn transposed(filter: &Filter, columns: usize) -> Arc<Filter> {
+    let column = |first: usize| filter.weights[first..].iter().step_by(columns).copied();
+    Arc::new(Filter { weights: (0..columns).flat_map(column).collect(), ..filter.clone() })
+}
