@@ -5,6 +5,9 @@ use rushlight_kernels as kernels;
 /// The result of loading or running a program.
 pub type Result<T> = core::result::Result<T, Error>;
 
+/// The result of code that does not know its place in a program. Its caller adds that.
+pub type KindResult<T> = core::result::Result<T, ErrorKind>;
+
 macro_rules! error_kinds {
     ($($variant:ident = $code:literal, $message:literal;)*) => {
         /// The cause of an [`Error`].

@@ -42,6 +42,7 @@ pub mod limits;
 mod memory;
 mod method;
 pub mod ops;
+mod resolve;
 pub mod trace;
 mod value;
 mod verify;
@@ -51,8 +52,8 @@ pub use error::{Error, ErrorKind, Place, Result};
 pub use format::{Bundle, Case, MethodInfo, OperatorName, Program, Suite};
 #[cfg(feature = "alloc")]
 pub use memory::AlignedVec;
-pub use memory::{Aligned, Arena, Buffer, Requirements};
-pub use method::{Instance, Loader, Method, Outputs, Step};
+pub use memory::{Aligned, Arena, Buffer};
+pub use method::{Instance, Loader, Method, Outputs, Requirements, Step};
 /// The kernels, for custom operators and for use without a program.
 pub use rushlight_kernels as kernels;
 pub use rushlight_kernels::{Isa, tensor};

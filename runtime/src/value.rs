@@ -6,8 +6,8 @@ use rushlight_kernels::tensor::{
 };
 
 use crate::ErrorKind;
+use crate::error::KindResult as Result;
 use crate::limits::MAX_BYTES;
-use crate::ops::Result;
 
 /// The dtype, sizes and dim order of a dense tensor, borrowed from where they are stored.
 ///

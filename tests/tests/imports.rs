@@ -9,7 +9,8 @@ use std::path::Path;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-const CRATES: &[&str] = &["memory-planner", "targets/cli"];
+const CRATES: &[&str] =
+    &["kernels", "memory-planner", "runtime", "targets/cli", "targets/compiler"];
 
 /// For each top-level module, the names that it takes from the root.
 type Imports = BTreeMap<String, BTreeSet<String>>;

@@ -8,7 +8,8 @@ use super::flatbuffer::{Table, Tables};
 use super::schema::Field::{Children, Union};
 use super::schema::{self, BYTE, BYTES, LONG, Schema, UNREAD, WORDS};
 use super::{container, text};
-use crate::{ErrorKind, Result, TensorInfo, TensorRef, Value, ops};
+use crate::error::KindResult;
+use crate::{ErrorKind, Result, TensorInfo, TensorRef, Value};
 
 const SUITES: usize = 1;
 const PROGRAM: usize = 2;
@@ -105,13 +106,13 @@ impl<'a> Case<'a> {
 
 fn each<'a, T>(
     list: Tables<'a>,
-    read: impl Fn(&Tables<'a>, u32) -> ops::Result<T>,
+    read: impl Fn(&Tables<'a>, u32) -> KindResult<T>,
 ) -> impl ExactSizeIterator<Item = Result<T>> {
     (0..list.len()).map(move |index| Ok(read(&list, index)?))
 }
 
 #[inline(never)]
-fn value<'a>(list: &Tables<'a>, index: u32) -> ops::Result<Value<'a>> {
+fn value<'a>(list: &Tables<'a>, index: u32) -> KindResult<Value<'a>> {
     let (kind, body) = list.union(index);
     Ok(match kind {
         1 => {

@@ -4,8 +4,8 @@ use super::Long;
 use super::flatbuffer::{Table, Tables};
 use super::schema::{Field, LONG};
 use crate::ErrorKind;
+use crate::error::KindResult as Result;
 use crate::limits::{ALIGNMENT, MAX_BYTES};
-use crate::ops::Result;
 
 const SEGMENT_OFFSET: usize = 0;
 const SEGMENT_SIZE: usize = 1;

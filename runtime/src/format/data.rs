@@ -4,7 +4,7 @@ use super::container::{self, Segments};
 use super::flatbuffer::{Table, Tables};
 use super::schema::Field::{Child, Children};
 use super::schema::{self, BYTE, BYTES, Schema, WORD, WORDS};
-use crate::ops::Result;
+use crate::error::KindResult as Result;
 use crate::{ErrorKind, TensorInfo};
 
 const HEADER_SEGMENT_BASE: usize = 32;

@@ -1,7 +1,7 @@
 //! The instructions of a method.
 
 use super::flatbuffer::Tables;
-use crate::ops::Result;
+use crate::error::KindResult as Result;
 use crate::{ErrorKind, FULL};
 
 /// One instruction. Operands are indices into the method's values.

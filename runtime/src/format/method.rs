@@ -4,7 +4,7 @@ use core::fmt;
 
 use super::flatbuffer::{Table, Tables};
 use super::{Entry, Instruction, Long, Payload, TensorEntry, Values, text};
-use crate::ops::Result;
+use crate::error::KindResult as Result;
 use crate::{ErrorKind, ValueInfo};
 
 const NAME: usize = 0;

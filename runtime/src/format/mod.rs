@@ -7,19 +7,23 @@ mod bundle;
 mod container;
 mod data;
 mod flatbuffer;
+mod fuel;
 mod instruction;
 mod method;
 pub mod notes;
 mod payload;
 mod program;
 mod schema;
+mod structure;
 mod value;
 
 pub use bundle::{Bundle, Case, Suite};
+pub(crate) use fuel::Fuel;
 pub use instruction::Instruction;
 pub use method::{MethodInfo, OperatorName};
 pub use payload::Payload;
 pub use program::Program;
+pub(crate) use structure::Plain;
 pub(crate) use value::Tag;
 pub use value::{Allocation, Entry, Long, TensorEntry, Values};
 

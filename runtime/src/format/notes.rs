@@ -4,7 +4,7 @@
 //! keys below are stored in users' files, so their meaning never changes.
 
 use super::{MethodInfo, Program};
-use crate::ops::Result;
+use crate::error::KindResult as Result;
 
 /// Its presence says that every tensor's dim order is the true one. The data is empty.
 pub const VIEWS_ARE_RIGHT: &str = "rushlight.views_are_right";

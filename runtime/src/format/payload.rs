@@ -6,7 +6,7 @@ use super::flatbuffer::{Table, Tables};
 use super::program::INLINE_PAYLOADS;
 use super::{MethodInfo, Program, text};
 use crate::ErrorKind;
-use crate::ops::Result;
+use crate::error::KindResult as Result;
 
 const DELEGATE_BACKEND: usize = 0;
 const DELEGATE_PAYLOAD: usize = 1;

@@ -7,9 +7,9 @@ use super::data::Data;
 use super::flatbuffer::Table;
 use super::schema::Field::{Child, Children, Union};
 use super::schema::{self, BYTE, BYTES, LONG, LONGS, Schema, UNREAD, WORD, WORDS};
-use super::{Long, MethodInfo, TensorEntry};
-use crate::ops::Result;
-use crate::{ErrorKind, FULL, TensorInfo, verify};
+use super::{Long, MethodInfo, TensorEntry, structure};
+use crate::error::KindResult as Result;
+use crate::{ErrorKind, FULL, TensorInfo};
 
 const HEADER_PROGRAM_SIZE: usize = 16;
 const HEADER_SEGMENT_BASE: usize = 24;
@@ -112,7 +112,7 @@ impl<'a> Program<'a> {
         let constants = Subsegments::new(&root.table(CONSTANT_SEGMENT), &segments)?;
         let (len, data, find_data) = (bytes.len(), &[][..], None);
         let mut program = Self { len, plain: true, root, segments, constants, data, find_data };
-        program.plain = verify::structure(&program)?;
+        program.plain = structure::structure(&program)?;
         Ok(program)
     }
 
@@ -120,7 +120,7 @@ impl<'a> Program<'a> {
     pub fn with_data(self, data: &'a [u8]) -> crate::Result<Self> {
         let find: FindData = |data, name, info| Data::reopen(data)?.find(name, info);
         let program = Self { data, find_data: Some(find), ..self };
-        verify::external_data(&program, Data::parse(data)?.len())?;
+        structure::external_data(&program, Data::parse(data)?.len())?;
         Ok(program)
     }
 

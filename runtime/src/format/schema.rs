@@ -1,9 +1,9 @@
 //! Checks, once, that every offset that is ever read leads to something inside the file.
 
+use super::Fuel;
 use super::flatbuffer::{NOWHERE, Table, follow};
 use crate::ErrorKind::Malformed;
-use crate::ops::Result;
-use crate::verify::Fuel;
+use crate::error::KindResult as Result;
 
 /// What a field holds. A table is named by its row in the [`Schema`].
 #[derive(Clone, Copy)]

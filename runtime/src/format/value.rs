@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::{DType, Scalar};
 
 use super::flatbuffer::{Table, Tables};
+use crate::error::KindResult as Result;
 use crate::limits::MAX_BYTES;
-use crate::ops::Result;
 use crate::{ErrorKind, FULL, TensorInfo};
 
 const DTYPE: usize = 0;

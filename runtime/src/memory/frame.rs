@@ -2,10 +2,14 @@
 
 use rushlight_kernels::tensor::Scalar;
 
-use super::{Banks, Fragment, Records, Slot};
+use super::{Fragment, Records, Slot};
+use crate::error::KindResult as Result;
 use crate::format::{Allocation, Entry, MethodInfo, Tag, TensorEntry, Values};
-use crate::ops::Result;
+use crate::limits::BANKS;
 use crate::{ErrorKind, FULL, Program, TensorInfo, TensorRef, Value};
+
+/// A number for each bank, from memory id 1 on.
+pub type Banks = [u32; BANKS];
 
 /// Where a tensor's elements are.
 #[derive(Clone, Copy)]

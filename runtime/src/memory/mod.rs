@@ -7,17 +7,14 @@
 mod aligned;
 mod buffer;
 mod frame;
-mod loan;
 mod records;
-mod requirements;
+mod split;
 
 #[cfg(feature = "alloc")]
 pub use aligned::AlignedVec;
 pub use aligned::{Aligned, Arena};
 pub use buffer::Buffer;
 pub(crate) use buffer::Direction;
-pub(crate) use frame::{Frame, Located, Location};
-pub(crate) use loan::{Fragment, Loan, Memory, end_of};
-pub(crate) use records::{Needs, Records, Slot};
-pub(crate) use requirements::Banks;
-pub use requirements::Requirements;
+pub(crate) use frame::{Banks, Frame, Located, Location};
+pub(crate) use records::{Records, Slot};
+pub(crate) use split::{ArenaSplit, Fragment, Memory, end_of};

@@ -3,10 +3,11 @@
 use rushlight_kernels::chain::{Banks, Chain, KernelSet, LayerRecord, OFFSET_BITS, StepRecord};
 use rushlight_kernels::tensor::cast_elements_mut;
 
+use super::Method;
 use super::execute::Machine;
-use super::{Callee, Method, Site};
 use crate::limits::BANKS;
 use crate::ops::{self, Result};
+use crate::resolve::{Callee, ResolvedCall};
 use crate::{ErrorKind, FULL};
 
 /// The chain that a method has come to last, or at first the one that it will come to first. Reading
@@ -25,7 +26,7 @@ impl<'a> Machine<'_, 'a> {
     /// Enters the method's first chain, if it has one.
     pub(super) fn enter_first_chain(&mut self) {
         let is_chain =
-            |&at: &u32| self.loader.operator(at).is_some_and(|it| it.kernels().is_some());
+            |&at: &u32| self.linked.operator(at).is_some_and(|it| it.kernels().is_some());
         if self.records.operators.iter().any(is_chain) {
             (0..self.info.instruction_count()).any(|index| self.enter_chain(index) == Ok(true));
         }
@@ -33,11 +34,11 @@ impl<'a> Machine<'_, 'a> {
 
     /// Whether instruction `index` is a chain, which is then the entered one.
     pub(super) fn enter_chain(&mut self, index: u32) -> Result<bool> {
-        let (loader, info) = (self.loader, self.info);
-        Site::with(loader, &info, index, Some(self.records.operators), |site| {
-            let Callee::Operator(operator) = site.callee else { return Ok(false) };
+        let (linked, info) = (self.linked, self.info);
+        ResolvedCall::with(linked, &info, index, Some(self.records.operators), |resolved| {
+            let Callee::Operator(operator) = resolved.callee else { return Ok(false) };
             let Some(kernels) = operator.kernels() else { return Ok(false) };
-            let chain = ops::chain::read(&loader.program, &info, site.args)?;
+            let chain = ops::chain::read(&linked.program, &info, resolved.args)?;
             let mut sizes = heapless::Vec::new();
             for size in info.bank_sizes() {
                 sizes.push(size.size()? as u32).map_err(|_| ErrorKind::TooMany)?;

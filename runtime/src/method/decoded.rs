@@ -6,12 +6,12 @@ use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut};
 use rushlight_kernels::Isa;
 use rushlight_kernels::quantized::Source;
 
-use super::{Callee, Site};
+use crate::ErrorKind;
 use crate::format::MethodInfo;
 use crate::memory::{Fragment, Frame, Memory};
 use crate::ops::decoder::{Constants, Operands, Words};
 use crate::ops::{Args, Result};
-use crate::{ErrorKind, Loader};
+use crate::resolve::{Callee, LinkedProgram, ResolvedCall};
 
 /// So many calls are always worth their RAM. More, as a method that runs in bands has, are decoded
 /// only beside a bank that is [`BANK_RATIO`] times as large as their records.
@@ -58,7 +58,7 @@ impl<'a> Decoded<'a> {
 
     /// Decodes as many calls as `bytes` has room for. `operators` are the method's, resolved.
     pub fn new<'p>(
-        loader: &Loader<'p>,
+        linked: &LinkedProgram<'p>,
         method: &MethodInfo<'p>,
         operators: &[u32],
         bytes: &'a mut [u8],
@@ -66,26 +66,27 @@ impl<'a> Decoded<'a> {
         let whole = bytes.len() - bytes.len() % size_of::<Record>();
         let records = bytes.get_mut(..whole).and_then(|it| bytemuck::try_cast_slice_mut(it).ok());
         let records: &mut [Record] = records.unwrap_or_default();
-        let (frame, blame) = (Frame::at_load(&loader.program, method), Cell::new(None));
+        let (frame, blame) = (Frame::at_load(&linked.program, method), Cell::new(None));
         let mut decoded = (0..method.instruction_count()).filter_map(|index| {
-            let decode = |site: Site<'_>| {
+            let decode = |resolved: ResolvedCall<'_>| {
                 let missing = ErrorKind::MissingOperator;
-                let Callee::Operator(callee) = site.callee else { return Err(missing) };
-                let (args, output) = (Args::new(&frame, site.args, &blame), site.outputs.start);
+                let Callee::Operator(callee) = resolved.callee else { return Err(missing) };
+                let (args, output) =
+                    (Args::new(&frame, resolved.args, &blame), resolved.outputs.start);
                 let decoder = callee.decoder().ok_or(missing)?;
                 let words = (decoder.decode)(&args, output)?;
                 let is_callee =
-                    |&&at: &&u32| loader.operator(at).is_some_and(|it| core::ptr::eq(it, callee));
+                    |&&at: &&u32| linked.operator(at).is_some_and(|it| core::ptr::eq(it, callee));
                 let operator = *operators.iter().find(is_callee).ok_or(missing)?;
                 let inputs = [args.extent(0)?, args.extent(decoder.second_input)?];
                 let output = args.extent(output)?;
-                let planned = site.scratch(&method.values);
+                let planned = resolved.scratch(&method.values);
                 let scratch = planned.map_or([0; 2], |(place, len)| [place.offset, len as u32]);
                 let short = |number: u32| u16::try_from(number).map_err(|_| ErrorKind::TooMany);
                 let (next, operator) = (short(index + 1)?, short(operator)?);
                 Ok(Record { next, operator, inputs, output, scratch, words })
             };
-            Site::with(loader, method, index, Some(operators), decode).ok()
+            ResolvedCall::with(linked, method, index, Some(operators), decode).ok()
         });
         records.fill_with(|| decoded.next().unwrap_or(Record::zeroed()));
         Self { records, done: 0 }
@@ -96,7 +97,7 @@ impl<'a> Decoded<'a> {
     pub fn run(
         &mut self,
         index: u32,
-        loader: &Loader<'_>,
+        linked: &LinkedProgram<'_>,
         memory: &mut [Fragment<'_>],
         scratch: &mut [u8],
     ) -> Option<Result<()>> {
@@ -118,12 +119,12 @@ impl<'a> Decoded<'a> {
         let second =
             if record.inputs[1] == record.inputs[0] { first } else { source(record.inputs[1])? };
         let operands = Operands {
-            constants: Constants(loader.program.constant_segment()),
+            constants: Constants(linked.program.constant_segment()),
             inputs: [first, second],
             output: must_cast_slice_mut(output),
             scratch: if planned.is_empty() { scratch } else { planned },
         };
-        Some((loader.operator(record.operator.into())?.decoder()?.run)(&record.words, operands))
+        Some((linked.operator(record.operator.into())?.decoder()?.run)(&record.words, operands))
     }
 }
 

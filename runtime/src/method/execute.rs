@@ -4,17 +4,18 @@ use core::cell::Cell;
 
 use rushlight_kernels::tensor::{Bool, Scalar};
 
+use super::Decoded;
 use super::chain::Entered;
-use super::{Callee, Decoded, Site};
 use crate::format::MethodInfo;
 use crate::limits::DEFAULT_BUDGET;
-use crate::memory::{Banks, Fragment, Frame, Loan, Location, Records, Slot};
+use crate::memory::{ArenaSplit, Banks, Fragment, Frame, Location, Records, Slot};
 use crate::ops::{self, Args, Call, Effect, Kind, Output, Part};
-use crate::{Buffer, ErrorKind, FULL, Loader, Outputs, PLANNED_SCRATCH, Place, Result};
+use crate::resolve::{Callee, LinkedProgram, ResolvedCall};
+use crate::{Buffer, ErrorKind, FULL, Outputs, PLANNED_SCRATCH, Place, Result};
 
 /// What a method borrows from its instance.
 pub(super) struct Machine<'m, 'a> {
-    pub loader: &'m Loader<'a>,
+    pub linked: &'m LinkedProgram<'a>,
     pub info: MethodInfo<'a>,
     pub banks: &'m Banks,
     pub records: Records<'m>,
@@ -146,9 +147,9 @@ impl<'m, 'a> Method<'m, 'a> {
 
 impl<'a> Machine<'_, 'a> {
     pub fn frame(&self) -> Frame<'_> {
-        let Self { loader, info, banks, records, memory, .. } = self;
+        let Self { linked, info, banks, records, memory, .. } = self;
         Frame {
-            program: &loader.program,
+            program: &linked.program,
             values: &info.values,
             records: Some(records),
             banks,
@@ -178,25 +179,26 @@ impl<'a> Machine<'_, 'a> {
         argument: &Cell<Option<u8>>,
     ) -> ops::Result<u32> {
         if Decoded::NATIVE
-            && let Some(result) = self.decoded.run(index, self.loader, self.memory, self.scratch)
+            && let Some(result) = self.decoded.run(index, self.linked, self.memory, self.scratch)
         {
             return result.map(|()| index + 1);
         }
-        let (loader, info) = (self.loader, self.info);
-        Site::with(loader, &info, index, Some(self.records.operators), |site| {
-            if let Callee::Operator(operator) = site.callee
+        let (linked, info) = (self.linked, self.info);
+        ResolvedCall::with(linked, &info, index, Some(self.records.operators), |resolved| {
+            if let Callee::Operator(operator) = resolved.callee
                 && operator.kernels().is_some()
             {
                 self.enter_chain(index)?;
                 return self.step_chain(index).unwrap_or(Ok(index + 1));
             }
             if !FULL {
-                let output = site.args.get(site.outputs.start).ok_or(ErrorKind::ArgumentCount)?;
-                self.call(&site, core::slice::from_ref(output), None, &mut [], argument)?;
+                let output =
+                    resolved.args.get(resolved.outputs.start).ok_or(ErrorKind::ArgumentCount)?;
+                self.call(&resolved, core::slice::from_ref(output), None, &mut [], argument)?;
                 return Ok(index + 1);
             }
-            let written = site.written(&info.values)?;
-            let kind = site.output_kind();
+            let written = resolved.written(&info.values)?;
+            let kind = resolved.output_kind();
             // A list of outputs can be of any length, so its items are computed one at a time.
             let (parts, width) =
                 if kind == Kind::Outs { (written.len(), 1) } else { (1, written.len()) };
@@ -204,8 +206,8 @@ impl<'a> Machine<'_, 'a> {
             for first in 0..parts {
                 part.index = first;
                 let outputs = written.get(first..first + width).unwrap_or_default();
-                let effect = self.call(&site, outputs, Some(&part), buffers, argument)?;
-                match (effect, site.callee, outputs) {
+                let effect = self.call(&resolved, outputs, Some(&part), buffers, argument)?;
+                match (effect, resolved.callee, outputs) {
                     (Effect::Scalar(Scalar::Bool(false)), Callee::JumpFalse(target), _) => {
                         return Ok(target);
                     }
@@ -227,36 +229,36 @@ impl<'a> Machine<'_, 'a> {
     #[inline(always)]
     fn call(
         &mut self,
-        site: &Site<'_>,
+        resolved: &ResolvedCall<'_>,
         outputs: &[u32],
         part: Option<&Part>,
         buffers: &mut [Buffer<'_>],
         argument: &Cell<Option<u8>>,
     ) -> ops::Result<Effect> {
-        let kind = site.output_kind();
+        let kind = resolved.output_kind();
         let outputs = if kind == Kind::ScalarOut { &[] } else { outputs };
         let (program, values, records) =
-            (&self.loader.program, &self.info.values, Some(&self.records));
+            (&self.linked.program, &self.info.values, Some(&self.records));
         let frame = Frame { program, values, records, banks: self.banks, memory: &[] };
-        let mut loan = Loan::default();
+        let mut split = ArenaSplit::default();
         for fragment in self.memory.iter_mut() {
-            loan.add(fragment)?;
+            split.add(fragment)?;
         }
         for buffer in buffers {
-            loan.add(&mut buffer.fragment)?;
+            split.add(&mut buffer.fragment)?;
         }
 
         let mut scratch = &mut *self.scratch;
-        if let Some((allocation, len)) = site.scratch(values)
+        if let Some((allocation, len)) = resolved.scratch(values)
             && len > scratch.len()
         {
-            scratch = loan.take(frame.address(allocation)?, len)?;
+            scratch = split.take(frame.address(allocation)?, len)?;
         }
 
         #[expect(clippy::needless_late_init, reason = "it must outlive the call")]
         let lent;
         let mut call =
-            Call::new(Args::new(&frame, site.args, argument), part, scratch, self.random);
+            Call::new(Args::new(&frame, resolved.args, argument), part, scratch, self.random);
         let (mut staging, mut any_dynamic) = (&mut *self.staging, false);
         for &index in outputs {
             let entry = values.tensor(index)?;
@@ -265,7 +267,7 @@ impl<'a> Machine<'_, 'a> {
             let len = if frame.base(index) == index { capacity } else { now.info.byte_len() };
             let (address, bytes) = match now.location {
                 _ if len == 0 || kind == Kind::View => (0, &mut [][..]),
-                Location::Ram(address) => (address, loan.take(address, len)?),
+                Location::Ram(address) => (address, split.take(address, len)?),
                 Location::Constant(_) => return Err(ErrorKind::WriteToConstant),
                 Location::Nowhere => return Err(ErrorKind::NoStorage),
             };
@@ -277,11 +279,11 @@ impl<'a> Machine<'_, 'a> {
             any_dynamic |= FULL && entry.dynamic;
             call.add_output(Output::new(now.info, sizes, capacity, bytes), address)?;
         }
-        lent = Frame { memory: loan.fragments(), ..frame };
-        call.args = Args::new(&lent, site.args, argument);
-        match site.callee {
+        lent = Frame { memory: split.fragments(), ..frame };
+        call.args = Args::new(&lent, resolved.args, argument);
+        match resolved.callee {
             Callee::Operator(operator) => match operator.general().filter(|_| self.general) {
-                Some(general) => general.run(operator, &mut call, site.outputs.start)?,
+                Some(general) => general.run(operator, &mut call, resolved.outputs.start)?,
                 None => (operator.run)(&mut call)?,
             },
             Callee::Delegate(delegate, number) => {

@@ -168,7 +168,7 @@ impl<'a> Method<'_, 'a> {
         }
         let fits = sizes.iter().zip(bound.sizes).all(|(size, most)| size <= most);
         ErrorKind::InputShape.unless(fits && sizes.len() == bound.rank())?;
-        for least in self.machine.loader.program.least_sizes(self.info())? {
+        for least in self.machine.linked.program.least_sizes(self.info())? {
             let size = sizes.get(least.dim as usize).filter(|_| least.input as usize == input);
             ErrorKind::InputTooSmall.unless(size.is_none_or(|&size| size >= least.size))?;
         }

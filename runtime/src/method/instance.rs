@@ -94,7 +94,7 @@ impl<'a> Instance<'a> {
 
     /// The program.
     pub fn program(&self) -> &Program<'a> {
-        &self.loader.program
+        &self.loader.linked.program
     }
 
     /// Puts all state back to its initial value.
@@ -108,7 +108,7 @@ impl<'a> Instance<'a> {
                 bytes.fill(0);
             }
         }
-        let program = &self.loader.program;
+        let program = &self.loader.linked.program;
         for (number, banks) in self.directory.iter().enumerate().take_while(|_| FULL) {
             let method = program.method_at(number);
             let frame = Frame { banks, ..Frame::at_load(program, &method) };
@@ -127,13 +127,13 @@ impl<'a> Instance<'a> {
 
     /// Lends the memory to the method called `name`. Keep the result to run it many times.
     pub fn method(&mut self, name: &str) -> Result<Method<'_, 'a>> {
-        self.lend(self.loader.program.method_named(name.as_bytes())?)
+        self.lend(self.loader.linked.program.method_named(name.as_bytes())?)
     }
 
     /// As `method(suite.method())`, which links a check of UTF-8.
     #[doc(hidden)]
     pub fn method_for(&mut self, suite: &Suite<'_>) -> Result<Method<'_, 'a>> {
-        self.lend(self.loader.program.method_named(suite.method)?)
+        self.lend(self.loader.linked.program.method_named(suite.method)?)
     }
 
     fn lend(&mut self, info: MethodInfo<'a>) -> Result<Method<'_, 'a>> {
@@ -145,13 +145,13 @@ impl<'a> Instance<'a> {
         let (records, staging) =
             Records::new(&self.loader, &info, records, banks[0] as usize + align(planned))?;
         let decoded = match Decoded::NATIVE {
-            true => Decoded::new(&self.loader, &info, records.operators, decoded),
+            true => Decoded::new(&self.loader.linked, &info, records.operators, decoded),
             false => Decoded::default(),
         };
-        let (loader, memory, scratch, random) =
-            (&self.loader, &mut self.memory, &mut *self.scratch, &mut self.random);
+        let (linked, memory, scratch, random) =
+            (&self.loader.linked, &mut self.memory, &mut *self.scratch, &mut self.random);
         let mut machine = Machine {
-            loader,
+            linked,
             info,
             banks,
             records,

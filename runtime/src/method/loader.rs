@@ -2,8 +2,8 @@
 
 use rushlight_kernels::Isa;
 
-use crate::delegate::Delegate;
 use crate::ops::Operator;
+use crate::resolve::{Delegate, LinkedProgram};
 use crate::{ErrorKind, Instance, OperatorName, Program, Requirements, Result, verify};
 
 /// A program, and the operators and delegates to run it with.
@@ -11,10 +11,7 @@ use crate::{ErrorKind, Instance, OperatorName, Program, Requirements, Result, ve
 /// [`Instance::new`] is the short form for a program that needs none of the options here.
 #[derive(Clone, Copy)]
 pub struct Loader<'a> {
-    pub(crate) program: Program<'a>,
-    operators: &'a [Operator],
-    custom: &'a [Operator],
-    pub(crate) delegates: &'a [&'a dyn Delegate],
+    pub(crate) linked: LinkedProgram<'a>,
     pub(crate) caller_buffers: bool,
     share_state: Option<bool>,
 }
@@ -22,24 +19,18 @@ pub struct Loader<'a> {
 impl<'a> Loader<'a> {
     /// Runs `program` with a table from [`operators!`](crate::operators) or [`ops::all`](crate::ops::all).
     pub fn new(program: Program<'a>, operators: &'a [Operator]) -> Self {
-        Self {
-            program,
-            operators,
-            custom: &[],
-            delegates: &[],
-            caller_buffers: false,
-            share_state: None,
-        }
+        let linked = LinkedProgram { program, operators, custom: &[], delegates: &[] };
+        Self { linked, caller_buffers: false, share_state: None }
     }
 
     /// Adds operators of the caller's own. One of them replaces a built-in one of the same name.
     pub fn custom_operators(self, custom: &'a [Operator]) -> Self {
-        Self { custom, ..self }
+        Self { linked: LinkedProgram { custom, ..self.linked }, ..self }
     }
 
     /// Adds backends for the parts of the program that were lowered to them.
     pub fn delegates(self, delegates: &'a [&'a dyn Delegate]) -> Self {
-        Self { delegates, ..self }
+        Self { linked: LinkedProgram { delegates, ..self.linked }, ..self }
     }
 
     /// Leaves unplanned inputs and outputs out of the arena: each execution brings a
@@ -57,28 +48,29 @@ impl<'a> Loader<'a> {
     /// Whether memory id 2 is common to all methods.
     #[doc(hidden)]
     pub fn shares_state(&self) -> Result<bool> {
-        let known = verify::shares_state(&self.program)?.or(self.share_state);
+        let known = verify::shares_state(&self.linked.program)?.or(self.share_state);
         Ok(known.ok_or(ErrorKind::StateUndecided)?)
     }
 
     /// Fails if ExecuTorch has declared a view in the wrong order.
     #[doc(hidden)]
     pub fn check_views(&self) -> Result<()> {
-        verify::views(&self.program)
+        verify::views(&self.linked.program)
     }
 
     /// The operators that the program names and the table lacks, once for each method naming them.
     pub fn missing_operators(&self) -> impl Iterator<Item = OperatorName<'a>> + '_ {
-        self.program
+        self.linked
+            .program
             .methods()
             .flat_map(|method| method.operators())
-            .filter(|name| self.find(name).is_none())
+            .filter(|name| self.linked.find(name).is_none())
     }
 
     /// The backends that the program calls and no delegate serves, once for each lowered part.
     pub fn missing_backends(&self) -> impl Iterator<Item = &'a str> + '_ {
-        let backends = self.program.methods().flat_map(|method| method.backends());
-        backends.filter(|name| self.delegate(name.as_bytes()).is_none())
+        let backends = self.linked.program.methods().flat_map(|method| method.backends());
+        backends.filter(|name| self.linked.delegate(name.as_bytes()).is_none())
     }
 
     /// Verifies every call, and gives the exact memory needed on a core with instruction set `isa`.
@@ -98,29 +90,5 @@ impl<'a> Loader<'a> {
         mut banks: [&'a mut [u8]; N],
     ) -> Result<Instance<'a>> {
         Instance::load(self, arena, &mut banks)
-    }
-
-    /// The operator's index, for [`operator`](Self::operator).
-    pub(crate) fn find(&self, name: &OperatorName<'_>) -> Option<u32> {
-        (0..)
-            .map_while(|index| self.operator(index))
-            .position(|operator| name.is(operator.name()))
-            .map(|at| at as u32)
-    }
-
-    #[inline]
-    pub(crate) fn operator(&self, index: u32) -> Option<&'a Operator> {
-        self.custom
-            .get(index as usize)
-            .or_else(|| self.operators.get((index as usize).wrapping_sub(self.custom.len())))
-    }
-
-    /// Whether `operator` is the caller's own, and so may not mean what its name does in PyTorch.
-    pub(crate) fn is_custom(&self, operator: &Operator) -> bool {
-        self.custom.as_ptr_range().contains(&core::ptr::from_ref(operator))
-    }
-
-    pub(crate) fn delegate(&self, backend: &[u8]) -> Option<&'a dyn Delegate> {
-        self.delegates.iter().copied().find(|delegate| delegate.backend().as_bytes() == backend)
     }
 }

@@ -7,15 +7,16 @@ mod execute;
 mod inputs;
 mod instance;
 mod loader;
+mod needs;
 #[cfg(feature = "std")]
 mod offloaded;
 mod outputs;
 mod rehearsal;
-mod site;
+mod requirements;
 
-pub(crate) use decoded::Decoded;
+use decoded::Decoded;
 pub use execute::{Method, Step};
 pub use instance::Instance;
 pub use loader::Loader;
 pub use outputs::Outputs;
-pub(crate) use site::{Callee, Site};
+pub use requirements::Requirements;

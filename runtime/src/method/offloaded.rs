@@ -1,9 +1,10 @@
 //! The interpreter's step for an instance that uses a GPU: the only place where the two meet.
 
 use super::execute::{Machine, State};
-use super::{Instance, Method, Site, Step};
+use super::{Instance, Method, Step};
 use crate::delegate::gpu::{Gpu, GpuActivity, Offload};
 use crate::memory::{Fragment, Frame, end_of};
+use crate::resolve::ResolvedCall;
 use crate::{Buffer, ErrorKind, Place, Result, ops};
 
 impl Instance<'_> {
@@ -12,7 +13,7 @@ impl Instance<'_> {
     /// If the device fails, state that it held is lost, and every execution fails until
     /// [`reset`](Self::reset). After a reset, this can also give the instance another device.
     pub fn use_gpu(&mut self, gpu: &Gpu) -> Result<()> {
-        let offload = Offload::new(gpu, &self.loader)?;
+        let offload = Offload::new(gpu, &self.loader.linked)?;
         if let Some(earlier) = &mut self.offload {
             let end = end_of(&self.memory);
             earlier.fetch_all(&mut self.memory, end)?;
@@ -82,7 +83,7 @@ impl<'m> Method<'m, '_> {
         let step = if !delegated {
             let step = self.step_with(buffers)?;
             if runs {
-                self.machine.at(next, |site, frame| offload.ran_on_cpu(site, frame))?;
+                self.machine.at(next, |resolved, frame| offload.ran_on_cpu(resolved, frame))?;
             }
             step
         } else if next + 1 < info.instruction_count() {
@@ -104,8 +105,8 @@ impl<'m> Method<'m, '_> {
 impl Machine<'_, '_> {
     /// The values without their elements, and apart from them all the memory.
     fn parts<'s>(&'s mut self, buffers: &'s mut [Buffer<'_>]) -> (Frame<'s>, Vec<Fragment<'s>>) {
-        let Self { loader, info, banks, records, memory, .. } = self;
-        let (program, values) = (&loader.program, &info.values);
+        let Self { linked, info, banks, records, memory, .. } = self;
+        let (program, values) = (&linked.program, &info.values);
         let buffers = buffers.iter_mut().map(|buffer| buffer.fragment.reborrow());
         let host = memory.iter_mut().map(Fragment::reborrow).chain(buffers).collect();
         (Frame { program, values, records: Some(records), banks, memory: &[] }, host)
@@ -114,10 +115,12 @@ impl Machine<'_, '_> {
     fn at(
         &self,
         index: u32,
-        then: impl FnOnce(&Site<'_>, &Frame<'_>) -> ops::Result<()>,
+        then: impl FnOnce(&ResolvedCall<'_>, &Frame<'_>) -> ops::Result<()>,
     ) -> ops::Result<()> {
-        let resolved = Some(self.records.operators);
-        Site::with(self.loader, &self.info, index, resolved, |site| then(&site, &self.frame()))
+        let operators = Some(self.records.operators);
+        ResolvedCall::with(self.linked, &self.info, index, operators, |resolved| {
+            then(&resolved, &self.frame())
+        })
     }
 
     /// Runs instruction `index` on the GPU and says so, or else readies it for the CPU.
@@ -127,11 +130,12 @@ impl Machine<'_, '_> {
         index: u32,
         buffers: &mut [Buffer<'_>],
     ) -> ops::Result<bool> {
-        let (loader, info) = (self.loader, self.info);
-        let resized = Site::with(loader, &info, index, Some(self.records.operators), |site| {
-            let (frame, mut host) = self.parts(buffers);
-            offload.run(&info, index, &site, &frame, &mut host)
-        })?;
+        let (linked, info) = (self.linked, self.info);
+        let resized =
+            ResolvedCall::with(linked, &info, index, Some(self.records.operators), |resolved| {
+                let (frame, mut host) = self.parts(buffers);
+                offload.run(&info, index, &resolved, &frame, &mut host)
+            })?;
         for (value, sizes) in resized.iter().flatten() {
             self.records.set_sizes(*value, sizes)?;
         }

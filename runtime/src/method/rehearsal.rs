@@ -10,10 +10,10 @@ use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::tensor::DType;
 
 use super::execute::Machine;
-use super::{Callee, Site};
 use crate::format::{Entry, TensorEntry};
 use crate::memory::{Location, Slot};
 use crate::ops::{self, Kind, Overlap};
+use crate::resolve::{Callee, ResolvedCall};
 use crate::{ErrorKind, FULL, Method, Place, Result};
 
 /// The multiplications that one method may spend. A call that needs more than is left is passed over.
@@ -92,16 +92,16 @@ impl Method<'_, '_> {
 impl Machine<'_, '_> {
     /// Zeroes the operands of instruction `index`, if it is a call whose shapes are all fixed.
     fn prepare(&mut self, index: u32) -> ops::Result<Option<Survey>> {
-        let (loader, info) = (self.loader, self.info);
-        Site::with(loader, &info, index, Some(self.records.operators), |site| {
-            let Callee::Operator(operator) = site.callee else { return Ok(None) };
+        let (linked, info) = (self.linked, self.info);
+        ResolvedCall::with(linked, &info, index, Some(self.records.operators), |resolved| {
+            let Callee::Operator(operator) = resolved.callee else { return Ok(None) };
             if operator.kernels().is_some() {
                 // Verification has been through all of a chain.
                 return Ok(None);
             }
             let mut survey = Survey::default();
-            for (position, argument) in site.args.iter().enumerate() {
-                let kind = site.kind(position);
+            for (position, argument) in resolved.args.iter().enumerate() {
+                let kind = resolved.kind(position);
                 let is_read = !kind.may_be_absent() && !matches!(kind, Kind::Out | Kind::Outs);
                 let items = info.values.tensor_list(*argument);
                 for &value in items.unwrap_or(core::slice::from_ref(argument)) {
@@ -119,9 +119,9 @@ impl Machine<'_, '_> {
                 }
             }
             // An element-wise operator only computes with its integers.
-            survey.is_steered &=
-                operator.overlap() != Overlap::SameElements || site.output_kind() == Kind::InOut;
-            Ok(Some(survey).filter(|it| !it.varies && !loader.is_custom(operator)))
+            survey.is_steered &= operator.overlap() != Overlap::SameElements
+                || resolved.output_kind() == Kind::InOut;
+            Ok(Some(survey).filter(|it| !it.varies && !linked.is_custom(operator)))
         })
     }
 

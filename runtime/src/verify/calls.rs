@@ -4,12 +4,11 @@ use core::cell::Cell;
 
 use rushlight_kernels::Isa;
 
-use super::{Fuel, Plain};
-use crate::format::{MethodInfo, Tag, TensorEntry, Values};
+use crate::format::{Fuel, MethodInfo, Plain, Tag, TensorEntry, Values};
 use crate::memory::Frame;
-use crate::method::{Callee, Site};
 use crate::ops::{self, Args, Kind, Overlap, Result};
-use crate::{ErrorKind, FULL, Loader, PLANNED_SCRATCH, Place};
+use crate::resolve::{Callee, LinkedProgram, ResolvedCall};
+use crate::{ErrorKind, FULL, PLANNED_SCRATCH, Place};
 
 /// What a method's calls need.
 #[derive(Default)]
@@ -26,32 +25,32 @@ pub struct Calls {
 
 /// Verifies the operators, arguments and overlaps of every call in `method`.
 pub fn calls<'a>(
-    loader: &Loader<'a>,
+    linked: &LinkedProgram<'a>,
     method: &MethodInfo<'a>,
     isa: Isa,
     fuel: &mut Fuel,
     plain: &mut Plain,
 ) -> crate::Result<Calls> {
     let mut calls = Calls::default();
-    let frame = Frame::at_load(&loader.program, method);
+    let frame = Frame::at_load(&linked.program, method);
     let argument = Cell::new(None);
     for index in 0..method.instruction_count() {
-        let check = |site: Site<'_>| {
-            plain.only_if(site.is_plain())?;
-            let args = Args::new(&frame, site.args, &argument);
-            let mutates = arguments(&site, method, &argument, fuel)?;
+        let check = |resolved: ResolvedCall<'_>| {
+            plain.only_if(resolved.is_plain())?;
+            let args = Args::new(&frame, resolved.args, &argument);
+            let mutates = arguments(&resolved, method, &argument, fuel)?;
             plain.only_if(!mutates)?;
             calls.mutates |= mutates;
             argument.set(None);
-            let scratch = match site.callee {
+            let scratch = match resolved.callee {
                 Callee::Operator(operator) if let Some(kernels) = operator.kernels() => {
-                    let chain = ops::chain::read(&loader.program, method, site.args)?;
+                    let chain = ops::chain::read(&linked.program, method, resolved.args)?;
                     fuel.spend(chain.work())?;
                     ops::chain::check(&chain, kernels, method, isa)?
                 }
                 Callee::Operator(operator) => {
                     calls.decodable += usize::from(operator.decoder().is_some());
-                    let output = site.outputs.start;
+                    let output = resolved.outputs.start;
                     let slow =
                         operator.general().map(|it| it.scratch(operator, &args, output, isa));
                     match slow.transpose()?.flatten() {
@@ -64,16 +63,16 @@ pub fn calls<'a>(
                 }
                 Callee::Delegate(delegate, number) if FULL => {
                     calls.mutates = true;
-                    delegate.scratch(&loader.program.payload(method, number)?, &args)?
+                    delegate.scratch(&linked.program.payload(method, number)?, &args)?
                 }
                 _ => 0,
             };
-            if scratch > site.scratch(&method.values).map_or(0, |(_, len)| len) {
+            if scratch > resolved.scratch(&method.values).map_or(0, |(_, len)| len) {
                 calls.scratch = calls.scratch.max(scratch);
             }
             Ok(())
         };
-        Site::with(loader, method, index, None, check).map_err(|kind| {
+        ResolvedCall::with(linked, method, index, None, check).map_err(|kind| {
             kind.at(method.index, Place::Instruction(index)).with_argument(argument.get())
         })?;
     }
@@ -87,15 +86,15 @@ fn members<'a>(values: &Values<'a>, arg: &'a u32) -> &'a [u32] {
 
 /// Checks kinds and overlaps, and says whether the call changes a tensor in place.
 fn arguments(
-    site: &Site<'_>,
+    resolved: &ResolvedCall<'_>,
     method: &MethodInfo<'_>,
     argument: &Cell<Option<u8>>,
     fuel: &mut Fuel,
 ) -> Result<bool> {
     let (values, mut mutates) = (&method.values, false);
-    for (position, arg) in site.args.iter().enumerate() {
+    for (position, arg) in resolved.args.iter().enumerate() {
         argument.set(position.try_into().ok());
-        let kind = site.kind(position);
+        let kind = resolved.kind(position);
         let tag = values.tag(*arg);
         if !kind.accepts(tag) {
             // An input that is declared as `None` may be given an `int`.
@@ -113,11 +112,11 @@ fn arguments(
         for &written in members {
             let output = values.tensor(written)?;
             ErrorKind::WriteToConstant.unless(!output.is_constant())?;
-            if PLANNED_SCRATCH && site.overlap() == Overlap::Any {
+            if PLANNED_SCRATCH && resolved.overlap() == Overlap::Any {
                 continue;
             }
-            for (other, arg) in site.args.iter().enumerate() {
-                if other == position || site.kind(other).may_be_absent() {
+            for (other, arg) in resolved.args.iter().enumerate() {
+                if other == position || resolved.kind(other).may_be_absent() {
                     continue;
                 }
                 let members = self::members(values, arg);
@@ -125,8 +124,9 @@ fn arguments(
                 for &read in members {
                     let Ok(input) = values.tensor(read) else { continue };
                     mutates |= read == written;
-                    let shared = position == site.outputs.start && !site.outputs.contains(&other);
-                    let rule = if shared { site.overlap() } else { Overlap::None };
+                    let shared =
+                        position == resolved.outputs.start && !resolved.outputs.contains(&other);
+                    let rule = if shared { resolved.overlap() } else { Overlap::None };
                     ErrorKind::Overlap.unless(may_coexist(&output, &input, rule))?;
                 }
             }

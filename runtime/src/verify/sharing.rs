@@ -4,9 +4,8 @@
 //! second. So can a planner that puts each method's own buffers there, and the file has no flag to
 //! tell the two apart. What lies in the bank often does.
 
-use super::Fuel;
 use crate::format::notes::Writer;
-use crate::format::{Instruction, MethodInfo, TensorEntry};
+use crate::format::{Fuel, Instruction, MethodInfo, TensorEntry};
 use crate::ops::Result;
 use crate::{ErrorKind, Program};
 
@@ -77,7 +76,7 @@ fn computes_in_bank(method: &MethodInfo<'_>) -> bool {
 
 /// Whether two methods take the bank to hold different things.
 fn disagree(program: &Program<'_>, is_named: bool, computes: bool) -> Result<bool> {
-    let mut fuel = Fuel::new(program);
+    let mut fuel = Fuel::for_bytes(program.byte_len());
     for method in program.methods() {
         for (index, ours) in tensors(&method) {
             if is_named && ours.name().is_empty() {

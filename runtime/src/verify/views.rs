@@ -5,9 +5,8 @@
 //! first. So a row-major tensor is such a view if it is no placeholder, nothing writes it, and the
 //! last tensor before it with the same bytes is not row-major.
 
-use super::Fuel;
 use crate::format::notes::Writer;
-use crate::format::{Instruction, MethodInfo, TensorEntry};
+use crate::format::{Fuel, Instruction, MethodInfo, TensorEntry};
 use crate::ops::Result;
 use crate::{ErrorKind, FULL, Place, Program};
 
@@ -17,7 +16,7 @@ pub fn views(program: &Program<'_>) -> crate::Result<()> {
     if program.writer() != Writer::ExecuTorch {
         return Ok(());
     }
-    let mut fuel = Fuel::new(program);
+    let mut fuel = Fuel::for_bytes(program.byte_len());
     for index in 0..program.method_count() {
         let (method, mut value) = (&program.method_at(index), 0);
         static_views(method, &mut fuel, &mut value)

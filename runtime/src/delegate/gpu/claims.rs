@@ -4,16 +4,16 @@
 //! is claimed whole if its tensors, at their upper bounds, add up to the threshold.
 
 use super::ops::{self, Run};
+use crate::TensorInfo;
 use crate::format::{Entry, MethodInfo, Values};
-use crate::method::{Callee, Site};
 use crate::ops::{Kind, Result};
-use crate::{Loader, TensorInfo};
+use crate::resolve::{Callee, LinkedProgram, ResolvedCall};
 
 /// For each instruction of a method, the operator that runs it on the GPU.
 pub type Claims = Vec<Option<Run>>;
 
 pub fn claims<'a>(
-    loader: &Loader<'a>,
+    linked: &LinkedProgram<'a>,
     method: &MethodInfo<'a>,
     threshold: usize,
 ) -> Result<Claims> {
@@ -26,13 +26,13 @@ pub fn claims<'a>(
         start = claims.len();
     };
     for index in 0..method.instruction_count() {
-        Site::with(loader, method, index, None, |site| {
+        ResolvedCall::with(linked, method, index, None, |resolved| {
             let mut tensors: Vec<TensorInfo<'_>> = Vec::new();
-            for (_, value) in tensor_arguments(&site, &method.values)? {
+            for (_, value) in tensor_arguments(&resolved, &method.values)? {
                 tensors.push(method.tensor(value)?.info);
             }
-            let claim = match site.callee {
-                Callee::Operator(operator) if !loader.is_custom(operator) => {
+            let claim = match resolved.callee {
+                Callee::Operator(operator) if !linked.is_custom(operator) => {
                     ops::find(operator.name(), &tensors)
                 }
                 _ => None,
@@ -51,21 +51,24 @@ pub fn claims<'a>(
 }
 
 /// The tensors whose elements an instruction uses, each with the kind of its argument.
-pub fn tensor_arguments(site: &Site<'_>, values: &Values<'_>) -> Result<Vec<(Kind, u32)>> {
+pub fn tensor_arguments(
+    resolved: &ResolvedCall<'_>,
+    values: &Values<'_>,
+) -> Result<Vec<(Kind, u32)>> {
     let mut tensors = Vec::new();
-    if let Callee::Operator(operator) = site.callee
+    if let Callee::Operator(operator) = resolved.callee
         && (operator.output_kind() == Kind::View || operator.name().starts_with("aten::sym_"))
     {
         return Ok(tensors);
     }
-    for (position, index) in site.args.iter().enumerate() {
+    for (position, index) in resolved.args.iter().enumerate() {
         let items = match values.get(*index)? {
             Entry::Tensor(_) => std::slice::from_ref(index),
             Entry::TensorList(items) | Entry::OptionalTensorList(items) => items,
             _ => &[],
         };
         let items = items.iter().filter(|&&item| values.tensor(item).is_ok());
-        tensors.extend(items.map(|&item| (site.kind(position), item)));
+        tensors.extend(items.map(|&item| (resolved.kind(position), item)));
     }
     Ok(tensors)
 }

@@ -14,9 +14,9 @@ use super::tensor::Tensor;
 use super::{DECLINED, Gpu, GpuActivity};
 use crate::format::{Entry, MethodInfo};
 use crate::memory::{Fragment, Frame, Location};
-use crate::method::{Callee, Site};
 use crate::ops::{Args, Kind, Overlap, Result};
-use crate::{Loader, Place, TensorInfo};
+use crate::resolve::{Callee, LinkedProgram, ResolvedCall};
+use crate::{Place, TensorInfo};
 
 /// An instance's use of a GPU.
 pub struct Offload {
@@ -40,9 +40,9 @@ struct Staged<'a> {
 }
 
 impl Offload {
-    pub fn new(gpu: &Gpu, loader: &Loader<'_>) -> crate::Result<Self> {
-        let claims = loader.program.methods().map(|method| {
-            claims(loader, &method, gpu.threshold)
+    pub fn new(gpu: &Gpu, linked: &LinkedProgram<'_>) -> crate::Result<Self> {
+        let claims = linked.program.methods().map(|method| {
+            claims(linked, &method, gpu.threshold)
                 .map_err(|kind| kind.at(method.index, Place::Method))
         });
         let claims = claims.collect::<crate::Result<_>>()?;
@@ -93,22 +93,22 @@ impl Offload {
         &mut self,
         method: &MethodInfo<'_>,
         index: u32,
-        site: &Site<'_>,
+        resolved: &ResolvedCall<'_>,
         frame: &Frame<'_>,
         host: &mut [Fragment<'_>],
     ) -> Result<Option<Resized>> {
         let claim = self.claims.get(method.index).and_then(|claims| *claims.get(index as usize)?);
         if let Some(run) = claim {
-            if let Ok(resized) = self.delegate(run, site, frame, host) {
+            if let Ok(resized) = self.delegate(run, resolved, frame, host) {
                 self.stream.count(|activity| activity.delegated += 1);
                 return Ok(Some(resized));
             }
             self.stream.check()?;
         }
         // Only PyTorch's operators are sure to write all of an output and to read none of it.
-        let overwrites = matches!(site.callee, Callee::Operator(operator)
+        let overwrites = matches!(resolved.callee, Callee::Operator(operator)
             if ["aten::", "dim_order_ops::"].iter().any(|space| operator.name().starts_with(space)));
-        for (kind, value) in tensor_arguments(site, frame.values)? {
+        for (kind, value) in tensor_arguments(resolved, frame.values)? {
             if !(overwrites && matches!(kind, Kind::Out | Kind::Outs)) {
                 self.mirror.fetch(&self.stream, host, addresses(frame, value)?)?;
             }
@@ -117,9 +117,9 @@ impl Offload {
     }
 
     /// Takes note of what an instruction has written on the CPU.
-    pub fn ran_on_cpu(&mut self, site: &Site<'_>, frame: &Frame<'_>) -> Result<()> {
+    pub fn ran_on_cpu(&mut self, resolved: &ResolvedCall<'_>, frame: &Frame<'_>) -> Result<()> {
         self.stream.count(|activity| activity.on_cpu += 1);
-        for (kind, value) in tensor_arguments(site, frame.values)? {
+        for (kind, value) in tensor_arguments(resolved, frame.values)? {
             if kind.is_output() {
                 self.mirror.forget(addresses(frame, value)?);
             }
@@ -130,16 +130,16 @@ impl Offload {
     fn delegate(
         &mut self,
         run: Run,
-        site: &Site<'_>,
+        resolved: &ResolvedCall<'_>,
         frame: &Frame<'_>,
         host: &mut [Fragment<'_>],
     ) -> Result<Resized> {
-        let (written, blame) = (site.written(frame.values)?, Cell::new(None));
+        let (written, blame) = (resolved.written(frame.values)?, Cell::new(None));
         let call = Call {
             gpu: &self.stream,
-            args: Args::new(frame, site.args, &blame),
+            args: Args::new(frame, resolved.args, &blame),
             frame,
-            indices: site.args,
+            indices: resolved.args,
             written,
             memory: RefCell::new((
                 &mut self.mirror,
@@ -153,7 +153,7 @@ impl Offload {
             written.iter().zip(results).map(|(&index, it)| self.stage(frame, host, index, it));
         let staged = staged.collect::<Result<Vec<_>>>()?;
 
-        check_overlaps(site, frame, &staged)?;
+        check_overlaps(resolved, frame, &staged)?;
 
         let mut resized = Resized::new();
         for Staged { index, address, sizes, declared, is_dynamic, tensor } in staged {
@@ -194,14 +194,18 @@ impl Offload {
 }
 
 /// Declines the overlaps that the CPU finds only as it runs, so that both refuse the same calls.
-fn check_overlaps(site: &Site<'_>, frame: &Frame<'_>, outputs: &[Staged<'_>]) -> Result<()> {
+fn check_overlaps(
+    resolved: &ResolvedCall<'_>,
+    frame: &Frame<'_>,
+    outputs: &[Staged<'_>],
+) -> Result<()> {
     let apart = |a: &Range<usize>, b: &Range<usize>| a.start.max(b.start) >= a.end.min(b.end);
-    let scratch = match site.scratch(frame.values) {
+    let scratch = match resolved.scratch(frame.values) {
         Some((place, len)) => frame.address(place).map(|start| start..start + len)?,
         None => 0..0,
     };
     let mut inputs = Vec::new();
-    for (kind, index) in tensor_arguments(site, frame.values)? {
+    for (kind, index) in tensor_arguments(resolved, frame.values)? {
         if !kind.is_output() {
             inputs.push((addresses(frame, index)?, frame.tensor(index)?.info));
         }
@@ -213,7 +217,8 @@ fn check_overlaps(site: &Site<'_>, frame: &Frame<'_>, outputs: &[Staged<'_>]) ->
         let fits = |(read, info): &(Range<usize>, TensorInfo<'_>)| {
             let same = (read.start, info.dtype, info.sizes) == (start, declared.dtype, sizes)
                 && info.has_dim_order(declared.dim_order);
-            apart(read, &written) || same && number == 0 && site.overlap() == Overlap::SameElements
+            apart(read, &written)
+                || same && number == 0 && resolved.overlap() == Overlap::SameElements
         };
         DECLINED.unless(apart(&written, &scratch) && inputs.iter().all(fits))?;
     }

@@ -3,11 +3,11 @@
 
 use core::ops::Range;
 
-use crate::delegate::Delegate;
+use super::{Delegate, LinkedProgram};
 use crate::format::{Allocation, Entry, Instruction, MethodInfo, Values};
 use crate::limits::{ALIGNMENT, MAX_OUTPUTS};
 use crate::ops::{Kind, Operator, Overlap, Result};
-use crate::{ErrorKind, FULL, Loader, PLANNED_SCRATCH};
+use crate::{ErrorKind, FULL, PLANNED_SCRATCH};
 
 #[derive(Clone, Copy)]
 pub enum Callee<'a> {
@@ -21,7 +21,7 @@ pub enum Callee<'a> {
     Nothing,
 }
 
-pub struct Site<'a> {
+pub struct ResolvedCall<'a> {
     pub callee: Callee<'a>,
     /// Value indices, without the repeated return value.
     pub args: &'a [u32],
@@ -31,48 +31,48 @@ pub struct Site<'a> {
     stand_in: Option<u32>,
 }
 
-impl Site<'_> {
-    /// Calls `then` with instruction `index`. `resolved` spares the search for an operator's name.
+impl ResolvedCall<'_> {
+    /// Calls `then` with instruction `index`. `operators` spares the search for an operator's name.
     #[inline(always)]
     pub fn with<'p, T>(
-        loader: &Loader<'p>,
+        linked: &LinkedProgram<'p>,
         method: &MethodInfo<'p>,
         index: u32,
-        resolved: Option<&[u32]>,
-        then: impl FnOnce(Site<'_>) -> Result<T>,
+        operators: Option<&[u32]>,
+        then: impl FnOnce(ResolvedCall<'_>) -> Result<T>,
     ) -> Result<T> {
-        then(Site::new(loader, method, index, resolved, &mut [0; 2])?)
+        then(ResolvedCall::new(linked, method, index, operators, &mut [0; 2])?)
     }
 
     /// `operands` holds the arguments of the instructions that have no list of them in the file.
     #[cfg_attr(all(feature = "full", target_os = "none"), inline(never))]
     #[cfg_attr(not(all(feature = "full", target_os = "none")), inline(always))]
     fn new<'a>(
-        loader: &Loader<'a>,
+        linked: &LinkedProgram<'a>,
         method: &MethodInfo<'a>,
         index: u32,
-        resolved: Option<&[u32]>,
+        operators: Option<&[u32]>,
         operands: &'a mut [u32; 2],
-    ) -> Result<Site<'a>> {
+    ) -> Result<ResolvedCall<'a>> {
         let mut stand_in = None;
         let (callee, args, outputs): (_, &[u32], _) = match method.instruction(index)? {
             Instruction::Kernel { operator, args } => {
-                let found = match resolved {
-                    Some(resolved) => resolved.get(operator as usize).copied(),
-                    None => loader.find(&method.operator(operator)?),
+                let found = match operators {
+                    Some(operators) => operators.get(operator as usize).copied(),
+                    None => linked.find(&method.operator(operator)?),
                 };
                 let operator = found
-                    .and_then(|found| loader.operator(found))
+                    .and_then(|found| linked.operator(found))
                     .ok_or(ErrorKind::MissingOperator)?;
                 let (own, outputs) = operator.split(args)?;
                 stand_in = args.get(own.len()).filter(|&it| Some(it) != own.get(outputs.start));
                 (Callee::Operator(operator), own, outputs)
             }
             Instruction::Delegate { delegate: number, args } => {
-                let delegate = loader
+                let delegate = linked
                     .delegate(method.delegate(number)?.backend)
                     .ok_or(ErrorKind::MissingBackend)?;
-                let outputs = delegate.outputs(&loader.program.payload(method, number)?)?;
+                let outputs = delegate.outputs(&linked.program.payload(method, number)?)?;
                 ErrorKind::TooMany.unless(outputs <= MAX_OUTPUTS)?;
                 let first = args.len().checked_sub(outputs).ok_or(ErrorKind::ArgumentCount)?;
                 (Callee::Delegate(delegate, number), args, first..args.len())
@@ -91,7 +91,7 @@ impl Site<'_> {
             }
             Instruction::Free { .. } => (Callee::Nothing, &[], 0..0),
         };
-        Ok(Site { callee, args, outputs, stand_in: stand_in.copied() })
+        Ok(ResolvedCall { callee, args, outputs, stand_in: stand_in.copied() })
     }
 
     /// Whether it calls a chain, or an operator that writes one tensor.
@@ -132,7 +132,7 @@ impl Site<'_> {
     }
 }
 
-impl<'a> Site<'a> {
+impl<'a> ResolvedCall<'a> {
     /// The place and length of the scratch that `optimize` has planned, which stands in for the
     /// return value. The call gets this or the instance's scratch, whichever is longer.
     #[inline(always)]

@@ -2,16 +2,28 @@
 
 use rushlight_kernels::tensor::DType;
 
-use super::{Fuel, Plain};
+use super::{Entry, Fuel, Instruction, MethodInfo, Program, Tag, TensorEntry, Values};
 use crate::ErrorKind::{self, BadIndex};
-use crate::format::{Entry, Instruction, MethodInfo, Tag, TensorEntry, Values};
+use crate::error::KindResult as Result;
 use crate::limits::{MAX_BANKS, MAX_METHODS, MAX_PORTS};
-use crate::ops::Result;
-use crate::{FULL, Place, Program, TensorInfo};
+use crate::{FULL, Place, TensorInfo};
+
+/// Whether all that verification has met so far may stand in a plain program.
+#[derive(Clone, Copy)]
+pub struct Plain(pub bool);
+
+impl Plain {
+    /// Notes a program that is not plain unless `condition` holds, or refuses it if it cannot run.
+    #[inline(always)]
+    pub fn only_if(&mut self, condition: bool) -> Result<()> {
+        self.0 &= condition || !FULL;
+        ErrorKind::NotPlain.unless(condition || FULL)
+    }
+}
 
 /// Verifies every method of `program`, and says whether its structure is that of a plain one.
 pub fn structure(program: &Program<'_>) -> crate::Result<bool> {
-    let (mut fuel, mut plain) = (Fuel::new(program), Plain(true));
+    let (mut fuel, mut plain) = (Fuel::for_bytes(program.byte_len()), Plain(true));
     let count = program.method_count();
     ErrorKind::TooMany.unless(count <= MAX_METHODS)?;
 
@@ -25,7 +37,7 @@ pub fn structure(program: &Program<'_>) -> crate::Result<bool> {
 
 /// Verifies that the program's `.ptd` file, of `entries` tensors, holds each external tensor.
 pub fn external_data(program: &Program<'_>, entries: usize) -> crate::Result<()> {
-    let mut fuel = Fuel::new(program);
+    let mut fuel = Fuel::for_bytes(program.byte_len());
     for method in program.methods() {
         for index in 0..method.values.count() {
             let Ok(tensor) = method.tensor(index) else { continue };

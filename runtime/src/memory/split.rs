@@ -3,8 +3,8 @@
 //! Each output is split off the memory that holds it. What remains can be read, so an input that
 //! overlaps an output is simply not there to borrow.
 
+use crate::error::KindResult as Result;
 use crate::limits::{BANKS, OUTPUTS};
-use crate::ops::Result;
 use crate::{ErrorKind, PLANNED_SCRATCH};
 
 #[derive(Debug)]
@@ -60,9 +60,11 @@ pub fn end_of(banks: &[Fragment<'_>]) -> usize {
 
 /// The memory that one instruction has not been given as an output or as scratch.
 #[derive(Default)]
-pub struct Loan<'a>(heapless::Vec<Fragment<'a>, { BANKS + OUTPUTS + PLANNED_SCRATCH as usize }>);
+pub struct ArenaSplit<'a>(
+    heapless::Vec<Fragment<'a>, { BANKS + OUTPUTS + PLANNED_SCRATCH as usize }>,
+);
 
-impl<'a> Loan<'a> {
+impl<'a> ArenaSplit<'a> {
     pub fn add(&mut self, fragment: &'a mut Fragment<'_>) -> Result<()> {
         let Fragment { start, memory } = fragment.reborrow();
         self.push(start, memory)
@@ -72,13 +74,13 @@ impl<'a> Loan<'a> {
         self.0.push(Fragment { start, memory }).map_err(|_| ErrorKind::TooMany)
     }
 
-    /// Takes `len` bytes at `address` out of the loan.
+    /// Takes `len` bytes at `address` out of what remains.
     pub fn take(&mut self, address: usize, len: usize) -> Result<&'a mut [u8]> {
         let fragment = self.0.iter_mut().find(|fragment| fragment.read(address, len).is_some());
         let Fragment { start, memory } = fragment.ok_or(ErrorKind::Overlap)?;
         let Memory::Exclusive(bytes) = memory else { return Err(ErrorKind::WriteToConstant) };
-        let split = core::mem::take(bytes).split_at_mut_checked(address.wrapping_sub(*start));
-        let (before, rest) = split.ok_or(ErrorKind::Overlap)?;
+        let parts = core::mem::take(bytes).split_at_mut_checked(address.wrapping_sub(*start));
+        let (before, rest) = parts.ok_or(ErrorKind::Overlap)?;
         let (taken, after) = rest.split_at_mut_checked(len).ok_or(ErrorKind::Overlap)?;
         *bytes = before;
         self.push(address.wrapping_add(len), Memory::Exclusive(after))?;
@@ -98,14 +100,15 @@ mod tests {
     fn what_is_taken_cannot_be_read_or_taken_again() {
         let mut bytes = [0, 1, 2, 3, 4, 5, 6, 7];
         let mut fragment = Fragment { start: 100, memory: Memory::Exclusive(&mut bytes) };
-        let mut loan = Loan::default();
-        loan.add(&mut fragment).unwrap();
-        assert_eq!(loan.take(102, 3).unwrap(), [2, 3, 4]);
-        assert_eq!(loan.take(104, 2), Err(ErrorKind::Overlap));
-        assert_eq!(loan.take(107, 2), Err(ErrorKind::Overlap));
+        let mut split = ArenaSplit::default();
+        split.add(&mut fragment).unwrap();
+        assert_eq!(split.take(102, 3).unwrap(), [2, 3, 4]);
+        assert_eq!(split.take(104, 2), Err(ErrorKind::Overlap));
+        assert_eq!(split.take(107, 2), Err(ErrorKind::Overlap));
 
-        let read =
-            |address, len| loan.fragments().iter().find_map(|fragment| fragment.read(address, len));
+        let read = |address, len| {
+            split.fragments().iter().find_map(|fragment| fragment.read(address, len))
+        };
         assert_eq!((read(100, 2), read(105, 3)), (Some(&[0, 1][..]), Some(&[5, 6, 7][..])));
         assert_eq!((read(101, 2), read(99, 2)), (None, None));
     }

@@ -6,14 +6,13 @@
 
 use rushlight_kernels::Isa;
 
-use super::Needs;
+use super::Decoded;
+use super::needs::Needs;
+use crate::format::{Fuel, Plain};
 use crate::limits::{BANKS, MAX_BYTES, align};
-use crate::method::Decoded;
-use crate::verify::{self, Fuel, Plain};
+use crate::memory::Banks;
+use crate::verify;
 use crate::{ErrorKind, FULL, Loader, Place};
-
-/// A number for each bank, from memory id 1 on.
-pub type Banks = [u32; BANKS];
 
 /// The exact memory that a program needs, stack aside. It is the same on the host and on a device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,14 +41,15 @@ impl Requirements {
         isa: Isa,
         directory: &mut [Banks],
     ) -> crate::Result<Self> {
-        let program = &loader.program;
+        let program = &loader.linked.program;
         let (count, mut plain) = (program.method_count(), Plain(program.plain));
         verify::views(program)?;
-        let (mut fuel, shared_state) = (Fuel::new(program), FULL && loader.shares_state()?);
+        let (mut fuel, shared_state) =
+            (Fuel::for_bytes(program.byte_len()), FULL && loader.shares_state()?);
         let mut needed = Self::default();
         for index in 0..count {
             let method = program.method_at(index);
-            let calls = verify::calls(loader, &method, isa, &mut fuel, &mut plain)?;
+            let calls = verify::calls(&loader.linked, &method, isa, &mut fuel, &mut plain)?;
             let needs = Needs::of(loader, &method).map_err(|kind| kind.at(index, Place::Method))?;
             needed.scratch = needed.scratch.max(align(calls.scratch));
             needed.general |= calls.general;
