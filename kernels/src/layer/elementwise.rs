@@ -41,6 +41,13 @@ impl Add {
         let sum = self.left.scale(left).saturating_add(self.right.scale(right));
         self.output.narrow(self.requantization.apply(sum))
     }
+
+    /// The difference of two elements.
+    #[inline(never)]
+    pub fn subtract(&self, left: i8, right: i8) -> i8 {
+        let difference = self.left.scale(left).saturating_sub(self.right.scale(right));
+        self.output.narrow(self.requantization.apply(difference))
+    }
 }
 
 /// Where an operand lies.

@@ -4,6 +4,7 @@
 //! instruction set. Sums wrap in 32 bits, as they do in CMSIS-NN.
 
 mod add;
+mod broadcast;
 mod convolution;
 mod elementwise;
 mod linear;
@@ -17,6 +18,7 @@ pub mod v1;
 pub mod wide;
 
 pub use add::add;
+pub use broadcast::{add_broadcast, multiply_broadcast, subtract_broadcast};
 pub use convolution::{convolve, depthwise};
 pub use elementwise::{divide, extremum, look_up, multiply};
 pub use linear::linear;

@@ -63,7 +63,7 @@ pub(super) fn zero_point(number: i32) -> Result<i8> {
 }
 
 /// The call's `int` arguments. Limits that it lacks are those of int8.
-pub(super) fn numbers(args: &Args<'_>) -> Result<[i32; 11]> {
+pub(in crate::ops) fn numbers(args: &Args<'_>) -> Result<[i32; 11]> {
     let mut numbers = [0, 0, 0, 0, 0, 0, 0, 0, 0, -128, 127];
     let end = if args.len() == KINDS.len() - 2 { 9 } else { 11 };
     args.words(1, &mut numbers[..3])?;
@@ -71,7 +71,7 @@ pub(super) fn numbers(args: &Args<'_>) -> Result<[i32; 11]> {
 }
 
 /// The quantization that those [`numbers`] give.
-pub(super) fn sum(numbers: &[i32; 11]) -> Result<Add> {
+pub(in crate::ops) fn sum(numbers: &[i32; 11]) -> Result<Add> {
     let scale = |multiplier, shift| Requantization { multiplier, shift };
     Ok(Add {
         left: Addend {

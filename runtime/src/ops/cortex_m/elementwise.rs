@@ -90,14 +90,16 @@ fn dequantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
 }
 
 /// The `int` arguments of a multiplication.
-pub(super) fn numbers(args: &Args<'_>) -> Result<[i32; 5]> {
+pub(in crate::ops) fn numbers(args: &Args<'_>) -> Result<[i32; 5]> {
     let mut numbers = [0; 5];
     args.words(1, &mut numbers[..1])?;
     args.words(3, &mut numbers[1..]).map(|()| numbers)
 }
 
 /// The quantization that those [`numbers`] give.
-pub(super) fn product(&[left, right, output, multiplier, shift]: &[i32; 5]) -> Result<Multiply> {
+pub(in crate::ops) fn product(
+    &[left, right, output, multiplier, shift]: &[i32; 5],
+) -> Result<Multiply> {
     Ok(Multiply {
         left_zero_point: zero_point(left)?,
         right_zero_point: zero_point(right)?,

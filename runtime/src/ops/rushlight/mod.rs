@@ -2,6 +2,7 @@
 //!
 //! The few that vary one of PyTorch's, a convolution and two slices, stand beside it in `aten`.
 
+pub(super) mod broadcast;
 pub mod chain;
 pub(super) mod rows;
 pub(super) mod sparse;
