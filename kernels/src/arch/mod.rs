@@ -64,6 +64,10 @@ pub(crate) trait Loops {
 
     fn linear(job: &mut LinearJob) -> Result<()>;
 
+    /// Sets each of `sums` to the dot product of `input` and one row of `weights`. `None` if a row is
+    /// missing.
+    fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
+
     /// The sums of three pairs of channels over `quads`, each first channel's before the second's.
     /// `None` if a pair lacks its two words for each quad.
     fn dot_pairs(quads: &[[i8; 4]], pairs: [&[i32]; 3]) -> Option<[[i32; 2]; 3]> {

@@ -11,6 +11,7 @@ mod linear;
 mod movement;
 mod pool;
 mod quantize;
+mod recurrent;
 mod softmax;
 mod transposed;
 pub mod v1;
@@ -25,6 +26,7 @@ pub use linear::linear;
 pub use movement::{pad, transpose};
 pub use pool::{MOST_TAPS, average_pool, max_pool, mean};
 pub use quantize::{Quantized, dequantize, quantize};
+pub use recurrent::{Cell, Recurrent, Sequence, StateScale, recurrent};
 pub use softmax::{Softmax, softmax};
 pub use transposed::{TransposedAxis, TransposedConvolution, transposed_convolve};
 

@@ -30,6 +30,7 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
             super::aten::reduction::operators::<D>(),
             super::aten::slicing::operators::<D>(),
             super::rushlight::sparse::operators::<D>(),
+            super::rushlight::recurrent::operators::<D>(),
             super::aten::unary::operators::<D>(),
             super::aten::resampling::operators::<D>(),
             super::aten::products::operators::<D>(),

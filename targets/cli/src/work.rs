@@ -117,6 +117,10 @@ impl<'a> Shapes<'a> {
             | "quantized_linear"
             | "packed_linear"
             | "quantized_batch_matmul" => product(operand(0)?),
+            "lstm" | "gru" => {
+                let weights = numel(operand(2)?).saturating_add(numel(operand(3)?));
+                Some(numel(out.split_last()?.1).saturating_mul(weights))
+            }
             "addmm" => product(operand(1)?),
             layer => self.first_release_macs(layer, *args.get(1)?, out),
         }

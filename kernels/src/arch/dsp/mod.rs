@@ -62,6 +62,11 @@ impl Loops for Native {
     }
 
     #[inline(always)]
+    fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
+        im2col::dot_rows(input, weights, sums)
+    }
+
+    #[inline(always)]
     fn dot_pairs(quads: &[[i8; 4]], pairs: [&[i32]; 3]) -> Option<[[i32; 2]; 3]> {
         paired::dot_pairs(quads, pairs)
     }

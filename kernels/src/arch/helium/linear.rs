@@ -73,6 +73,20 @@ pub(crate) fn linear(job: &mut LinearJob) -> Result<()> {
     Ok(())
 }
 
+#[inline(never)]
+pub(crate) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
+    let weights = weights.get(..input.len().checked_mul(sums.len())?)?;
+    sums.fill(0);
+    if !weights.is_empty() {
+        let (stride, count, to) = (input.len(), sums.len(), sums.as_mut_ptr());
+        // SAFETY: `weights` has a row as long as `input` for each sum, and no count is zero.
+        unsafe {
+            multiply(input, &mut Rows { weights: weights.as_ptr(), stride, count, from: to, to })
+        };
+    }
+    Some(())
+}
+
 /// Writes the bias of some outputs, with the input's offset folded into it.
 #[inline(never)]
 fn fold(layer: &Linear, outputs: Range<usize>, scratch: &mut [i32]) {

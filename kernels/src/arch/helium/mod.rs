@@ -89,6 +89,7 @@ impl Loops for Native {
         convolution::convolve(job: &mut ConvolutionJob) -> Result<()>;
         depthwise::depthwise(job: &mut ConvolutionJob) -> Result<()>;
         linear::linear(job: &mut LinearJob) -> Result<()>;
+        linear::dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
         add::add(add: &Add, left: Source, right: Source, output: &mut [i8]);
         elementwise::multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]);
         elementwise::extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [i8]);

@@ -51,6 +51,22 @@ impl Tile<'_> {
     }
 }
 
+#[inline(never)]
+pub(in crate::arch) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
+    let mut weights = weights;
+    let (blocks, rest) = sums.as_chunks_mut::<SUMS>();
+    for block in blocks {
+        micro::dot(input, 0, weights, SUMS, 0, block)?;
+        weights = weights.get(SUMS.checked_mul(input.len())?..)?;
+    }
+    if !rest.is_empty() {
+        let mut block = [0; SUMS];
+        micro::dot(input, 0, weights, rest.len(), 0, &mut block)?;
+        rest.iter_mut().zip(&block).for_each(|(to, &from)| *to = from);
+    }
+    Some(())
+}
+
 pub(in crate::arch) fn linear(job: &mut LinearJob) -> Result<()> {
     let (layer @ &Linear { inputs, outputs, input_offset, weight_offset, .. }, rows, input) =
         job.parts();

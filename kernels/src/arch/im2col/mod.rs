@@ -15,7 +15,7 @@ use super::portable as micro;
 use super::requantizer;
 use crate::layer::{ConvolutionJob, ConvolutionParts, OutputRange};
 use crate::{Error, Result};
-pub(super) use linear::linear;
+pub(super) use linear::{dot_rows, linear};
 
 /// Three patches, four elements of each at a time, as two words in an order that `micro` chooses.
 pub(crate) type Columns = [[[i32; 2]; 3]];

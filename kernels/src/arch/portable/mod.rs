@@ -33,6 +33,11 @@ impl Loops for Native {
     }
 
     #[inline(always)]
+    fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
+        im2col::dot_rows(input, weights, sums)
+    }
+
+    #[inline(always)]
     fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
         super::add::add(add, left, right, output);
     }

@@ -4,6 +4,7 @@
 
 pub(super) mod broadcast;
 pub mod chain;
+pub(super) mod recurrent;
 pub(super) mod rows;
 pub(super) mod sparse;
 pub(super) mod v1;

@@ -32,6 +32,19 @@ pub fn call_parts(graph: &Graph, call: &Call, isa: Isa) -> [u64; 2] {
     };
     let outputs = sizes(graph.results(call));
     let is = |name: &str| call.operator.contains(name);
+    if is("rushlight::lstm.") || is("rushlight::gru.") {
+        // At each step every weight is used once, and every row of weights is one gate.
+        let steps =
+            tensor(0).map_or(0, |it| it.sizes.iter().take(2).map(|&n| n as usize).product());
+        let [of_input, of_hidden, rows] = [2, 3, 4].map(|at| tensor(at).map_or(0, elements));
+        let product = match isa {
+            Isa::Helium => 0.35,
+            Isa::Dsp => 2.6,
+            _ => 5.0,
+        };
+        let step = total(&[(of_input + of_hidden, product), (rows / 4, 50.0)]);
+        return [overhead(call), total(&[(steps, step as f64)])];
+    }
     // The weights that each band has to set up again, and the products of each output.
     let (weights, depth) = if is("conv") {
         let depth = |weights: &Tensor| {
