@@ -2,7 +2,7 @@
 
 use super::{add, multiply};
 use crate::index::{Runs, advance, gather_run};
-use crate::layer::{Add, Addend, Multiply, Requantization, Source};
+use crate::layer::{Add, Addend, Multiply, OutputRange, Requantization, Source};
 use crate::tensor::{View, ViewMut};
 use crate::{Error, Result};
 
@@ -49,12 +49,10 @@ pub fn multiply_broadcast(
     operands: [&View<i8>; 2],
     out: &mut ViewMut<i8>,
 ) -> Result<()> {
-    Error::InvalidQuantization.unless(min <= max)?;
+    let range = OutputRange::new(0, min.into(), max.into())?;
     for_each_run(operands, out, &|left, right, output| {
         multiply(product, Source::Slice(left), Source::Slice(right), output)?;
-        if [min, max] != [i8::MIN, i8::MAX] {
-            output.iter_mut().for_each(|value| *value = max.min(min.max(*value)));
-        }
+        range.clamp_all(output);
         Ok(())
     })
 }
@@ -119,7 +117,6 @@ fn for_each_run(operands: [&View<i8>; 2], out: &mut ViewMut<i8>, kernel: Kernel)
 mod tests {
     use super::*;
     use crate::index::broadcast;
-    use crate::layer::OutputRange;
     use crate::tensor::{DimOrder, Layout};
 
     fn dense(random: &mut fastrand::Rng, shape: &[usize]) -> Layout {

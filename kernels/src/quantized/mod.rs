@@ -9,14 +9,17 @@ mod convolution;
 mod elementwise;
 mod linear;
 mod movement;
+mod normalize;
 mod pool;
 mod quantize;
 mod recurrent;
 mod softmax;
+mod tabled_softmax;
 mod transposed;
 pub mod v1;
 #[doc(hidden)]
 pub mod wide;
+mod windows;
 
 pub use add::add;
 pub use broadcast::{add_broadcast, multiply_broadcast, subtract_broadcast};
@@ -24,11 +27,14 @@ pub use convolution::{convolve, depthwise};
 pub use elementwise::{divide, extremum, look_up, multiply};
 pub use linear::linear;
 pub use movement::{pad, transpose};
+pub use normalize::Normalization;
 pub use pool::{MOST_TAPS, average_pool, max_pool, mean};
 pub use quantize::{Quantized, dequantize, quantize};
 pub use recurrent::{Cell, Recurrent, Sequence, StateScale, recurrent};
 pub use softmax::{Softmax, softmax};
+pub use tabled_softmax::{HiddenRows, TabledSoftmax};
 pub use transposed::{TransposedAxis, TransposedConvolution, transposed_convolve};
+pub use windows::WindowAverage;
 
 pub use crate::arch::scratch;
 pub use crate::layer::*;

@@ -17,6 +17,7 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
             super::cortex_m::transposed::operators::<D>(),
             super::prim::operators::<D>(),
             super::rushlight::broadcast::operators::<D>(),
+            super::rushlight::statistics::operators::<D>(),
             super::rushlight::chain::operators::<D>(),
             super::rushlight::v1::operators::<D>(),
             super::rushlight::rows::operators::<D>(),

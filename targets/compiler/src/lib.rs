@@ -14,6 +14,7 @@ mod error;
 mod graph;
 #[doc(hidden)]
 pub mod host;
+mod integer;
 mod ir;
 mod layers;
 mod optimize;

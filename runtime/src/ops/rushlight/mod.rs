@@ -7,4 +7,5 @@ pub mod chain;
 pub(super) mod recurrent;
 pub(super) mod rows;
 pub(super) mod sparse;
+pub(super) mod statistics;
 pub(super) mod v1;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use clap::Args;
 use rushlight::{MethodInfo, Program};
-use rushlight_compiler::host::Direction;
+use rushlight_compiler::host::{Direction, float_operators};
 use rushlight_compiler::selection::missing_operators;
 use serde::Serialize;
 
@@ -59,6 +59,8 @@ struct Method<'a> {
     /// The arena of an instance, which all its methods share. Unknown if the model is refused.
     ram_bytes: Option<usize>,
     operators: BTreeSet<String>,
+    /// Those that compute in float, if the method is quantized.
+    float_operators: BTreeSet<String>,
     /// Operators and backends.
     missing: BTreeSet<String>,
     warnings: Vec<String>,
@@ -82,6 +84,7 @@ impl<'a> Method<'a> {
             planned_bytes: method.planned_bytes(),
             ram_bytes,
             operators: method.operators().map(|name| name.to_string()).collect(),
+            float_operators: float_operators(method),
             missing: missing_operators(method).into_iter().chain(backends).collect(),
             warnings: float_fallbacks(method),
         }

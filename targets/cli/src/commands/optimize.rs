@@ -35,6 +35,9 @@ pub struct Optimize {
     /// Keep the channels that make no difference, to see what removing them gains
     #[arg(long)]
     keep_dead_channels: bool,
+    /// Also lower dequantize, float operator, quantize to integer layers; results may move by a step
+    #[arg(long, conflicts_with = "portable")]
+    integer: bool,
     /// Only plan memory anew, so that ExecuTorch still runs the result
     #[arg(long, conflicts_with = "aim")]
     portable: bool,
@@ -109,7 +112,7 @@ impl Optimize {
             None if self.portable => Goal::Portable,
             None => Goal::Balanced,
         };
-        let optimizer = Optimizer::new(goal).isa(self.board.isa);
+        let optimizer = Optimizer::new(goal).isa(self.board.isa).integer(self.integer);
         let optimizer = self.banks.iter().fold(optimizer, |it, &(_, bytes)| it.bank(bytes));
         let optimizer = self.ram.into_iter().fold(optimizer, Optimizer::ram);
         let optimizer = self.flash.into_iter().fold(optimizer, Optimizer::flash);

@@ -51,6 +51,22 @@ fn float_in_the_middle_of_an_int8_model_gets_a_warning() {
 }
 
 #[test]
+fn the_float_operators_of_a_quantized_model_are_listed() {
+    let (quantize, dequantize) =
+        ("cortex_m::quantize_per_tensor.out", "cortex_m::dequantize_per_tensor.out");
+    let (folder, copy, tanh) = (Folder::new(), "aten::permute_copy.out", "aten::tanh.out");
+    for (operators, listed) in [
+        (&[copy, quantize, dequantize, tanh][..], &[tanh][..]),
+        (&[quantize, dequantize, copy, quantize], &[copy]),
+        (&[tanh], &[]),
+    ] {
+        let printed =
+            folder.write("model.pte", chain(operators)).rushlight("inspect model.pte --json", 0);
+        assert_eq!(printed.json()[0]["methods"][0]["float_operators"], serde_json::json!(listed));
+    }
+}
+
+#[test]
 fn a_dim_order_is_shown_unless_it_is_row_major() {
     let folder = Folder::new();
     folder.copy("tests/fixtures/features/channels_last.bpte").write("sum.pte", right_sum().build());

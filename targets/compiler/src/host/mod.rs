@@ -1,9 +1,11 @@
 //! What the host's tools share, so that the command and Python treat a user's files alike.
 
+mod float;
 mod foreign;
 mod input;
 mod quantization;
 
+pub use float::{FloatCall, float_calls, float_operators};
 pub use foreign::{explain_foreign, is_lfs_pointer};
 pub use input::{Converted, Input, Refusal};
 pub use quantization::{Direction, Quantization};

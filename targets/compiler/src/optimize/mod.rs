@@ -25,7 +25,7 @@ use crate::portable::check_portable;
 use crate::read::{read_methods, read_suites};
 use crate::repair::repair;
 use crate::write::write_bundle;
-use crate::{AlignedBytes, Error, cost, passes};
+use crate::{AlignedBytes, Error, cost, integer, passes};
 
 /// What a program needs of a board.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,6 +93,7 @@ pub struct Optimizer<'a> {
     custom: &'a [Operator],
     share_state: Option<bool>,
     keeps_dead_channels: bool,
+    is_integer: bool,
 }
 
 impl<'a> Optimizer<'a> {
@@ -105,6 +106,7 @@ impl<'a> Optimizer<'a> {
             custom: &[],
             share_state: None,
             keeps_dead_channels: false,
+            is_integer: false,
         }
     }
 
@@ -125,6 +127,13 @@ impl<'a> Optimizer<'a> {
     #[must_use]
     pub fn keep_dead_channels(self) -> Self {
         Self { keeps_dead_channels: true, ..self }
+    }
+
+    /// Also lowers `dequantize`, float operator, `quantize` to integer calls, whose results may differ
+    /// by a step. [`Goal::Portable`] lowers nothing.
+    #[must_use]
+    pub fn integer(self, is_integer: bool) -> Self {
+        Self { is_integer, ..self }
     }
 
     /// Sets the instruction set that RAM and cycles are counted for, and weights are laid out for.
@@ -156,7 +165,7 @@ impl<'a> Optimizer<'a> {
     /// Optimizes a `.pte` or a `.bpte`. External weights stay in their `.ptd`, which is not needed.
     ///
     /// The file is [repaired](repair()) first. The result never needs more RAM, unless the goal is
-    /// speed, budgets or banks are given, or the file was [optimized for another core](lay_out_for).
+    /// speed, budgets or banks are given, it is lowered to [integers](Self::integer), or the file was [optimized for another core](lay_out_for).
     pub fn optimize(&self, file: &[u8]) -> Result<Optimized, Error> {
         let file = AlignedBytes::from(file);
         let file = repair(&file, self.share_state)?.unwrap_or(file);
@@ -175,10 +184,16 @@ impl<'a> Optimizer<'a> {
         }
 
         let signatures = Signatures::new(self.custom);
-        let (graphs, cycles) =
+        let (mut graphs, mut cycles) =
             self.graphs(methods, &signatures, Setting { shared_memory, portable }, bytes.len())?;
         let original =
             Candidate { program: original, cycles: cycles.iter().sum(), findings: Vec::new() };
+        let lowers = self.is_integer && !portable;
+        for (graph, cycles) in graphs.iter_mut().zip(&mut cycles).filter(|_| lowers) {
+            let as_it_came = self.cycles_of_calls(graph);
+            integer::lower(graph);
+            *cycles = *cycles - as_it_came + self.cycles_of_calls(graph);
+        }
         let memories = Memories {
             banks: (1..).zip(self.banks.iter().copied()).collect(),
             shared: shared_memory,
@@ -197,8 +212,8 @@ impl<'a> Optimizer<'a> {
             assembler,
             keeps_dead_channels: self.keeps_dead_channels,
         };
-        let best =
-            self.choose(&searcher, &original, Aim::of_foreign(&program, self.isa).is_some())?;
+        let is_foreign = lowers || Aim::of_foreign(&program, self.isa).is_some();
+        let best = self.choose(&searcher, &original, is_foreign)?;
 
         let footprint =
             |it: &Candidate| Footprint { ram: it.ram(), file: it.flash(), cycles: it.cycles };
@@ -248,17 +263,20 @@ impl<'a> Optimizer<'a> {
             join_raised(&mut graph);
             let mut normal = graph.clone();
             passes::normalize(&mut normal);
-            // The estimates spend a budget of their own.
-            let priced = normal.clone();
-            let calls = (0..priced.len()).filter_map(|index| priced.call(index));
-            let cycles =
-                chains + calls.map(|call| cost::call(&priced, call, self.isa)).sum::<u64>();
+            let cycles = chains + self.cycles_of_calls(&normal);
             Ok((if setting.portable { graph } else { normal }, cycles))
         });
         graphs.collect()
     }
 
-    /// The `original` is itself a candidate, unless it `is_foreign` to this core.
+    fn cycles_of_calls(&self, graph: &Graph) -> u64 {
+        // The estimates spend a budget of their own.
+        let priced = graph.clone();
+        let calls = (0..priced.len()).filter_map(|index| priced.call(index));
+        calls.map(|call| cost::call(&priced, call, self.isa)).sum()
+    }
+
+    /// The `original` is itself a candidate, unless it `is_foreign`: for another core, or not lowered.
     fn choose(
         &self,
         searcher: &Searcher,

@@ -40,9 +40,8 @@ pub fn fold_constants(graph: &mut Graph, growth: u64) {
         let isolated = graph.isolate(call, &Vec::from_iter(results.iter().map(|&(id, _)| id)));
         let mut added = result_bytes;
         if !known.contains_key(&isolated) {
-            graph.budget.spend(steps(call, operand_bytes + result_bytes))?;
             // A call that fails stays, and fails with the same error when the program runs.
-            let outputs = evaluate(graph, &isolated)?;
+            let outputs = evaluate(graph, call, &isolated)?;
             known.insert(isolated.clone(), outputs);
         }
         for (data, (_, storage)) in known.get_mut(&isolated)?.iter_mut().zip(results) {
@@ -81,7 +80,12 @@ fn steps(call: &Call, bytes: u64) -> u64 {
     bytes.max(products)
 }
 
-fn evaluate(graph: &Graph, isolated: &Method) -> Option<Vec<Data>> {
+/// The outputs of a `call` of constants, which `isolated` holds alone, if the budget allows it.
+pub fn evaluate(graph: &Graph, call: &Call, isolated: &Method) -> Option<Vec<Data>> {
+    let tensors = call.arguments.iter().flat_map(|&id| graph.flatten(id));
+    graph
+        .budget
+        .spend(steps(call, tensors.filter_map(|id| Some(graph.tensor(id)?.bytes())).sum()))?;
     let file = graph.file(isolated)?;
     let program = Program::parse(&file).ok()?;
     let loader = Loader::new(program, ops::all());

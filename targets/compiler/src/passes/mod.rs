@@ -19,6 +19,9 @@ mod views;
 
 use rushlight::Isa;
 
+pub use self::calls::{is_elementwise, pure_results};
+pub use self::dead::remove_dead_calls;
+pub use self::fold::evaluate;
 pub use self::forms::Appetite;
 use crate::graph::Graph;
 use crate::layers::{self, LeftAlone};

@@ -1,0 +1,59 @@
+//! Finds where a quantized model still computes in float.
+
+use std::collections::BTreeSet;
+
+use rushlight::MethodInfo;
+use rushlight::format::Instruction;
+
+/// A call that takes or gives floats in a quantized method, and is no conversion.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FloatCall {
+    /// Its place among the method's instructions.
+    pub index: usize,
+    /// Its operator.
+    pub operator: String,
+    /// Whether it comes after the method has begun to work in integers, and before it last does so.
+    /// One that does not may only prepare the input, or read the result.
+    pub is_inside: bool,
+}
+
+/// The float calls of a method. It has none unless it is quantized: some call has a tensor of int8
+/// or says by its name that it converts.
+pub fn float_calls(method: &MethodInfo<'_>) -> Vec<FloatCall> {
+    let calls =
+        (0..method.instruction_count()).filter_map(|index| match method.instruction(index) {
+            Ok(Instruction::Kernel { operator, args }) => {
+                Some((index as usize, method.operator(operator).ok()?.to_string(), args))
+            }
+            _ => None,
+        });
+    let (mut integer, mut floats) = (Vec::new(), Vec::new());
+    for (index, operator, args) in calls {
+        let dtypes =
+            || args.iter().filter_map(|&value| Some(method.tensor(value).ok()?.info.dtype()));
+        let is_own_int8 =
+            operator.starts_with("rushlight::") && dtypes().any(|it| it == crate::DType::I8);
+        if operator.contains("quantize") || operator == rushlight::ops::chain::NAME || is_own_int8 {
+            integer.push(index);
+        } else if dtypes().any(|dtype| dtype.is_float()) {
+            floats.push((index, operator));
+        }
+    }
+    let Some((&first, &last)) = integer.first().zip(integer.last()) else { return Vec::new() };
+    let call = |(index, operator)| FloatCall {
+        index,
+        operator,
+        is_inside: (first..last).contains(&index),
+    };
+    floats.into_iter().map(call).collect()
+}
+
+/// The operators that compute in float in a quantized method. Storing state does not count, and
+/// neither does copying an input or an output.
+pub fn float_operators(method: &MethodInfo<'_>) -> BTreeSet<String> {
+    let computes = |call: &FloatCall| {
+        let is_copy = ["copy", "clone", "et_view"].iter().any(|word| call.operator.contains(word));
+        call.operator != "aten::copy_" && (call.is_inside || !is_copy)
+    };
+    float_calls(method).into_iter().filter(computes).map(|call| call.operator).collect()
+}

@@ -1,0 +1,193 @@
+//! Sums, products and extrema of two tensors, and products of two matrices.
+
+use rushlight_kernels::quantized::Addend;
+
+use super::emit::{Argument, Emitter, View, common_order};
+use super::form::{Form, Operand, Pending};
+use super::grid::{Target, requantization};
+use super::movement::picked;
+use super::node::Node;
+use super::strides::inverse;
+use crate::ir::ValueId;
+
+/// Two operands as row-major tensors of one rank, for an operator that broadcasts them.
+struct Pair {
+    tensors: [ValueId; 2],
+    /// Those of the operator's result.
+    sizes: Vec<usize>,
+    /// Whether one operand is whole, and the other whole or lacks only outer dimensions. The stock
+    /// operators take such a pair, and become layers of a chain.
+    repeats: bool,
+    order: Vec<usize>,
+    result: Vec<usize>,
+}
+
+impl Pair {
+    fn new(emitter: &mut Emitter, views: [&View; 2], result: &[usize]) -> Option<Self> {
+        let [a, b] = views.map(|view| Some(view.with(view.strides.expand(result)?.unexpanded())));
+        let views = [a?, b?];
+        let order = common_order(&views)?;
+        let views = views.map(|view| view.permute(&order));
+        let [a, b] = views.each_ref().map(View::sizes);
+        let sizes: Vec<usize> = a.iter().zip(&b).map(|(&a, &b)| a.max(b)).collect();
+        let is_period = |own: &[usize]| {
+            own.iter()
+                .position(|&size| size > 1)
+                .is_some_and(|first| own[first..] == sizes[first..])
+        };
+        let repeats = a == b || is_period(&a) && is_period(&b);
+        let tensors = [emitter.dense(&views[0])?, emitter.dense(&views[1])?];
+        Some(Self { tensors, sizes, repeats, order, result: result.to_vec() })
+    }
+
+    fn call(
+        &self,
+        emitter: &mut Emitter,
+        operator: &str,
+        arguments: &[&dyn Argument],
+    ) -> Option<View> {
+        let view = emitter.call(operator, arguments, &self.sizes)?.permute(&inverse(&self.order));
+        Some(view.with(view.strides.expand(&self.result)?))
+    }
+}
+
+/// The largest magnitude among the elements of a constant, or of a table.
+fn magnitude(emitter: &Emitter, form: &Form) -> Option<f64> {
+    let values = match form {
+        Form::Constant(it) => it.with(it.strides.unexpanded()).numbers(&emitter.graph.budget)?,
+        Form::Coded(coded) => coded.values()?,
+        _ => return None,
+    };
+    Some(values.into_iter().map(f64::abs).fold(0.0, f64::max))
+}
+
+/// An operand that lies on no grid is put on one, if that moves the result by half a step at most.
+pub fn binary(node: &mut Node) -> Option<Form> {
+    let (forms, sizes) = ([node.form(0)?, node.form(1)?], node.sizes());
+    let factor = match node.name {
+        "add" => Some(node.number(2)?),
+        "sub" => Some(-node.number(2)?),
+        "mul" => None,
+        _ => return None,
+    };
+    let [a, b] = forms.each_ref().map(|form| magnitude(node.emitter, form));
+    let (a, b) = (a?, b?);
+    let gains = factor.map_or([b, a], |factor| [1.0, factor.abs()]);
+    let pending = Pending::new(&sizes.clone(), move |emitter, target| {
+        let [a, b] =
+            [0, 1].map(|at| forms[at].operand_within(emitter, target.grid.scale / 2.0 / gains[at]));
+        let operands = [a?, b?];
+        let pair = Pair::new(emitter, [&operands[0].view, &operands[1].view], &sizes)?;
+        match factor {
+            Some(factor) => add(emitter, &pair, &operands, factor, target),
+            None => multiply(emitter, &pair, &operands, target),
+        }
+    });
+    Some(Form::Pending(pending))
+}
+
+/// `left + factor * right`.
+fn add(
+    emitter: &mut Emitter,
+    pair: &Pair,
+    [left, right]: &[Operand; 2],
+    factor: f64,
+    target: Target,
+) -> Option<View> {
+    // The quickest loops need the coarser operand to be scaled by exactly a half.
+    let scales = [left.grid.scale, factor * right.grid.scale];
+    let unit = 2.0 * scales[0].max(scales[1].abs());
+    let arguments: [&dyn Argument; 9] = [
+        &pair.tensors[0],
+        &left.grid.zero_point,
+        &requantization(scales[0] / unit)?,
+        &pair.tensors[1],
+        &right.grid.zero_point,
+        &requantization(scales[1] / unit)?,
+        &target.grid.zero_point,
+        &requantization(unit / f64::from(1 << Addend::HEADROOM) / target.grid.scale)?,
+        &[target.min, target.max],
+    ];
+    let operator =
+        if pair.repeats { "cortex_m::quantized_add.out" } else { "rushlight::quantized_add.v1" };
+    pair.call(emitter, operator, &arguments)
+}
+
+fn multiply(
+    emitter: &mut Emitter,
+    pair: &Pair,
+    [left, right]: &[Operand; 2],
+    target: Target,
+) -> Option<View> {
+    let arguments: [&dyn Argument; 7] = [
+        &pair.tensors[0],
+        &left.grid.zero_point,
+        &pair.tensors[1],
+        &right.grid.zero_point,
+        &target.grid.zero_point,
+        &requantization(left.grid.scale * right.grid.scale / target.grid.scale)?,
+        &[target.min, target.max],
+    ];
+    if !pair.repeats {
+        return pair.call(emitter, "rushlight::quantized_mul.v1", &arguments);
+    }
+    let product = pair.call(emitter, "cortex_m::quantized_mul.out", &arguments[..6])?;
+    emitter.clamped(&product, target)
+}
+
+pub fn extremum(node: &mut Node) -> Option<Form> {
+    let (forms, sizes, name) =
+        (vec![node.form(0)?, node.form(1)?], node.sizes(), node.name.to_owned());
+    let forms =
+        forms.iter().map(|form| form.in_rising_codes(node.emitter)).collect::<Option<_>>()?;
+    picked(node, forms, move |emitter, views| {
+        extreme_of(emitter, &name, [&views[0], &views[1]], &sizes)
+    })
+}
+
+/// The `maximum` or the `minimum` of two views, broadcast to `sizes`.
+pub fn extreme_of(
+    emitter: &mut Emitter,
+    name: &str,
+    views: [&View; 2],
+    sizes: &[usize],
+) -> Option<View> {
+    let pair = Pair::new(emitter, views, sizes)?;
+    pair.call(emitter, &format!("cortex_m::{name}.out"), &[&pair.tensors[0], &pair.tensors[1]])
+}
+
+/// `mm` or `bmm` of two quantized tensors.
+pub fn matmul(node: &mut Node) -> Option<Form> {
+    if !matches!(node.name, "bmm" | "mm") {
+        return None;
+    }
+    let (left, right, sizes) = (node.operand(0)?, node.operand(1)?, node.sizes());
+    let batched = |view: &View| match view.sizes()[..] {
+        [rows, columns] => view.reshape(&[1, rows, columns]),
+        [_, _, _] => Some(view.clone()),
+        _ => None,
+    };
+    let (rows, columns) = (batched(&left.view)?, batched(&right.view)?.permute(&[0, 2, 1]));
+    let (a, b) = (rows.sizes(), columns.sizes());
+    // Longer sums could overflow 32 bits.
+    if (a[0], a[2]) != (b[0], b[2]) || a[2] > 1 << 15 {
+        return None;
+    }
+    let pending = Pending::new(&sizes.clone(), move |emitter, target| {
+        let arguments: [&dyn Argument; 6] = [
+            &emitter.dense(&rows)?,
+            &-i64::from(left.grid.zero_point),
+            &emitter.dense(&columns)?,
+            &-i64::from(right.grid.zero_point),
+            &target.grid.zero_point,
+            &requantization(left.grid.scale * right.grid.scale / target.grid.scale)?,
+        ];
+        let product = emitter.call(
+            "cortex_m::quantized_batch_matmul.out",
+            &arguments,
+            &[a[0], a[1], b[1]],
+        )?;
+        emitter.clamped(&product, target)?.reshape(&sizes)
+    });
+    Some(Form::Pending(pending))
+}

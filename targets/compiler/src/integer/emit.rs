@@ -1,0 +1,249 @@
+//! Writes the integer calls. All of their tensors are row-major, and a [`View`] says what the bytes mean.
+
+use std::collections::HashMap;
+
+use rushlight_kernels::quantized::Requantization;
+use rushlight_kernels::tensor::MAX_RANK;
+
+use super::grid::Target;
+use super::strides::{Axis, Strides, inverse, permuted};
+use crate::DType;
+use crate::graph::{Graph, Kind};
+use crate::ir::{Call, Tensor, Value, ValueId};
+
+/// Int8 elements that lie somewhere in a `buffer`, a row-major tensor that never changes once computed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    pub buffer: ValueId,
+    pub strides: Strides,
+}
+
+impl View {
+    pub fn sizes(&self) -> Vec<usize> {
+        self.strides.sizes()
+    }
+
+    pub fn with(&self, strides: Strides) -> Self {
+        Self { buffer: self.buffer, strides }
+    }
+
+    pub fn permute(&self, order: &[usize]) -> Self {
+        self.with(self.strides.permute(order))
+    }
+
+    /// Fails where it would need a copy, which adding dimensions of size 1 or joining some never does.
+    pub fn reshape(&self, sizes: &[usize]) -> Option<Self> {
+        Some(self.with(self.strides.reshape(sizes)?))
+    }
+}
+
+/// What a padded copy was made from.
+#[derive(Clone)]
+pub struct Padded {
+    pub source: View,
+    /// Before and after each dimension.
+    pub amounts: Vec<[usize; 2]>,
+    pub fill: i8,
+}
+
+/// Something that an emitted call can take.
+pub trait Argument {
+    fn add_to(&self, graph: &mut Graph) -> Vec<ValueId>;
+}
+
+macro_rules! arguments {
+    ($($rust:ty: |$it:pat_param, $graph:pat_param| $ids:expr;)*) => {$(
+        impl Argument for $rust {
+            fn add_to(&self, $graph: &mut Graph) -> Vec<ValueId> {
+                let $it = self;
+                $ids.into()
+            }
+        }
+    )*};
+}
+
+arguments! {
+    ValueId: |id, _| [*id];
+    Value: |value, graph| [graph.method.add(value.clone())];
+    Tensor: |tensor, graph| [graph.add_constant(tensor.clone())];
+    i8: |number, graph| [graph.add_int((*number).into())];
+    i64: |number, graph| [graph.add_int(*number)];
+    usize: |number, graph| [graph.add_int(*number as i64)];
+    Vec<i64>: |items, graph| [graph.add_ints(items)];
+    Vec<usize>: |items, graph| [graph.add_ints(&Vec::from_iter(items.iter().map(|&it| it as i64)))];
+    // Two arguments each.
+    Requantization: |it, graph| [it.multiplier, it.shift].map(|it| graph.add_int(it.into()));
+    [i8; 2]: |limits, graph| limits.map(|it| graph.add_int(it.into()));
+}
+
+/// A row-major tensor, unless it has more elements or dimensions than a program may.
+pub fn tensor(dtype: DType, sizes: &[usize]) -> Option<Tensor> {
+    let numel = sizes.iter().try_fold(1, |numel: usize, &size| numel.checked_mul(size))?;
+    let is_valid =
+        (1..=i32::MAX as usize / dtype.width()).contains(&numel) && sizes.len() <= MAX_RANK;
+    is_valid.then(|| Tensor::new(dtype, &Vec::from_iter(sizes.iter().map(|&size| size as i32))))
+}
+
+pub fn sizes_of(tensor: &Tensor) -> Vec<usize> {
+    tensor.sizes.iter().map(|&size| size as usize).collect()
+}
+
+pub fn order_of(tensor: &Tensor) -> Vec<usize> {
+    tensor.dim_order.iter().map(|&dim| dim.into()).collect()
+}
+
+/// Collects calls. Its caches hold within one basic block.
+pub struct Emitter<'a, 'g> {
+    pub graph: &'a mut Graph<'g>,
+    pub calls: Vec<Call>,
+    pub pads: HashMap<View, Padded>,
+    copies: HashMap<(ValueId, usize, Vec<Axis>), ValueId>,
+    look_ups: HashMap<(ValueId, Vec<i8>), ValueId>,
+}
+
+impl<'a, 'g> Emitter<'a, 'g> {
+    pub fn new(graph: &'a mut Graph<'g>) -> Self {
+        let (calls, pads, copies, look_ups) = Default::default();
+        Self { graph, calls, pads, copies, look_ups }
+    }
+
+    /// A new planned tensor.
+    pub fn planned(&mut self, tensor: Tensor) -> ValueId {
+        let storage = self.graph.add_storage(Kind::Once, ValueId::ABSENT);
+        self.graph.add_planned(tensor, storage, 0)
+    }
+
+    pub fn call_into(&mut self, operator: &str, arguments: &[&dyn Argument], out: ValueId) {
+        let arguments = arguments.iter().flat_map(|argument| argument.add_to(self.graph));
+        self.calls.push(Call::new(operator, Vec::from_iter(arguments.chain([out]))));
+    }
+
+    /// Calls an operator whose output is a new int8 tensor.
+    pub fn call(
+        &mut self,
+        operator: &str,
+        arguments: &[&dyn Argument],
+        sizes: &[usize],
+    ) -> Option<View> {
+        self.graph.budget.spend(1000)?;
+        let buffer = self.planned(tensor(DType::I8, sizes)?);
+        self.call_into(operator, arguments, buffer);
+        Some(View { buffer, strides: Strides::row_major(sizes) })
+    }
+
+    pub fn constant(&mut self, sizes: &[usize], codes: &[i8]) -> Option<View> {
+        let buffer = self.graph.add_constant(tensor(DType::I8, sizes)?.data(codes));
+        Some(View { buffer, strides: Strides::row_major(sizes) })
+    }
+
+    /// The bytes of `base` from `offset` on, as the tensor `wanted`.
+    pub fn alias(&mut self, base: ValueId, offset: usize, wanted: Tensor) -> Option<ValueId> {
+        let own = self.graph.tensor(base)?;
+        if own.is_laid_out_as(&wanted) && own.dim_order == wanted.dim_order {
+            return Some(base);
+        } else if let Some(extent) = self.graph.extent(base) {
+            let offset = extent.bytes.start + offset as u64;
+            return Some(self.graph.add_planned(wanted, extent.storage, offset));
+        }
+        self.graph.budget.spend(wanted.bytes())?;
+        let bytes = own.data.as_ref()?.get(offset..)?.get(..wanted.bytes() as usize)?;
+        let part = wanted.data(bytes);
+        Some(self.graph.add_constant(part))
+    }
+
+    /// The same elements in row-major order, copied unless they lie so already.
+    pub fn row_major(&mut self, view: &View) -> Option<View> {
+        if view.strides.is_row_major() {
+            return Some(view.clone());
+        }
+        let (sizes, offset, axes) = (view.sizes(), view.strides.offset(), view.strides.axes());
+        let key = (view.buffer, offset, axes.clone());
+        if !self.copies.contains_key(&key) {
+            let (lengths, strides): (Vec<_>, Vec<_>) =
+                axes.iter().map(|it| (it.size, it.stride)).unzip();
+            let result = self.call(
+                "aten::as_strided_copy.out",
+                &[&view.buffer, &lengths, &strides, &offset],
+                &lengths,
+            )?;
+            // A look-up on the copy divides it into rows by these sizes.
+            let buffer = self.alias(result.buffer, 0, tensor(DType::I8, &sizes)?)?;
+            self.copies.insert(key.clone(), buffer);
+        }
+        Some(View { buffer: self.copies[&key], strides: Strides::row_major(&sizes) })
+    }
+
+    /// A row-major tensor of these `sizes` that holds the view's elements.
+    pub fn dense_as(&mut self, view: &View, sizes: &[usize]) -> Option<ValueId> {
+        let wanted =
+            tensor(DType::I8, sizes).filter(|it| it.bytes() == view.strides.numel() as u64)?;
+        let View { buffer, strides } = self.row_major(view)?;
+        self.alias(buffer, strides.offset(), wanted)
+    }
+
+    pub fn dense(&mut self, view: &View) -> Option<ValueId> {
+        self.dense_as(view, &view.sizes())
+    }
+
+    /// A tensor with the view's sizes and elements, whose dimensions lie in `order`.
+    pub fn ordered(&mut self, view: &View, dtype: DType, order: &[usize]) -> Option<ValueId> {
+        let View { buffer, strides } = self.row_major(&view.permute(order))?;
+        let order: Vec<u8> = order.iter().map(|&dim| dim as u8).collect();
+        self.alias(buffer, strides.offset(), tensor(dtype, &view.sizes())?.dim_order(&order))
+    }
+
+    /// The view after a change of its strides. If they do not allow it, a copy's will.
+    pub fn moved(
+        &mut self,
+        view: &View,
+        change: &dyn Fn(&Strides) -> Option<Strides>,
+    ) -> Option<View> {
+        if let Some(strides) = change(&view.strides) {
+            return Some(view.with(strides));
+        }
+        let sizes = view.sizes();
+        let orders = [view.strides.order(), (0..sizes.len()).collect()];
+        let order =
+            orders.into_iter().find(|order| change(&Strides::dense(&sizes, order)).is_some())?;
+        let copy = self.row_major(&view.permute(&order))?.permute(&inverse(&order));
+        Some(copy.with(change(&copy.strides)?))
+    }
+
+    /// Replaces each code `c` by `table[c + 128]`.
+    pub fn look_up(&mut self, view: &View, table: &[i8]) -> Option<View> {
+        if table.iter().copied().eq(i8::MIN..=i8::MAX) {
+            return Some(view.clone());
+        }
+        // All views of a buffer share one pass over it, but a view of a part has its own.
+        let mut view = view.clone();
+        if (view.strides.numel() as u64) < self.graph.tensor(view.buffer)?.bytes() {
+            let (order, sizes) = (view.strides.order(), view.sizes());
+            let buffer = self.dense_as(&view.permute(&order), &permuted(&sizes, &order))?;
+            view = View { buffer, strides: Strides::dense(&sizes, &order) };
+        }
+        let key = (view.buffer, table.to_vec());
+        if !self.look_ups.contains_key(&key) {
+            let (sizes, table) =
+                (sizes_of(self.graph.tensor(view.buffer)?), Tensor::of(&[256], table));
+            let result =
+                self.call("cortex_m::quantized_activation.out", &[&view.buffer, &table], &sizes)?;
+            self.look_ups.insert(key.clone(), result.buffer);
+        }
+        Some(View { buffer: self.look_ups[&key], ..view })
+    }
+
+    /// Holds the result of an operator that has no limits of its own to the target's.
+    pub fn clamped(&mut self, view: &View, Target { min, max, .. }: Target) -> Option<View> {
+        self.look_up(view, &Vec::from_iter((i8::MIN..=i8::MAX).map(|code| code.clamp(min, max))))
+    }
+}
+
+/// The dim order for the result of an operation on several views: that of the largest, and among
+/// those of the latest, which is the likeliest to come from a layer.
+pub fn common_order(views: &[View]) -> Option<Vec<usize>> {
+    let rank = |view: &&View| {
+        let sizes = view.strides.unexpanded().sizes();
+        (sizes.iter().filter(|&&size| size > 1).count(), view.buffer)
+    };
+    Some(views.iter().max_by_key(rank)?.strides.order())
+}

@@ -1,0 +1,130 @@
+//! Runs calls now, with the runtime's own kernels: on constants, and on all 256 codes to make a table.
+
+use super::constant::Constant;
+use super::emit::tensor;
+use super::form::{Coded, Form};
+use super::grid::{Grid, Target};
+use super::node::Node;
+use crate::DType;
+use crate::ir::{Call, Tensor, Value, ValueId};
+use crate::passes::{evaluate, is_elementwise};
+
+/// Runs the call, which has one result, with other tensors in place of its own.
+fn run(
+    node: &mut Node,
+    out: Tensor,
+    substitute: impl Fn(&Node, ValueId) -> Option<Tensor>,
+) -> Option<Tensor> {
+    let (&old_out, inputs) = node.call.arguments.split_last()?;
+    if node.emitter.graph.results(node.call) != [old_out] {
+        return None;
+    }
+    let replace = |node: &mut Node, id: ValueId| match node.emitter.graph.tensor(id) {
+        Some(_) => substitute(node, id).map(|tensor| node.emitter.graph.add_constant(tensor)),
+        None => (id == ValueId::ABSENT || node.emitter.graph.literal(id).is_some()).then_some(id),
+    };
+    let mut arguments = Vec::new();
+    for &id in inputs {
+        let mut value = node.emitter.graph.value(id).clone();
+        arguments.push(match &mut value {
+            Value::IntList(ids) | Value::TensorList(ids) | Value::OptionalTensorList(ids) => {
+                *ids = ids.iter().map(|&id| replace(node, id)).collect::<Option<_>>()?;
+                node.emitter.graph.method.add(value)
+            }
+            _ => replace(node, id)?,
+        });
+    }
+    let result = node.emitter.planned(out.clone());
+    let (graph, call) =
+        (&*node.emitter.graph, Call::new(&node.call.operator, [arguments, vec![result]].concat()));
+    let data = evaluate(graph, &call, &graph.isolate(&call, &[result]))?.pop();
+    Some(Tensor { data, ..out })
+}
+
+/// The grid of a `quantize` or a `dequantize` whose codes have this dtype. Those of uint8 are moved
+/// into int8.
+fn grid(node: &Node, dtype: DType) -> Option<Grid> {
+    Grid::new(node.number(1)?, (node.number(2)? as i64).checked_sub(offset(dtype)?)?)
+}
+
+fn offset(dtype: DType) -> Option<i64> {
+    match dtype {
+        DType::I8 => Some(0),
+        DType::U8 => Some(128),
+        _ => None,
+    }
+}
+
+/// A call that reads only constants.
+pub fn constant(node: &mut Node) -> Option<Form> {
+    let constant = match node.name {
+        "dequantize_per_tensor" | "dequantize_per_channel" => dequantized(node)?,
+        "full_like" | "full" if node.out.dtype == DType::F32 => {
+            let one = Constant::of(&Tensor::of(&[], &[node.number(1)? as f32]))?;
+            one.with(one.strides.expand(&node.sizes())?)
+        }
+        _ if node.forms.values().any(|form| !matches!(form, Form::Constant(_))) => return None,
+        _ => {
+            let out = tensor(node.out.dtype, &node.sizes())?;
+            Constant::of(&run(node, out, |node, id| match node.forms.get(&id)? {
+                Form::Constant(constant) => constant.tensor(&node.emitter.graph.budget),
+                _ => None,
+            })?)?
+        }
+    };
+    Some(Form::Constant(constant))
+}
+
+/// Weights keep their scales, from which a layer gets the integers back.
+fn dequantized(node: &Node) -> Option<Constant> {
+    let (codes, budget) = (node.constant(0)?, &node.emitter.graph.budget);
+    let sizes = codes.strides.sizes();
+    let (mut shape, mut common) = (vec![1; sizes.len()], None);
+    if node.name == "dequantize_per_channel" {
+        let dim = node.dim(3, sizes.len())?;
+        shape[dim] = sizes[dim];
+    } else {
+        common = grid(node, codes.dtype);
+    }
+    let spread = |position: usize| {
+        let values = node.numbers_or(position, shape.iter().product(), 0.0)?;
+        let each = Constant::of(&tensor(DType::F64, &shape)?.data(&values))?;
+        Some(each.with(each.strides.expand(&sizes)?))
+    };
+    Constant::dequantized([&codes, &spread(1)?, &spread(2)?], common, budget)
+}
+
+/// An elementwise call whose operands are scalars, or functions of the same codes.
+pub fn table(node: &mut Node) -> Option<Form> {
+    if !(is_elementwise(node.call) || matches!(node.name, "_to_copy" | "_to_dim_order_copy")) {
+        return None;
+    }
+    let mut forms = node.call.arguments.iter().filter_map(|id| node.forms.get(id));
+    let first =
+        forms.find_map(|form| if let Form::Coded(it) = form { Some(it.clone()) } else { None })?;
+    let table = run(node, Tensor::new(node.out.dtype, &[256]), |node, id| {
+        let budget = &node.emitter.graph.budget;
+        match node.forms.get(&id)? {
+            Form::Coded(coded) if coded.view == first.view => Some(coded.table.clone()),
+            Form::Constant(constant) => constant.uniform(budget)?.tensor(budget),
+            _ => None,
+        }
+    })?;
+    let is_dequantize = node.name == "dequantize_per_tensor";
+    let grid = if is_dequantize { grid(node, first.table.dtype) } else { first.grid };
+    let view = first.view.with(first.view.strides.expand(&node.sizes())?);
+    Some(Form::Coded(Coded { view, table, grid }))
+}
+
+/// The `quantize` that a pending operation has waited for.
+pub fn quantize(node: &mut Node) -> Option<Form> {
+    let (dtype, input) = (node.out.dtype, node.form(0)?);
+    let limit = |position| i8::try_from(node.int(position)?.checked_sub(offset(dtype)?)?).ok();
+    let target = Target { grid: grid(node, dtype)?, min: limit(3)?, max: limit(4)? };
+    if target.min > target.max {
+        return None;
+    }
+    let (view, offset) = (input.quantize(node.emitter, target)?, offset(dtype)?);
+    let bytes: Vec<u8> = (-128..128).map(|code| (code + offset) as u8).collect();
+    Some(Form::Coded(Coded { view, table: Tensor::new(dtype, &[256]).data(&bytes), grid: None }))
+}

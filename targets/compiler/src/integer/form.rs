@@ -1,0 +1,279 @@
+//! What the pass knows of a tensor of the original program.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::constant::{Constant, numbers};
+use super::emit::{Emitter, View};
+use super::grid::{Grid, Target};
+use super::strides::Strides;
+use crate::DType;
+use crate::ir::Tensor;
+
+/// The most calls between an operation and its `quantize`. It bounds the recursion.
+const MAX_DEPTH: usize = 64;
+
+#[derive(Clone)]
+pub enum Form {
+    Constant(Constant),
+    Coded(Coded),
+    Pending(Pending),
+    Masked(Masked),
+}
+
+/// Each element is a function of one int8 code, as after a `dequantize`.
+#[derive(Clone)]
+pub struct Coded {
+    pub view: View,
+    /// The element for each code from -128 to 127, in any dtype.
+    pub table: Tensor,
+    /// A grid that the elements may lie on: that of the last `dequantize`.
+    pub grid: Option<Grid>,
+}
+
+/// `gain * x + offset`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Affine {
+    pub gain: f64,
+    pub offset: f64,
+}
+
+/// Emits an operation for a target. An [`Affine`] for each channel follows the operation, unless
+/// there is none at all.
+type Emit = dyn Fn(&mut Emitter, Target, &[Affine]) -> Option<View>;
+
+/// An operation that waits for a `quantize` to give it the scale of its result.
+#[derive(Clone)]
+pub struct Pending {
+    pub sizes: Vec<usize>,
+    /// The dimension along which it can take in a gain and an offset for each position.
+    pub channel_dim: Option<usize>,
+    /// If all that it does is to multiply the channels of a tensor: that tensor, and the factors.
+    pub factors: Option<Rc<(Coded, Vec<f64>)>>,
+    depth: usize,
+    emit: Rc<Emit>,
+    emitted: Rc<RefCell<Vec<(Target, View)>>>,
+}
+
+/// Scores of which some are replaced by, or lowered to, a value that a softmax gives no weight.
+#[derive(Clone)]
+pub struct Masked {
+    pub scores: Coded,
+    /// Positive where a score is hidden, and else 0. It has the sizes of the scores.
+    pub mask: View,
+    pub hidden_rows: HiddenRows,
+}
+
+pub use rushlight_kernels::quantized::HiddenRows;
+
+/// Int8 codes with their grid, as a kernel takes them.
+#[derive(Clone)]
+pub struct Operand {
+    pub view: View,
+    pub grid: Grid,
+}
+
+/// A change of strides that only moves elements.
+pub type Change = Rc<dyn Fn(&Strides) -> Option<Strides>>;
+
+impl Affine {
+    pub const IDENTITY: Self = Self { gain: 1.0, offset: 0.0 };
+
+    /// This, and then the one of `later` for `channel`, if there is one.
+    pub fn then(self, later: &[Self], channel: usize) -> Self {
+        let Self { gain, offset } = later.get(channel).copied().unwrap_or(Self::IDENTITY);
+        Self { gain: gain * self.gain, offset: gain * self.offset + offset }
+    }
+}
+
+impl Coded {
+    /// Bytes that are themselves the elements: int8, uint8 or bool.
+    pub fn bytes(view: View, dtype: DType) -> Self {
+        let entry = |code: i8| if dtype == DType::Bool { (code != 0).into() } else { code };
+        let entries: Vec<i8> = (i8::MIN..=i8::MAX).map(entry).collect();
+        Self { view, table: Tensor::new(dtype, &[256]).data(&entries), grid: None }
+    }
+
+    pub fn with(&self, view: View) -> Self {
+        Self { view, ..self.clone() }
+    }
+
+    /// The table as numbers.
+    pub fn values(&self) -> Option<Vec<f64>> {
+        numbers(self.table.dtype, self.table.data.as_ref()?)
+    }
+}
+
+impl From<Operand> for Coded {
+    fn from(Operand { view, grid }: Operand) -> Self {
+        let values: Vec<f32> = (i8::MIN..=i8::MAX).map(|code| grid.real(code) as f32).collect();
+        Self { view, table: Tensor::of(&[256], &values), grid: Some(grid) }
+    }
+}
+
+impl Pending {
+    /// An operation that takes in a gain and an offset for each position along `channel_dim`.
+    pub fn with_channels(
+        sizes: &[usize],
+        channel_dim: Option<usize>,
+        emit: impl Fn(&mut Emitter, Target, &[Affine]) -> Option<View> + 'static,
+    ) -> Self {
+        let (emit, emitted) = (Rc::new(emit), Rc::default());
+        Self { sizes: sizes.to_vec(), channel_dim, factors: None, depth: 0, emit, emitted }
+    }
+
+    pub fn new(
+        sizes: &[usize],
+        emit: impl Fn(&mut Emitter, Target) -> Option<View> + 'static,
+    ) -> Self {
+        Self::with_channels(sizes, None, move |emitter, target, _| emit(emitter, target))
+    }
+
+    /// Notes that it emits `sources` in turn, and refuses too long a row of such operations.
+    pub fn after(self, sources: &[Form]) -> Option<Form> {
+        let depth = |form: &Form| if let Form::Pending(it) = form { it.depth + 1 } else { 0 };
+        let depth = sources.iter().map(depth).max().unwrap_or(0);
+        (depth <= MAX_DEPTH).then_some(Form::Pending(Self { depth, ..self }))
+    }
+
+    pub fn emit(&self, emitter: &mut Emitter, target: Target, affines: &[Affine]) -> Option<View> {
+        emitter.graph.budget.spend(1000 + self.emitted.borrow().len() as u64)?;
+        let known = self.emitted.borrow().iter().find(|it| it.0 == target).cloned();
+        if let Some((_, view)) = known.filter(|_| affines.is_empty()) {
+            return Some(view);
+        }
+        let view = (self.emit)(emitter, target, affines).filter(|it| it.sizes() == self.sizes)?;
+        self.emitted.borrow_mut().extend(affines.is_empty().then(|| (target, view.clone())));
+        Some(view)
+    }
+
+    /// With one more gain and offset for each of its channels.
+    pub fn then(&self, affines: Vec<Affine>) -> Option<Form> {
+        let inner = self.clone();
+        let outer =
+            Self::with_channels(&self.sizes, self.channel_dim, move |emitter, target, later| {
+                let all = affines.iter().enumerate().map(|(channel, it)| it.then(later, channel));
+                inner.emit(emitter, target, &Vec::from_iter(all))
+            });
+        outer.after(&[Form::Pending(self.clone())])
+    }
+}
+
+impl Form {
+    pub fn sizes(&self) -> Vec<usize> {
+        match self {
+            Self::Constant(constant) => constant.strides.sizes(),
+            Self::Coded(coded) | Self::Masked(Masked { scores: coded, .. }) => coded.view.sizes(),
+            Self::Pending(pending) => pending.sizes.clone(),
+        }
+    }
+
+    /// The codes of its elements on a target.
+    pub fn quantize(&self, emitter: &mut Emitter, target: Target) -> Option<View> {
+        let codes = |values: Vec<f64>| Vec::from_iter(values.into_iter().map(|it| target.code(it)));
+        match self {
+            Self::Constant(constant) => store(emitter, constant, |values| Some(codes(values))),
+            Self::Coded(coded) => emitter.look_up(&coded.view, &codes(coded.values()?)),
+            Self::Pending(pending) => pending.emit(emitter, target, &[]),
+            Self::Masked(_) => None,
+        }
+    }
+
+    /// Its elements exactly, as codes on some grid.
+    pub fn operand(&self, emitter: &mut Emitter) -> Option<Operand> {
+        self.operand_within(emitter, 0.0)
+    }
+
+    /// As [`operand`](Self::operand), but each element may move by `tolerance`.
+    pub fn operand_within(&self, emitter: &mut Emitter, tolerance: f64) -> Option<Operand> {
+        let fit = |values: &[f64], known: Option<Grid>| {
+            // A negation or an absolute value keeps the scale, and needs another zero point.
+            let moved = known.and_then(|grid| Grid::reaching(values, grid.scale));
+            let rounded = Grid::covering(values).filter(|_| tolerance > 0.0);
+            let mut grids = [(known, 0.0), (moved, 0.0), (rounded, tolerance)].into_iter();
+            grids.find_map(|(grid, tolerance)| Some((grid?, grid?.codes(values, tolerance)?)))
+        };
+        match self {
+            Self::Constant(constant) if constant.dtype == DType::F32 => {
+                let mut grid = None;
+                let view = store(emitter, constant, |values| {
+                    let (fitted, codes) = fit(&values, constant.grid)?;
+                    grid = Some(fitted);
+                    Some(codes)
+                })?;
+                Some(Operand { view, grid: grid? })
+            }
+            Self::Coded(coded) if coded.table.dtype == DType::F32 => {
+                let values = coded.values()?;
+                let straight = Grid::through(&values);
+                let known = coded.grid.filter(|&it| straight.is_none_or(|own| own.matches(it)));
+                let (grid, table) = fit(&values, known.or(straight))?;
+                Some(Operand { view: emitter.look_up(&coded.view, &table)?, grid })
+            }
+            _ => None,
+        }
+    }
+
+    /// The same elements, with no larger one for a smaller code. Then a maximum can compare codes.
+    pub fn in_rising_codes(&self, emitter: &mut Emitter) -> Option<Self> {
+        let Self::Coded(coded) = self else { return Some(self.clone()) };
+        let values = coded.values()?;
+        if values.is_sorted() {
+            return Some(self.clone());
+        } else if let Some(operand) = self.operand(emitter) {
+            return Some(Self::Coded(operand.into()));
+        } else if coded.table.dtype != DType::F32 || values.iter().any(|value| value.is_nan()) {
+            return None;
+        }
+        // Each code becomes the rank of its value.
+        let mut sorted = values.clone();
+        sorted.sort_by(f64::total_cmp);
+        let rank = |value: &f64| (sorted.partition_point(|other| other < value) as i32 - 128) as i8;
+        let view = emitter.look_up(&coded.view, &Vec::from_iter(values.iter().map(rank)))?;
+        let table = Tensor::of(&[256], &Vec::from_iter(sorted.iter().map(|&value| value as f32)));
+        Some(Self::Coded(Coded { view, table, grid: None }))
+    }
+
+    /// With its elements moved.
+    pub fn moved(&self, emitter: &mut Emitter, change: Change) -> Option<Self> {
+        Some(match self {
+            Self::Constant(constant) => {
+                Self::Constant(constant.moved(&*change, &emitter.graph.budget)?)
+            }
+            Self::Coded(coded) => Self::Coded(coded.with(emitter.moved(&coded.view, &*change)?)),
+            Self::Masked(Masked { scores, mask, hidden_rows }) => Self::Masked(Masked {
+                scores: scores.with(emitter.moved(&scores.view, &*change)?),
+                mask: emitter.moved(mask, &*change)?,
+                hidden_rows: *hidden_rows,
+            }),
+            Self::Pending(inner) => {
+                let strides = change(&Strides::row_major(&inner.sizes))?;
+                let (sizes, inner) = (strides.sizes(), inner.clone());
+                // A linear layer's bias may be added after its rows are reshaped.
+                let keeps_rows = inner.channel_dim.is_some_and(|dim| dim + 1 == inner.sizes.len())
+                    && sizes.last() == inner.sizes.last()
+                    && strides.is_row_major()
+                    && strides.numel() == inner.sizes.iter().product();
+                let channel_dim = keeps_rows.then(|| sizes.len() - 1);
+                let outer =
+                    Pending::with_channels(&sizes, channel_dim, move |emitter, target, affines| {
+                        let view = inner.emit(emitter, target, affines)?;
+                        emitter.moved(&view, &*change)
+                    });
+                outer.after(std::slice::from_ref(self))?
+            }
+        })
+    }
+}
+
+/// Stores the codes that `encode` gives for a constant's elements, once for all that it repeats.
+pub fn store(
+    emitter: &mut Emitter,
+    constant: &Constant,
+    encode: impl FnOnce(Vec<f64>) -> Option<Vec<i8>>,
+) -> Option<View> {
+    let distinct = constant.with(constant.strides.unexpanded());
+    let codes = encode(distinct.numbers(&emitter.graph.budget)?)?;
+    let view = emitter.constant(&distinct.strides.sizes(), &codes)?;
+    Some(view.with(view.strides.expand(&constant.strides.sizes())?))
+}

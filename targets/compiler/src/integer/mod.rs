@@ -1,0 +1,262 @@
+//! Lowers a graph of `quantize`, `dequantize` and float operators to integer calls.
+//!
+//! The pass reads the calls in order, and gives each result a [`Form`] if it can: a constant, a
+//! function of int8 codes, or an operation that waits for its output scale. A `quantize` of such a
+//! form is replaced by integer calls. Every other call stays, and is removed afterwards if nothing
+//! reads it any more. So whatever has no form is still computed in float, from the same inputs.
+//!
+//! Reshapes, permutations and slices only change a view's [strides](strides::Strides). A copy is made
+//! where a kernel needs another order, so layers that follow each other stay channels-last.
+
+mod arithmetic;
+mod constant;
+mod emit;
+mod evaluate;
+mod filter;
+mod form;
+mod grid;
+mod movement;
+mod node;
+mod norms;
+mod pointwise;
+mod pooling;
+mod resize;
+mod softmax;
+mod strides;
+mod weighted;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use self::constant::Constant;
+use self::emit::{Emitter, View, order_of, sizes_of, tensor};
+use self::form::{Coded, Form};
+use self::node::Node;
+use self::strides::{Strides, inverse, permuted};
+use crate::DType;
+use crate::graph::{Graph, Kind};
+use crate::ir::{Call, Instruction, Tensor, Value, ValueId};
+use crate::passes::{pure_results, remove_dead_calls};
+
+/// The graph is [normalized](crate::passes::normalize).
+pub fn lower(graph: &mut Graph) {
+    let blocks = graph.blocks();
+    let mut replacements = HashMap::new();
+    for block in Vec::from_iter(0..graph.len()).chunk_by(|a, b| blocks[a + 1] == blocks[b + 1]) {
+        let mut lowering = Lowering::new(graph);
+        for &index in block {
+            replacements.extend(lowering.instruction(index).map(|calls| (index, calls)));
+        }
+    }
+    graph.method.replace(replacements);
+    remove_dead_calls(graph);
+    use_quick_conversions(graph);
+    empty_unused_storages(graph);
+    graph.budget = graph.share.rewrites();
+}
+
+/// The form of each result of a call, from the first on.
+fn forms(node: &mut Node) -> Option<Vec<Form>> {
+    if let Some(forms) = movement::views(node) {
+        return Some(forms);
+    } else if let Some(form) = evaluate::constant(node).or_else(|| evaluate::table(node)) {
+        return Some(vec![form]);
+    }
+    let form = match node.name {
+        "quantize_per_tensor" => evaluate::quantize(node),
+        "cat" => movement::concatenate(node),
+        "constant_pad_nd" => movement::pad(node),
+        "convolution" => weighted::convolution(node),
+        "addmm" | "bmm" | "linear" | "mm" => {
+            weighted::linear(node).or_else(|| arithmetic::matmul(node))
+        }
+        "add" | "div" | "mul" | "rsub" | "sub" => softmax::add_mask(node)
+            .or_else(|| pointwise::with_constant(node))
+            .or_else(|| arithmetic::binary(node)),
+        "maximum" | "minimum" => arithmetic::extremum(node),
+        "clamp" | "hardtanh" | "relu" => pointwise::clamp(node),
+        "_native_batch_norm_legit_no_training" => pointwise::batch_norm(node),
+        "masked_fill" | "where" => softmax::fill_mask(node),
+        "_log_softmax" | "_softmax" => softmax::softmax(node),
+        "_native_batch_norm_legit" | "native_group_norm" | "native_layer_norm" => norms::norm(node),
+        "_adaptive_avg_pool2d" | "avg_pool2d" => pooling::average(node),
+        "adaptive_max_pool2d" | "max_pool2d_with_indices" => pooling::maximum(node),
+        "mean" | "sum" => pooling::mean(node),
+        "amax" | "amin" | "argmax" | "argmin" | "max" | "min" => pooling::extreme(node),
+        "upsample_nearest2d" => resize::nearest(node),
+        _ => movement::gather(node),
+    };
+    Some(vec![form?])
+}
+
+/// The state of the pass in one basic block.
+struct Lowering<'a, 'g> {
+    emitter: Emitter<'a, 'g>,
+    /// For each storage that a call fills, that call's result and its form.
+    results: HashMap<usize, (Tensor, Form)>,
+    /// The buffers that stand for bytes of the original program, by storage and range.
+    buffers: HashMap<(usize, Range<u64>), ValueId>,
+    /// The copies of tensors that can change, such as state.
+    snapshots: HashMap<ValueId, ValueId>,
+}
+
+impl<'a, 'g> Lowering<'a, 'g> {
+    fn new(graph: &'a mut Graph<'g>) -> Self {
+        let (results, buffers, snapshots) = Default::default();
+        Self { emitter: Emitter::new(graph), results, buffers, snapshots }
+    }
+
+    /// What takes the place of an instruction, unless it just stays.
+    fn instruction(&mut self, index: usize) -> Option<Vec<Instruction>> {
+        let graph = &*self.emitter.graph;
+        let Some(call) = graph.call(index).filter(|it| pure_results(graph, it).is_some()).cloned()
+        else {
+            self.snapshots.clear();
+            return None;
+        };
+        let is_replaced = self.call(&call).unwrap_or(false);
+        let calls = self.emitter.calls.drain(..).chain((!is_replaced).then_some(call));
+        Some(calls.map(Instruction::Kernel).collect())
+    }
+
+    /// Notes the forms of a call's results. Returns whether the emitted calls replace it.
+    fn call(&mut self, call: &Call) -> Option<bool> {
+        const NAMESPACES: [&str; 4] = ["aten", "cortex_m", "dim_order_ops", "quantized_decomposed"];
+        let (_, name) = call.operator.split_once("::").filter(|it| NAMESPACES.contains(&it.0))?;
+        let graph = &*self.emitter.graph;
+        let (results, reads) = (graph.results(call), graph.call_effects(call).reads);
+        let out = graph.tensor(*results.first()?).filter(|it| it.bytes() > 0)?.clone();
+        let reads_float =
+            reads.iter().any(|&id| graph.tensor(id).is_some_and(|it| it.dtype.is_float()));
+        let known = reads.into_iter().filter_map(|id| Some((id, self.form(id)?))).collect();
+        let (emitter, name) = (&mut self.emitter, name.split('.').next()?);
+        let mut node = Node { emitter, call, name, forms: known, out, is_replaced: false };
+        let forms = forms(&mut node);
+        if node.is_replaced {
+            return Some(true);
+        }
+
+        let mut is_replaced = false;
+        for (&id, form) in results.iter().zip(forms?) {
+            let graph = &*self.emitter.graph;
+            let (storage, result) = (graph.own_storage(id)?, graph.tensor(id)?.clone());
+            let dtype = match &form {
+                Form::Constant(constant) => constant.dtype,
+                Form::Coded(coded) => coded.table.dtype,
+                Form::Pending(_) | Form::Masked(_) => DType::F32,
+            };
+            if form.sizes() != sizes_of(&result) || dtype != result.dtype {
+                return None;
+            } else if let Form::Coded(coded) = &form
+                && reads_float
+                && results.len() == 1
+            {
+                is_replaced = self.write(coded, id).is_some();
+            }
+            self.results.insert(storage, (result, form));
+        }
+        Some(is_replaced)
+    }
+
+    /// Computes the original tensor `out` from its form, if its elements are bytes. The last copy
+    /// becomes an alias when the graph is simplified.
+    fn write(&mut self, coded: &Coded, out: ValueId) -> Option<()> {
+        let dtype = Some(coded.table.dtype).filter(|dtype| dtype.width() == 1)?;
+        let order = order_of(self.emitter.graph.tensor(out)?);
+        let view =
+            self.emitter.look_up(&coded.view, bytemuck::cast_slice(coded.table.data.as_ref()?))?;
+        let source = self.emitter.ordered(&view, dtype, &order)?;
+        self.emitter.call_into("aten::clone.out", &[&source, &Value::None], out);
+        Some(())
+    }
+
+    fn form(&mut self, id: ValueId) -> Option<Form> {
+        let graph = &*self.emitter.graph;
+        let own = graph.tensor(id).filter(|it| it.bytes() > 0 && !it.dynamic)?.clone();
+        if own.place.is_none() && own.data.is_some() && graph.literal(id).is_some() {
+            return Constant::of(&own).map(Form::Constant);
+        }
+        let (order, sizes) = (order_of(&own), sizes_of(&own));
+        let known = graph.own_storage(id).and_then(|storage| self.results.get(&storage));
+        if let Some((result, form)) = known.filter(|(result, _)| result.dtype == own.dtype) {
+            if result.is_laid_out_as(&own) {
+                return Some(form.clone());
+            }
+            // A static view has no call: it is another tensor in the same bytes.
+            let stored = order_of(result);
+            let reread = move |strides: &Strides| {
+                Some(
+                    strides
+                        .permute(&stored)
+                        .reshape(&permuted(&sizes, &order))?
+                        .permute(&inverse(&order)),
+                )
+            };
+            return form.clone().moved(&mut self.emitter, Rc::new(reread));
+        }
+        if !matches!(own.dtype, DType::I8 | DType::U8 | DType::Bool) {
+            return None;
+        }
+        let buffer = self.buffer(id, &own)?;
+        Some(Form::Coded(Coded::bytes(
+            View { buffer, strides: Strides::dense(&sizes, &order) },
+            own.dtype,
+        )))
+    }
+
+    /// A buffer that holds the present bytes of the tensor `id` from now on.
+    fn buffer(&mut self, mut id: ValueId, own: &Tensor) -> Option<ValueId> {
+        let emitter = &mut self.emitter;
+        if emitter.graph.settled(id).is_none() {
+            id = *self.snapshots.entry(id).or_insert_with(|| {
+                let copy =
+                    emitter.planned(Tensor::new(own.dtype, &own.sizes).dim_order(&own.dim_order));
+                emitter.call_into("aten::clone.out", &[&id, &Value::None], copy);
+                copy
+            });
+        }
+        let key = emitter.graph.extent(id).map(|extent| (extent.storage, extent.bytes))?;
+        if !self.buffers.contains_key(&key) {
+            let stored = tensor(DType::I8, &permuted(&sizes_of(own), &order_of(own)))?;
+            self.buffers.insert(key.clone(), emitter.alias(id, 0, stored)?);
+        }
+        Some(self.buffers[&key])
+    }
+}
+
+/// Gives the conversions that remain to the kernels that are tuned for float32 and int8.
+fn use_quick_conversions(graph: &mut Graph) {
+    graph.rewrite(|graph, _, call| {
+        let name = call.operator.strip_prefix("quantized_decomposed::")?;
+        let dtypes = match name {
+            "quantize_per_tensor.out" => [DType::F32, DType::I8],
+            "dequantize_per_tensor.out" => [DType::I8, DType::F32],
+            _ => return None,
+        };
+        let &[from, scale, zero_point, min, max, .., to] = &call.arguments[..] else { return None };
+        let (input, output) = (graph.tensor(from)?, graph.tensor(to)?);
+        let int8 = |id| i8::try_from(graph.int(id)?).ok();
+        let is_plain = [input.dtype, output.dtype] == dtypes
+            && input.dim_order == output.dim_order
+            && graph.extent(from).is_some()
+            && int8(zero_point).is_some()
+            && int8(min)? <= int8(max)?;
+        let dtype = graph.add_int(DType::I8.code().into());
+        let arguments = [from, scale, zero_point, min, max, dtype, to];
+        is_plain.then(|| vec![Call::new(&format!("cortex_m::{name}"), arguments)])
+    });
+}
+
+/// The float tensors that are gone must not count towards the limits of later passes.
+fn empty_unused_storages(graph: &mut Graph) {
+    let mut is_used = vec![false; graph.storages.len()];
+    for id in graph.timeline().into_iter().flat_map(|at| [at.reads, at.writes].concat()) {
+        graph.extent(id).into_iter().for_each(|extent| is_used[extent.storage] = true);
+    }
+    for (storage, is_used) in graph.storages.iter_mut().zip(is_used) {
+        if !is_used && storage.kind == Kind::Once {
+            (storage.size, storage.tensors) = (0, Vec::new());
+        }
+    }
+}

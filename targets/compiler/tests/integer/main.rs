@@ -1,0 +1,127 @@
+//! `Optimizer::integer` gives the outputs of the float operators, which the conformance tests hold to
+//! PyTorch's, within a step.
+
+mod elementwise;
+mod layers;
+mod movement;
+mod net;
+mod programs;
+mod statistics;
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use rushlight::{Isa, Loader, Program, TensorRef, Value, ValueInfo, ops};
+use rushlight_compiler::host::float_operators;
+use rushlight_compiler::{AlignedBytes, DType, Goal, Optimizer, ProgramBuilder};
+
+use self::net::{Net, Real};
+
+/// The first output of three executions on seeded inputs, in row-major order.
+fn run(file: &[u8]) -> Vec<f32> {
+    let program = Program::parse(file).unwrap();
+    let loader = Loader::new(program, ops::all());
+    let mut arena = AlignedBytes::zeroed(loader.requirements(Isa::NATIVE).unwrap().total());
+    let (mut instance, mut random) = (loader.load(&mut arena).unwrap(), Rng::with_seed(1));
+    let mut results = Vec::new();
+    for _ in 0..3 {
+        let mut method = instance.method("forward").unwrap();
+        for (index, input) in program.method("forward").unwrap().inputs().enumerate() {
+            let ValueInfo::Tensor { info, .. } = input else { panic!("inputs are tensors") };
+            let mut bytes = AlignedBytes::zeroed(info.byte_len());
+            match info.dtype() {
+                DType::F32 => {
+                    bytemuck::cast_slice_mut(&mut bytes).fill_with(|| 4.0 * random.f32() - 2.0)
+                }
+                DType::Bool => bytes.fill_with(|| random.bool().into()),
+                _ => random.fill(&mut bytes),
+            }
+            method.set_value(index, TensorRef::from_bytes(info, &bytes).unwrap().into()).unwrap();
+        }
+        let outputs =
+            method.execute().unwrap_or_else(|error| panic!("{}", error.describe(&program)));
+        let Value::Tensor(output) = outputs.value(0).unwrap() else {
+            panic!("outputs are tensors")
+        };
+        let output = output.tensor().unwrap();
+        match output.dtype() {
+            DType::I8 => results.extend(output.view::<i8>().unwrap().iter().map(f32::from)),
+            DType::U8 => results.extend(output.view::<u8>().unwrap().iter().map(f32::from)),
+            DType::I64 => results.extend(output.view::<i64>().unwrap().iter().map(|it| it as f32)),
+            _ => results.extend(output.view::<f32>().unwrap().iter()),
+        }
+    }
+    results
+}
+
+fn program(seed: u64, build: impl FnOnce(&mut Net)) -> AlignedBytes {
+    let mut program = ProgramBuilder::new();
+    build(&mut Net { method: program.method("forward"), random: Rng::with_seed(seed) });
+    program.build()
+}
+
+fn lowered(file: &[u8], seed: u64) -> AlignedBytes {
+    let goal = [Goal::Balanced, Goal::Ram, Goal::Speed][seed as usize % 3];
+    Optimizer::new(goal).integer(true).optimize(file).unwrap().bytes
+}
+
+fn floats_in(file: &[u8]) -> BTreeSet<String> {
+    float_operators(&Program::parse(file).unwrap().method("forward").unwrap())
+}
+
+/// The result of `build`, in float.
+fn observed(seed: u64, build: fn(&mut Net) -> Real) -> Vec<f32> {
+    run(&program(seed, |net| {
+        let result = build(net);
+        net.method.output(result.id);
+    }))
+}
+
+/// The program that quantizes that result, on a grid that covers it.
+fn calibrated(seed: u64, build: fn(&mut Net) -> Real, observed: &[f32]) -> AlignedBytes {
+    let finite = || observed.iter().copied().filter(|value| value.is_finite());
+    let (low, high) = (finite().fold(0.0, f32::min), finite().fold(1e-3, f32::max));
+    let scale = f64::from(high - low) / 255.0;
+    program(seed, |net| {
+        let result = build(net);
+        let codes =
+            net.quantize(&result, (scale, (-128.0 - f64::from(low) / scale).round() as i64));
+        net.method.output(codes);
+    })
+}
+
+/// Lowers seeded programs, and returns the share of their outputs that moved by a step. None may
+/// move further. `RUSHLIGHT_SEEDS` sets the number of programs.
+fn moved_share(count: u64, build: fn(&mut Net) -> Real, check: impl Fn(&[u8], u64)) -> f64 {
+    let count = std::env::var("RUSHLIGHT_SEEDS").map_or(count, |count| count.parse().unwrap());
+    let (mut moved, mut total) = (0, 0);
+    for seed in 0..count {
+        let observed = observed(seed, build);
+        let plain = calibrated(seed, build, &observed);
+        let lowered = lowered(&plain, seed);
+        check(&lowered, seed);
+        let (expected, found) = (run(&plain), run(&lowered));
+        assert_eq!(expected.len(), found.len(), "seed {seed}");
+        // NaN has no code.
+        let pairs = expected.into_iter().zip(found).zip(observed).filter(|it| !it.1.is_nan());
+        for ((expected, found), _) in pairs {
+            assert!((expected - found).abs() <= 1.0, "seed {seed}: {found} for {expected}");
+            (moved, total) = (moved + u32::from(expected != found), total + 1);
+        }
+    }
+    f64::from(moved) / f64::from(total)
+}
+
+/// No float is left, and no more than this share of the outputs moves.
+fn assert_lowered(count: u64, share: f64, build: fn(&mut Net) -> Real) {
+    let check = |file: &[u8], seed| assert_eq!(floats_in(file), BTreeSet::new(), "seed {seed}");
+    let moved = moved_share(count, build, check);
+    assert!(moved <= share, "{moved} of the outputs moved");
+}
+
+/// This operator stays in float, and the outputs are right.
+fn assert_left(operator: &str, build: fn(&mut Net) -> Real) {
+    moved_share(2, build, |file, _| {
+        assert!(floats_in(file).contains(operator), "{:?}", floats_in(file))
+    });
+}
