@@ -5,8 +5,10 @@ use std::{fs, io};
 
 use clap::Parser;
 use fastrand::Rng;
-use rushlight::Bundle;
-use rushlight_tests::untrusted::{choices, damage, edited_with_outputs, seeds};
+use rushlight::{Bundle, Isa};
+use rushlight_compiler::{Goal, Optimizer};
+use rushlight_tests::networks::random_bundle;
+use rushlight_tests::untrusted::{choices, damage, damage_chain, edited_with_outputs, seeds};
 use rushlight_tests::{Listed, read};
 use serde_json::json;
 
@@ -25,6 +27,18 @@ enum Command {
     },
     /// Fixtures with wrong arguments, half of them int8, that expect what the host gives
     Edited { output: PathBuf, first: u64, count: u64 },
+    /// Random int8 networks, optimized for each goal in turn, that expect the stock operators' bits
+    Networks {
+        output: PathBuf,
+        first: u64,
+        count: u64,
+        /// Optimize for Helium, not for the DSP extension
+        #[arg(long)]
+        helium: bool,
+        /// Also write so many copies of each with a damaged chain
+        #[arg(long, default_value_t = 0)]
+        damaged: u64,
+    },
 }
 
 fn main() -> io::Result<()> {
@@ -48,6 +62,23 @@ fn main() -> io::Result<()> {
                 (edited_with_outputs(seeds, &choices(rng)).to_vec(), None)
             })
         }
+        Command::Networks { output, first, count, helium, damaged } => {
+            let optimized = |seed: u64| {
+                let goal = [Goal::Balanced, Goal::Speed, Goal::Ram][seed as usize % 3];
+                let isa = if helium { Isa::Helium } else { Isa::Dsp };
+                Optimizer::new(goal).isa(isa).optimize(&random_bundle(seed)).unwrap().bytes
+            };
+            let bundles: Vec<_> = (first..first + count).map(optimized).collect();
+            let mut each = bundles.iter();
+            write_set(&output.join("networks"), "network", first..first + count, |_| {
+                (each.next().unwrap().to_vec(), None)
+            })?;
+            let numbers = first * damaged..(first + count) * damaged;
+            write_set(&output.join("chains"), "chain", numbers, |rng| {
+                let bundle = rng.choice(&bundles).unwrap();
+                (damage_chain(bundle, rng).unwrap_or_else(|| bundle.to_vec()), None)
+            })
+        }
     }
 }
 
@@ -61,7 +92,7 @@ fn write_set(
     output: &Path,
     stem: &str,
     numbers: std::ops::Range<u64>,
-    make: impl Fn(&mut Rng) -> (Vec<u8>, Option<Vec<u8>>),
+    mut make: impl FnMut(&mut Rng) -> (Vec<u8>, Option<Vec<u8>>),
 ) -> io::Result<()> {
     let mut manifest = String::new();
     for number in numbers {

@@ -1,6 +1,7 @@
 //! What the tests of several crates together share.
 
 mod manifest;
+pub mod networks;
 pub mod untrusted;
 
 use std::path::{Path, PathBuf};

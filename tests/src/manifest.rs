@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::read;
 
 /// A line of a `manifest.jsonl`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub struct Listed {
     /// The bundle.
     pub file: PathBuf,

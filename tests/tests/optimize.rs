@@ -10,11 +10,12 @@ use rushlight::{Bundle, Isa, Program, Result, ops};
 use rushlight_compiler::{Goal, Optimizer};
 use rushlight_tests::{Listed, Outcome, fixture, read};
 
-const MODES: [(Goal, Isa); 6] = [
+const MODES: [(Goal, Isa); 7] = [
     (Goal::Portable, Isa::Dsp),
     (Goal::Balanced, Isa::Dsp),
     (Goal::Speed, Isa::Dsp),
     (Goal::Ram, Isa::Dsp),
+    (Goal::Balanced, Isa::Helium),
     (Goal::Speed, Isa::Helium),
     (Goal::Ram, Isa::Helium),
 ];
@@ -145,4 +146,20 @@ fn stored_files_keep_their_outputs_and_cover_every_versioned_operator() {
         }
     }
     assert_eq!(uncovered, [""; 0], "store a file that calls each of these");
+}
+
+#[test]
+fn stored_files_become_chains_with_the_same_outputs() {
+    for listed in Listed::all_in(&fixture("stored")) {
+        for (goal, isa) in MODES.into_iter().filter(|&(goal, _)| goal != Goal::Portable) {
+            let bytes = Optimizer::new(goal).isa(isa).optimize(&listed.program()).unwrap().bytes;
+            assert_eq!(listed.fault(&bytes), None, "{goal:?} on {isa:?}");
+            let called = Program::parse(&bytes).unwrap().methods().flat_map(|it| it.operators());
+            for name in called.map(|name| name.to_string()) {
+                let is_old =
+                    ["packed_", "folded_", "linear_chain"].iter().any(|it| name.contains(it));
+                assert!(!is_old, "{} keeps {name}", listed.file.display());
+            }
+        }
+    }
 }

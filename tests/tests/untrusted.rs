@@ -4,10 +4,12 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
-use rushlight::{ErrorKind, kernels};
-use rushlight_compiler::{DType, ProgramBuilder, Tensor};
-use rushlight_tests::untrusted::{self, Reached, Seed, choices, damage, edited, seeds};
-use rushlight_tests::{read, with_instance};
+use rushlight::{ErrorKind, Isa, kernels};
+use rushlight_compiler::{DType, Goal, Optimizer, ProgramBuilder, Tensor};
+use rushlight_tests::untrusted::{
+    self, Reached, Seed, choices, damage, damage_chain, edited, seeds,
+};
+use rushlight_tests::{networks, read, with_instance};
 
 /// Runs `count` trials, each with a seed of its own. Some must run to the end, and some must not.
 fn survive(count: u64, trial: impl Fn(&mut Rng) -> Reached) {
@@ -36,6 +38,23 @@ fn damaged_bundles() {
 fn damaged_programs() {
     survive(1000, |rng| {
         untrusted::program(&damage(&rng.choice(seeds()).unwrap().listed.program(), rng))
+    });
+}
+
+#[test]
+fn damaged_chains() {
+    let optimized = |seed| {
+        let isa = [Isa::Dsp, Isa::Helium][seed as usize % 2];
+        let optimizer = Optimizer::new(Goal::Ram).isa(isa);
+        optimizer.optimize(&networks::random_bundle(seed)).unwrap().bytes
+    };
+    let bundles: Vec<_> = (0..24).map(optimized).collect();
+    survive(400, |rng| {
+        let Some(damaged) = damage_chain(rng.choice(&bundles).unwrap(), rng) else {
+            return Reached::Nothing;
+        };
+        untrusted::optimize(&damaged, rng.u8(..));
+        untrusted::bundle(&damaged)
     });
 }
 

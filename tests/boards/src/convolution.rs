@@ -101,7 +101,9 @@ pub fn draw_filter(
         bias: (random.u8(..6) != 0).then(|| &*fences.buffer(outputs, || scales.bias(random))),
         multipliers: fences.buffer(outputs, || scales.requantization(random).multiplier),
         shifts: fences.buffer(outputs, || scales.requantization(random).shift),
-        input_offset: -i32::from(random::value(random)),
+        input_zero_point: random::value(random),
+        is_folded: false,
+        is_regular: false,
         output: random::output_range(random),
     }
 }
@@ -113,8 +115,8 @@ impl Case {
         loop {
             let Some((shape, travels)) = draw_shape(random, depthwise) else { continue };
             let (Window { rows, columns }, outputs) = (shape.window, shape.output_channels);
-            let inputs = batch * rows.input() * columns.input() * shape.input_channels;
-            let results = batch * rows.output() * columns.output() * outputs;
+            let inputs = batch * rows.input * columns.input * shape.input_channels;
+            let results = batch * rows.output * columns.output * outputs;
             let weights = outputs * shape.depth();
             if inputs.max(results).max(weights) > CAPACITY / 2 || results * shape.depth() > 60_000 {
                 continue;
@@ -126,9 +128,9 @@ impl Case {
     }
 
     /// A buffer for the result.
-    pub fn output(&self, fences: &mut Fences) -> &'static mut [i8] {
+    fn output(&self, fences: &mut Fences) -> &'static mut [i8] {
         let Window { rows, columns } = self.shape.window;
-        let pixels = self.batch * rows.output() * columns.output();
+        let pixels = self.batch * rows.output * columns.output;
         fences.buffer(pixels * self.shape.output_channels, || 0x55)
     }
 
@@ -149,7 +151,7 @@ impl Case {
                 };
                 let values = &self.input[pixel * input_channels + first..][..inputs];
                 for (&value, &weight) in values.iter().zip(weights) {
-                    let value = i32::from(value) + self.filter.input_offset;
+                    let value = i32::from(value) - i32::from(self.filter.input_zero_point);
                     sum = sum.wrapping_add(value * i32::from(weight));
                 }
             }

@@ -25,22 +25,26 @@ pub const CAPACITY: usize = PITCH - FENCE - GUARD_BYTES;
 static SEED: AtomicU32 = AtomicU32::new(0);
 static FAULT_EXPECTED: AtomicBool = AtomicBool::new(false);
 
-/// A slot with no fence, since the MPU has no region left for one.
-static mut SPARE: [u32; PITCH / 4] = [0; PITCH / 4];
+/// Room for what no kernel is given, since the MPU has no region left to fence it.
+static mut SPARE: [u32; PITCH] = [0; _];
 
 /// Hands out the buffers of one case. They must not be kept beyond it.
 pub struct Fences {
     random: Rng,
     guards: [usize; SLOTS],
     used: usize,
-    /// Whether the next buffer lies in `SPARE`.
-    spare: bool,
+    is_unfenced: bool,
+    /// The words of `SPARE` that are taken.
+    spare_used: usize,
 }
 
 impl Fences {
-    /// Leaves the first buffer unfenced, for a case that needs eight and runs no kernel on it.
-    pub fn spare_first(&mut self) {
-        self.spare = self.used == 0;
+    /// The buffers that `make` takes have no fence, and do not count among a case's seven.
+    pub fn unfenced<T>(&mut self, make: impl FnOnce(&mut Self) -> T) -> T {
+        self.is_unfenced = true;
+        let made = make(self);
+        self.is_unfenced = false;
+        made
     }
 
     /// A fenced buffer of `length` elements, each from `element`.
@@ -50,13 +54,16 @@ impl Fences {
         mut element: impl FnMut() -> T,
     ) -> &'static mut [T] {
         let bytes = length * size_of::<T>();
-        assert!(bytes <= CAPACITY && self.used < SLOTS, "no room for {bytes} bytes");
-        if core::mem::take(&mut self.spare) {
-            // SAFETY: a case gets this slot once, and any bits are a valid `T`.
-            let buffer = unsafe { slice::from_raw_parts_mut((&raw mut SPARE).cast(), length) };
+        if self.is_unfenced {
+            let start = (&raw mut SPARE).cast::<u32>().wrapping_add(self.spare_used);
+            self.spare_used += bytes.div_ceil(4);
+            assert!(self.spare_used <= PITCH, "no room for {bytes} bytes");
+            // SAFETY: a case gets these words once, and any bits are a valid `T`.
+            let buffer = unsafe { slice::from_raw_parts_mut(start.cast(), length) };
             buffer.fill_with(&mut element);
             return buffer;
         }
+        assert!(bytes <= CAPACITY && self.used < SLOTS, "no room for {bytes} bytes");
         let (low, high) = (POOL + self.used * PITCH + FENCE, POOL + (self.used + 1) * PITCH);
         let (start, guard) = match self.random.u8(..4) {
             0 => (low, low + bytes),
@@ -86,7 +93,13 @@ impl Fences {
 pub fn with_fences(seed: u64, test: crate::Test) {
     SEED.store(seed as u32, Relaxed);
     let mut random = Rng::with_seed(seed);
-    let mut fences = Fences { random: random.fork(), guards: [0; SLOTS], used: 0, spare: false };
+    let mut fences = Fences {
+        random: random.fork(),
+        guards: [0; SLOTS],
+        used: 0,
+        is_unfenced: false,
+        spare_used: 0,
+    };
     test(&mut random, &mut fences);
     for (slot, &guard) in fences.guards[..fences.used].iter().enumerate() {
         // SAFETY: `buffer` wrote these bytes, which no buffer covers.

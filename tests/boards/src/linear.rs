@@ -58,8 +58,7 @@ impl Case {
 pub fn linear(random: &mut Rng, fences: &mut Fences) {
     let case @ Case { layer, rows, input } = Case::draw(random, fences);
     let output = fences.buffer(rows * layer.outputs, || 0x55);
-    let scratch =
-        fences.scratch(Linear::scratch_bytes(rows, layer.inputs, layer.outputs, Isa::NATIVE));
+    let scratch = fences.scratch(Linear::scratch_bytes(rows, layer.outputs, Isa::NATIVE));
     quantized::linear(&layer, input, output, scratch).unwrap();
     case.check(output);
 }

@@ -7,12 +7,12 @@
 #![no_main]
 
 mod add;
+mod chain;
 mod convolution;
 mod elementwise;
 mod fence;
 mod floats;
 mod linear;
-mod packed;
 mod pool;
 mod random;
 mod transposed;
@@ -31,10 +31,11 @@ const TESTS: &[(&str, u64, Test)] = &[
     ("linear", 600, linear::linear),
     ("add", 600, add::add),
     ("transposed convolution", 300, transposed::transposed),
-    ("packed convolution", 800, packed::convolution),
-    ("packed transposed convolution", 200, packed::transposed),
-    ("packed depthwise", 1000, packed::depthwise),
-    ("packed linear", 300, packed::linear),
+    ("convolution in a chain", 600, chain::convolution),
+    ("paired convolution", 1000, chain::paired_convolution),
+    ("depthwise in a chain", 1200, chain::depthwise),
+    ("linear in a chain", 500, chain::linear),
+    ("global pooling", 200, chain::global_pool),
     ("pooling", 400, pool::pool),
     ("multiply", 300, elementwise::multiply),
     ("minimum and maximum", 200, elementwise::extremum),

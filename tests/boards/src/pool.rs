@@ -33,8 +33,8 @@ pub fn pool(random: &mut Rng, fences: &mut Fences) {
         let most = if large { 64 } else { 4 };
         let axes = (axis(random, most, !averages), axis(random, most, !averages));
         let channels = random.usize(1..=if large { 6 } else { 36 });
-        let work = |axis: Axis| axis.output() * axis.kernel();
-        if axes.0.0.input() * axes.1.0.input() * channels < CAPACITY
+        let work = |axis: Axis| axis.output * axis.kernel;
+        if axes.0.0.input * axes.1.0.input * channels < CAPACITY
             && work(axes.0.0) * work(axes.1.0) * channels < 100_000
         {
             break (axes.0, axes.1, channels);
@@ -42,10 +42,10 @@ pub fn pool(random: &mut Rng, fences: &mut Fences) {
     };
     // A constant image gives the largest sums.
     let constant = (random.u8(..6) == 0).then(|| random::value(random));
-    let input = fences.buffer(rows.input() * columns.input() * channels, || {
+    let input = fences.buffer(rows.input * columns.input * channels, || {
         constant.unwrap_or_else(|| random::value(random))
     });
-    let output = fences.buffer(rows.output() * columns.output() * channels, || 0x55);
+    let output = fences.buffer(rows.output * columns.output * channels, || 0x55);
     let (window, a, b) = (Window { rows, columns }, random::value(random), random::value(random));
     let range = OutputRange::new(0, a.min(b).into(), a.max(b).into()).unwrap();
     match averages {
@@ -54,13 +54,13 @@ pub fn pool(random: &mut Rng, fences: &mut Fences) {
     }
 
     for (pixel, values) in output.chunks(channels).enumerate() {
-        let (ys, xs) = (down(pixel / columns.output()), across(pixel % columns.output()));
-        let (ys, xs) = (&ys[..rows.kernel()], &xs[..columns.kernel()]);
+        let (ys, xs) = (down(pixel / columns.output), across(pixel % columns.output));
+        let (ys, xs) = (&ys[..rows.kernel], &xs[..columns.kernel]);
         for (channel, &value) in values.iter().enumerate() {
             let (mut sum, mut count, mut most) = (0, 0, i32::from(i8::MIN));
             for y in ys.iter().flatten() {
                 for x in xs.iter().flatten() {
-                    let tap = i32::from(input[(y * columns.input() + x) * channels + channel]);
+                    let tap = i32::from(input[(y * columns.input + x) * channels + channel]);
                     (sum, count, most) = (sum + tap, count + 1, most.max(tap));
                 }
             }

@@ -1,6 +1,8 @@
-//! Damage to a file's bytes, with no knowledge of its structure.
+//! Damage to a file's bytes: anywhere, or in the table of a chain.
 
 use fastrand::Rng;
+use rushlight::{Bundle, Program};
+use rushlight_compiler::selection::chain_at;
 
 /// Words that make offsets, lengths, sizes and indices wrap or just miss.
 const WORDS: [u32; 14] =
@@ -30,4 +32,33 @@ pub fn damage(file: &[u8], rng: &mut Rng) -> Vec<u8> {
         }
     }
     bytes
+}
+
+/// A copy of an optimized bundle with a few wrong fields in its first chain, or `None` if it has no
+/// chain. Most are only a little off, so that they get past the first checks.
+pub fn damage_chain(file: &[u8], rng: &mut Rng) -> Option<Vec<u8>> {
+    let program = Program::parse(Bundle::parse(file).unwrap().program()).unwrap();
+    let method = program.method("forward").unwrap();
+    let chain = (0..method.instruction_count()).find_map(|at| chain_at(&program, &method, at))?;
+    let offset = |address: usize| address - file.as_ptr().addr();
+    let (last_step, _) = chain.steps(0).last()?;
+    let layers = offset(chain.layers().as_ptr().addr());
+    let steps = layers + size_of_val(chain.layers());
+    let end = offset(std::ptr::from_ref(last_step).addr()) + size_of_val(last_step);
+
+    let mut bytes = file.to_vec();
+    for _ in 0..rng.choice([1, 1, 1, 2, 3]).unwrap() {
+        // What follows holds constants, such as shifts and the places of exceptions.
+        let part = [layers..steps, layers..steps, steps..end, layers..file.len() - 1];
+        let at = rng.choice(part).map(|part| rng.usize(part)).unwrap() & !1;
+        let old = u16::from_le_bytes([bytes[at], bytes[at + 1]]);
+        let new = match rng.u8(..8) {
+            0 => rng.choice([0, 1, 2, 0x7fff, 0x8000, 0xffff]).unwrap(),
+            1 => old ^ 1 << rng.u8(..16),
+            2 => old / 2,
+            _ => old.wrapping_add_signed(rng.i16(-4..=4)),
+        };
+        bytes[at..at + 2].copy_from_slice(&new.to_le_bytes());
+    }
+    Some(bytes)
 }

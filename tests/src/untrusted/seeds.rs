@@ -7,10 +7,10 @@ use rushlight_compiler::{Goal, Optimizer};
 
 use crate::{Listed, fixture, read};
 
-const SETS: [&str; 4] = ["conformance", "features", "int8", "benchmark"];
+const SETS: [&str; 5] = ["conformance", "features", "int8", "benchmark", "stored"];
 /// Larger files add time and no new code paths.
 const MAX_FILE: u64 = 16 << 10;
-/// Between them, these write every operator that only the optimizer writes.
+/// Between them, these write every kind of layer, whole and in bands.
 const OPTIMIZED: [(Goal, Isa); 3] =
     [(Goal::Speed, Isa::Dsp), (Goal::Speed, Isa::Helium), (Goal::Ram, Isa::Dsp)];
 
@@ -40,7 +40,12 @@ impl Seed {
 
     /// Whether it calls the int8 operators, whose inner loops are in assembly on Arm cores.
     pub fn is_int8(&self) -> bool {
-        self.listed.operators.iter().any(|name| name.starts_with("cortex_m::"))
+        let starts = ["cortex_m::", "rushlight::"];
+        self.listed.operators.iter().any(|name| starts.iter().any(|it| name.starts_with(it)))
+    }
+
+    fn is_exported_int8(&self) -> bool {
+        self.is_int8() && !self.listed.file.starts_with(fixture("stored"))
     }
 }
 
@@ -54,7 +59,7 @@ pub fn seeds() -> &'static [Seed] {
             }
             let seed =
                 |optimized| Seed { listed: listed.clone(), optimized, bundle: OnceLock::new() };
-            if seeds.push_mut(seed(None)).is_int8() {
+            if seeds.push_mut(seed(None)).is_exported_int8() {
                 seeds.extend(OPTIMIZED.map(Some).map(seed));
             }
         }

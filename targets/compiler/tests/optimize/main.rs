@@ -1,7 +1,6 @@
 //! Programs give the same outputs before and after `optimize`, and in less RAM.
 
 mod float_programs;
-mod int8_programs;
 mod large;
 mod savings;
 
@@ -76,11 +75,12 @@ fn assert_same_outputs(expected: &[Vec<f32>], file: &[u8], context: &str) {
 /// Each goal is applied to the program with a tight plan, as the exporter's are, and a second goal
 /// to that result, so that sharing has to be recovered from every kind of plan. `RUSHLIGHT_SEEDS`
 /// sets the number of programs.
-fn check_random_programs(build: fn(&mut Rng) -> ProgramBuilder) {
+#[test]
+fn random_float_programs_keep_their_outputs() {
     let count = std::env::var("RUSHLIGHT_SEEDS").map_or(40, |count| count.parse().unwrap());
     for seed in 0..count {
         let mut random = Rng::with_seed(seed);
-        let built = build(&mut random).build();
+        let built = float_programs::program(&mut random).build();
         let expected = run(&built);
         let planned = Optimizer::new(Goal::Portable).optimize(&built).unwrap().bytes;
         for goal in GOALS {
@@ -96,14 +96,4 @@ fn check_random_programs(build: fn(&mut Rng) -> ProgramBuilder) {
             assert_same_outputs(&expected, &twice.bytes, &format!("{context}, again"));
         }
     }
-}
-
-#[test]
-fn random_float_programs_keep_their_outputs() {
-    check_random_programs(float_programs::program);
-}
-
-#[test]
-fn random_int8_networks_keep_their_outputs() {
-    check_random_programs(int8_programs::program);
 }

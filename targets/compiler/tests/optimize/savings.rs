@@ -1,13 +1,11 @@
 //! Each rewrite happens where it should, and saves what it should.
 
-use fastrand::Rng;
+use rushlight::Program;
 use rushlight::ops::{Kind, Operator};
-use rushlight::{Isa, Loader, Program, ops};
 use rushlight_compiler::{
     Argument, Error, Goal, MethodBuilder, Optimizer, ProgramBuilder, Tensor, ValueId,
 };
 
-use crate::int8_programs::{Geometry, Network};
 use crate::{assert_same_outputs, float, program, run};
 
 /// The planned bytes and the operators that remain, once the outputs are known to be the same.
@@ -122,71 +120,6 @@ fn new_state_is_computed_over_the_old_unless_that_is_still_read() {
         });
         assert_eq!(optimized(&program, Goal::Balanced).0, bytes);
     }
-}
-
-#[test]
-fn scratch_takes_room_only_while_its_call_runs() {
-    let program = program(|method| {
-        let mut random = Rng::with_seed(0);
-        let mut network = Network::new(method, &mut random, [1, 64, 64]);
-        network.convolve(Geometry::same(1, 32), Some(64));
-        network.convolve(Geometry::same(3, 1), Some(4));
-        network.finish();
-    });
-    let file = program.build();
-    let scratch = |file: &[u8]| {
-        let loader = Loader::new(Program::parse(file).unwrap(), ops::all());
-        loader.requirements(Isa::Dsp).unwrap().scratch()
-    };
-    let optimized = Optimizer::new(Goal::Balanced).optimize(&file).unwrap();
-    assert!(scratch(&file) > 1000 && scratch(&optimized.bytes) == 0);
-    assert!(optimized.after.ram < 64 * 64 + scratch(&file));
-    assert_same_outputs(&run(&file), &optimized.bytes, "");
-}
-
-#[test]
-fn layers_are_packed_for_speed_in_at_most_twice_the_file() {
-    let program = program(|method| {
-        let mut random = Rng::with_seed(0);
-        let mut network = Network::new(method, &mut random, [1, 8, 8]);
-        network.convolve(Geometry::same(3, 1), Some(48));
-        network.convolve(Geometry::same(3, 2), None);
-        network.convolve(Geometry::same(5, 1), Some(31));
-        network.finish();
-    });
-    let (_, operators) = optimized(&program, Goal::Speed);
-    assert_eq!(operators, ["rushlight::packed_conv2d.v1", "rushlight::packed_depthwise_conv2d.v1"]);
-    let result = Optimizer::new(Goal::Speed).optimize(&program.build()).unwrap();
-    assert!(result.after.file <= 2 * result.before.file);
-}
-
-#[test]
-fn layers_of_one_size_overlap_without_drifting() {
-    let program = program(|method| {
-        let mut random = Rng::with_seed(0);
-        let mut network = Network::new(method, &mut random, [16, 32, 16]);
-        (0..6).for_each(|_| network.convolve(Geometry::same(3, 1), None));
-        network.finish();
-    });
-    let image = 16 * 32 * 16;
-    assert_eq!(optimized(&program, Goal::Portable).0, 2 * image + 64);
-    assert!(optimized(&program, Goal::Balanced).0 < image * 3 / 2);
-}
-
-#[test]
-fn a_residual_block_never_exists_whole() {
-    let program = program(|method| {
-        let mut random = Rng::with_seed(0);
-        let mut network = Network::new(method, &mut random, [1, 32, 16]);
-        network.convolve(Geometry::same(3, 1), Some(8));
-        let (skip, _) = network.last();
-        (0..2).for_each(|_| network.convolve(Geometry::same(3, 1), Some(8)));
-        network.add(skip);
-        network.convolve(Geometry::same(3, 2), Some(2));
-        network.finish();
-    });
-    let (bytes, _) = optimized(&program, Goal::Ram);
-    assert!(bytes < 8 * 32 * 16 * 2 / 3, "{bytes}");
 }
 
 /// Two tensors of 400 bytes that are live together.

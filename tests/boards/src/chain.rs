@@ -1,0 +1,272 @@
+//! The layers of chains, in two bands of rows and any scratch, against the references of the stock
+//! ones. The records are written here from `docs/format.md`, without the compiler.
+
+use core::ops::Range;
+
+use bytemuck::{Zeroable, bytes_of, cast_slice, cast_slice_mut};
+use fastrand::Rng;
+use rushlight_kernels::Isa;
+use rushlight_kernels::chain::{
+    Banks, Chain, Header, KernelSet, Kind, LayerRecord, OFFSET_BITS, StepRecord,
+};
+use rushlight_kernels::quantized::{Axis, Filter, OutputRange, Requantization, Travel};
+
+use crate::fence::{CAPACITY, Fences};
+use crate::{convolution, linear, random};
+
+static KERNELS: KernelSet = KernelSet::of(u32::MAX);
+
+/// A layer's constants as they are gathered, in an unfenced buffer.
+struct Words {
+    buffer: &'static mut [i32],
+    len: usize,
+}
+
+impl Words {
+    fn new(fences: &mut Fences) -> Self {
+        Self { buffer: fences.unfenced(|it| it.buffer(CAPACITY / 4, || 0)), len: 0 }
+    }
+
+    fn take(&mut self, count: usize) -> &mut [i32] {
+        self.len += count;
+        &mut self.buffer[self.len - count..self.len]
+    }
+
+    fn extend(&mut self, words: impl IntoIterator<Item = i32>) {
+        words.into_iter().for_each(|word| self.take(1)[0] = word);
+    }
+
+    fn bytes(&mut self, bytes: &[i8]) {
+        cast_slice_mut(self.take(bytes.len().div_ceil(4)))[..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// The bias, less the share of the input's zero point in each sum.
+    fn folded_bias(&mut self, bias: Option<&[i32]>, weights: &[i8], depth: usize, zero_point: i32) {
+        self.extend(weights.chunks(depth).enumerate().map(|(channel, weights)| {
+            let sum: i32 = weights.iter().map(|&weight| i32::from(weight)).sum();
+            bias.map_or(0, |bias| bias[channel]).wrapping_sub(zero_point * sum)
+        }));
+    }
+
+    /// The exceptions and the pairs, for groups of `each` channels and runs of `run` weights.
+    fn pairs(&mut self, weights: &[i8], depth: usize, each: usize, run: usize) {
+        let run_words = run / 4 * 2 + (run % 4).min(2);
+        let firsts = (0..weights.len() / depth).filter(|channel| channel % each % 2 == 0);
+        let firsts = firsts.map(|first| first - usize::from(first % each == each - 1));
+        let halfword =
+            |at: usize| 2 * run_words * (at / run) + at % run / 4 * 4 + [0, 2, 1, 3][at % run % 4];
+        let both = |first: usize, at| [0, depth].map(|next| weights[first * depth + next + at]);
+        let is_exception = |[low, high]: [i8; 2]| high == i8::MIN && low < 0;
+
+        let count = self.len;
+        self.extend([0]);
+        for first in firsts.clone() {
+            for at in (0..depth).filter(|&at| is_exception(both(first, at))) {
+                self.extend([first as i32 + 1, halfword(at) as i32]);
+            }
+        }
+        self.extend([i32::MAX, 0]);
+        self.buffer[count] = (self.len - count) as i32 / 2;
+        for first in firsts {
+            let pair: &mut [i16] = cast_slice_mut(self.take(depth / run * run_words));
+            for at in 0..depth {
+                let weights @ [low, high] = both(first, at);
+                let high = i16::from(high) + i16::from(is_exception(weights));
+                pair[halfword(at)] = 256 * high + i16::from(low);
+            }
+        }
+    }
+}
+
+fn fenced_copy<T: bytemuck::Pod>(fences: &mut Fences, items: &[T]) -> &'static mut [T] {
+    let mut items = items.iter();
+    fences.buffer(items.len(), || *items.next().unwrap())
+}
+
+fn record(kind: Kind, axes: [Travel; 2], channels: [usize; 2], range: OutputRange) -> LayerRecord {
+    let [rows, columns] = axes.map(|it| {
+        [it.input, it.output, it.kernel, it.stride, it.dilation, it.padding].map(|it| it as u16)
+    });
+    let [input_channels, output_channels] = channels.map(|count| count as u32);
+    let (kind, output) = (kind as u8, range.to_array());
+    LayerRecord {
+        kind,
+        rows,
+        columns,
+        input_channels,
+        output_channels,
+        output,
+        ..Zeroable::zeroed()
+    }
+}
+
+fn pointwise(size: usize) -> Travel {
+    Travel { input: size, output: size, ..*Axis::SINGLE }
+}
+
+/// A chain of one step, whose input, output and scratch each fill a bank.
+fn table(layer: &LayerRecord, rows: &Range<usize>, scratch_bytes: usize) -> [i32; 24] {
+    let step = StepRecord {
+        layer: 0,
+        rows: rows.len() as u16,
+        first_row: rows.start as u16,
+        scratch_words: (scratch_bytes / 4) as u16,
+        input: 0,
+        output: 1 << OFFSET_BITS,
+        extra: 2 << OFFSET_BITS,
+    };
+    let (header, mut table) = (Header { layers: 1, ..Zeroable::zeroed() }, [0; _]);
+    let bytes = [bytes_of(&header), bytes_of(layer), bytes_of(&step)].into_iter().flatten();
+    cast_slice_mut::<_, u8>(&mut table).iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
+    table
+}
+
+fn run_step(table: &[i32], constants: &[i32], buffers: [&mut [u8]; 3]) {
+    let mut banks = Banks::default();
+    buffers.into_iter().for_each(|buffer| banks.push(buffer));
+    let next = Chain::new(table, constants).unwrap().run_step(0, &KERNELS, &mut banks, &mut []);
+    assert_eq!(next, Ok(None));
+}
+
+fn two_bands(random: &mut Rng, rows: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    let split = random.usize(..rows);
+    [0..split, split..rows].into_iter().filter(|rows| !rows.is_empty())
+}
+
+/// Runs a layer in two bands, each with buffers of its own, and returns the whole output.
+fn run(
+    (random, fences): (&mut Rng, &mut Fences),
+    layer: &LayerRecord,
+    words: &Words,
+    input: &[i8],
+) -> &'static [i8] {
+    let (constants, window) = (fenced_copy(fences, &words.buffer[..words.len]), layer.window());
+    let (rows, columns) = window.map(|it| (it.rows, it.columns)).unwrap();
+    let input_row = columns.input * layer.input_channels as usize;
+    let output_row = columns.output * layer.output_channels as usize;
+    let whole = fences.unfenced(|it| it.buffer(rows.output * output_row, || 0));
+    for band in two_bands(random, rows.output) {
+        let read = rows.band(band.clone()).unwrap().0;
+        let input = fenced_copy(fences, &input[read.start * input_row..read.end * input_row]);
+        let output = fences.buffer(band.len() * output_row, || 0x55i8);
+
+        let mut sizes = Banks::default();
+        [input.len(), output.len(), 0].into_iter().for_each(|len| sizes.push_size(len));
+        let bare = table(layer, &band, 0);
+        let least = Chain::new(&bare, constants).unwrap().check(&KERNELS, &mut sizes, Isa::NATIVE);
+        let more = [0, 4 * random.usize(..100), 4 * random.usize(..2000)][random.usize(..3)];
+        let scratch = fences.scratch((least.unwrap() + more).min(CAPACITY));
+
+        let table = table(layer, &band, scratch.len());
+        run_step(&table, constants, [cast_slice_mut(input), cast_slice_mut(output), scratch]);
+        whole[band.start * output_row..][..output.len()].copy_from_slice(output);
+    }
+    whole
+}
+
+/// The nearest scale that the quickest loops take.
+fn regular(scale: Requantization) -> Requantization {
+    Requantization { multiplier: scale.multiplier.max(1 << 30), shift: scale.shift.min(-2) }
+}
+
+fn make_regular(filter: &mut Filter<'static>, fences: &mut Fences) {
+    let [multipliers, shifts] =
+        [filter.multipliers, filter.shifts].map(|all| fences.unfenced(|it| fenced_copy(it, all)));
+    for (multiplier, shift) in multipliers.iter_mut().zip(&mut *shifts) {
+        let scale = regular(Requantization { multiplier: *multiplier, shift: *shift });
+        (*multiplier, *shift) = (scale.multiplier, scale.shift);
+    }
+    (filter.multipliers, filter.shifts, filter.is_regular) = (multipliers, shifts, true);
+}
+
+fn convolve(random: &mut Rng, fences: &mut Fences, kind: Kind) {
+    let (is_paired, is_depthwise) = (kind == Kind::PairedConvolution, kind == Kind::Depthwise);
+    let mut case = fences.unfenced(|it| convolution::Case::draw(random, it, is_depthwise));
+    if is_paired || random.bool() {
+        make_regular(&mut case.filter, fences);
+    }
+    let (shape, filter, mut words) = (case.shape, case.filter, Words::new(fences));
+    let (depth, each) = (shape.depth(), shape.output_channels / shape.groups);
+    if is_paired && (each < 2 || filter.weights.len() > CAPACITY / 8) {
+        return;
+    }
+    let zero_point = if is_depthwise { 0 } else { filter.input_zero_point.into() };
+    words.folded_bias(filter.bias, filter.weights, depth, zero_point);
+    words.extend(filter.multipliers.iter().chain(filter.shifts).copied());
+    let (rows, columns) = (*shape.window.rows, *shape.window.columns);
+    if is_paired {
+        // An image of one column is a signal, whose rows are a window's columns.
+        let is_signal = columns.input == 1 && columns.is_pointwise();
+        let across = if is_signal { rows } else { columns };
+        let together = if across.dilation == 1 && shape.groups == 1 { across.kernel } else { 1 };
+        words.pairs(filter.weights, depth, each, together * shape.input_channels / shape.groups);
+    } else {
+        words.bytes(filter.weights);
+    }
+    let channels = [shape.input_channels, shape.output_channels];
+    let layer = LayerRecord {
+        flags: if filter.is_regular { LayerRecord::REGULAR } else { 0 },
+        input_zero_point: filter.input_zero_point,
+        detail: shape.groups as i32,
+        ..record(kind, [rows, columns], channels, filter.output)
+    };
+    case.check(run((random, fences), &layer, &words, case.input));
+}
+
+pub fn convolution(random: &mut Rng, fences: &mut Fences) {
+    convolve(random, fences, Kind::Convolution);
+}
+
+pub fn paired_convolution(random: &mut Rng, fences: &mut Fences) {
+    convolve(random, fences, Kind::PairedConvolution);
+}
+
+pub fn depthwise(random: &mut Rng, fences: &mut Fences) {
+    convolve(random, fences, Kind::Depthwise);
+}
+
+pub fn linear(random: &mut Rng, fences: &mut Fences) {
+    let mut case = fences.unfenced(|it| linear::Case::draw(random, it));
+    let (layer, mut words) = (&mut case.layer, Words::new(fences));
+    let is_paired = random.bool() && layer.outputs >= 2 && layer.weights.len() <= CAPACITY / 8;
+    if is_paired {
+        (layer.requantization, layer.weight_offset) = (regular(layer.requantization), 0);
+    }
+    words.extend([layer.requantization.multiplier, layer.requantization.shift]);
+    words.folded_bias(layer.bias, layer.weights, layer.inputs, -layer.input_offset);
+    let product = layer.inputs as i32 * layer.input_offset * layer.weight_offset;
+    words.buffer[2..words.len].iter_mut().for_each(|bias| *bias = bias.wrapping_add(product));
+    match is_paired {
+        true => words.pairs(layer.weights, layer.inputs, layer.outputs, layer.inputs),
+        false => words.bytes(layer.weights),
+    }
+    let kind = if is_paired { Kind::PairedLinear } else { Kind::Linear };
+    let (axes, channels) = ([case.rows, 1].map(pointwise), [layer.inputs, layer.outputs]);
+    let layer =
+        LayerRecord { detail: layer.weight_offset, ..record(kind, axes, channels, layer.output) };
+    case.check(run((random, fences), &layer, &words, case.input));
+}
+
+pub fn global_pool(random: &mut Rng, fences: &mut Fences) {
+    let [rows, columns, channels] = [12, 30, 40].map(|most| random.usize(1..=most));
+    let (averages, row) = (random.bool(), columns * channels);
+    // A constant image gives the largest sums.
+    let constant = (random.u8(..6) == 0).then(|| random::value(random));
+    let input: &[i8] = fences
+        .unfenced(|it| it.buffer(rows * row, || constant.unwrap_or_else(|| random::value(random))));
+    let kind = if averages { Kind::GlobalAverage } else { Kind::GlobalMax };
+    let full = OutputRange::new(0, -128, 127).unwrap();
+    let layer = record(kind, [rows, columns].map(pointwise), [channels; 2], full);
+    let (output, scratch) = (fences.buffer(channels, || 0x55u8), fences.scratch(4 * channels));
+    for band in two_bands(random, rows) {
+        let input = fenced_copy(fences, cast_slice(&input[band.start * row..band.end * row]));
+        run_step(&table(&layer, &band, scratch.len()), &[], [input, output, scratch]);
+    }
+    for (channel, &value) in output.iter().enumerate() {
+        let values = input[channel..].iter().step_by(channels).map(|&value| i32::from(value));
+        let (sum, count) = (values.clone().sum::<i32>(), (rows * columns) as i32);
+        let mean = (sum + sum.signum() * (count / 2)) / count;
+        let expected = if averages { mean } else { values.max().unwrap() };
+        assert_eq!(i32::from(value as i8), expected, "channel {channel} of {layer:?}");
+    }
+}

@@ -1,0 +1,155 @@
+//! int8 networks give the same bits after `optimize`, and each goal and budget keeps its promise.
+
+use fastrand::Rng;
+use rushlight::{Bundle, Isa, Loader, Program, ops};
+use rushlight_compiler::{AlignedBytes, Error, Goal, Optimized, Optimizer, lay_out_for};
+use rushlight_tests::networks::{self, Geometry, Network, Sizes, passes};
+
+const GOALS: [Goal; 3] = [Goal::Balanced, Goal::Speed, Goal::Ram];
+const ISAS: [Isa; 3] = [Isa::Portable, Isa::Dsp, Isa::Helium];
+
+fn network(sizes: Sizes, build: impl FnOnce(&mut Network)) -> AlignedBytes {
+    networks::bundle(&mut Rng::with_seed(0), sizes, build)
+}
+
+#[track_caller]
+fn checked(optimizer: Optimizer, bundle: &[u8]) -> Optimized {
+    let optimized = optimizer.optimize(bundle).unwrap();
+    assert!(passes(&optimized.bytes));
+    optimized
+}
+
+fn program(bundle: &[u8]) -> Program<'_> {
+    Program::parse(Bundle::parse(bundle).unwrap().program()).unwrap()
+}
+
+fn planned_bytes(goal: Goal, bundle: &[u8]) -> usize {
+    let optimized = checked(Optimizer::new(goal), bundle);
+    program(&optimized.bytes).method("forward").unwrap().planned_bytes()
+}
+
+/// Three separable blocks.
+fn mobile(dead_one_in: u32) -> AlignedBytes {
+    network([3, 32, 16], |network| {
+        network.dead_one_in = dead_one_in;
+        network.convolve(Geometry::same(3, 1), Some(16));
+        for (stride, filters) in [(1, 24), (2, 32), (1, 4)] {
+            network.convolve(Geometry::same(3, stride), None);
+            network.convolve(Geometry::same(1, 1), Some(filters));
+        }
+    })
+}
+
+/// Each goal is applied to the network with a tight plan, as the exporter's are, and a second goal
+/// to that result, so that layers are read back from every kind of chain. `RUSHLIGHT_SEEDS` sets the
+/// number of networks.
+#[test]
+fn random_networks_keep_their_bits() {
+    let count = std::env::var("RUSHLIGHT_SEEDS").map_or(60, |count| count.parse().unwrap());
+    let mut dead_channels = 0;
+    for seed in 0..count {
+        let (random, built) = (&mut Rng::with_seed(seed), networks::random_bundle(seed));
+        let planned = checked(Optimizer::new(Goal::Portable), &built).bytes;
+        for goal in GOALS {
+            let isa = random.choice(ISAS).unwrap();
+            let context = format!("seed {seed}, {goal:?} on {isa:?}");
+            let once = Optimizer::new(goal).isa(isa).optimize(&planned).expect(&context);
+            assert!(passes(&once.bytes), "{context}");
+            assert!(goal == Goal::Speed || once.after.ram <= once.before.ram, "{context}");
+            dead_channels += once.dead_channels;
+
+            let again = Optimizer::new(random.choice(GOALS).unwrap());
+            let again = again.isa(random.choice(ISAS).unwrap());
+            let again = again.bank(random.u64(..once.after.ram as u64)).bank(1 << 24);
+            let twice = again.optimize(&once.bytes).expect(&context);
+            assert!(passes(&twice.bytes), "{context}, again");
+        }
+    }
+    assert!(dead_channels as u64 > count);
+}
+
+#[test]
+fn the_goals_lie_in_order_and_the_default_is_within_a_tenth_of_the_fastest() {
+    for isa in ISAS {
+        let [default, speed, ram] =
+            GOALS.map(|goal| checked(Optimizer::new(goal).isa(isa), &mobile(0)).after);
+        assert!(speed.cycles <= default.cycles && default.cycles <= ram.cycles, "{isa:?}");
+        assert!(ram.ram <= default.ram && default.ram < speed.ram, "{isa:?}");
+        assert!(default.cycles <= speed.cycles + speed.cycles / 10, "{isa:?}");
+    }
+}
+
+#[test]
+fn a_budget_is_met_or_the_least_that_would_be_is_named() {
+    let (bundle, optimizer) = (mobile(0), || Optimizer::new(Goal::Balanced));
+    let Err(Error::OverBudget { ram, .. }) = optimizer().ram(100).optimize(&bundle) else {
+        panic!("100 bytes are too few")
+    };
+    let [tight, roomy] = [ram, 2 * ram].map(|bytes| checked(optimizer().ram(bytes), &bundle).after);
+    assert!(tight.ram <= ram && roomy.ram <= 2 * ram && roomy.cycles < tight.cycles);
+
+    let Err(Error::OverBudget { file, .. }) = optimizer().flash(100).optimize(&bundle) else {
+        panic!("100 bytes are too few")
+    };
+    assert!(checked(optimizer().flash(file), &bundle).after.file <= file);
+}
+
+#[test]
+fn dead_channels_cost_neither_flash_nor_time() {
+    let (bundle, optimizer) = (mobile(2), Optimizer::new(Goal::Speed));
+    let kept = checked(optimizer.clone().keep_dead_channels(), &bundle);
+    let removed = checked(optimizer, &bundle);
+    assert!(kept.dead_channels == 0 && removed.dead_channels > 40, "{}", removed.dead_channels);
+    assert!(
+        removed.after.file < kept.after.file && 3 * removed.after.cycles < 2 * kept.after.cycles
+    );
+}
+
+#[test]
+fn a_file_for_another_core_becomes_the_file_for_this_one() {
+    let bundle = mobile(0);
+    let [dsp, helium] =
+        [Isa::Dsp, Isa::Helium].map(|isa| checked(Optimizer::new(Goal::Speed).isa(isa), &bundle));
+    let moved = checked(Optimizer::new(Goal::Speed).isa(Isa::Helium), &dsp.bytes);
+    assert!(moved.before.cycles > 5 * moved.after.cycles);
+    assert_eq!(moved.after.cycles, helium.after.cycles);
+    assert_eq!(lay_out_for(&dsp.bytes, Isa::Helium, &[]).unwrap().as_deref(), Some(&*moved.bytes));
+    assert!(lay_out_for(&dsp.bytes, Isa::Dsp, &[]).unwrap().is_none());
+}
+
+#[test]
+fn scratch_takes_room_only_while_its_layer_runs() {
+    let bundle = network([1, 64, 64], |network| {
+        network.convolve(Geometry::same(1, 32), Some(64));
+        network.convolve(Geometry::same(3, 1), Some(4));
+    });
+    let scratch = |bundle: &[u8]| {
+        Loader::new(program(bundle), ops::all()).requirements(Isa::Dsp).unwrap().scratch()
+    };
+    let optimized = checked(Optimizer::new(Goal::Balanced), &bundle);
+    assert!(scratch(&bundle) > 1000 && scratch(&optimized.bytes) == 0);
+    assert!(optimized.after.ram < 64 * 64 + scratch(&bundle));
+}
+
+#[test]
+fn layers_of_one_size_overlap_without_drifting() {
+    let bundle = network([16, 32, 16], |network| {
+        (0..6).for_each(|_| network.convolve(Geometry::same(3, 1), None));
+    });
+    let image = 16 * 32 * 16;
+    assert_eq!(planned_bytes(Goal::Portable, &bundle), 2 * image + 64);
+    assert!(planned_bytes(Goal::Ram, &bundle) < image * 3 / 2);
+}
+
+#[test]
+fn a_residual_block_never_exists_whole() {
+    let bundle = network([1, 32, 16], |network| {
+        network.convolve(Geometry::same(3, 1), Some(8));
+        let (skip, _) = network.last();
+        (0..2).for_each(|_| network.convolve(Geometry::same(3, 1), Some(8)));
+        network.add(skip);
+        network.convolve(Geometry::same(3, 2), Some(2));
+    });
+    let bytes = planned_bytes(Goal::Ram, &bundle);
+    assert!(bytes < 8 * 32 * 16 * 2 / 3, "{bytes}");
+}
