@@ -11,6 +11,7 @@
 #[cfg(not(arm_helium))]
 mod add;
 mod broadcast;
+mod columns;
 #[cfg(not(arm_helium))]
 mod depthwise;
 #[cfg(arm_dsp)]
@@ -54,6 +55,11 @@ pub(crate) trait Loops {
     /// The same with paired weights. Only the DSP extension is quick at it.
     fn convolve_paired(job: &mut PairedJob) -> Result<()> {
         paired::convolve(job)
+    }
+
+    /// The same with weights `[O, W, H, I / groups]` and a folded bias. Only Helium is quick at it.
+    fn convolve_by_columns(job: &mut ConvolutionJob) -> Result<()> {
+        columns::convolve(job)
     }
 
     /// A depthwise convolution, in little code.

@@ -89,6 +89,26 @@ pub(super) fn dot_pairs(quads: &[[i8; 4]], pairs: [&[i32]; 3]) -> Option<[[i32; 
     Some(sums)
 }
 
+#[inline(never)]
+fn six_channels(
+    quads: &[[i8; 4]],
+    pairs: &[i32],
+    bias: &[i32],
+    requantizer: Requantizer,
+    outputs: &mut [i8],
+) -> Option<()> {
+    let (words, bias, outputs) =
+        (2 * quads.len(), bias.first_chunk::<6>()?, outputs.first_chunk_mut::<6>()?);
+    let sums = Native::dot_pairs(quads, [pairs, pairs.get(words..)?, pairs.get(2 * words..)?])?;
+    let mut finish = {
+        #[inline(always)]
+        |at: usize| outputs[at] = requantizer.apply(sums[at / 2][at % 2].wrapping_add(bias[at]))
+    };
+    // Builds for size unroll nothing themselves.
+    _ = (finish(0), finish(1), finish(2), finish(3), finish(4), finish(5));
+    Some(())
+}
+
 /// One row of a linear layer, with paired weights in place of its own.
 #[inline(never)]
 pub(crate) fn linear(
@@ -107,6 +127,18 @@ pub(crate) fn linear(
     let pair = |index: usize| weights.words.get(index.min(last) * words..).unwrap_or_default();
     let mut index = 0;
     while index <= last {
+        // Nearly always, six whole channels come next that have nothing but quads.
+        let first = 2 * index;
+        if let (Some(outputs), Some(bias)) =
+            (output.get_mut(first..first + 6), bias.get(first..first + 6))
+            && tail.is_empty()
+            && exceptions.first().is_some_and(|next| next.channel as usize >= first + 6)
+        {
+            let pairs = weights.words.get(index * words..).unwrap_or_default();
+            six_channels(quads, pairs, bias, requantizer, outputs).ok_or(Error::ShapeMismatch)?;
+            index += 3;
+            continue;
+        }
         let pairs = [pair(index), pair(index + 1), pair(index + 2)];
         let sums = Native::dot_pairs(quads, pairs).ok_or(Error::ShapeMismatch)?;
         for (&(mut sums), words) in sums.iter().zip(&pairs).take(last + 1 - index) {

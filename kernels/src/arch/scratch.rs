@@ -49,6 +49,12 @@ pub fn least_convolution(shape: &Convolution, isa: Isa) -> usize {
     }
 }
 
+/// For one whose weights go by columns.
+#[inline]
+pub fn least_column_convolution(shape: &Convolution, isa: Isa) -> usize {
+    if isa == Isa::Helium { helium::least_convolution(shape) } else { 0 }
+}
+
 /// For a convolution with paired weights.
 #[inline]
 pub fn least_paired_convolution(shape: &Convolution, isa: Isa) -> usize {
@@ -66,12 +72,6 @@ pub fn least_depthwise(shape: &Convolution, isa: Isa) -> usize {
         Isa::Dsp if strips::fits(shape) => 4 * strips::least_words(shape),
         Isa::Dsp | Isa::Portable => depthwise_patch(shape),
     }
-}
-
-/// For a linear layer whose bias is folded.
-#[inline]
-pub fn least_linear(isa: Isa) -> usize {
-    linear(1, 1, isa)
 }
 
 /// Whether the DSP extension runs a chain's depthwise convolution in strips, which are longer, and

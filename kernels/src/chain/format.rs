@@ -73,11 +73,14 @@ pub enum Kind {
     Concatenate = 13,
     /// Over the channels of each pixel.
     Softmax = 14,
+    /// A convolution whose weights go down each column of the window first. Windows then overlap
+    /// along a row of outputs, which suits Helium in bands of few rows.
+    ColumnConvolution = 15,
 }
 
 impl Kind {
     /// Every kind, in the order of their numbers, with its name.
-    pub const ALL: [(Self, &'static str); 15] = [
+    pub const ALL: [(Self, &'static str); 16] = [
         (Self::Convolution, "convolution"),
         (Self::PairedConvolution, "paired_convolution"),
         (Self::Depthwise, "depthwise"),
@@ -93,6 +96,7 @@ impl Kind {
         (Self::LookUp, "look_up"),
         (Self::Concatenate, "concatenate"),
         (Self::Softmax, "softmax"),
+        (Self::ColumnConvolution, "column_convolution"),
     ];
 }
 
@@ -136,6 +140,8 @@ impl LayerRecord {
     pub const JOINS_NEXT: u8 = 2;
     /// A flag for each source: it is the number of a layer that takes turns with this one.
     pub const SOURCE_IS_LAYER: [u8; 2] = [4, 8];
+    /// A flag: in place of its weights stands the word at which they start, among another layer's.
+    pub const SHARES_WEIGHTS: u8 = 16;
     /// The result of a layer whose output only ever lies in a line buffer.
     pub const NOWHERE: u32 = u32::MAX;
 
@@ -208,9 +214,12 @@ impl LayerRecord {
         let each = (rows.kernel * columns.kernel) as u64 * u64::from(self.output_channels);
         let pixels = u64::from(step.rows) * columns.output as u64;
         let (pixels, inputs) = match self.kind().map(|(kind, _)| kind) {
-            Some(Kind::Convolution | Kind::PairedConvolution | Kind::Depthwise) => {
-                (pixels, inputs.checked_div(self.detail as u64).unwrap_or(0))
-            }
+            Some(
+                Kind::Convolution
+                | Kind::PairedConvolution
+                | Kind::ColumnConvolution
+                | Kind::Depthwise,
+            ) => (pixels, inputs.checked_div(self.detail as u64).unwrap_or(0)),
             Some(Kind::Linear | Kind::PairedLinear) => (pixels, inputs),
             // Each input meets every weight, and the step has its rows' share of them.
             Some(Kind::Transposed) => {

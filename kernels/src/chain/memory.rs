@@ -14,49 +14,37 @@ const BANKS: usize = 1 << (32 - OFFSET_BITS);
 
 /// The memory that a chain's addresses refer to, or only its sizes.
 ///
-/// Holding one proves that each bank with a pointer is borrowed mutably for `'a`, and that no size
-/// reaches the next bank's addresses.
-#[derive(Default)]
+/// Holding one proves that no size reaches the next bank's addresses and, unless it `has_only_sizes`,
+/// that each bank is borrowed mutably for `'a`.
 pub struct Banks<'a> {
-    banks: heapless::Vec<(*mut u8, usize), BANKS>,
+    /// Each one's start and size. Those that have not been added are empty.
+    banks: [(*mut u8, usize); BANKS],
+    count: usize,
+    has_only_sizes: bool,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
-/// How a layer uses its step's three addresses.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sharing {
-    /// One input, which lies apart from the output, and scratch.
-    Apart,
-    /// Up to two inputs, each of which may be the output, and no scratch.
-    Elementwise,
-    /// As `Apart`, and the scratch carries over from one of its steps to the next.
-    Running,
+/// Where empty runs lie. It is aligned for scratch.
+const NOWHERE: *mut u8 = core::ptr::dangling_mut::<i32>().cast();
+
+impl Default for Banks<'_> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self { banks: [(NOWHERE, 0); _], count: 0, has_only_sizes: false, borrow: PhantomData }
+    }
 }
 
-/// The bytes that a step reads and writes.
-#[derive(Clone, Copy)]
-pub(super) struct Lengths {
-    pub inputs: [usize; 2],
-    pub output: usize,
-    pub sharing: Sharing,
-}
-
-/// What a step works on.
+/// What a layer with one input works on.
 pub(super) struct Operands<'a> {
-    pub inputs: [Source<'a>; 2],
+    pub input: &'a [i8],
     pub output: &'a mut [i8],
     pub scratch: &'a mut [i32],
 }
 
-impl<'a> Operands<'a> {
-    /// The input of a layer that is not element-wise.
-    #[inline(always)]
-    pub fn input(&self) -> &'a [i8] {
-        match self.inputs[0] {
-            Source::Slice(input) => input,
-            Source::InPlace => &[],
-        }
-    }
+/// What an element-wise layer works on. Each input may be the output.
+pub(super) struct Elements<'a> {
+    pub inputs: [Source<'a>; 2],
+    pub output: &'a mut [i8],
 }
 
 /// Whether two runs of bytes have none in common. Each lies in a bank, or is empty.
@@ -70,87 +58,107 @@ impl<'a> Banks<'a> {
     /// Adds the next bank. Only the first eight count.
     #[inline(always)]
     pub fn push(&mut self, bank: &'a mut [u8]) {
-        let _ = self.banks.push((bank.as_mut_ptr(), bank.len().min(1 << OFFSET_BITS)));
+        self.add(bank.as_mut_ptr(), bank.len());
     }
 
     /// Adds the next bank's size alone, which is enough to [check](super::Chain::check) a chain.
     pub fn push_size(&mut self, len: usize) {
-        let _ = self.banks.push((core::ptr::null_mut(), len.min(1 << OFFSET_BITS)));
+        self.has_only_sizes = true;
+        self.add(NOWHERE, len);
     }
 
-    /// The first of `len` bytes at `address`: dangling if there are none, and null if the bank has
-    /// only a size.
+    #[inline(always)]
+    fn add(&mut self, start: *mut u8, len: usize) {
+        if let Some(bank) = self.banks.get_mut(self.count) {
+            (*bank, self.count) = ((start, len.min(1 << OFFSET_BITS)), self.count + 1);
+        }
+    }
+
+    /// The first of `len` bytes at `address`.
     #[inline(always)]
     fn locate(&self, (address, len): (u32, usize)) -> Result<*mut u8> {
         if len == 0 {
-            return Ok(core::ptr::dangling_mut::<i32>().cast());
+            return Ok(NOWHERE);
         }
+        let (start, size) = self.banks[(address >> OFFSET_BITS) as usize];
         let offset = (address % (1 << OFFSET_BITS)) as usize;
-        match self.banks.get((address >> OFFSET_BITS) as usize) {
-            Some(&(start, size)) if offset <= size && len <= size - offset => {
-                Ok(if start.is_null() { start } else { start.wrapping_add(offset) })
-            }
-            _ => Err(Error::BufferTooSmall),
-        }
+        Error::BufferTooSmall.unless(offset <= size && len <= size - offset)?;
+        Ok(start.wrapping_add(offset))
     }
 
     /// Makes a move, if the banks have more than sizes.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn copy(&mut self, &MoveRecord { len, from, to, .. }: &MoveRecord) -> Result<()> {
         let (from, to) = (self.locate((from, len.into()))?, self.locate((to, len.into()))?);
-        if !from.is_null() && !to.is_null() {
+        if !self.has_only_sizes {
             // SAFETY: both runs lie in banks that are borrowed mutably.
             unsafe { Native::move_bytes(to, from, len.into()) };
         }
         Ok(())
     }
 
-    /// The operands of `step`, or `None` if a bank has only a size.
+    /// The input and the output of `step`, which have these lengths, and its scratch; or `None` if
+    /// there are only sizes.
     #[inline(never)]
     pub(super) fn lend(
         &mut self,
         step: &StepRecord,
-        lengths: &Lengths,
+        inputs: usize,
+        outputs: usize,
     ) -> Result<Option<Operands<'_>>> {
-        let is_elementwise = lengths.sharing == Sharing::Elementwise;
-        let words = if is_elementwise { 0 } else { usize::from(step.scratch_words) };
-        let (output, scratch) = ((step.output, lengths.output), (step.extra, 4 * words));
-        let (to, work) = (self.locate(output)?, self.locate(scratch)?);
-        Error::Misaligned.unless(work.addr() % 4 == 0 && (words == 0 || step.extra % 4 == 0))?;
-        Error::InvalidArgument.unless(are_apart(output, scratch))?;
-
-        let mut is_real = !to.is_null() && !work.is_null();
-        let mut source = {
-            #[inline(always)]
-            |input: (u32, usize)| {
-                let from = self.locate(input)?;
-                is_real &= !from.is_null();
-                if is_elementwise && input == output {
-                    return Ok(None);
-                }
-                let is_apart = are_apart(input, output) && are_apart(input, scratch);
-                Error::InvalidArgument.unless(is_apart).map(|()| Some((from, input.1)))
-            }
-        };
-        let first = source((step.input, lengths.inputs[0]))?;
-        let second = if is_elementwise { source((step.extra, lengths.inputs[1]))? } else { None };
-        if !is_real {
+        let words = usize::from(step.scratch_words);
+        let (input, output, scratch) =
+            ((step.input, inputs), (step.output, outputs), (step.extra, 4 * words));
+        let (from, to) = (self.locate(input)?, self.locate(output)?);
+        Error::InvalidArgument.unless(are_apart(input, output))?;
+        let mut work = NOWHERE;
+        if words != 0 {
+            work = self.locate(scratch)?;
+            Error::Misaligned.unless((work.addr() | step.extra as usize) % 4 == 0)?;
+            Error::InvalidArgument
+                .unless(are_apart(scratch, input) && are_apart(scratch, output))?;
+        }
+        if self.has_only_sizes {
             return Ok(None);
         }
-        // SAFETY: every run is empty or lies in a bank that is borrowed mutably, as `self` is. The
-        // scratch is aligned, and neither it nor the output overlaps any other slice.
+        // SAFETY: every run is empty or lies in a bank that is borrowed mutably, as `self` is. None
+        // overlaps another, and the scratch is aligned.
         unsafe {
-            let borrow = |(from, len): (*mut u8, usize)| {
-                Source::Slice(slice::from_raw_parts(from.cast(), len))
-            };
             Ok(Some(Operands {
-                inputs: [
-                    first.map_or(Source::InPlace, borrow),
-                    second.map_or(Source::InPlace, borrow),
-                ],
-                output: slice::from_raw_parts_mut(to.cast(), output.1),
+                input: slice::from_raw_parts(from.cast(), inputs),
+                output: slice::from_raw_parts_mut(to.cast(), outputs),
                 scratch: slice::from_raw_parts_mut(work.cast(), words),
             }))
+        }
+    }
+
+    /// As [`lend`](Self::lend), for an element-wise step whose second input is `second` bytes long.
+    #[inline(never)]
+    pub(super) fn lend_elements(
+        &mut self,
+        step: &StepRecord,
+        len: usize,
+        second: usize,
+    ) -> Result<Option<Elements<'_>>> {
+        let output = (step.output, len);
+        let source = |input: (u32, usize)| {
+            Error::InvalidArgument.unless(input == output || are_apart(input, output))?;
+            self.locate(input)
+        };
+        let inputs = [(step.input, len), (step.extra, second)];
+        let (starts, to) = ([source(inputs[0])?, source(inputs[1])?], self.locate(output)?);
+        if self.has_only_sizes {
+            return Ok(None);
+        }
+        // SAFETY: every run is empty or lies in a bank that is borrowed mutably, as `self` is, and no
+        // slice overlaps the output.
+        unsafe {
+            let source = |at: usize| match inputs[at] == output {
+                true => Source::InPlace,
+                false => Source::Slice(slice::from_raw_parts(starts[at].cast(), inputs[at].1)),
+            };
+            let output = slice::from_raw_parts_mut(to.cast(), len);
+            Ok(Some(Elements { inputs: [source(0), source(1)], output }))
         }
     }
 }
@@ -180,11 +188,9 @@ mod tests {
                     bytemuck::cast(core::array::from_fn::<u8, 12, _>(|at| at as u8));
                 let mut banks = Banks::default();
                 banks.push(bytemuck::cast_slice_mut(&mut memory));
-                let lengths =
-                    Lengths { inputs: [input.1, 0], output: output.1, sharing: Sharing::Apart };
-                let lent = banks.lend(&step, &lengths).ok().flatten();
-                let lent = lent
-                    .map(|it| [it.input(), it.output, bytemuck::cast_slice(it.scratch)].concat());
+                let lent = banks.lend(&step, input.1, output.1).ok().flatten();
+                let lent =
+                    lent.map(|it| [it.input, it.output, bytemuck::cast_slice(it.scratch)].concat());
                 assert_eq!(lent, fits.then(|| bytes().collect()), "{all:?}");
             }
         }

@@ -68,10 +68,7 @@ impl<'a> Chain<'a> {
     /// The constants of one of its layers.
     #[inline(always)]
     pub fn constants(&self, layer: &'a LayerRecord) -> StoredConstants<'a> {
-        StoredConstants::new(
-            layer,
-            self.constants.get(layer.constants as usize..).unwrap_or_default(),
-        )
+        StoredConstants::new(layer, self.constants)
     }
 
     /// About how many records [`check`](Self::check) looks at.
@@ -115,47 +112,49 @@ impl<'a> Chain<'a> {
     }
 
     /// Checks every entry against banks of the given sizes. Returns the bytes of spare scratch that
-    /// [`run_step`](Self::run_step) needs on `isa`: none, if the chain was laid out for that.
+    /// [`run`](Self::run) needs on `isa`: none, if the chain was laid out for that.
     pub fn check(&self, kernels: &KernelSet, sizes: &mut Banks<'_>, isa: Isa) -> Result<usize> {
-        let (mut findings, mut position) = (Findings::new(isa), Some(0));
-        while let Some(start) = position {
-            position = self.advance(start, kernels, sizes, &mut [], Some(&mut findings))?;
-        }
+        let mut findings = Findings::new(isa);
+        self.advance(0, usize::MAX, kernels, sizes, &mut [], Some(&mut findings))?;
         Ok(findings.spare_scratch)
     }
 
-    /// Runs the step at word `position` of the schedule, with the moves before it. The first is at 0.
-    /// Returns the next one's position, unless it was the last.
+    /// Runs up to so many `steps` from word `position` of the schedule, each with the moves before it.
+    /// The first is at 0. Returns the next one's position, unless the last has run.
     ///
     /// A step takes `spare` if that is longer than its own scratch.
     #[inline(always)]
-    pub fn run_step(
+    pub fn run(
         &self,
         position: usize,
+        steps: usize,
         kernels: &KernelSet,
         banks: &mut Banks<'_>,
         spare: &mut [i32],
     ) -> Result<Option<usize>> {
-        self.advance(position, kernels, banks, spare, None)
+        self.advance(position, steps, kernels, banks, spare, None)
     }
 
+    /// Runs or checks so many `steps`.
     #[inline(never)]
     fn advance(
         &self,
         position: usize,
+        mut steps: usize,
         kernels: &KernelSet,
         banks: &mut Banks<'_>,
         spare: &mut [i32],
-        findings: Option<&mut Findings>,
+        mut findings: Option<&mut Findings>,
     ) -> Result<Option<usize>> {
         let mut rest = self.schedule.get(position..).ok_or(Error::IndexOutOfRange)?;
-        while !rest.is_empty() {
+        while !rest.is_empty() && steps > 0 {
             match self.entry(&mut rest)? {
                 Entry::Move(record) => banks.copy(record)?,
                 Entry::Step(record, layer) => {
+                    let findings = findings.as_deref_mut();
                     let step = &mut Step { layer, record, banks, spare, findings };
+                    steps -= 1;
                     kernels.get(layer.kind)?(step, &mut self.constants(layer))?;
-                    break;
                 }
             }
         }

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::format::{LayerRecord, StepRecord};
-use super::memory::{Banks, Lengths, Operands, Sharing};
+use super::memory::{Banks, Elements, Operands};
 use crate::layer::{Filter, Requantization};
 use crate::{Error, Isa, Result};
 
@@ -47,30 +47,42 @@ impl Step<'_, '_> {
         self.rows().map(|rows| (rows.end - rows.start) * usize::from(self.layer.columns[1]))
     }
 
-    /// Its operands; or in a check `None`, once they are known to fit.
+    /// Its operands, of these lengths; or in a check `None`, once they are known to fit.
     #[inline(always)]
     pub fn operands(
         &mut self,
-        lengths: Lengths,
+        [input, output]: [usize; 2],
         least_scratch: impl FnOnce(Isa) -> Result<usize>,
     ) -> Result<Option<Operands<'_>>> {
-        let (operands, is_running) =
-            (self.banks.lend(self.record, &lengths)?, lengths.sharing == Sharing::Running);
+        let operands = self.banks.lend(self.record, input, output)?;
         if let Some(findings) = &mut self.findings {
             // Firmware plans only for itself, and so links no other core's sizes.
             let least =
                 least_scratch(if cfg!(target_os = "none") { Isa::NATIVE } else { findings.isa })?;
             if least > 4 * usize::from(self.record.scratch_words) {
-                Error::ScratchTooSmall.unless(!is_running)?;
                 findings.spare_scratch = findings.spare_scratch.max(least);
             }
             return Ok(None);
         }
         let mut operands = operands.ok_or(Error::BufferTooSmall)?;
-        if self.spare.len() > operands.scratch.len() && !is_running {
+        if self.spare.len() > operands.scratch.len() {
             operands.scratch = self.spare;
         }
         Ok(Some(operands))
+    }
+
+    /// Likewise with its own scratch, whatever its size.
+    #[inline(always)]
+    pub fn own_operands(&mut self, [input, output]: [usize; 2]) -> Result<Option<Operands<'_>>> {
+        let is_run = self.findings.is_none();
+        self.banks.lend(self.record, input, output).map(|it| it.filter(|_| is_run))
+    }
+
+    /// Likewise for an element-wise layer, whose second input has `second` elements.
+    #[inline(always)]
+    pub fn elements(&mut self, len: usize, second: usize) -> Result<Option<Elements<'_>>> {
+        let is_run = self.findings.is_none();
+        self.banks.lend_elements(self.record, len, second).map(|it| it.filter(|_| is_run))
     }
 
     /// In a check, refuses a shift that is out of range, and a scale that is not as regular as the

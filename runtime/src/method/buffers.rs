@@ -1,5 +1,6 @@
 //! An execution whose unplanned inputs and outputs lie in the caller's [`Buffer`]s.
 
+use super::chain::Pace;
 use super::execute::State;
 use crate::memory::{Direction, Frame, Located, end_of};
 use crate::value::copy_prefix;
@@ -12,7 +13,7 @@ impl Method<'_, '_> {
     pub fn execute_with<'s>(&'s mut self, buffers: &'s mut [Buffer<'_>]) -> Result<Outputs<'s>> {
         // The buffers' addresses mean nothing after this call, so no failure may leave them bound.
         self.bind(buffers).and_then(|()| self.check_inputs()).inspect_err(|_| self.cancel())?;
-        while self.step_with(buffers)? == Step::More {}
+        while self.step_with(buffers, Pace::Instruction)? == Step::More {}
         self.deliver(buffers)?;
         Ok(Outputs::new(self.machine.frame(), &self.machine.info, buffers))
     }

@@ -22,6 +22,14 @@ pub(super) struct Entered<'a> {
     position: usize,
 }
 
+/// How much of a chain runs before the caller gets control back.
+#[derive(Clone, Copy)]
+pub(super) enum Pace {
+    Step,
+    /// All that is left of it.
+    Instruction,
+}
+
 impl<'a> Machine<'_, 'a> {
     /// Enters the method's first chain, if it has one.
     pub(super) fn enter_first_chain(&mut self) {
@@ -48,10 +56,10 @@ impl<'a> Machine<'_, 'a> {
         })
     }
 
-    /// Runs the next step, if instruction `index` is the entered chain. Gives the next instruction,
-    /// which is the same one until its last step.
+    /// Runs instruction `index`, if it is the entered chain. Gives the next instruction, which is the
+    /// same one until its last step.
     #[inline(always)]
-    pub(super) fn step_chain(&mut self, index: u32) -> Option<Result<u32>> {
+    pub(super) fn step_chain(&mut self, index: u32, pace: Pace) -> Option<Result<u32>> {
         let entered = self.chain.as_mut().filter(|it| it.instruction == index)?;
         let (mut banks, mut fragments) = (Banks::default(), self.memory.iter_mut());
         for (&start, &size) in self.banks.iter().zip(&entered.sizes) {
@@ -61,11 +69,18 @@ impl<'a> Machine<'_, 'a> {
             banks.push(if size == 0 { &mut [] } else { find().unwrap_or_default() });
         }
         let spare = cast_elements_mut(self.scratch).unwrap_or_default();
-        let next = entered.chain.run_step(entered.position, entered.kernels, &mut banks, spare);
+        let Entered { chain, kernels, position, .. } = entered;
+        let steps = if let Pace::Step = pace { 1 } else { usize::MAX };
+        let next = chain.run(*position, steps, kernels, &mut banks, spare);
         Some(next.map_err(ErrorKind::from).map(|next| {
             entered.position = next.unwrap_or(0);
             index + u32::from(next.is_none())
         }))
+    }
+
+    /// Whether a chain has run some of its steps, and has others left.
+    pub(super) fn is_inside_chain(&self) -> bool {
+        self.chain.as_ref().is_some_and(|entered| entered.position != 0)
     }
 
     /// Has the entered chain start again.

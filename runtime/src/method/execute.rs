@@ -5,7 +5,7 @@ use core::cell::Cell;
 use rushlight_kernels::tensor::{Bool, Scalar};
 
 use super::Decoded;
-use super::chain::Entered;
+use super::chain::{Entered, Pace};
 use crate::format::MethodInfo;
 use crate::limits::DEFAULT_BUDGET;
 use crate::memory::{ArenaSplit, Banks, Fragment, Frame, Location, Records, Slot};
@@ -90,14 +90,14 @@ impl<'m, 'a> Method<'m, 'a> {
 
     /// Runs to the end, from the start or from where [`step`](Self::step) has got to.
     pub fn execute(&mut self) -> Result<Outputs<'_>> {
-        while self.step()? == Step::More {}
+        while self.step_with(&mut [], Pace::Instruction)? == Step::More {}
         self.outputs()
     }
 
     /// Runs one instruction, or one step of a chain, so that the caller can feed a watchdog or yield
     /// between them.
     pub fn step(&mut self) -> Result<Step> {
-        self.step_with(&mut [])
+        self.step_with(&mut [], Pace::Step)
     }
 
     /// The instruction that the next [`step`](Self::step) runs.
@@ -117,7 +117,7 @@ impl<'m, 'a> Method<'m, 'a> {
         self.state = State::Ready;
     }
 
-    pub(super) fn step_with(&mut self, buffers: &mut [Buffer<'_>]) -> Result<Step> {
+    pub(super) fn step_with(&mut self, buffers: &mut [Buffer<'_>], pace: Pace) -> Result<Step> {
         #[cfg(feature = "std")]
         if let Some(offload) = self.offload.take() {
             let step = self.step_offloaded(offload, buffers);
@@ -132,13 +132,13 @@ impl<'m, 'a> Method<'m, 'a> {
         if next < count {
             let (place, argument) = (Place::Instruction(next), Cell::new(None));
             let result = ErrorKind::BudgetExhausted.unless(budget > 0);
-            next = result.and_then(|()| self.machine.run(next, buffers, &argument)).map_err(
+            next = result.and_then(|()| self.machine.run(next, pace, buffers, &argument)).map_err(
                 |kind| {
                     self.cancel();
                     kind.at(self.machine.info.index, place).with_argument(argument.get())
                 },
             )?;
-            budget -= 1;
+            budget -= u32::from(!(PLANNED_SCRATCH && self.machine.is_inside_chain()));
         }
         self.state = if next < count { State::Running { next, budget } } else { State::Finished };
         Ok(if next < count { Step::More } else { Step::Done })
@@ -162,19 +162,21 @@ impl<'a> Machine<'_, 'a> {
     pub(super) fn run(
         &mut self,
         index: u32,
+        pace: Pace,
         buffers: &mut [Buffer<'_>],
         argument: &Cell<Option<u8>>,
     ) -> ops::Result<u32> {
-        if PLANNED_SCRATCH && let Some(next) = self.step_chain(index) {
+        if PLANNED_SCRATCH && let Some(next) = self.step_chain(index, pace) {
             return next;
         }
-        self.run_call(index, buffers, argument)
+        self.run_call(index, pace, buffers, argument)
     }
 
     #[cfg_attr(feature = "planned-scratch", inline(never))]
     fn run_call(
         &mut self,
         index: u32,
+        pace: Pace,
         buffers: &mut [Buffer<'_>],
         argument: &Cell<Option<u8>>,
     ) -> ops::Result<u32> {
@@ -189,7 +191,7 @@ impl<'a> Machine<'_, 'a> {
                 && operator.kernels().is_some()
             {
                 self.enter_chain(index)?;
-                return self.step_chain(index).unwrap_or(Ok(index + 1));
+                return self.step_chain(index, pace).unwrap_or(Ok(index + 1));
             }
             if !FULL {
                 let output =

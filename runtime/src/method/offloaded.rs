@@ -1,5 +1,6 @@
 //! The interpreter's step for an instance that uses a GPU: the only place where the two meet.
 
+use super::chain::Pace;
 use super::execute::{Machine, State};
 use super::{Instance, Method, Step};
 use crate::delegate::gpu::{Gpu, GpuActivity, Offload};
@@ -81,7 +82,7 @@ impl<'m> Method<'m, '_> {
                 .offer(offload, next, buffers)
                 .map_err(|kind| fail(self, place, kind))?;
         let step = if !delegated {
-            let step = self.step_with(buffers)?;
+            let step = self.step_with(buffers, Pace::Step)?;
             if runs {
                 self.machine.at(next, |resolved, frame| offload.ran_on_cpu(resolved, frame))?;
             }

@@ -9,6 +9,7 @@ use core::cell::Cell;
 use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::tensor::DType;
 
+use super::chain::Pace;
 use super::execute::Machine;
 use crate::format::{Entry, TensorEntry};
 use crate::memory::{Location, Slot};
@@ -78,7 +79,7 @@ impl Method<'_, '_> {
             let Some(left) = work.checked_sub(survey.work()) else { continue };
             work = left;
             let argument = Cell::new(None);
-            if let Err(cause) = machine.run(index, &mut [], &argument)
+            if let Err(cause) = machine.run(index, Pace::Instruction, &mut [], &argument)
                 && survey.always_fails(cause)
             {
                 let error = cause.at(machine.info.index, Place::Instruction(index));

@@ -56,7 +56,7 @@ pub fn add(random: &mut Rng, fences: &mut Fences) {
             let value = i32::from(values[index % values.len()]) - i32::from(addend.zero_point);
             addend.requantization.apply(value << Addend::HEADROOM)
         });
-        let expected = add.output.narrow(add.requantization.apply(x.wrapping_add(y)));
+        let expected = add.output.narrow(add.requantization.apply(x.saturating_add(y)));
         assert_eq!(value, expected, "element {index} of {lengths:?}: {add:?}");
     }
 }

@@ -124,7 +124,7 @@ fn table(layer: &LayerRecord, rows: &Range<usize>, scratch_bytes: usize) -> [i32
 fn run_step(table: &[i32], constants: &[i32], buffers: [&mut [u8]; 3]) {
     let mut banks = Banks::default();
     buffers.into_iter().for_each(|buffer| banks.push(buffer));
-    let next = Chain::new(table, constants).unwrap().run_step(0, &KERNELS, &mut banks, &mut []);
+    let next = Chain::new(table, constants).unwrap().run(0, 1, &KERNELS, &mut banks, &mut []);
     assert_eq!(next, Ok(None));
 }
 
@@ -194,12 +194,20 @@ fn convolve(random: &mut Rng, fences: &mut Fences, kind: Kind) {
     words.folded_bias(filter.bias, filter.weights, depth, zero_point);
     words.extend(filter.multipliers.iter().chain(filter.shifts).copied());
     let (rows, columns) = (*shape.window.rows, *shape.window.columns);
+    let taps = rows.kernel * columns.kernel;
     if is_paired {
         // An image of one column is a signal, whose rows are a window's columns.
         let is_signal = columns.input == 1 && columns.is_pointwise();
         let across = if is_signal { rows } else { columns };
         let together = if across.dilation == 1 && shape.groups == 1 { across.kernel } else { 1 };
         words.pairs(filter.weights, depth, each, together * shape.input_channels / shape.groups);
+    } else if kind == Kind::ColumnConvolution {
+        let (inputs, mut all) = (shape.input_channels / shape.groups, filter.weights.iter());
+        let stored: &mut [i8] = cast_slice_mut(words.take(all.len().div_ceil(4)));
+        for (tap, channel) in (0..all.len() / inputs).map(|at| (at % taps, at / taps)) {
+            let tap = tap % columns.kernel * rows.kernel + tap / columns.kernel;
+            stored[channel * depth + tap * inputs..][..inputs].fill_with(|| *all.next().unwrap());
+        }
     } else {
         words.bytes(filter.weights);
     }
@@ -219,6 +227,10 @@ pub fn convolution(random: &mut Rng, fences: &mut Fences) {
 
 pub fn paired_convolution(random: &mut Rng, fences: &mut Fences) {
     convolve(random, fences, Kind::PairedConvolution);
+}
+
+pub fn column_convolution(random: &mut Rng, fences: &mut Fences) {
+    convolve(random, fences, Kind::ColumnConvolution);
 }
 
 pub fn depthwise(random: &mut Rng, fences: &mut Fences) {

@@ -33,7 +33,7 @@ pub fn multiply(random: &mut Rng, fences: &mut Fences) {
     for (index, &value) in output.iter().enumerate() {
         let [a, b] = [&left, &right].map(|values| i32::from(values[index % values.len()]));
         let scaled = product.requantization.apply((a - zeros[0]) * (b - zeros[1]));
-        let expected = scaled.wrapping_add(zeros[2]).clamp(-128, 127);
+        let expected = scaled.saturating_add(zeros[2]).clamp(-128, 127);
         assert_eq!(i32::from(value), expected, "element {index}: {product:?}");
     }
 }

@@ -33,6 +33,7 @@ const TESTS: &[(&str, u64, Test)] = &[
     ("transposed convolution", 300, transposed::transposed),
     ("convolution in a chain", 600, chain::convolution),
     ("paired convolution", 1000, chain::paired_convolution),
+    ("column convolution", 400, chain::column_convolution),
     ("depthwise in a chain", 1200, chain::depthwise),
     ("linear in a chain", 500, chain::linear),
     ("global pooling", 200, chain::global_pool),

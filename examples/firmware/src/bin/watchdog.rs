@@ -29,12 +29,13 @@ fn run() -> Result<()> {
     listen(&mut forward)?.execute_traced(&mut longest)?;
     watchdog::start(longest.ticks + longest.ticks / 4);
 
-    // Something more urgent comes up after two instructions.
+    // Something more urgent comes up after two steps.
     listen(&mut forward)?;
-    while forward.position() < 2 && forward.step()? == Step::More {
+    for _ in 0..2 {
+        _ = forward.step()?;
         watchdog::feed();
     }
-    defmt::info!("cancelled at instruction {}", forward.position());
+    defmt::info!("cancelled in instruction {}", forward.position());
     forward.cancel();
 
     listen(&mut forward)?;

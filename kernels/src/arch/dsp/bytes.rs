@@ -74,6 +74,24 @@ pub(crate) unsafe extern "C" fn copy_runs(
     )
 }
 
+/// Copies `blocks` of 32 bytes from the front, at 0.66 cycles a byte.
+///
+/// # Safety
+///
+/// There is at least one, both places are aligned to 4, and `to` does not start inside the source.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn copy_blocks(to: *mut u8, from: *const u8, blocks: usize) {
+    naked_asm!(
+        "push {{r4-r8, r10, lr}}",
+        "2:",
+        "ldm r1!, {{r3-r8, r10, r12}}",
+        "stm r0!, {{r3-r8, r10, r12}}",
+        "subs r2, #1",
+        "bne 2b",
+        "pop {{r4-r8, r10, pc}}",
+    )
+}
+
 /// Stores `values` less `zero_point` as patch `pixel` of the first `columns`: elements 0 and 2 of
 /// each four, then 1 and 3, as `sxtb16` also splits the weights. It takes 2 cycles an element.
 #[inline(always)]
@@ -87,37 +105,37 @@ pub(crate) fn widen(
     // SAFETY: it reads `values` and writes that many of `columns`, at `pixel`.
     unsafe {
         asm!(
-                   "lsrs {count}, {count}, #1",
-                   "bcc 3f",
-                   "ldr {b}, [{from}], #4",
-                   "subs {to}, #24",
-                   "b 4f",
-                   "2:",
-                   "ldr {b}, [{from}, #4]",
-                   "ldr {a}, [{from}], #8",
-                   "sxtab16 {even}, {offset}, {a}",
-                   "sxtab16 {a}, {offset}, {a}, ror #8",
-                   "str {even}, [{to}]",
-                   "str {a}, [{to}, #4]",
-                   // An odd count starts here.
-                   "4:",
-                   "sxtab16 {even}, {offset}, {b}",
-                   "sxtab16 {b}, {offset}, {b}, ror #8",
-                   "str {even}, [{to}, #24]",
-                   "str {b}, [{to}, #28]",
-                   "adds {to}, #48",
-                   "3:",
-                   "subs {count}, #1",
-                   "bcs 2b",
-                   from = inout(reg) values.as_ptr() => _,
-                   to = inout(reg) columns.as_mut_ptr().cast::<[i32; 2]>().wrapping_add(pixel) => _,
-                   count = inout(reg) values.len() => _,
-                   offset = in(reg) both_halves(-i32::from(zero_point)),
-                   a = out(reg) _,
-        b = out(reg) _,
-        even = out(reg) _,
-                   options(nostack),
-               );
+            "lsrs {count}, {count}, #1",
+            "bcc 3f",
+            "ldr {b}, [{from}], #4",
+            "subs {to}, #24",
+            "b 4f",
+            "2:",
+            "ldr {b}, [{from}, #4]",
+            "ldr {a}, [{from}], #8",
+            "sxtab16 {even}, {offset}, {a}",
+            "sxtab16 {a}, {offset}, {a}, ror #8",
+            "str {even}, [{to}]",
+            "str {a}, [{to}, #4]",
+            // An odd count starts here.
+            "4:",
+            "sxtab16 {even}, {offset}, {b}",
+            "sxtab16 {b}, {offset}, {b}, ror #8",
+            "str {even}, [{to}, #24]",
+            "str {b}, [{to}, #28]",
+            "adds {to}, #48",
+            "3:",
+            "subs {count}, #1",
+            "bcs 2b",
+            from = inout(reg) values.as_ptr() => _,
+            to = inout(reg) columns.as_mut_ptr().cast::<[i32; 2]>().wrapping_add(pixel) => _,
+            count = inout(reg) values.len() => _,
+            offset = in(reg) both_halves(-i32::from(zero_point)),
+            a = out(reg) _,
+            b = out(reg) _,
+            even = out(reg) _,
+            options(nostack),
+        );
     }
     Some(())
 }
@@ -139,7 +157,8 @@ pub(crate) fn clamp_words(words: &mut [[i8; 4]], range: OutputRange) {
                 min = in(reg) min,
                 max = in(reg) max,
                 difference = out(reg) _,
-                options(pure, nomem, nostack), );
+                options(pure, nomem, nostack),
+            );
         }
         *bytes = bytemuck::must_cast(word);
     }

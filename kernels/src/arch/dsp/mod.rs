@@ -75,6 +75,21 @@ impl Loops for Native {
     fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
         super::add::add(add, left, right, output);
     }
+
+    #[inline(always)]
+    unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
+        let is_forward = to.addr().wrapping_sub(from.addr()) >= len;
+        let done = if is_forward && (to.addr() | from.addr()) % 4 == 0 { len & !31 } else { 0 };
+        // SAFETY: the caller vouches for both buffers, and the blocks are aligned.
+        unsafe {
+            if done > 0 {
+                bytes::copy_blocks(to, from, done / 32);
+            }
+            if done < len {
+                to.add(done).copy_from(from.add(done), len - done);
+            }
+        }
+    }
 }
 
 /// `value` in both halves of a word.

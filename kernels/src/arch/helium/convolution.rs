@@ -2,15 +2,13 @@
 //!
 //! Padding is staged as the input's zero point, whose effect is folded into the bias.
 
-use core::ops::Range;
-
 use super::copy::{Rows, copy, copy_rows, fill};
 use super::offset::fold_offset;
 use super::products::{self, Kernel, Tile};
 use super::requantize::{VectorRequantizer, are_regular};
 use super::{Direction, even_part};
 use crate::arch::plan::helium::{CONVOLUTION_SPARE, PIXEL_SUMS};
-use crate::layer::{Axis, ConvolutionJob, ConvolutionParts, Travel};
+use crate::layer::{ConvolutionJob, ConvolutionParts, Travel};
 use crate::{Error, Result};
 
 /// One group of a job. The pointers are to the group's first channel.
@@ -29,6 +27,22 @@ struct Group<'a> {
 }
 
 pub(crate) fn convolve(job: &mut ConvolutionJob) -> Result<()> {
+    // SAFETY: the group describes the job's buffers.
+    for_each_group(job, |group| unsafe { group.run() })
+}
+
+/// With weights `[O, W, H, I]`, windows overlap along each row of outputs.
+pub(crate) fn convolve_by_columns(job: &mut ConvolutionJob) -> Result<()> {
+    for_each_group(job, |group| {
+        let (along, across) = (group.columns, group.rows);
+        // SAFETY: the group describes the job's buffers, and a strip of that length fits.
+        unsafe { group.strips(along, across, group.strip_length(along, across)) }
+    })
+}
+
+/// Each group's scratch holds the bias, and at least one pixel with its window.
+#[inline(never)]
+fn for_each_group(job: &mut ConvolutionJob, run: fn(&mut Group)) -> Result<()> {
     let ConvolutionParts { shape, filter, input, group_inputs: inputs, group_outputs: outputs } =
         **job;
     let depth = shape.window.rows.kernel * shape.window.columns.kernel * inputs;
@@ -80,21 +94,9 @@ pub(crate) fn convolve(job: &mut ConvolutionJob) -> Result<()> {
             zero_point: filter.input_zero_point,
             space,
         };
-        // SAFETY: a job's slices have the lengths of its shape, and its scratch holds the bias and
-        // at least one pixel with its window.
-        unsafe { group.run() };
+        run(&mut group);
     }
     Ok(())
-}
-
-impl Axis {
-    /// Those of `outputs` for which `tap` lies in the input.
-    #[inline(never)]
-    fn reading(&self, tap: usize, outputs: &Range<usize>) -> Range<usize> {
-        let before =
-            |at: usize| at.saturating_sub(tap * self.dilation).div_ceil(self.stride.max(1));
-        before(self.padding).max(outputs.start)..before(self.padding + self.input).min(outputs.end)
-    }
 }
 
 /// The cycles to stage `length` bytes that are a row of a larger copy.
@@ -115,7 +117,7 @@ impl<'a> Group<'a> {
         let most = (self.space / (PIXEL_SUMS + depth).max(1)).max(1);
         let width = even_part(columns.output, most);
         let height = even_part(rows.output, (most / columns.output.max(1)).max(1));
-        let taps = self.taps_together(self.columns, !columns.is_padded());
+        let taps = self.taps_together(self.columns);
 
         // The weights' order lets windows overlap down a column, or along a kernel of one row.
         let (along, across) =
@@ -123,19 +125,17 @@ impl<'a> Group<'a> {
         let Travel { kernel, stride, .. } = **along.axis;
         if kernel > stride {
             let line = across.axis.kernel * self.inputs;
-            let most =
-                (self.space - (kernel - stride) * line) / (PIXEL_SUMS + stride * line).max(1);
-            let length = even_part(along.axis.undilated_outputs(), most).max(1);
+            let length = self.strip_length(along, across);
             // Cycles for each pixel, either way.
             let start =
                 |pixels| 90 + self.outputs.div_ceil(2) * (Kernel::new(depth, pixels).overhead + 20);
-            let piece = self.taps_together(across, true) * self.inputs;
+            let piece = self.taps_together(across) * self.inputs;
             let strip = start(length) / length + stride * line / piece.max(1) * copy_cycles(piece);
             let (pixels, piece) = ((width * height).max(1), taps * self.inputs);
             let copies = depth / piece.max(1);
-            let patch = (start(pixels) + copies * (70 + 12 * height)) / pixels;
+            let patch = (start(pixels) + height * (150 + 14 * copies)) / pixels;
             if strip <= patch + copies * copy_cycles(piece) {
-                // SAFETY: `most` counts what a strip of that length takes.
+                // SAFETY: a strip of that length fits.
                 return unsafe { self.strips(along, across, length) };
             }
         }
@@ -143,10 +143,18 @@ impl<'a> Group<'a> {
         unsafe { self.patches(height, width, taps) }
     }
 
-    /// How many taps along `direction` are one run of bytes, where all are `present`.
-    fn taps_together(&self, direction: Direction, present: bool) -> usize {
+    /// The pixels of the longest even strips that fit the space.
+    #[inline(always)]
+    fn strip_length(&self, along: Direction, across: Direction) -> usize {
+        let each = along.axis.stride.saturating_mul(across.axis.kernel * self.inputs);
+        let more = (self.space - PIXEL_SUMS - self.tile.depth) / each.saturating_add(PIXEL_SUMS);
+        even_part(along.axis.undilated_outputs(), 1 + more).max(1)
+    }
+
+    /// How many taps along `direction` are one run of bytes.
+    fn taps_together(&self, direction: Direction) -> usize {
         let adjacent = direction.input.wrapping_mul(direction.axis.dilation) == self.inputs;
-        if adjacent && present { direction.axis.kernel } else { 1 }
+        if adjacent { direction.axis.kernel } else { 1 }
     }
 
     /// Where windows are staged when a tile has at most `pixels`.
@@ -189,8 +197,7 @@ impl<'a> Group<'a> {
     #[inline(never)]
     unsafe fn strips(&mut self, along: Direction<'a>, across: Direction<'a>, most: usize) {
         let (stage, line) = (self.stage(most), across.axis.kernel * self.inputs);
-        let (kernel, together) =
-            (Kernel::new(self.tile.depth, most), self.taps_together(across, true));
+        let (kernel, together) = (Kernel::new(self.tile.depth, most), self.taps_together(across));
         let mut lines = Rows {
             from_stride: along.input.wrapping_mul(along.axis.dilation),
             to_stride: line,
@@ -242,54 +249,55 @@ impl<'a> Group<'a> {
     }
 
     /// A tile is up to `height` whole rows, or `width` pixels of one, each with a window of its own.
-    /// They are staged `taps` taps at a time.
+    /// They are staged `together` taps at a time.
     #[inline(never)]
-    unsafe fn patches(&mut self, height: usize, width: usize, taps: usize) {
+    unsafe fn patches(&mut self, height: usize, width: usize, together: usize) {
         let (rows, columns, depth) = (self.rows, self.columns, self.tile.depth);
         let (stage, kernel) = (self.stage(height * width), Kernel::new(depth, height * width));
-        let padded = rows.axis.is_padded() || columns.axis.is_padded();
         let mut pieces = Rows {
             from_stride: columns.input.wrapping_mul(columns.axis.stride),
             to_stride: depth,
             count: 0,
-            length: taps * self.inputs,
+            length: 0,
             planes: 0,
-            from_pitch: rows.input.wrapping_mul(rows.axis.stride),
-            to_pitch: width * depth,
+            from_pitch: rows.input.wrapping_mul(rows.axis.dilation),
+            to_pitch: columns.axis.kernel * self.inputs,
         };
-        self.tile.windows = stage;
-        let (mut y, mut x) = (0, 0);
-        while y < rows.axis.output {
-            let (ys, xs) =
-                (y..rows.axis.output.min(y + height), x..columns.axis.output.min(x + width));
-            self.tile.pixels = ys.len() * xs.len();
-            self.tile.output = self.output.wrapping_add(y * rows.output + x * columns.output);
-            // SAFETY: the tile's windows fit the stage, and the spare vector follows them. Each copy
-            // takes only the pixels for which its taps lie in the input.
-            unsafe {
-                if padded {
-                    fill(stage, self.zero_point, self.tile.pixels * depth);
-                }
-                let mut j = 0;
-                while j < columns.axis.kernel {
-                    let right = columns.axis.reading(j, &xs);
-                    for i in 0..if right.is_empty() { 0 } else { rows.axis.kernel } {
-                        let down = rows.axis.reading(i, &ys);
-                        if down.is_empty() {
-                            continue;
-                        }
-                        (pieces.planes, pieces.count) = (down.len(), right.len());
-                        let from = rows.axis.position(down.start, i) * rows.input
-                            + columns.axis.position(right.start, j) * columns.input;
-                        let pixel = (down.start - y) * width + right.start - x;
-                        let to = pixel * depth + (i * columns.axis.kernel + j) * self.inputs;
-                        copy_rows(self.input.add(from), stage.add(to), &pieces);
+        (self.tile.windows, self.tile.pixels, self.tile.output) = (stage, 0, self.output);
+        for y in 0..rows.axis.output {
+            let (down, mut x) = (rows.axis.clip(y, rows.axis.kernel), 0);
+            let line = self.input.wrapping_add(down.position.wrapping_mul(rows.input));
+            while x < columns.axis.output {
+                // A run of windows that the image's edges cut alike.
+                let (right, run) = columns.axis.run(x);
+                let run = run.min(height * width - self.tile.pixels);
+                let windows = stage.wrapping_add(self.tile.pixels * depth);
+                let mut from = line.wrapping_add(right.position.wrapping_mul(columns.input));
+                let corner = down.skipped * pieces.to_pitch + right.skipped * self.inputs;
+                let (mut to, taps) = (windows.wrapping_add(corner), together.min(right.taps));
+                (pieces.planes, pieces.count, pieces.length) = (down.taps, run, taps * self.inputs);
+                (x, self.tile.pixels) = (x + run, self.tile.pixels + run);
+                // SAFETY: the tile's windows fit the stage, and the spare vector follows them. Only
+                // the taps that lie in the input are copied.
+                unsafe {
+                    if down.taps < rows.axis.kernel || right.taps < columns.axis.kernel {
+                        fill(windows, self.zero_point, run * depth);
                     }
-                    j += taps;
+                    let mut left = if down.taps == 0 { 0 } else { right.taps };
+                    while left > 0 {
+                        copy_rows(from, to, &pieces);
+                        from = from.wrapping_add(columns.input.wrapping_mul(columns.axis.dilation));
+                        (to, left) = (to.wrapping_add(self.inputs), left - taps);
+                    }
+                    let ends_row = x == columns.axis.output;
+                    let is_last = ends_row && (height == 1 || y + 1 == rows.axis.output);
+                    if is_last || self.tile.pixels == height * width {
+                        (kernel.run)(&self.tile);
+                        let done = core::mem::take(&mut self.tile.pixels) * columns.output;
+                        self.tile.output = self.tile.output.wrapping_add(done);
+                    }
                 }
-                (kernel.run)(&self.tile);
             }
-            (y, x) = if xs.end == columns.axis.output { (ys.end, 0) } else { (y, xs.end) };
         }
     }
 }

@@ -13,6 +13,9 @@ use crate::{Error, Result};
 /// The inputs that [`rows_apart`] takes.
 const CHUNK: usize = 128;
 
+/// The sums that the stack holds, so that a layer with a folded bias needs no scratch.
+const OWN_SUMS: usize = 128;
+
 /// Rows of weights to multiply by one input. No count is zero.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -27,14 +30,16 @@ struct Rows {
 }
 
 /// Takes as many outputs at a time as the scratch has sums for.
-#[inline(always)]
+#[inline(never)]
 pub(crate) fn linear(job: &mut LinearJob) -> Result<()> {
     let (layer @ &Linear { inputs, outputs, .. }, rows, input) = job.parts();
     let (output, scratch) = job.buffers();
     let folded = layer.bias.filter(|_| layer.input_offset == 0);
     // A bias that is folded here for several rows is kept beside their sums.
     let keeps_bias = folded.is_none() && rows > 1;
-    let block = (scratch.len() >> u32::from(keeps_bias)) & !7;
+    let mut own = MaybeUninit::<[i32; OWN_SUMS]>::uninit();
+    let uses_own = folded.is_some() && scratch.len() < OWN_SUMS;
+    let block = if uses_own { OWN_SUMS } else { (scratch.len() >> u32::from(keeps_bias)) & !7 };
     Error::ScratchTooSmall.unless(block != 0)?;
 
     let Requantization { multiplier, shift } = layer.requantization;
@@ -58,13 +63,14 @@ pub(crate) fn linear(job: &mut LinearJob) -> Result<()> {
                 scratch.as_ptr()
             }
         };
-        let to = scratch.as_mut_ptr().wrapping_add(if keeps_bias { block } else { 0 });
+        let sums = if uses_own { own.as_mut_ptr().cast() } else { scratch.as_mut_ptr() };
+        let to = sums.wrapping_add(if keeps_bias { block } else { 0 });
         let weights = layer.weights.as_ptr().wrapping_add(first * inputs);
         let (mut input, mut output) = (input.as_ptr(), output.as_mut_ptr().wrapping_add(first));
         for _ in 0..rows {
             let mut block = Rows { weights, stride: inputs, count, from, to };
-            // SAFETY: a job's slices have the lengths of its shape, and the scratch holds the
-            // block's sums, rounded up to eight, after any bias that is kept.
+            // SAFETY: a job's slices have the lengths of its shape, and `to` has room for the
+            // block's sums, rounded up to eight.
             unsafe { row(layer, &requantizer, input, &mut block, output) };
             (input, output) = (input.wrapping_add(inputs), output.wrapping_add(outputs));
         }

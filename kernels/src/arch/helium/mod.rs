@@ -87,6 +87,7 @@ macro_rules! implement {
 impl Loops for Native {
     implement! {
         convolution::convolve(job: &mut ConvolutionJob) -> Result<()>;
+        convolution::convolve_by_columns(job: &mut ConvolutionJob) -> Result<()>;
         depthwise::depthwise(job: &mut ConvolutionJob) -> Result<()>;
         linear::linear(job: &mut LinearJob) -> Result<()>;
         linear::dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;

@@ -13,6 +13,8 @@ use crate::{Error, Result};
 pub struct StoredConstants<'a> {
     layer: &'a LayerRecord,
     words: &'a [i32],
+    /// The constants of every layer.
+    all: &'a [i32],
 }
 
 fn zero_point(word: i32) -> Result<i8> {
@@ -21,8 +23,18 @@ fn zero_point(word: i32) -> Result<i8> {
 
 impl<'a> StoredConstants<'a> {
     #[inline(always)]
-    pub(in crate::chain) fn new(layer: &'a LayerRecord, words: &'a [i32]) -> Self {
-        Self { layer, words }
+    pub(in crate::chain) fn new(layer: &'a LayerRecord, all: &'a [i32]) -> Self {
+        Self { layer, words: all.get(layer.constants as usize..).unwrap_or_default(), all }
+    }
+
+    /// So many bytes of weights. Paired ones, which come next, count as none.
+    #[inline(always)]
+    fn weights(&mut self, count: usize) -> Result<&'a [i8]> {
+        if self.layer.flags & LayerRecord::SHARES_WEIGHTS != 0 {
+            let start = *take_one::<u32>(&mut self.words)? as usize;
+            self.words = self.all.get(start..).ok_or(Error::IndexOutOfRange)?;
+        }
+        self.bytes(count)
     }
 
     /// The shape of a convolution over `window`.
@@ -40,7 +52,7 @@ impl<'a> StoredConstants<'a> {
 
     /// So many bytes, which are padded to whole words.
     #[inline(always)]
-    pub fn bytes(&mut self, count: usize) -> Result<&'a [i8]> {
+    fn bytes(&mut self, count: usize) -> Result<&'a [i8]> {
         let words: &[i32] = take(&mut self.words, count.div_ceil(4))?;
         bytemuck::must_cast_slice(words).get(..count).ok_or(Error::ShapeMismatch)
     }
@@ -53,7 +65,7 @@ impl<'a> StoredConstants<'a> {
             bias: Some(take(&mut self.words, channels)?),
             multipliers: take(&mut self.words, channels)?,
             shifts: take(&mut self.words, channels)?,
-            weights: self.bytes(depth.saturating_mul(channels))?,
+            weights: self.weights(depth.saturating_mul(channels))?,
             input_zero_point: layer.input_zero_point,
             is_folded,
             is_regular: layer.flags & LayerRecord::REGULAR != 0,
@@ -88,7 +100,7 @@ impl<'a> StoredConstants<'a> {
             outputs,
             requantization: self.scale()?,
             bias: Some(take(&mut self.words, outputs)?),
-            weights: self.bytes(if paired { 0 } else { inputs.saturating_mul(outputs) })?,
+            weights: self.weights(if paired { 0 } else { inputs.saturating_mul(outputs) })?,
             input_offset: 0,
             weight_offset: self.layer.detail,
             output: self.layer.output_range()?,

@@ -4,7 +4,7 @@ use bytemuck::{must_cast_slice, must_cast_slice_mut};
 
 use super::StoredConstants;
 use crate::arch::strided::{Axis, Grid};
-use crate::chain::memory::{Lengths, Operands, Sharing};
+use crate::chain::memory::Elements;
 use crate::chain::step::Step;
 use crate::quantized;
 use crate::{Error, Result};
@@ -17,14 +17,11 @@ fn elements(step: &Step) -> Result<usize> {
 
 /// The operands of a layer that has two, unless this is a check. The second may repeat.
 #[inline(never)]
-fn binary<'s>(step: &'s mut Step) -> Result<Option<Operands<'s>>> {
+fn binary<'s>(step: &'s mut Step) -> Result<Option<Elements<'s>>> {
     let output = elements(step)?;
     let second = if step.layer.detail == 0 { output } else { step.layer.detail as u32 as usize };
     Error::ShapeMismatch.unless(output.checked_rem(second) == Some(0))?;
-    step.operands(
-        Lengths { inputs: [output, second], output, sharing: Sharing::Elementwise },
-        |_| Ok(0),
-    )
+    step.elements(output, second)
 }
 
 pub(super) fn add(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
@@ -40,17 +37,15 @@ pub(super) fn multiply(step: &mut Step, constants: &mut StoredConstants) -> Resu
 
 pub(super) fn look_up(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     let (table, output) = (constants.table()?, elements(step)?);
-    let lengths = Lengths { inputs: [output, 0], output, sharing: Sharing::Elementwise };
-    step.operands(lengths, |_| Ok(0))?
+    step.elements(output, 0)?
         .map_or(Ok(()), |it| quantized::look_up(table, it.inputs[0], it.output))
 }
 
 pub(super) fn softmax(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     let (layer, output, length) =
         (constants.softmax()?, elements(step)?, step.layer.output_channels as usize);
-    let lengths = Lengths { inputs: [output, 0], output, sharing: Sharing::Apart };
-    step.operands(lengths, |_| Ok(0))?
-        .map_or(Ok(()), |it| quantized::softmax(&layer, length, it.input(), it.output))
+    step.own_operands([output; 2])?
+        .map_or(Ok(()), |it| quantized::softmax(&layer, length, it.input, it.output))
 }
 
 /// Copies each pixel to its channels of the output, and leaves the others as they are.
@@ -58,16 +53,12 @@ pub(super) fn concatenate(step: &mut Step, _: &mut StoredConstants) -> Result<()
     let (own, all) = (step.layer.input_channels as usize, step.layer.output_channels as usize);
     let (pixels, first) = (step.pixels()?, step.layer.detail as u32 as usize);
     Error::ShapeMismatch.unless(own != 0 && first.saturating_add(own) <= all)?;
-    let lengths = Lengths {
-        inputs: [pixels.saturating_mul(own), 0],
-        output: elements(step)?,
-        sharing: Sharing::Apart,
-    };
-    let Some(it) = step.operands(lengths, |_| Ok(0))? else { return Ok(()) };
+    let lengths = [pixels.saturating_mul(own), elements(step)?];
+    let Some(it) = step.own_operands(lengths)? else { return Ok(()) };
     let axes = [
         Axis { count: own, steps: [1, 1] },
         Axis { count: pixels, steps: [all as isize, own as isize] },
     ];
-    let input = must_cast_slice(it.input());
+    let input = must_cast_slice(it.input);
     Grid::new(must_cast_slice_mut(it.output), input, 1, axes)?.copy([first, 0])
 }

@@ -58,5 +58,6 @@ const fn kernel(kind: Kind) -> Kernel {
         Kind::LookUp => elementwise::look_up,
         Kind::Concatenate => elementwise::concatenate,
         Kind::Softmax => elementwise::softmax,
+        Kind::ColumnConvolution => weighted::column_convolution,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::StoredConstants;
 use crate::arch::{Loops, Native};
-use crate::chain::memory::{Lengths, Operands, Sharing};
+use crate::chain::memory::Operands;
 use crate::chain::step::Step;
 use crate::layer::{Axis, Convolution, Travel, Window};
 use crate::quantized;
@@ -15,20 +15,18 @@ fn band<'s>(step: &'s mut Step) -> Result<Option<(Window, usize, Operands<'s>)>>
         (step.layer.window()?.band(step.rows()?)?.1, step.layer.output_channels as usize);
     let shape =
         Convolution { window, input_channels: channels, output_channels: channels, groups: 1 };
-    let [input, output] = shape.lengths();
-    let lengths = Lengths { inputs: [input, 0], output, sharing: Sharing::Apart };
-    Ok(step.operands(lengths, |_| Ok(0))?.map(|operands| (window, channels, operands)))
+    Ok(step.own_operands(shape.lengths())?.map(|operands| (window, channels, operands)))
 }
 
 pub(super) fn average(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
     let Some((window, channels, it)) = band(step)? else { return Ok(()) };
-    quantized::average_pool(&window, channels, it.input(), it.output)
+    quantized::average_pool(&window, channels, it.input, it.output)
 }
 
 pub(super) fn maximum(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
     let range = step.layer.output_range()?;
     let Some((window, channels, it)) = band(step)? else { return Ok(()) };
-    quantized::max_pool(&window, channels, range, it.input(), it.output)
+    quantized::max_pool(&window, channels, range, it.input, it.output)
 }
 
 /// The operands of a step of a global pooling, unless this is a check. Its scratch has a word for
@@ -37,12 +35,9 @@ pub(super) fn maximum(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
 fn running<'s>(step: &'s mut Step) -> Result<Option<Operands<'s>>> {
     let (channels, is_last) =
         (step.layer.output_channels as usize, step.rows()?.end == step.layer.rows[1].into());
-    let inputs = [step.pixels()?.saturating_mul(channels), 0];
-    let lengths =
-        Lengths { inputs, output: if is_last { channels } else { 0 }, sharing: Sharing::Running };
-    let Some(it) = step.operands(lengths, |_| Ok(channels.saturating_mul(4)))? else {
-        return Ok(None);
-    };
+    let lengths = [step.pixels()?.saturating_mul(channels), if is_last { channels } else { 0 }];
+    Error::ScratchTooSmall.unless(channels <= step.record.scratch_words.into())?;
+    let Some(it) = step.own_operands(lengths)? else { return Ok(None) };
     Ok(Some(Operands {
         scratch: it.scratch.get_mut(..channels).ok_or(Error::ScratchTooSmall)?,
         ..it
@@ -57,7 +52,7 @@ pub(super) fn global_average(step: &mut Step, _: &mut StoredConstants) -> Result
     if is_first {
         it.scratch.fill(0);
     }
-    Native::accumulate(it.input(), it.scratch);
+    Native::accumulate(it.input, it.scratch);
     it.output
         .iter_mut()
         .zip(it.scratch)
@@ -71,7 +66,7 @@ pub(super) fn global_maximum(step: &mut Step, _: &mut StoredConstants) -> Result
     let line = Axis::checked(Travel { input: pixels, kernel: pixels, ..*Axis::SINGLE })?;
     let Some(it) = running(step)? else { return Ok(()) };
     // The scratch holds the largest so far, and then those of this band.
-    let (input, channels) = (it.input(), it.scratch.len());
+    let (input, channels) = (it.input, it.scratch.len());
     let bytes: &mut [i8] = bytemuck::must_cast_slice_mut(it.scratch);
     let (most, rest) = bytes.split_at_mut_checked(channels).ok_or(Error::ScratchTooSmall)?;
     let band = rest.get_mut(..channels).ok_or(Error::ScratchTooSmall)?;

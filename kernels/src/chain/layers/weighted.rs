@@ -2,16 +2,10 @@
 
 use super::StoredConstants;
 use crate::arch::{self, Loops, Native, scratch};
-use crate::chain::memory::{Lengths, Sharing};
 use crate::chain::step::Step;
 use crate::layer::{Convolution, ConvolutionJob, LinearJob, PairLayout, PairedJob};
 use crate::quantized::{self, TransposedAxis, TransposedConvolution};
 use crate::{Error, Isa, Result};
-
-#[inline(always)]
-fn apart([input, output]: [usize; 2]) -> Lengths {
-    Lengths { inputs: [input, 0], output, sharing: Sharing::Apart }
-}
 
 /// The convolution that computes just the step's rows.
 #[inline(always)]
@@ -19,7 +13,7 @@ fn band(step: &Step, constants: &StoredConstants) -> Result<Convolution> {
     Ok(constants.shape(step.layer.window()?.band(step.rows()?)?.1))
 }
 
-/// What differs between the convolutions whose weights are in their plain order.
+/// What differs between the convolutions whose weights are not paired.
 struct Plain {
     is_folded: bool,
     least_scratch: fn(&Convolution, Isa) -> usize,
@@ -30,9 +24,9 @@ struct Plain {
 fn plain(step: &mut Step, constants: &mut StoredConstants, kind: &Plain) -> Result<()> {
     let shape = &band(step, constants)?;
     let filter = &constants.filter(shape.depth(), kind.is_folded)?;
-    match step.operands(apart(shape.lengths()), |isa| Ok((kind.least_scratch)(shape, isa)))? {
+    match step.operands(shape.lengths(), |isa| Ok((kind.least_scratch)(shape, isa)))? {
         Some(it) => {
-            (kind.run)(&mut ConvolutionJob::new(shape, filter, it.input(), it.output, it.scratch)?)
+            (kind.run)(&mut ConvolutionJob::new(shape, filter, it.input, it.output, it.scratch)?)
         }
         None => shape.group_channels().and(step.check_scales(filter)),
     }
@@ -53,6 +47,15 @@ pub(super) fn convolution(step: &mut Step, constants: &mut StoredConstants) -> R
     plain(step, constants, &KIND)
 }
 
+pub(super) fn column_convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    const KIND: Plain = Plain {
+        is_folded: true,
+        least_scratch: |shape, isa| scratch::least_column_convolution(shape, own(isa)),
+        run: Native::convolve_by_columns,
+    };
+    plain(step, constants, &KIND)
+}
+
 pub(super) fn depthwise(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     const KIND: Plain = Plain {
         is_folded: false,
@@ -68,11 +71,11 @@ pub(super) fn paired_convolution(step: &mut Step, constants: &mut StoredConstant
     let filter = &constants.filter(0, true)?;
     let weights = constants.pairs(&PairLayout::of(shape), shape.groups)?;
     let least = |isa| Ok(scratch::least_paired_convolution(shape, isa));
-    match step.operands(apart(shape.lengths()), least)? {
+    match step.operands(shape.lengths(), least)? {
         Some(it) => Native::convolve_paired(&mut PairedJob::new(
             (shape, filter),
             weights,
-            it.input(),
+            it.input,
             it.output,
             it.scratch,
         )?),
@@ -93,9 +96,9 @@ pub(super) fn transposed(step: &mut Step, constants: &mut StoredConstants) -> Re
     };
     let filter = &constants.filter(shape.depth(), false)?;
     Error::ShapeMismatch.unless(!filter.weights.is_empty())?;
-    match step.operands(apart(shape.lengths()), |isa| shape.scratch_bytes(isa))? {
+    match step.operands(shape.lengths(), |isa| shape.scratch_bytes(isa))? {
         Some(it) => {
-            let (input, scratch) = (it.input(), bytemuck::must_cast_slice_mut(it.scratch));
+            let (input, scratch) = (it.input, bytemuck::must_cast_slice_mut(it.scratch));
             quantized::transposed_convolve(shape, filter, input, it.output, scratch)
         }
         None => step.check_scales(filter),
@@ -104,19 +107,17 @@ pub(super) fn transposed(step: &mut Step, constants: &mut StoredConstants) -> Re
 
 /// The elements that the step's rows of a linear layer read and write.
 #[inline(always)]
-fn row_lengths(step: &Step) -> Result<Lengths> {
+fn row_lengths(step: &Step) -> Result<[usize; 2]> {
     let (rows, layer) = (step.pixels()?, step.layer);
     let [inputs, outputs] = [layer.input_channels as usize, layer.output_channels as usize];
     Error::ShapeMismatch.unless(inputs != 0 && outputs != 0)?;
-    Ok(apart([rows.saturating_mul(inputs), rows.saturating_mul(outputs)]))
+    Ok([rows.saturating_mul(inputs), rows.saturating_mul(outputs)])
 }
 
 pub(super) fn linear(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     let (layer, lengths) = (&constants.linear(false)?, row_lengths(step)?);
-    let Some(it) = step.operands(lengths, |isa| Ok(scratch::least_linear(isa)))? else {
-        return Ok(());
-    };
-    let job = LinearJob::new(layer, it.input(), it.output, it.scratch)?;
+    let Some(it) = step.own_operands(lengths)? else { return Ok(()) };
+    let job = LinearJob::new(layer, it.input, it.output, it.scratch)?;
     job.map_or(Ok(()), |mut job| Native::linear(&mut job))
 }
 
@@ -125,8 +126,8 @@ pub(super) fn paired_linear(step: &mut Step, constants: &mut StoredConstants) ->
     let weights = constants.pairs(&PairLayout::of_row(layer.inputs), 1)?;
     Error::InvalidQuantization
         .unless(layer.requantization.is_regular() && layer.weight_offset == 0)?;
-    let Some(it) = step.operands(lengths, |_| Ok(0))? else { return Ok(()) };
-    let (mut input, mut output) = (it.input(), it.output);
+    let Some(it) = step.own_operands(lengths)? else { return Ok(()) };
+    let (mut input, mut output) = (it.input, it.output);
     while let (Some(row), Some(result)) =
         (input.split_off(..layer.inputs), output.split_off_mut(..layer.outputs))
     {

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// How far over the baseline a figure may be, in percent.
 const SLACK: u64 = 2;
 
+/// How far the optimizer's estimate may be from the measured cycles, in percent.
+const DRIFT: u64 = 15;
+
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Figures {
     pub instructions: u64,
@@ -20,13 +23,16 @@ pub struct Figures {
     pub macs: u64,
     #[serde(default, skip_serializing)]
     pub program_bytes: u64,
+    /// The cycles that the optimizer expected.
+    #[serde(skip)]
+    pub estimate: Option<u64>,
 }
 
 #[derive(Deserialize, Serialize)]
 pub struct Row {
     pub board: String,
     pub network: String,
-    /// `stock`, `speed` or `ram`; or the name of a peer, which runs CMSIS-NN.
+    /// One of the benchmark's variants; or the name of a peer, which runs CMSIS-NN.
     #[serde(alias = "peer")]
     pub variant: String,
     #[serde(flatten)]
@@ -41,6 +47,30 @@ impl Row {
 
 pub fn parse_lines<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
     Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+}
+
+/// Each promise of `optimize` that a row of `all` breaks.
+pub fn broken_promises(all: &[Row]) -> Vec<String> {
+    let mut broken = Vec::new();
+    // The M3 has no estimates of its own.
+    for row in all.iter().filter(|row| row.board != "m3") {
+        let Figures { cycles, ram_bytes, estimate: Some(estimate), .. } = row.figures else {
+            continue;
+        };
+        let mut demand = |holds: bool, fault: String| {
+            broken.extend((!holds).then(|| format!("{}: {fault}", row.name())));
+        };
+        let is_close = estimate.abs_diff(cycles) * 100 <= cycles * DRIFT;
+        demand(is_close, format!("{cycles} cycles, and {estimate} were estimated"));
+        let is_stock = |it: &&Row| it.name() == format!("{} {} stock", row.board, row.network);
+        let Some(stock) = all.iter().find(is_stock).map(|it| it.figures) else { continue };
+        let tenths = if row.variant == "ram" { 15 } else { 11 };
+        let is_quick = cycles * 10 <= stock.cycles * tenths;
+        demand(is_quick, format!("{cycles} cycles, and {} as exported", stock.cycles));
+        let is_small = row.variant == "speed" || ram_bytes <= stock.ram_bytes;
+        demand(is_small, format!("{ram_bytes} bytes of RAM, and {} as exported", stock.ram_bytes));
+    }
+    broken
 }
 
 /// Each way in which `row` is worse than the baseline allows. The stack and the flash are left out:

@@ -15,10 +15,14 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use rushlight_compiler::{Goal, Isa, Optimizer};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
 
-use figures::{Figures, Row, parse_lines, regressions};
+use figures::{Figures, Row, broken_promises, parse_lines, regressions};
+
+/// The file as exported, after `optimize` for each goal, and by default with its dead channels.
+const VARIANTS: [&str; 5] = ["stock", "default", "speed", "ram", "keep-dead"];
 
 /// The image whose size is held to [`FLASH_LIMIT`]: its board and its network.
 const SMALL_IMAGE: (&str, &str) = ("m4", "mlperf_kws_int8io");
@@ -34,13 +38,17 @@ struct Arguments {
     filter: String,
     #[arg(long, value_delimiter = ',', default_value = "m4,m55,m3", value_parser = ["m4", "m55", "m3"])]
     board: Vec<String>,
-    /// The file as exported, or after `optimize --for` this
-    #[arg(long, value_delimiter = ',', default_value = "stock,speed,ram", value_parser = ["stock", "speed", "ram"])]
+    /// The file as exported, or after `optimize` for this
+    #[arg(long, value_delimiter = ',', default_value = "stock,default,speed,ram", value_parser = VARIANTS)]
     variant: Vec<String>,
-    /// Also build an image of each stock MLPerf Tiny network, for its flash
+    /// Take the networks from this folder: bundles named NETWORK_m4 or NETWORK_m55, with a manifest
+    #[arg(long, value_name = "FOLDER", conflicts_with = "update")]
+    networks: Option<PathBuf>,
+    /// Also build an image of each MLPerf Tiny network, stock and default, for its flash
     #[arg(long)]
     flash: bool,
-    /// Fail if a figure is more than 2% over the baseline's, or the small image is over its limits
+    /// Fail if a figure is more than 2% over the baseline's, `optimize` breaks a promise, or the small
+    /// image is over its limits
     #[arg(long)]
     check: bool,
     /// Write the figures to the baseline
@@ -61,6 +69,7 @@ fn main() -> Result<()> {
     }
     ensure!(!rows.is_empty(), "no network's name contains {:?}", arguments.filter);
     println!("{}", table::LEGEND);
+    faults.extend(broken_promises(&rows));
 
     let path = here("benches/boards/baseline.jsonl");
     let baseline: Vec<Row> = parse_lines(&fs::read_to_string(&path)?)?;
@@ -73,9 +82,11 @@ fn main() -> Result<()> {
         file.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
         file.persist(path)?;
     } else if arguments.check {
-        faults.extend(rows.iter().flat_map(|row| regressions(row, &baseline)));
+        if arguments.networks.is_none() {
+            faults.extend(rows.iter().flat_map(|row| regressions(row, &baseline)));
+        }
         ensure!(faults.is_empty(), "the check failed:\n{}", faults.join("\n"));
-        println!("\nNo figure is more than 2% over the baseline.");
+        println!("\nThe check passed.");
     }
     faults.iter().for_each(|fault| eprintln!("warning: {fault}"));
     Ok(())
@@ -83,7 +94,9 @@ fn main() -> Result<()> {
 
 /// Measures all variants of all networks with one image, and adds the flash of some.
 fn measure(board: &str, arguments: &Arguments, faults: &mut Vec<String>) -> Result<Vec<Row>> {
-    let (fixtures, work) = (here("../../tests/fixtures/benchmark"), TempDir::new()?);
+    // Cargo runs a benchmark in its crate's folder, and the script starts in the repository's.
+    let folder = arguments.networks.as_deref().unwrap_or(Path::new("tests/fixtures/benchmark"));
+    let (fixtures, work) = (here("../..").join(folder), TempDir::new()?);
     let suffix = if board == "m55" { "_m55.bpte" } else { "_m4.bpte" };
     let (mut rows, mut manifest) = (Vec::new(), String::new());
     for mut entry in parse_lines::<Value>(&fs::read_to_string(fixtures.join("manifest.jsonl"))?)? {
@@ -96,18 +109,12 @@ fn measure(board: &str, arguments: &Arguments, faults: &mut Vec<String>) -> Resu
         for variant in &arguments.variant {
             let (stock, path) =
                 (fixtures.join(&file), work.path().join(format!("{variant}_{file}")));
-            if variant == "stock" {
-                fs::copy(&stock, &path)?;
-            } else {
-                rushlight(
-                    &["optimize", "--board", board, "--for", variant, "-o"],
-                    &[&path, &stock],
-                )?;
-            }
+            let estimate = write_variant(&stock, &path, board, variant)?;
             entry["file"] = path.to_str().into();
             manifest += &format!("{entry}\n");
+            let figures = Figures { estimate, ..Figures::default() };
             let [board, network, variant] = [board, network, variant].map(str::to_owned);
-            rows.push((Row { board, network, variant, figures: Figures::default() }, path));
+            rows.push((Row { board, network, variant, figures }, path));
         }
     }
     if rows.is_empty() {
@@ -118,12 +125,11 @@ fn measure(board: &str, arguments: &Arguments, faults: &mut Vec<String>) -> Resu
         rushlight(&["measure", "--json", "--timeout", "3600", "--board", board], &[work.path()])?;
 
     for ((row, path), figures) in rows.iter_mut().zip(parse_lines(&measured)?) {
-        row.figures = figures;
+        row.figures = Figures { estimate: row.figures.estimate, ..figures };
         let is_small = (board, &*row.network) == SMALL_IMAGE && row.variant == "stock";
         // Each image is a build of its own, so only the one that has a limit is always made.
-        if is_small
-            || arguments.flash && row.network.starts_with("mlperf") && row.variant == "stock"
-        {
+        let is_usual = ["stock", "default"].contains(&&*row.variant);
+        if is_small || arguments.flash && row.network.starts_with("mlperf") && is_usual {
             let image = work.path().join("image.elf");
             rushlight(&["firmware", "--board", board, "-o"], &[&image, path])?;
             let (flash, forbidden) = examine(&fs::read(image)?)?;
@@ -139,6 +145,25 @@ fn measure(board: &str, arguments: &Arguments, faults: &mut Vec<String>) -> Resu
         }
     }
     Ok(rows.into_iter().map(|(row, _)| row).collect())
+}
+
+/// Returns the cycles that the optimizer expects, if it had a part in it.
+fn write_variant(stock: &Path, to: &Path, board: &str, variant: &str) -> Result<Option<u64>> {
+    let optimizer = match variant {
+        "stock" => return Ok(fs::write(to, fs::read(stock)?).map(|()| None)?),
+        "speed" => Optimizer::new(Goal::Speed),
+        "ram" => Optimizer::new(Goal::Ram),
+        "keep-dead" => Optimizer::new(Goal::Balanced).keep_dead_channels(),
+        _ => Optimizer::new(Goal::Balanced),
+    };
+    let isa = match board {
+        "m4" => Isa::Dsp,
+        "m55" => Isa::Helium,
+        _ => Isa::Portable,
+    };
+    let optimized = optimizer.isa(isa).optimize(&fs::read(stock)?)?;
+    fs::write(to, &*optimized.bytes)?;
+    Ok(Some(optimized.after.cycles))
 }
 
 /// An image's flash less its model, and the forbidden symbols that it links.

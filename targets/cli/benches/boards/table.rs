@@ -2,10 +2,12 @@
 
 use indicatif::HumanCount;
 
+use crate::VARIANTS;
 use crate::figures::Row;
 
 pub const LEGEND: &str = "\
 Instructions are counted under QEMU, and cycles are estimated from them. Sizes are in bytes.
+The estimate is what the optimizer expected of the cycles.
 Speed-up is the faster peer's cycles over the row's; both peers run CMSIS-NN.
 RAM leaves out the stack, and flash the model.";
 
@@ -23,6 +25,7 @@ pub fn print(board: &str, rows: &[Row], peers: &[Row]) {
         "",
         "instructions",
         "cycles",
+        "estimate",
         "per MAC",
         "speed-up",
         "RAM",
@@ -42,6 +45,7 @@ pub fn print(board: &str, rows: &[Row], peers: &[Row]) {
                 row.variant.clone(),
                 count(figures.instructions),
                 count(figures.cycles),
+                count(figures.estimate.unwrap_or(0)),
                 if macs == 0 {
                     String::new()
                 } else {
@@ -55,13 +59,13 @@ pub fn print(board: &str, rows: &[Row], peers: &[Row]) {
             ]);
         }
     }
-    for variant in ["stock", "speed", "ram"] {
+    for variant in VARIANTS {
         let ratios: Vec<_> =
             rows.iter().filter(|row| row.variant == variant).filter_map(speed_up).collect();
         if ratios.len() > 1 {
             let mean = ratios.iter().product::<f64>().powf(1.0 / ratios.len() as f64);
-            let mut line = <[String; 10]>::default();
-            [line[0], line[1], line[5]] =
+            let mut line = <[String; 11]>::default();
+            [line[0], line[1], line[6]] =
                 ["geometric mean".into(), variant.into(), format!("{mean:.2}x")];
             lines.push(line);
         }

@@ -82,3 +82,39 @@ fn portable_refuses_what_only_rushlight_runs() {
         assert!(!folder.path("out.bpte").exists());
     }
 }
+
+#[test]
+fn a_budget_that_cannot_be_met_names_the_least_that_can() {
+    let folder = Folder::new();
+    let refusal =
+        folder.copy(NETWORK).rushlight("optimize odd_separable_m4.bpte --ram 9 -o x.bpte", 2);
+    assert!(!folder.path("x.bpte").exists());
+    let words = refusal.error.split_once(" bytes of RAM").expect(&refusal.error).0;
+    let least = words.rsplit(' ').next().unwrap().replace(',', "");
+    folder
+        .rushlight(&format!("optimize odd_separable_m4.bpte --ram {least} -o x.bpte"), 0)
+        .says_in_order(&["RAM on m4: ", "program: ", "time on m4: "]);
+    let report = folder.rushlight("inspect x.bpte --json", 0).json();
+    assert!(report[0]["methods"][0]["ram_bytes"].as_u64().unwrap() <= least.parse().unwrap());
+}
+
+#[test]
+fn a_layer_that_is_left_alone_is_named_with_the_reason() {
+    let folder = Folder::new();
+    folder
+        .copy("tests/fixtures/benchmark/one_dimensional_m4.bpte")
+        .rushlight("optimize one_dimensional_m4.bpte -o x.bpte", 0)
+        .says_in_order(&["left alone: cortex_m::transpose.out", "no layer of its kind"]);
+}
+
+#[test]
+fn a_board_lays_out_a_file_that_was_optimized_for_another_core() {
+    let folder = Folder::new();
+    folder.copy(NETWORK).rushlight("optimize odd_separable_m4.bpte --for speed -o m4.bpte", 0);
+    folder.rushlight("optimize odd_separable_m4.bpte --for speed --board m55 -o m55.bpte", 0);
+    let [own, moved, unchanged] = ["m55.bpte", "m4.bpte", "m4.bpte --as-is"].map(|file| {
+        let report = folder.rushlight(&format!("measure {file} --board m55 --json"), 0).json();
+        report[0]["cycles"].as_u64().unwrap()
+    });
+    assert!(moved.abs_diff(own) < own / 20 && unchanged > 3 * own, "{own} {moved} {unchanged}");
+}

@@ -86,7 +86,7 @@ fn state_lasts_until_a_reset() {
 #[test]
 fn steps_keep_the_watchdog_fed_and_change_no_result() {
     let printed = example("watchdog");
-    printed.says_in_order(&["instruction 0, ", " ticks", "cancelled at instruction 2"]);
+    printed.says_in_order(&["instruction 0, ", " ticks", "cancelled in instruction 0"]);
     let report = |title| {
         let line = printed.out.lines().find_map(|line| line.split_once(title)).unwrap().1;
         line.split_once(" bites, ").unwrap()

@@ -15,10 +15,15 @@ use crate::ir::{Filter, Layer, Operation, Pooling};
 pub struct Constants {
     words: Vec<i32>,
     offsets: HashMap<Vec<i32>, u32>,
-    /// Where a filter lies in each form that it has been stored in, which spares encoding it for
-    /// each band. The filter is kept so that no other takes its address.
-    filters: HashMap<(*const Filter, u8, Option<PairLayout>), (u32, Arc<Filter>)>,
+    /// Where each layer's weights start, for later layers that differ only in bias or scales.
+    weights: HashMap<Vec<i32>, u32>,
+    /// The place and the flags of a filter in each form that it has been stored in, which spares
+    /// encoding it for each band. The filter is kept so that no other takes its address.
+    filters: HashMap<Form, ((u32, u8), Arc<Filter>)>,
 }
+
+/// A filter, the kind of its layer, and the layout of its pairs.
+type Form = (*const Filter, u8, Option<PairLayout>);
 
 fn scale_words(scale: Requantization) -> [i32; 2] {
     [scale.multiplier, scale.shift]
@@ -42,26 +47,46 @@ pub(super) fn pair_layout(layer: &Layer) -> Option<PairLayout> {
     }
 }
 
+/// Weights `[O, outer, inner, I]` as `[O, inner, outer, I]`.
+pub(super) fn swap_taps(weights: &[i8], [outer, inner]: [usize; 2], depth: usize) -> Vec<i8> {
+    let inputs = depth / (outer * inner);
+    let taps =
+        (0..inner).flat_map(|inside| (0..outer).map(move |outside| outside * inner + inside));
+    let swapped = weights
+        .chunks(depth)
+        .flat_map(|channel| taps.clone().flat_map(move |tap| &channel[tap * inputs..][..inputs]));
+    swapped.copied().collect()
+}
+
+/// The last of a layer's constants.
+fn weight_words(layer: &Layer, by_columns: bool) -> Vec<i32> {
+    let Some(filter) = layer.filter() else { return Vec::new() };
+    let kernel = [layer.rows.kernel, layer.columns.kernel];
+    match (pair_layout(layer), &layer.operation) {
+        (Some(layout), &Operation::Convolution { groups, .. }) => pair(filter, &layout, groups),
+        (Some(layout), _) => pair(filter, &layout, 1),
+        _ if by_columns => byte_words(&swap_taps(&filter.weights, kernel, filter.depth())),
+        _ => byte_words(&filter.weights),
+    }
+}
+
+/// The constants before a layer's weights.
 fn words(layer: &Layer) -> Vec<i32> {
-    let weights = |filter: &Filter, groups| match pair_layout(layer) {
-        Some(layout) => pair(filter, &layout, groups),
-        None => byte_words(&filter.weights),
-    };
-    let by_channel = |filter: &Filter, bias: Vec<i32>, groups| {
+    let by_channel = |filter: &Filter, bias: Vec<i32>| {
         let (multipliers, shifts) =
             filter.scales.iter().map(|it| (it.multiplier, it.shift)).unzip();
-        [bias, multipliers, shifts, weights(filter, groups)].concat()
+        [bias, multipliers, shifts].concat()
     };
     match &layer.operation {
-        Operation::Convolution { filter, groups, .. } => {
-            by_channel(filter, filter.folded_bias(filter.input_zero_point.into(), 0), *groups)
+        Operation::Convolution { filter, .. } => {
+            by_channel(filter, filter.folded_bias(filter.input_zero_point.into(), 0))
         }
         Operation::Depthwise(filter) | Operation::Transposed(filter) => {
-            by_channel(filter, filter.bias.clone(), 1)
+            by_channel(filter, filter.bias.clone())
         }
         Operation::Linear { filter, weight_offset, .. } => {
             let bias = filter.folded_bias(filter.input_zero_point.into(), *weight_offset);
-            [scale_words(filter.scales[0]).to_vec(), bias, weights(filter, 1)].concat()
+            [scale_words(filter.scales[0]).to_vec(), bias].concat()
         }
         Operation::Add { add, .. } => {
             let addends = [add.left, add.right]
@@ -83,7 +108,7 @@ fn words(layer: &Layer) -> Vec<i32> {
 
 /// The bytes of a layer's constants.
 pub fn constant_bytes(layer: &Layer) -> usize {
-    4 * words(layer).len()
+    4 * (words(layer).len() + weight_words(layer, false).len())
 }
 
 /// A layer's kind, its record's `detail`, and its output's zero point and limits.
@@ -127,19 +152,36 @@ impl Constants {
         })
     }
 
-    /// Stores a layer's constants. Returns its record, or one for each piece of a concatenation,
-    /// without the fields that tell where its tensors lie.
-    pub fn encode(&mut self, layer: &Layer) -> Vec<LayerRecord> {
+    /// Returns where a layer's constants start, and the flag that says if its weights lie elsewhere.
+    fn add_layer(&mut self, layer: &Layer, by_columns: bool) -> (u32, u8) {
+        let (head, weights) = (words(layer), weight_words(layer, by_columns));
+        let whole = [&head[..], &weights].concat();
+        match self.weights.get(&weights) {
+            Some(&start) if weights.len() > 1 && !self.offsets.contains_key(&whole) => {
+                (self.add([head, vec![start as i32]].concat()), LayerRecord::SHARES_WEIGHTS)
+            }
+            _ => {
+                let start = self.add(whole);
+                self.weights.entry(weights).or_insert(start + head.len() as u32);
+                (start, 0)
+            }
+        }
+    }
+
+    /// Stores a layer's constants, with the weights of a convolution perhaps `by_columns`. Returns its
+    /// record, or one for each piece of a concatenation, without the places of its tensors.
+    pub fn encode(&mut self, layer: &Layer, by_columns: bool) -> Vec<LayerRecord> {
         let (kind, detail, output) = describe(layer);
-        let constants = match layer.filter() {
+        let kind = if by_columns { Kind::ColumnConvolution } else { kind };
+        let (constants, shared) = match layer.filter() {
             Some(filter) => {
                 let key = (Arc::as_ptr(filter), kind as u8, pair_layout(layer));
-                let offset =
-                    self.filters.get(&key).map(|it| it.0).unwrap_or_else(|| self.add(words(layer)));
-                self.filters.insert(key, (offset, filter.clone()));
-                offset
+                let known = self.filters.get(&key).map(|it| it.0);
+                let place = known.unwrap_or_else(|| self.add_layer(layer, by_columns));
+                self.filters.insert(key, (place, filter.clone()));
+                place
             }
-            None => self.add(words(layer)),
+            None => self.add_layer(layer, false),
         };
         let axis = |it: Travel| {
             [it.input, it.output, it.kernel, it.stride, it.dilation, it.padding].map(|it| it as u16)
@@ -147,7 +189,7 @@ impl Constants {
         let is_regular = layer.filter().is_some_and(|filter| filter.is_regular());
         let record = LayerRecord {
             kind: kind as u8,
-            flags: if is_regular { LayerRecord::REGULAR } else { 0 },
+            flags: shared | if is_regular { LayerRecord::REGULAR } else { 0 },
             input_zero_point: layer.filter().map_or(0, |filter| filter.input_zero_point),
             output,
             rows: axis(layer.rows),

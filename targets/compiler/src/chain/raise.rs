@@ -13,6 +13,7 @@ use rushlight::ops::chain::NAME;
 use rushlight_kernels::chain::{Chain, Entry, Kind, LayerRecord, OFFSET_BITS};
 use rushlight_kernels::quantized::PairLayout;
 
+use super::encode::swap_taps;
 use super::pairing::unpair;
 use crate::budget::Budget;
 use crate::cost;
@@ -126,13 +127,16 @@ impl Raiser<'_> {
         for entry in chain.entries(0) {
             self.cycles += match entry {
                 Entry::Move(record) => cost::copy(record.len.into(), self.isa),
-                Entry::Step(step, _) => {
+                Entry::Step(step, record) => {
                     let ((layer, pieces), first) =
                         (&layers[usize::from(step.layer)], usize::from(step.first_row));
                     let rows = first..first + usize::from(step.rows);
                     let scratch = cost::least_scratch(layer, &rows, self.isa)
                         .max(4 * usize::from(step.scratch_words));
-                    cost::step(layer, &rows, scratch, self.isa) / *pieces as u64
+                    match record.kind == Kind::ColumnConvolution as u8 && self.isa != Isa::Helium {
+                        true => cost::for_another_core(layer, &rows),
+                        false => cost::step(layer, &rows, scratch, self.isa) / *pieces as u64,
+                    }
                 }
             };
         }
@@ -155,11 +159,13 @@ impl Raiser<'_> {
         let period = Some(detail).filter(|&period| period != 0);
         let (mut count, mut filter) = (1, || self.filter(chain, data, record));
         let operation = match kind {
-            Kind::Convolution | Kind::PairedConvolution => Operation::Convolution {
-                filter: filter()?,
-                groups: detail,
-                paired: kind == Kind::PairedConvolution,
-            },
+            Kind::Convolution | Kind::PairedConvolution | Kind::ColumnConvolution => {
+                Operation::Convolution {
+                    filter: filter()?,
+                    groups: detail,
+                    paired: kind == Kind::PairedConvolution,
+                }
+            }
             Kind::Depthwise => Operation::Depthwise(filter()?),
             Kind::Transposed => Operation::Transposed(filter()?),
             Kind::Linear | Kind::PairedLinear => Operation::Linear {
@@ -203,7 +209,8 @@ impl Raiser<'_> {
         let [rows, columns] = record.travels();
         // The bands of one layer, where each is stored as a layer, differ only in these.
         let shape = [1, 1, record.rows[2], 1, record.rows[4], 0];
-        let alike = LayerRecord { rows: shape, flags: 0, sources: [0; 2], result: 0, ..*record };
+        let flags = record.flags & LayerRecord::SHARES_WEIGHTS;
+        let alike = LayerRecord { rows: shape, flags, sources: [0; 2], result: 0, ..*record };
         let key = (data.clone(), bytemuck::bytes_of(&alike).to_vec());
         if let Some(filter) = self.filters.get(&key) {
             return Some(filter.clone());
@@ -238,6 +245,12 @@ impl Raiser<'_> {
                     (constants.filter(0, true).ok()?, PairLayout::of(&shape));
                 weights =
                     unpair(&constants.pairs(&layout, groups).ok()?, &layout, outputs, groups)?;
+                filter.weights = &weights;
+                Filter::from_stored(&filter)?
+            }
+            Kind::ColumnConvolution if depth > 0 => {
+                let mut filter = constants.filter(depth, true).ok()?;
+                weights = swap_taps(filter.weights, [columns.kernel, rows.kernel], depth);
                 filter.weights = &weights;
                 Filter::from_stored(&filter)?
             }

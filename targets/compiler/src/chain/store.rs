@@ -1,13 +1,15 @@
 //! Turns each run of steps in a planned graph into one call of `rushlight::chain.v1`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use bytemuck::Pod;
+use rushlight::Isa;
 use rushlight::ops::chain::NAME;
 use rushlight_kernels::chain::{Header, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord};
 
 use super::Constants;
+use crate::cost;
 use crate::graph::{Graph, Kind, Uses};
 use crate::ir::{Call, Instruction, Operation, Place, Step, Tensor, Value, ValueId};
 
@@ -18,6 +20,7 @@ const RECORDS: usize = 50_000;
 struct Table<'a, 'g> {
     graph: &'a Graph<'g>,
     places: &'a HashMap<usize, Place>,
+    is_for_helium: bool,
     layers: Vec<LayerRecord>,
     schedule: Vec<i32>,
 }
@@ -37,10 +40,13 @@ pub fn store(
             Some(Instruction::Step(_) | Instruction::Copy { .. })
         )
     };
+    let is_for_helium = header.isa == Header::isa_code(Isa::Helium);
     let (mut chains, mut next) = (HashMap::new(), 0);
     while next < graph.len() {
-        let (start, mut table) =
-            (next, Table { graph, places, layers: Vec::new(), schedule: Vec::new() });
+        let (start, mut table) = (
+            next,
+            Table { graph, places, is_for_helium, layers: Vec::new(), schedule: Vec::new() },
+        );
         while is_step(next) && blocks[next + 1] == blocks[start + 1] && table.layers.len() < RECORDS
         {
             next = table.add_group(next, constants);
@@ -133,17 +139,20 @@ impl Table<'_, '_> {
         let instructions =
             &instructions[..1 + instructions[1..].iter().take_while(belongs).count()];
 
-        let mut stages = std::collections::BTreeMap::new();
+        let mut stages = BTreeMap::<_, Vec<_>>::new();
         for instruction in instructions {
             if let Instruction::Step(step) = instruction {
-                stages.insert(step.turn.as_ref().map_or(0, |turn| turn.stage), step);
+                stages
+                    .entry(step.turn.as_ref().map_or(0, |turn| turn.stage))
+                    .or_default()
+                    .push(step);
             }
         }
         // The first and the last record of each stage.
         let mut records = HashMap::new();
-        for (&stage, step) in &stages {
+        for (&stage, steps) in &stages {
             let first = self.layers.len();
-            self.add_layer(step, &records, constants);
+            self.add_layer(steps, &records, constants);
             records.insert(stage, (first, self.layers.len() - 1));
         }
         self.layers.last_mut().into_iter().for_each(|last| last.flags &= !LayerRecord::JOINS_NEXT);
@@ -160,14 +169,19 @@ impl Table<'_, '_> {
         start + instructions.len()
     }
 
+    /// Adds the layer that `steps` are the bands of.
     fn add_layer(
         &mut self,
-        step: &Step,
+        steps: &[&Step],
         records: &HashMap<usize, (usize, usize)>,
         constants: &mut Constants,
     ) {
-        let (call, turn) = (&step.call, step.turn.as_deref());
-        let pieces = constants.encode(&call.layer);
+        let (call, turn) = (&steps[0].call, steps[0].turn.as_deref());
+        let band =
+            |step: &&Step| (step.rows.clone(), step.scratch.map_or(0, |id| self.len(id) as usize));
+        let by_columns =
+            self.is_for_helium && cost::is_quicker_by_columns(&call.layer, steps.iter().map(band));
+        let pieces = constants.encode(&call.layer, by_columns);
         let mut operands = 0..call.inputs.len();
         let each = operands.len() / pieces.len();
         for mut record in pieces {

@@ -17,7 +17,9 @@ fn overhead(call: &Call) -> u64 {
 pub fn call(graph: &Graph, call: &Call, isa: Isa) -> u64 {
     if let Some((layers, batch)) = layers_of(graph, call) {
         let work = layers.iter().map(|layer| stock(layer, isa) as usize).sum();
-        return overhead(call) + total(&[(work, batch as f64)]);
+        // On Helium such calls are mostly decoded before the first execution.
+        let overhead = if isa == Isa::Helium { 0 } else { overhead(call) };
+        return overhead + total(&[(work, batch as f64)]);
     }
     let [fixed, work] = call_parts(graph, call, isa);
     fixed + work

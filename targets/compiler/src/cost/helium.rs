@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rushlight_kernels::quantized::{Axis, Convolution, Window};
 
-use super::{Work, total};
+use super::{Work, for_another_core, total};
 use crate::ir::{Layer, Operation, Pooling};
 
 pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
@@ -12,9 +12,12 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
     let (channels, vectors) = (layer.output_channels, pixels * layer.output_channels.div_ceil(16));
     match layer.operation {
         Operation::Convolution { paired: true, .. } | Operation::Linear { paired: true, .. } => {
-            total(&[(outputs, 40.0), (outputs * depth, 10.0)])
+            for_another_core(layer, rows)
         }
-        Operation::Convolution { .. } => convolution(&layer.shape(rows), scratch),
+        Operation::Convolution { .. } => {
+            let [by_rows, by_columns] = convolution(&layer.shape(rows), scratch);
+            by_rows.min(by_columns)
+        }
         Operation::Depthwise(ref filter) => {
             let shape = layer.shape(rows);
             let is_gathered =
@@ -25,40 +28,54 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
                 .unwrap_or_else(|| depthwise(&shape, scratch))
         }
         Operation::Transposed(_) => total(&[
-            (1, 5000.0),
-            (channels * depth, 1.0),
-            (pixels, 20.0),
-            (outputs, 3.0),
-            (work.spread_products(layer), 0.2),
+            (1, 7400.0),
+            (channels * depth, 2.46),
+            (pixels, 2.0),
+            (outputs, 9.0),
+            (work.spread_products(layer), 0.192),
         ]),
         Operation::Linear { .. } => {
-            let (blocks, chunks) =
-                (pixels * channels.div_ceil(((scratch / 4) & !7).max(8)), depth.div_ceil(128));
+            let (blocks, chunks) = (pixels * channels.div_ceil(128), depth.div_ceil(128));
             total(&[
-                (1, 400.0),
-                (blocks, 100.0),
-                (blocks * chunks, 60.0),
-                (outputs * chunks, 4.0),
-                (outputs * depth.div_ceil(16), 2.0),
+                (1, 560.0),
+                (blocks, 140.0),
+                (blocks * chunks, 72.0),
+                (outputs * chunks, 6.82),
+                (outputs * depth.div_ceil(16), 1.56),
             ])
         }
         Operation::Pool(Pooling::Average) => {
-            total(&[(1, 600.0), (pixels, 20.0), (vectors, 60.0), (vectors * taps, 12.0)])
+            total(&[(1, 870.0), (pixels, 21.0), (vectors, 67.0), (vectors * taps, 14.0)])
         }
         Operation::Pool(_) => {
-            total(&[(1, 600.0), (pixels, 20.0), (vectors, 10.0), (vectors * taps, 4.0)])
+            total(&[(1, 1000.0), (pixels, 13.0), (vectors, 8.14), (vectors * taps, 7.08)])
         }
         Operation::Global(_) => {
-            total(&[(1, 400.0), (channels, 20.0), (pixels, 1.0), (vectors, 12.0)])
+            total(&[(1, 450.0), (channels, 4.79), (pixels, 0.5), (vectors, 8.39)])
         }
-        Operation::Add { .. } => total(&[(1, 500.0), (outputs, 3.8)]),
-        Operation::Multiply { .. } => total(&[(1, 500.0), (outputs, 2.1)]),
-        Operation::LookUp(_) => total(&[(1, 300.0), (outputs, 1.0)]),
+        Operation::Add { period, .. } => {
+            total(&[(1, 710.0), (outputs, 3.77), (work.repeats(period), 60.0)])
+        }
+        Operation::Multiply { period, .. } => {
+            total(&[(1, 960.0), (outputs, 2.38), (work.repeats(period), 60.0)])
+        }
+        Operation::LookUp(_) => total(&[(1, 250.0), (outputs, 0.819)]),
         Operation::Concatenate(ref widths) => {
             total(&[(widths.len(), 400.0), (widths.len() * pixels, 5.0), (outputs, 0.25)])
         }
-        Operation::Softmax(_) => total(&[(1, 400.0), (pixels, 300.0), (outputs, 150.0)]),
+        Operation::Softmax(_) => total(&[(1, 40.0), (pixels, 30.0), (outputs, 320.0)]),
     }
+}
+
+/// Whether a layer takes fewer cycles with its weights by columns, in these bands and their scratch.
+pub fn is_quicker_by_columns(
+    layer: &Layer,
+    bands: impl Iterator<Item = (Range<usize>, usize)>,
+) -> bool {
+    let Operation::Convolution { paired: false, .. } = layer.operation else { return false };
+    let both = bands.map(|(rows, scratch)| convolution(&layer.shape(&rows), scratch));
+    let sums = both.fold([0; 2], |sums, both| [sums[0] + both[0], sums[1] + both[1]]);
+    sums[1] < sums[0]
 }
 
 /// The number of parts, of at most `most`, that make up `total`.
@@ -67,8 +84,9 @@ fn parts(total: usize, most: usize) -> usize {
 }
 
 /// A tile of pixels goes through all channels, two at a time. Its windows lie in the input, or are
-/// staged in strips that overlap or as patches that do not, whichever is quicker.
-fn convolution(shape: &Convolution, scratch: usize) -> u64 {
+/// staged in strips that overlap or as patches that do not, whichever is quicker. Returns the cycles
+/// with weights by rows, whose strips run down the image, and by columns, whose strips run across.
+fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
     let (Window { rows, columns }, groups, depth) = (shape.window, shape.groups, shape.depth());
     let (inputs, outputs, pixels) = (
         shape.input_channels / groups,
@@ -76,8 +94,11 @@ fn convolution(shape: &Convolution, scratch: usize) -> u64 {
         rows.output * columns.output,
     );
     let space = scratch.saturating_sub(80 + 4 * outputs * (outputs % 2));
-    // So many `tiles`, for which `pieces` of `length` bytes are staged in so many `copies`.
-    let cycles = |tiles: usize, copies: usize, [pieces, length]: [usize; 2], filled: usize| {
+    // So many `tiles`, for which `pieces` of `length` bytes are staged in so many `copies` and `planes`.
+    let cycles = |tiles: usize,
+                  [copies, planes]: [usize; 2],
+                  [pieces, length]: [usize; 2],
+                  filled: usize| {
         let (pairs, blocks, each) =
             (groups * outputs.div_ceil(2), groups * outputs.div_ceil(8), parts(pixels, tiles));
         let resident = 40
@@ -85,17 +106,18 @@ fn convolution(shape: &Convolution, scratch: usize) -> u64 {
             + each * (2usize.saturating_sub(depth.saturating_sub(1) / 16));
         let streamed = 22 + 9 * each + each % 2 * (9 + depth / 4);
         total(&[
-            (1, 500.0),
-            (groups, 200.0),
-            (groups * tiles, 90.0),
-            (tiles * blocks, 60.0),
-            (tiles * pairs * resident.min(streamed), 1.0),
-            (pixels * pairs * depth.div_ceil(16), 4.0),
-            (pixels * blocks, 14.0),
-            (groups * copies, 70.0),
-            (groups * pieces, 1.0),
-            (groups * pieces * length.div_ceil(16), 4.0),
-            (groups * filled.div_ceil(16), 2.0),
+            (1, 770.0),
+            (groups, 270.0),
+            (groups * tiles, 130.0),
+            (tiles * blocks, 82.0),
+            (tiles * pairs * resident.min(streamed), 0.97),
+            (pixels * pairs * depth.div_ceil(16), 3.97),
+            (pixels * blocks, 12.0),
+            (groups * copies, 24.0),
+            (groups * planes * length.div_ceil(16), 11.0),
+            (groups * pieces * usize::from(!length.is_multiple_of(16)), 1.47),
+            (groups * pieces * length.div_ceil(16), 3.81),
+            (groups * filled.div_ceil(16), 1.39),
         ])
     };
     if rows.is_pointwise() && columns.is_pointwise() && groups == 1 {
@@ -106,37 +128,40 @@ fn convolution(shape: &Convolution, scratch: usize) -> u64 {
             pixels.min(space / (32 + depth)).min(parts(pixels, parts(pixels, space / 32)))
         };
         let copies = usize::from(staged > 0);
-        return cycles(
-            parts(pixels - staged, space / 32) + copies,
-            copies,
-            [copies, staged * depth],
-            0,
-        );
+        let tiles = parts(pixels - staged, space / 32) + copies;
+        return [cycles(tiles, [copies; 2], [copies, staged * depth], 0); 2];
     }
-    let run = |axis: &Axis, is_row: bool| {
-        if is_row && axis.dilation == 1 && groups == 1 { axis.kernel } else { 1 }
-    };
+    let together = if columns.dilation == 1 && groups == 1 { columns.kernel } else { 1 };
     let most = space / (32 + depth);
     let tiles = parts(columns.output, most) * parts(rows.output, most / columns.output);
-    let together = if columns.is_padded() { 1 } else { run(&columns, true) };
-    let (copies, filled) = (
-        rows.kernel * columns.kernel / together,
-        usize::from(shape.window.is_padded()) * pixels * depth,
-    );
-    let patches = cycles(tiles, tiles * copies, [pixels * copies, together * inputs], filled);
+    // Each window that the image's edge cuts is staged on its own.
+    let edges = [columns.padding, columns.padding_after()].map(|it| it.div_ceil(columns.stride));
+    let edges = (edges[0] + edges[1]).min(columns.output - 1);
+    let each = columns.kernel / together;
+    let copies = rows.output * (edges + parts(columns.output, most)) * each;
+    let (pieces, filled) = (pixels * rows.kernel * each, rows.output * edges * depth);
+    let patches =
+        cycles(tiles, [copies, copies * rows.kernel], [pieces, together * inputs], filled)
+            + total(&[(groups * copies, 76.0), (groups * rows.output, 160.0)]);
 
-    let (along, across) = if rows.kernel == 1 { (columns, rows) } else { (rows, columns) };
-    let Some(shared) = along.kernel.checked_sub(along.stride).filter(|&shared| shared > 0) else {
-        return patches;
+    // A strip's lines each hold the taps `across`, of which so many lie `together` in the input.
+    let strips = |along: &Axis, across: &Axis, together: usize| {
+        let (line, each) = (across.kernel * inputs, across.kernel / together);
+        let most = 1 + space.saturating_sub(32 + depth) / (32 + along.stride * line);
+        let pieces =
+            along.dilation.min(along.output) * parts(along.output.div_ceil(along.dilation), most);
+        let tiles = across.output * pieces;
+        let lines = ((pixels - tiles.min(pixels)) * along.stride + tiles * along.kernel).max(1);
+        let filled = usize::from(shape.window.is_padded()) * lines * line / across.output;
+        cycles(tiles, [tiles, tiles * each], [lines * each, together * inputs], filled)
+            + total(&[(groups * pieces, 310.0)])
     };
-    let (line, together) = (across.kernel * inputs, run(&across, rows.kernel != 1));
-    let most = space.saturating_sub(shared * line) / (32 + along.stride * line);
-    let tiles = across.output
-        * along.dilation.min(along.output)
-        * parts(along.output.div_ceil(along.dilation), most);
-    let lines = pixels * along.stride + tiles * shared;
-    let filled = usize::from(across.is_padded()) * 2 * lines * line / across.output;
-    patches.min(cycles(tiles, tiles, [lines * across.kernel / together, together * inputs], filled))
+    let by_columns = strips(&columns, &rows, 1);
+    match rows.kernel {
+        1 if columns.kernel > columns.stride => [patches.min(by_columns); 2],
+        _ if rows.kernel <= rows.stride || rows.kernel == 1 => [patches; 2],
+        _ => [patches.min(strips(&rows, &columns, together)), by_columns],
+    }
 }
 
 /// The longer axis of a window first.
@@ -162,16 +187,16 @@ fn gathered(shape: &Convolution, scratch: usize) -> Option<u64> {
         units * side * along.stride + pieces * breadth * along.span().saturating_sub(along.stride);
     let (squares, singles) = if side == 2 { (units, 0) } else { (0, units) };
     Some(total(&[
-        (1, 800.0),
-        (tiles, 400.0),
-        (tiles * blocks, 200.0),
-        (tiles * channels, 40.0),
-        (pieces * breadth, 60.0),
-        (pieces * breadth * blocks, 20.0),
-        (units.div_ceil(tiles), 20.0),
-        (cells * blocks, 10.0),
-        (squares * channels, 17.0),
-        (singles * channels, 6.5),
+        (1, 990.0),
+        (tiles, 580.0),
+        (tiles * blocks, 220.0),
+        (tiles * channels, 39.0),
+        (pieces * breadth, 74.0),
+        (pieces * breadth * blocks, 18.0),
+        (units.div_ceil(tiles), 28.0),
+        (cells * blocks, 14.0),
+        (squares * channels, 16.0),
+        (singles * channels, 5.59),
     ]))
 }
 
@@ -195,14 +220,14 @@ fn depthwise(shape: &Convolution, scratch: usize) -> u64 {
     let blocks = shape.output_channels.div_ceil(8);
     let (tiles, pairs) = (pieces * rounds, blocks * pieces * across.output * pixels.div_ceil(2));
     total(&[
-        (1, 800.0),
-        (tiles, 400.0),
-        (tiles * blocks, 300.0),
-        (tiles * blocks * reach(&across, lines), 10.0),
-        (tiles * blocks * (reach(&along, pixels) * reach(&across, lines) + taps), 4.0),
-        (blocks * pieces * across.output, 120.0),
-        (pairs, 50.0),
-        (pairs * across.kernel, 6.0),
-        (pairs * taps, 11.0),
+        (1, 980.0),
+        (tiles, 390.0),
+        (tiles * blocks, 250.0),
+        (tiles * blocks * reach(&across, lines), 9.58),
+        (tiles * blocks * (reach(&along, pixels) * reach(&across, lines) + taps), 3.7),
+        (blocks * pieces * across.output, 150.0),
+        (pairs, 37.0),
+        (pairs * across.kernel, 1.67),
+        (pairs * taps, 12.0),
     ])
 }

@@ -1,7 +1,8 @@
 //! Estimates cycles, so that the search can weigh them against RAM.
 //!
-//! Each estimate counts the turns of the loops that a kernel will run, and multiplies them by what a
-//! turn was measured to take on the emulated boards. `scripts/benchmark` fails if the estimates of
+//! Each estimate counts the turns of the loops that a kernel will run, and multiplies them by the
+//! cycles of a turn. Those are a least-squares fit to the profiles of about 900 layers on each
+//! emulated board, whole and in bands. `scripts/benchmark` fails if the estimates of
 //! int8 networks drift from the measurements. Those of other operators are rough.
 
 mod calls;
@@ -11,6 +12,7 @@ mod scalar;
 use std::ops::Range;
 
 pub use calls::{call, call_parts};
+pub use helium::is_quicker_by_columns;
 use rushlight::Isa;
 use rushlight_kernels::quantized::scratch;
 
@@ -23,16 +25,9 @@ const MOST: f64 = (1u64 << 40) as f64;
 pub const MAX_SCRATCH: usize = 4 * u16::MAX as usize;
 
 /// Adds up things that each happen so many times, and take so many cycles.
-#[track_caller]
 fn total(terms: &[(usize, f64)]) -> u64 {
-    if LOG.get() {
-        LAST.with_borrow_mut(|it| {
-            it.push((std::panic::Location::caller().to_string(), terms.to_vec()))
-        });
-    }
     terms.iter().map(|&(count, cycles)| count as f64 * cycles).sum::<f64>().min(MOST) as u64
 }
-thread_local! { pub static LOG: std::cell::Cell<bool> = Default::default(); pub static LAST: std::cell::RefCell<Vec<(String, Vec<(usize, f64)>)>> = Default::default(); }
 
 /// Starting a chain.
 pub fn entering(_: Isa) -> u64 {
@@ -41,7 +36,7 @@ pub fn entering(_: Isa) -> u64 {
 
 /// A chain's move of so many bytes.
 pub fn copy(len: usize, isa: Isa) -> u64 {
-    total(&[(1, 90.0), (len, if isa == Isa::Helium { 0.26 } else { 0.75 })])
+    total(&[(1, 85.0), (len, if isa == Isa::Helium { 0.2 } else { 0.77 })])
 }
 
 /// A call that copies so many bytes which do not lie in one piece.
@@ -60,7 +55,6 @@ pub fn least_scratch(layer: &Layer, rows: &Range<usize>, isa: Isa) -> usize {
         Operation::Transposed(_) => {
             layer.transposed_shape(rows).scratch_bytes(isa).unwrap_or(usize::MAX)
         }
-        Operation::Linear { paired: false, .. } => scratch::least_linear(isa),
         Operation::Global(_) => 4 * layer.output_channels,
         _ => 0,
     }
@@ -70,9 +64,7 @@ pub fn least_scratch(layer: &Layer, rows: &Range<usize>, isa: Isa) -> usize {
 pub fn gains_by_scratch(layer: &Layer, isa: Isa) -> bool {
     match layer.operation {
         Operation::Depthwise(_) => isa != Isa::Portable,
-        Operation::Convolution { paired, .. } | Operation::Linear { paired, .. } => {
-            isa == Isa::Helium && !paired
-        }
+        Operation::Convolution { paired, .. } => isa == Isa::Helium && !paired,
         _ => false,
     }
 }
@@ -87,6 +79,12 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize, isa: Isa) -> u64
     }
 }
 
+/// A step whose weights are laid out for another instruction set, and so go through a plain loop.
+pub fn for_another_core(layer: &Layer, rows: &Range<usize>) -> u64 {
+    let Work { outputs, depth, .. } = Work::of(layer, rows);
+    total(&[(outputs, 40.0), (outputs * depth, 10.0)])
+}
+
 /// A whole layer as a stock call runs it, apart from reading the arguments.
 fn stock(layer: &Layer, isa: Isa) -> u64 {
     let rows = &(0..layer.rows.output);
@@ -96,7 +94,7 @@ fn stock(layer: &Layer, isa: Isa) -> u64 {
     let scratch = match layer.operation {
         Operation::Convolution { .. } => scratch::convolution(&layer.shape(rows), isa),
         Operation::Depthwise(_) => scratch::depthwise(&layer.shape(rows), isa),
-        _ => scratch::linear(rows.len(), layer.output_channels, isa),
+        _ => 0,
     };
     step(layer, rows, scratch.max(least_scratch(layer, rows, isa)), isa)
 }
@@ -117,6 +115,11 @@ impl Work {
         let (taps, depth) =
             (layer.rows.kernel * layer.columns.kernel, layer.filter().map_or(0, |it| it.depth()));
         Self { pixels, outputs: pixels * layer.output_channels, taps, depth }
+    }
+
+    /// How often an operand of that `period` repeats, which starts its loop anew.
+    fn repeats(&self, period: Option<usize>) -> usize {
+        period.map_or(0, |period| self.outputs / period)
     }
 
     /// The products that a transposed convolution takes.

@@ -13,7 +13,7 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
         Operation::Linear { paired: true, .. } => {
             let Work { pixels, outputs, depth, .. } = Work::of(layer, rows);
             let sixes = pixels * layer.output_channels.div_ceil(6);
-            total(&[(1, 500.0), (sixes * depth, 7.8), (sixes, 100.0), (outputs, 20.0)])
+            total(&[(1, 950.0), (sixes * depth, 7.09), (sixes, 230.0), (outputs, 51.0)])
         }
         Operation::Depthwise(_) if scratch::runs_in_strips(&layer.shape(rows)) => {
             strips(layer, rows, scratch)
@@ -47,18 +47,18 @@ fn paired_convolution(layer: &Layer, rows: &Range<usize>) -> u64 {
     let (triples, runs) = (groups * work.pixels.div_ceil(3), layout.across * layout.down);
     let pairs = triples * (layer.output_channels / groups).div_ceil(2);
     total(&[
-        (1, 600.0),
-        (groups, 300.0),
-        (groups * rows.len() * usize::from(work.taps > 1), 50.0),
-        (triples, 100.0),
-        (triples * runs, 14.0),
-        (triples * layout.words(), 7.8),
-        (pairs, 80.0),
+        (1, 1800.0),
+        (groups, 590.0),
+        (groups * rows.len() * usize::from(work.taps > 1), 31.0),
+        (triples, 240.0),
+        (triples * runs, 22.0),
+        (triples * layout.words(), 8.1),
+        (pairs, 78.0),
         (pairs * layout.words(), 12.0),
-        (padded, 200.0),
-        (padded * runs, 30.0),
-        (padded * work.depth, 1.0),
-        (clamped(layer, work.outputs), 2.0),
+        (padded, 310.0),
+        (padded * runs, 42.0),
+        (padded * work.depth, 1.79),
+        (clamped(layer, work.outputs), 3.92),
     ])
 }
 
@@ -101,19 +101,19 @@ fn strips(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
         && along.stride <= 2;
     let (unrolled, general) = if is_unrolled { (blocks, 0) } else { (0, blocks) };
     total(&[
-        (1, 900.0),
-        (words, 200.0),
-        (layer.output_channels * work.taps, 10.0),
-        (words * tiles, 150.0),
-        (words * tiles * each, 100.0),
-        (gathers * tiles, 60.0),
-        (cells, 20.0),
-        (cells * usize::from(layer.input_channels < 4 || slots == 1), 20.0),
-        (unrolled, 130.0),
-        (unrolled * (along.stride - 1), 20.0),
-        (general, 80.0),
-        (general * height * slots, 20.0),
-        (clamped(layer, work.outputs), 2.0),
+        (1, 2700.0),
+        (words, 95.0),
+        (layer.output_channels * work.taps, 4.52),
+        (words * tiles, 540.0),
+        (words * tiles * each, 130.0),
+        (gathers * tiles, 89.0),
+        (cells, 16.0),
+        (cells * usize::from(layer.input_channels < 4 || slots == 1), 29.0),
+        (unrolled, 120.0),
+        (unrolled * (along.stride - 1), 35.0),
+        (general, 79.0),
+        (general * height * slots, 18.0),
+        (clamped(layer, work.outputs), 1.7),
     ])
 }
 
@@ -126,7 +126,7 @@ pub fn untuned(layer: &Layer, rows: &Range<usize>) -> u64 {
         let (triples, quads) = (pixels.div_ceil(3), depth.div_ceil(4));
         let copied = if depth.is_multiple_of(4) { 0 } else { channels * depth };
         total(&[
-            (groups, 1000.0),
+            (groups, 2000.0),
             (channels, 20.0),
             (copied, 3.0),
             (groups * pixels, 100.0),
@@ -158,30 +158,34 @@ pub fn untuned(layer: &Layer, rows: &Range<usize>) -> u64 {
             total(&[(1, 700.0), (pixels * taps, 30.0), (outputs, 70.0), (outputs * taps, 15.0)])
         }
         Operation::Transposed(_) => total(&[
-            (1, 5000.0),
-            (channels * depth, 5.0),
-            (pixels, 100.0),
-            (outputs, 20.0),
-            (work.spread_products(layer), 1.5),
+            (1, 10000.0),
+            (channels * depth, 3.19),
+            (pixels, 51.0),
+            (outputs, 56.0),
+            (work.spread_products(layer), 1.78),
         ]),
         Operation::Linear { .. } => {
-            total(&[(1, 500.0), (pixels, 100.0), (outputs, 40.0), (outputs * depth, 2.0)])
+            total(&[(1, 950.0), (pixels, 130.0), (outputs, 78.0), (outputs * depth, 1.59)])
         }
         Operation::Pool(Pooling::Average) => {
-            total(&[(1, 600.0), (pixels, 80.0), (outputs, 20.0), (outputs * taps, 3.0)])
+            total(&[(1, 980.0), (pixels, 160.0), (outputs, 20.0), (outputs * taps, 3.19)])
         }
         Operation::Pool(_) => {
-            total(&[(1, 600.0), (pixels, 80.0), (outputs, 5.0), (outputs * taps, 2.0)])
+            total(&[(1, 1300.0), (pixels, 200.0), (outputs, 3.39), (outputs * taps, 2.46)])
         }
         Operation::Global(_) => {
-            total(&[(1, 400.0), (channels, 20.0), (pixels, 5.0), (outputs, 3.0)])
+            total(&[(1, 930.0), (channels, 16.0), (pixels, 4.75), (outputs, 2.97)])
         }
-        Operation::Add { .. } => total(&[(1, 600.0), (outputs, 14.0)]),
-        Operation::Multiply { .. } => total(&[(1, 600.0), (outputs, 10.0)]),
-        Operation::LookUp(_) => total(&[(1, 300.0), (outputs, 5.0)]),
+        Operation::Add { period, .. } => {
+            total(&[(1, 1300.0), (outputs, 14.0), (work.repeats(period), 70.0)])
+        }
+        Operation::Multiply { period, .. } => {
+            total(&[(1, 1400.0), (outputs, 12.0), (work.repeats(period), 70.0)])
+        }
+        Operation::LookUp(_) => total(&[(1, 420.0), (outputs, 4.53)]),
         Operation::Concatenate(ref widths) => {
             total(&[(widths.len(), 400.0), (widths.len() * pixels, 30.0), (outputs, 1.0)])
         }
-        Operation::Softmax(_) => total(&[(1, 400.0), (pixels, 300.0), (outputs, 200.0)]),
+        Operation::Softmax(_) => total(&[(1, 40.0), (pixels, 30.0), (outputs, 380.0)]),
     }
 }

@@ -12,8 +12,6 @@ use crate::passes::bands::{Caution, Division, Search};
 use crate::passes::{self, Appetite, Findings, Recipe};
 use crate::plan::Memories;
 
-/// A method's limit rises by this fraction of itself, where that saves a hundredth of its cycles.
-const SLACK: u64 = 32;
 /// How often a limit is lowered for a plan that came out over its budget.
 const ATTEMPTS: usize = 6;
 /// What alignment may add to a plan that has no gaps.
@@ -116,7 +114,7 @@ impl<'a, 'g> Searcher<'a, 'g> {
                 .searches
                 .iter()
                 .zip(&most)
-                .map(|(search, &most)| limit(search, most))
+                .map(|(search, &most)| search.least_limit(most))
                 .collect();
             let mut candidates = variant.near(&limits)?;
             candidates.retain(|it| it.cycles <= most.iter().sum());
@@ -163,17 +161,6 @@ impl<'a, 'g> Searcher<'a, 'g> {
 pub fn fits(aim: Aim, candidate: &Candidate) -> bool {
     aim.ram.is_none_or(|ram| candidate.ram() <= ram)
         && aim.flash.is_none_or(|flash| candidate.flash() <= flash)
-}
-
-/// The limit of live bytes for a method that may take so many cycles.
-fn limit(search: &Search, most_cycles: u64) -> u64 {
-    let least = search.least_limit(most_cycles);
-    match [least, least + least / SLACK].map(|limit| search.within(limit, Caution::Nothing)) {
-        [Some(tight), Some(loose)] if loose.cycles < tight.cycles - tight.cycles / 100 => {
-            search.least_limit(loose.cycles + loose.cycles / 400)
-        }
-        _ => least,
-    }
 }
 
 impl Variant<'_, '_> {

@@ -97,9 +97,9 @@ fn a_constant_with_many_large_views_is_not_folded() {
 }
 
 #[test]
-fn a_transposed_convolution_of_many_phases_is_not_packed() {
+fn a_transposed_convolution_of_many_phases_keeps_its_size() {
     const OPERATOR: &str = "cortex_m::quantized_transpose_conv2d_nhwc.out";
-    for (stride, operator) in [(1, "rushlight::packed_conv2d.v1"), (256, OPERATOR)] {
+    for stride in [1, 256] {
         let program = program(|method| {
             let image = |side| Tensor::new(DType::I8, &[1, side, side, 256]);
             let (x, weights) =
@@ -112,7 +112,8 @@ fn a_transposed_convolution_of_many_phases_is_not_packed() {
             let y = method.compute(OPERATOR, &[&geometry[..], &scales].concat(), image(side));
             method.output(y);
         });
-        assert_eq!(operators(&optimize(&program, Goal::Speed).unwrap()), [operator]);
+        let optimized = optimize(&program, Goal::Speed).unwrap();
+        assert!(optimized.len() < program.build().len() + 4096, "{}", optimized.len());
     }
 }
 

@@ -90,7 +90,7 @@ fn random_float_programs_keep_their_outputs() {
             assert_same_outputs(&expected, &once.bytes, &context);
             assert!(goal == Goal::Speed || once.after.ram <= once.before.ram, "{context}");
 
-            let again = Optimizer::new(random.choice(GOALS).unwrap()).isa(Isa::NATIVE);
+            let again = Optimizer::new(*random.choice(&GOALS[..3]).unwrap()).isa(Isa::NATIVE);
             let again = again.bank(random.u64(..once.after.ram as u64)).bank(1 << 24);
             let twice = again.optimize(&once.bytes).expect(&context);
             assert_same_outputs(&expected, &twice.bytes, &format!("{context}, again"));

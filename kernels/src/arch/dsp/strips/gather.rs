@@ -1,6 +1,7 @@
 //! Fills a slot of a strip from two columns of the image.
 
 use core::arch::asm;
+use core::ops::Range;
 
 use crate::arch::dsp::both_halves;
 
@@ -160,10 +161,10 @@ pub(super) struct Columns {
 }
 
 impl Gather {
-    /// For the rows of `line`. The sources and steps are left to set.
+    /// For so many `rows`, of which those of `line` lie in the image. The sources and steps are left to set.
     #[inline(always)]
-    pub(super) fn columns(&self, line: &Half) -> Columns {
-        let end = line.end.min(self.rows);
+    pub(super) fn columns(&self, line: &Range<usize>, rows: usize) -> Columns {
+        let end = line.end.min(rows);
         let start = line.start.min(end);
         Columns {
             cell: core::ptr::null_mut(),
@@ -171,7 +172,7 @@ impl Gather {
             steps: [0; 2],
             cell_step: self.slots * size_of::<[u32; 4]>(),
             offset: both_halves(-i32::from(self.padding[0])),
-            rows: [start, end - start, self.rows - end],
+            rows: [start, end - start, rows - end],
         }
     }
 }

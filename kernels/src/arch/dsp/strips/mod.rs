@@ -18,11 +18,13 @@ mod gather;
 mod kernel;
 mod table;
 
+use core::ops::Range;
+
 use crate::arch::plan::strips::{self, CONSTANTS, LANES};
 use crate::arch::requantizer;
 use crate::layer::{Axis, ConvolutionJob, ConvolutionParts, Travel, Window};
 use crate::{Error, Result};
-use gather::{Gather, Half, gather_columns};
+use gather::{Columns, Gather, Half, gather_columns};
 use kernel::{Body, Frame};
 
 /// An axis, with the bytes from one place on it to the next.
@@ -82,6 +84,7 @@ struct Geometry<'a> {
     /// The elements from the left output's window to the right one's.
     right_offset: usize,
     table_words: usize,
+    body: Body,
 }
 
 impl<'a> Geometry<'a> {
@@ -111,17 +114,40 @@ impl<'a> Geometry<'a> {
         };
         let (row_elements, table_words) =
             ((2 * slots) >> fold, CONSTANTS + 2 * window_rows * slots);
-        Self { along, across, fold, slots, window_rows, row_elements, right_offset, table_words }
-    }
-
-    fn body(&self) -> Body {
-        let (along, across) = (self.along.axis, self.across.axis);
-        match (along.kernel, across.kernel, along.stride, across.stride) {
+        let body = match (kernel, across.axis.kernel, stride, across.axis.stride) {
             (3, 3, 1, 1) => Body::Stride1,
             (3, 3, 2, 2) => Body::Stride2,
             _ => Body::General,
+        };
+        Self {
+            along,
+            across,
+            fold,
+            slots,
+            window_rows,
+            row_elements,
+            right_offset,
+            table_words,
+            body,
         }
     }
+}
+
+/// Some rows of outputs that lie in one phase of each axis. It is the same for every channel.
+struct Tile {
+    /// The outputs along the axis that it ends at.
+    end: usize,
+    /// Its rows of outputs and of cells.
+    rows: [usize; 2],
+    /// The cells that a strip can move on by.
+    room: usize,
+    /// For each half of a cell: the offset of its first input, and the rows that lie in the image.
+    lines: [(usize, Range<usize>); 2],
+    /// Unless it is folded, or a pixel is less than a word.
+    columns: Option<Columns>,
+    output_offset: usize,
+    /// To the second column of outputs of a folded line.
+    folded_step: usize,
 }
 
 /// The work on up to four channels.
@@ -131,7 +157,7 @@ struct Sweep<'a> {
     gather: Gather,
     cells: &'a mut [[u32; 4]],
     /// The most output rows that `cells` holds: a multiple of 3.
-    tile: usize,
+    most_rows: usize,
     /// The lanes before the first channel's. A last word of a pixel overlaps the one before it.
     skipped_lanes: usize,
     /// The first lane of the first pixel.
@@ -140,82 +166,111 @@ struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    /// Computes every output that lies in both phases.
+    /// The tile that starts after `done` outputs along the axis.
     #[inline(never)]
-    fn run(&mut self, along: &Phase, across: &Phase) {
+    fn tile(&self, along: &Phase, across: &Phase, done: usize) -> Tile {
         let Geometry { fold, slots, window_rows, .. } = self.geometry;
-        let (stride, advance) = (self.geometry.along.axis.stride, self.geometry.across.axis.stride);
-        let input = self.input.wrapping_add(along.input_offset.wrapping_add(across.input_offset));
-        let output = self.output.wrapping_add(along.output_offset + across.output_offset);
-        (self.gather.step, self.frame.row_step) =
-            (along.input_step << fold, along.output_step << fold);
-        let mut done = 0;
-        while done < along.outputs {
-            // The odd last output of a folded line is a row with one column.
-            let whole_rows = ((along.outputs - done) >> fold).min(self.tile);
-            let rows = whole_rows.max(1);
-            (self.frame.rows, self.gather.rows) = (rows, (rows - 1) * stride + window_rows);
-            let room =
-                self.cells.len() - ((rows.div_ceil(3) * 3 - 1) * stride + window_rows) * slots;
-            let lines = [0, fold as isize].map(|half| {
-                let top = along.start + (done * stride) as isize + half;
-                let row_of = |input: isize| ((input - top + fold as isize) >> fold).max(0);
-                let (start, end) = (row_of(0), row_of(along.inputs));
-                let first = input.wrapping_add(
-                    ((top + (start << fold)) as usize).wrapping_mul(along.input_step),
-                );
-                Half { first, start: start as usize, end: end as usize }
-            });
-
-            let mut columns =
-                (fold == 0 && self.gather.whole_words).then(|| self.gather.columns(&lines[0]));
-            let (mut base, mut known) = (0, 0);
-            for x in (0..across.outputs).step_by(2) {
-                let cells = self.cells.as_mut_ptr().wrapping_add(base);
-                for slot in known..slots {
-                    let left = across.start + (x * advance + 2 * slot) as isize;
-                    if let Some(columns) = &mut columns {
-                        let source = |column: usize| match column < across.inputs as usize {
-                            true => (
-                                lines[0].first.wrapping_add(column * across.input_step),
-                                along.input_step,
-                            ),
-                            false => (self.gather.padding.as_ptr(), 0),
-                        };
-                        let (low, high) = (source(left as usize), source((left + 1) as usize));
-                        (columns.sources, columns.steps) = ([low.0, high.0], [low.1, high.1]);
-                        columns.cell = cells.wrapping_add(slot);
-                        // SAFETY: `base` is at most `room`, and the line's rows lie in the image.
-                        unsafe { gather_columns(columns) };
-                        continue;
-                    }
-                    let half = |line: Half, column: isize| Half {
-                        first: line
-                            .first
-                            .wrapping_add((column as usize).wrapping_mul(across.input_step)),
-                        end: if (column as usize) < across.inputs as usize { line.end } else { 0 },
-                        ..line
-                    };
-                    let halves = [half(lines[0], left), half(lines[1], left + 1 - fold as isize)];
-                    // SAFETY: `base` is at most `room`, and a half's rows lie in the image.
-                    unsafe { self.gather.slot(cells.wrapping_add(slot), &halves) };
-                }
-                self.frame.output =
-                    output.wrapping_add(done * along.output_step + x * across.output_step);
-                self.frame.column_step = match fold {
-                    0 if x + 1 < across.outputs => across.output_step,
-                    1 if whole_rows != 0 => along.output_step,
-                    _ => 0,
-                };
-                // SAFETY: `room` leaves cells for whole blocks, and the outputs lie in both phases.
-                unsafe { kernel::convolve(cells.byte_add(4 * self.skipped_lanes), &self.frame) };
-                (base, known) = match base + advance <= room {
-                    true => (base + advance, slots.saturating_sub(advance)),
-                    false => (0, 0),
-                };
-            }
-            done += rows << fold;
+        let stride = self.geometry.along.axis.stride;
+        // The odd last output of a folded line is a row with one column.
+        let whole_rows = ((along.outputs - done) >> fold).min(self.most_rows);
+        let rows = whole_rows.max(1);
+        let cell_rows = (rows - 1) * stride + window_rows;
+        let lines = [0, fold as isize].map(|half| {
+            let top = along.start + (done * stride) as isize + half;
+            let row_of = |input: isize| ((input - top + fold as isize) >> fold).max(0);
+            let (start, end) = (row_of(0), row_of(along.inputs));
+            let first = ((top + (start << fold)) as usize).wrapping_mul(along.input_step);
+            let corner = along.input_offset.wrapping_add(across.input_offset);
+            (first.wrapping_add(corner), start as usize..end as usize)
+        });
+        let is_plain = fold == 0 && self.gather.whole_words;
+        Tile {
+            end: done + (rows << fold),
+            rows: [rows, cell_rows],
+            room: self.cells.len() - ((rows.div_ceil(3) * 3 - 1) * stride + window_rows) * slots,
+            columns: is_plain.then(|| self.gather.columns(&lines[0].1, cell_rows)),
+            lines,
+            output_offset: along.output_offset + across.output_offset + done * along.output_step,
+            folded_step: if fold == 1 && whole_rows != 0 { along.output_step } else { 0 },
         }
+    }
+
+    /// Computes every output from `done` on that lies in both phases.
+    #[inline(always)]
+    fn run_from(&mut self, along: &Phase, across: &Phase, mut done: usize) {
+        while done < along.outputs {
+            let tile = &mut self.tile(along, across, done);
+            self.run(tile, along, across);
+            done = tile.end;
+        }
+    }
+
+    /// Computes a tile of these phases.
+    #[inline(never)]
+    fn run(&mut self, tile: &mut Tile, along: &Phase, across: &Phase) {
+        let Geometry { fold, slots, .. } = self.geometry;
+        let advance = self.geometry.across.axis.stride;
+        (self.frame.rows, self.frame.row_step) = (tile.rows[0], along.output_step << fold);
+        self.frame.output = self.output.wrapping_add(tile.output_offset);
+        let input = self.input.wrapping_add(tile.lines[0].0);
+        let (mut base, mut known, mut start, mut left_over) = (0, 0, across.start, across.outputs);
+        while left_over > 0 {
+            let cells = self.cells.as_mut_ptr().wrapping_add(base);
+            for slot in known..slots {
+                let (cell, left) = (cells.wrapping_add(slot), start + 2 * slot as isize);
+                let Some(columns) = &mut tile.columns else {
+                    // SAFETY: `base` is at most `room`.
+                    unsafe { self.gather_halves(tile, cell, left, along, across) };
+                    continue;
+                };
+                let source = |column: usize| match column < across.inputs as usize {
+                    true => (input.wrapping_add(column * across.input_step), along.input_step),
+                    false => (self.gather.padding.as_ptr(), 0),
+                };
+                let (low, high) = (source(left as usize), source((left + 1) as usize));
+                (columns.cell, columns.sources) = (cell, [low.0, high.0]);
+                columns.steps = [low.1, high.1];
+                // SAFETY: `base` is at most `room`, and the line's rows lie in the image.
+                unsafe { gather_columns(columns) };
+            }
+            self.frame.column_step =
+                if left_over > 1 { across.output_step } else { tile.folded_step };
+            // SAFETY: `room` leaves cells for whole blocks, and the outputs lie in both phases.
+            unsafe { kernel::convolve(cells.byte_add(4 * self.skipped_lanes), &self.frame) };
+            self.frame.output = self.frame.output.wrapping_add(2 * across.output_step);
+            (start, left_over) = (start + 2 * advance as isize, left_over.saturating_sub(2));
+            (base, known) = match base + advance <= tile.room {
+                true => (base + advance, slots.saturating_sub(advance)),
+                false => (0, 0),
+            };
+        }
+    }
+
+    /// Fills the slot whose first column is `left`, in a tile that has no [`Columns`].
+    ///
+    /// # Safety
+    ///
+    /// `cell` starts the tile's rows of cells.
+    #[inline(never)]
+    unsafe fn gather_halves(
+        &mut self,
+        tile: &Tile,
+        cell: *mut [u32; 4],
+        left: isize,
+        along: &Phase,
+        across: &Phase,
+    ) {
+        let fold = self.geometry.fold;
+        (self.gather.rows, self.gather.step) = (tile.rows[1], along.input_step << fold);
+        let half = |(offset, rows): &(usize, Range<usize>), column: isize| Half {
+            first: (self.input.wrapping_add(*offset))
+                .wrapping_add((column as usize).wrapping_mul(across.input_step)),
+            start: rows.start,
+            end: if (column as usize) < across.inputs as usize { rows.end } else { 0 },
+        };
+        let halves = [half(&tile.lines[0], left), half(&tile.lines[1], left + 1 - fold as isize)];
+        // SAFETY: a half's rows lie in the image.
+        unsafe { self.gather.slot(cell, &halves) };
     }
 }
 
@@ -225,10 +280,11 @@ fn sweep(job: &ConvolutionParts, image: &mut [i8], scratch: &mut [i32]) -> Optio
     let (tables, cells) = scratch.split_at_mut_checked(LANES * table_words)?;
     tables.fill(0);
     let cells: &mut [[u32; 4]] = bytemuck::must_cast_slice_mut(cells).as_chunks_mut().0;
-    let tile = (cells.len().checked_div(slots)?.checked_sub(window_rows)?.checked_div(stride)? + 1)
-        / 3
-        * 3;
-    (tile != 0).then_some(())?;
+    let cell_rows = cells.len().checked_div(slots)?;
+    let most_rows = (cell_rows.checked_sub(window_rows)?.checked_div(stride)? + 1) / 3 * 3;
+    if most_rows == 0 {
+        return None;
+    }
     let (input, output) = (job.input.as_ptr(), image.as_mut_ptr());
     let frame = Frame {
         output,
@@ -240,13 +296,16 @@ fn sweep(job: &ConvolutionParts, image: &mut [i8], scratch: &mut [i32]) -> Optio
         cell_step: stride * slots * size_of::<[u32; 4]>(),
         window: window_rows * slots,
         rows: 0,
-        body: geometry.body(),
+        body: geometry.body,
         filter: job.filter,
     };
     let (whole_words, padding) = (channels >= LANES, [job.filter.input_zero_point; 4]);
     let gather = Gather { rows: 0, slots, step: 0, channels: LANES, whole_words, padding };
-    let mut sweep = Sweep { geometry, frame, gather, cells, tile, skipped_lanes: 0, input, output };
-    let first_phases = geometry.along.phase(0).zip(geometry.across.phase(0))?;
+    let mut sweep =
+        Sweep { geometry, frame, gather, cells, most_rows, skipped_lanes: 0, input, output };
+    let (along, across) = &geometry.along.phase(0).zip(geometry.across.phase(0))?;
+    // A band of a few rows is one tile, so that is worked out once.
+    let first_tile = &mut sweep.tile(along, across, 0);
     let dilations =
         [geometry.along, geometry.across].map(|steps| steps.axis.dilation.min(steps.axis.output));
 
@@ -260,10 +319,11 @@ fn sweep(job: &ConvolutionParts, image: &mut [i8], scratch: &mut [i32]) -> Optio
             (sweep.frame.tables, sweep.frame.tables_end) =
                 (tables.as_ptr(), tables.as_ptr_range().end);
             sweep.output = output.wrapping_add(first);
-            sweep.run(&first_phases.0, &first_phases.1);
+            sweep.run(first_tile, along, across);
+            sweep.run_from(along, across, first_tile.end);
             for phase in 1..dilations[0] * dilations[1] {
                 let (i, j) = (phase.checked_div(dilations[1])?, phase.checked_rem(dilations[1])?);
-                sweep.run(&geometry.along.phase(i)?, &geometry.across.phase(j)?);
+                sweep.run_from(&geometry.along.phase(i)?, &geometry.across.phase(j)?, 0);
             }
         }
     }

@@ -6,6 +6,7 @@
 //! 0 marks a scale outside that form, and the channel's number then stands in for the rounding.
 
 use super::Geometry;
+use super::kernel::Body;
 use crate::arch::plan::strips::LANES;
 use crate::layer::Filter;
 
@@ -23,10 +24,58 @@ fn constants(filter: &Filter, channel: usize) -> Option<[i32; 4]> {
     Some([0, 0, channel as i32, 0])
 }
 
+/// As [`fill`], but only the words that the loops for a 3x3 window read: in each row of `ROW` words,
+/// the first two taps, and at word `SECOND` the last two or, with a stride of 2, the last alone.
+#[inline(never)]
+fn fill_3x3<const ROW: usize, const SECOND: usize, const WORDS: usize>(
+    tables: &mut [i32],
+    geometry: &Geometry,
+    filter: &Filter,
+    mut channel: usize,
+    step: usize,
+) -> Option<()> {
+    let (down, right) = (geometry.along.weight_step, geometry.across.weight_step);
+    for table in tables.as_chunks_mut::<WORDS>().0 {
+        [table[0], table[WORDS - 3], table[WORDS - 2], table[WORDS - 1]] =
+            constants(filter, channel)?;
+        let mut weights = filter.weights.as_ptr().wrapping_add(channel);
+        let mut row = {
+            #[inline(always)]
+            |start: usize| {
+                // SAFETY: `constants` found this channel, which has a weight for every tap.
+                let [a, b, c] = unsafe { [*weights, *weights.add(right), *weights.add(2 * right)] };
+                let [a, b, c] = [2 * i32::from(a), 2 * i32::from(b), 2 * i32::from(c)];
+                table[start] = a & 0xffff | b << 16;
+                table[start + SECOND] = if ROW == 4 { b & 0xffff | c << 16 } else { c & 0xffff };
+                weights = weights.wrapping_add(down);
+            }
+        };
+        // Builds for size unroll nothing themselves.
+        _ = (row(1), row(1 + ROW), row(1 + 2 * ROW));
+        channel += step;
+    }
+    Some(())
+}
+
 /// Fills `tables` for the channels from `first`, `step` apart. Weights that meet no tap stay as they
 /// are, so `tables` starts out as zeros.
-#[inline(never)]
+#[inline(always)]
 pub(super) fn fill(
+    tables: &mut [i32],
+    geometry: &Geometry,
+    filter: &Filter,
+    first: usize,
+    step: usize,
+) -> Option<()> {
+    match geometry.body {
+        Body::General => fill_any(tables, geometry, filter, first, step),
+        Body::Stride1 => fill_3x3::<4, 3, 16>(tables, geometry, filter, first, step),
+        Body::Stride2 => fill_3x3::<6, 2, 22>(tables, geometry, filter, first, step),
+    }
+}
+
+#[inline(never)]
+fn fill_any(
     tables: &mut [i32],
     geometry: &Geometry,
     filter: &Filter,
