@@ -3,7 +3,10 @@
 //! With `n` elements whose sum is `s` and whose squares sum to `q`, the normalized value of `x` is
 //! `(n * x - s) / sqrt(n * q - s^2)`. So a group needs one inverse root, and no division.
 
+use core::ops::Range;
+
 use super::OutputRange;
+use crate::arch::line::{Line, Rescaling};
 use crate::{Error, Result};
 
 /// Normalizes each group of channels over all pixels of an image, whose channels lie together.
@@ -15,16 +18,18 @@ pub struct Normalization<'a> {
     pub groups: usize,
     /// What is added to `256 * (n * q - s^2)` under the root. It is below 2^62.
     pub epsilon: u64,
-    /// For each channel, what multiplies the normalized value, in 65,536ths of an output step.
+    /// The fraction bits of a normalized value, at most 30. With them it must fit 32 bits.
+    pub fraction: u32,
+    /// For each channel, what multiplies the normalized value, in `2^(fraction - 40)` output steps.
     pub gains: &'a [i32],
-    /// Likewise what is added then, with the zero point.
+    /// What is added then, in 256ths of a step. It holds the zero point, and a half for rounding.
     pub offsets: &'a [i32],
     /// The least and the greatest output.
     pub limits: [i8; 2],
 }
 
 /// `m` and `k` with `1 / sqrt(value) = m / 2^k` to 20 bits, and `m` in `2^29..=2^30`.
-fn inverse_root(value: u64) -> (i32, i32) {
+fn inverse_root(value: u64) -> (i32, u32) {
     let high = |a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32;
     let zeros = value.max(1).leading_zeros() & !1;
     // From a quarter up to 1, with 32 fraction bits. The estimate has 29.
@@ -35,47 +40,7 @@ fn inverse_root(value: u64) -> (i32, i32) {
         let square = high(high(x, estimate << 1) << 1, estimate << 1);
         estimate = high(estimate << 1, ((3 << 29) - square) << 1);
     }
-    (estimate as i32, 29 + 32 - zeros as i32 / 2)
-}
-
-/// Takes the elements of one group to their normalized values, with 16 fraction bits.
-#[derive(Clone, Copy)]
-struct Standardizer {
-    /// `n` and `s`, shifted left as far as they can be.
-    count: i32,
-    sum: i32,
-    factor: i32,
-    shifts: [u32; 2],
-}
-
-impl Standardizer {
-    #[inline(never)]
-    fn new(count: usize, (sum, squares): (i32, i64), epsilon: u64) -> Self {
-        let spread = (count as i64 * squares - i64::from(sum) * i64::from(sum)) as u64;
-        let (factor, bits) = inverse_root((spread << 8) + epsilon);
-        let headroom = (count as u32).leading_zeros() - 9;
-        // The product loses 32 bits and keeps 16, and the root of 256 takes 4.
-        let right = bits + headroom as i32 - 32 - 16 - 4;
-        let shifts = [(-right).max(0) as u32, right.max(0) as u32];
-        Self { count: (count as i32) << headroom, sum: sum << headroom, factor, shifts }
-    }
-
-    #[inline(always)]
-    fn apply(self, value: i8, gain: i32, offset: i32) -> i8 {
-        let centred = i32::from(value).wrapping_mul(self.count).wrapping_sub(self.sum);
-        let high = ((i64::from(centred) * i64::from(self.factor)) >> 32) as i32;
-        let normalized = high.wrapping_shl(self.shifts[0]).wrapping_shr(self.shifts[1]);
-        let steps = i64::from(normalized) * i64::from(gain) + (i64::from(offset) << 16) + (1 << 31);
-        ((steps >> 32) as i32).clamp(-128, 127) as i8
-    }
-}
-
-/// Adds the values and their squares.
-#[inline(always)]
-fn moments<'a>(sums: (i32, i64), values: impl Iterator<Item = &'a i8>) -> (i32, i64) {
-    values.fold(sums, |(sum, squares), &it| {
-        (sum + i32::from(it), squares + i64::from(it) * i64::from(it))
-    })
+    (estimate as i32, 29 + 32 - zeros / 2)
 }
 
 impl Normalization<'_> {
@@ -91,56 +56,54 @@ impl Normalization<'_> {
             .unless(width * self.groups == channels && self.offsets.len() == channels)?;
         let count = width.saturating_mul(self.pixels);
         Error::SizeOverflow.unless(count <= Self::MOST_ELEMENTS)?;
-        Error::InvalidArgument.unless(self.epsilon < 1 << 62)?;
+        Error::InvalidArgument.unless(self.epsilon < 1 << 62 && self.fraction <= 30)?;
         let image = channels.saturating_mul(self.pixels).max(1);
         Error::ShapeMismatch
             .unless(input.len().is_multiple_of(image) && (count > 0 || input.is_empty()))?;
         Error::OutputShape.unless(input.len() == output.len())?;
         for (input, output) in input.chunks(image).zip(output.chunks_mut(image)) {
             for first in (0..self.groups).map(|group| group * width) {
-                match width < self.pixels.min(8) {
-                    true => self.group_by_channels(first..first + width, input, output),
-                    false => self.group_by_pixels(first..first + width, input, output),
-                }
+                self.group(first..first + width, input, output).ok_or(Error::IndexOutOfRange)?;
             }
         }
         range.clamp_all(output);
         Ok(())
     }
 
+    /// Normalizes these channels of one image. Its lines go along the channels of each pixel, or along
+    /// the pixels of each channel, whichever are more.
     #[inline(never)]
-    fn group_by_pixels(&self, group: core::ops::Range<usize>, input: &[i8], output: &mut [i8]) {
-        let channels = self.gains.len().max(1);
-        let parts =
-            || input.chunks(channels).map(|pixel| pixel.get(group.clone()).unwrap_or_default());
-        let sums = parts().fold((0, 0), |sums, part| moments(sums, part.iter()));
-        let standardizer = Standardizer::new(group.len() * self.pixels, sums, self.epsilon);
-        let [gains, offsets] =
-            [self.gains, self.offsets].map(|it| it.get(group.clone()).unwrap_or_default());
-        for (part, pixel) in parts().zip(output.chunks_mut(channels)) {
-            let slots = pixel.get_mut(group.clone()).unwrap_or_default().iter_mut();
-            for ((slot, &value), (&gain, &offset)) in slots.zip(part).zip(gains.iter().zip(offsets))
-            {
-                *slot = standardizer.apply(value, gain, offset);
-            }
+    fn group(&self, group: Range<usize>, input: &[i8], output: &mut [i8]) -> Option<()> {
+        let (channels, width) = (self.gains.len(), group.len());
+        let by_pixels = width >= self.pixels;
+        let (lines, pitch, len, stride) = match by_pixels {
+            true => (self.pixels, channels, width, 1),
+            false => (width, 1, self.pixels, channels),
+        };
+        let (mut sum, mut squares) = (0, 0);
+        for line in 0..lines {
+            let part = Line::new(input.get(group.start + line * pitch..)?, stride, len)?.moments();
+            (sum, squares) = (sum + part.0, squares + part.1);
         }
-    }
 
-    /// For a group of few channels, the inner loop goes along the pixels.
-    #[inline(never)]
-    fn group_by_channels(&self, group: core::ops::Range<usize>, input: &[i8], output: &mut [i8]) {
-        let channels = self.gains.len().max(1);
-        let plane =
-            |channel: usize| input.get(channel..).unwrap_or_default().iter().step_by(channels);
-        let sums = group.clone().fold((0, 0), |sums, channel| moments(sums, plane(channel)));
-        let standardizer = Standardizer::new(group.len() * self.pixels, sums, self.epsilon);
-        for (mut at, (&gain, &offset)) in
-            group.clone().zip(self.gains.iter().zip(self.offsets).skip(group.start))
-        {
-            while let Some((&value, slot)) = input.get(at).zip(output.get_mut(at)) {
-                (*slot, at) = (standardizer.apply(value, gain, offset), at + channels);
-            }
+        let count = (lines * len) as i32;
+        let spread = (i64::from(count) * squares - i64::from(sum) * i64::from(sum)) as u64;
+        let (inverse, bits) = inverse_root((spread << 8) + self.epsilon);
+        // The root of 256 is 2^4. The two may wrap, since only their result has to fit.
+        let scaled = |value: i32| {
+            ((i64::from(value) * i64::from(inverse)) << 4 >> (bits - self.fraction)) as i32
+        };
+        let (factor, addend) = (scaled(count), scaled(-sum));
+        for line in 0..lines {
+            let own =
+                if by_pixels { group.clone() } else { group.start + line..group.start + line + 1 };
+            let (gains, offsets) = (self.gains.get(own.clone())?, self.offsets.get(own)?);
+            let (start, rescaling) =
+                (group.start + line * pitch, Rescaling { factor, addend, gains, offsets });
+            Line::new(input.get(start..)?, stride, len)?
+                .rescale(&rescaling, output.get_mut(start..)?)?;
         }
+        Some(())
     }
 }
 
@@ -155,7 +118,7 @@ mod tests {
             let value =
                 ([u64::MAX, 1 << 63, random.u64(..)][random.usize(..3)] >> random.u32(..64)).max(1);
             let (mantissa, bits) = inverse_root(value);
-            let ratio = f64::from(mantissa) / 2f64.powi(bits) * (value as f64).sqrt();
+            let ratio = f64::from(mantissa) / 2f64.powi(bits as i32) * (value as f64).sqrt();
             assert!((ratio - 1.0).abs() < 1e-6, "{value}: {ratio}");
         }
     }
@@ -174,8 +137,9 @@ mod tests {
                 let deviation =
                     (variance + layer.epsilon as f64 / 256.0 / count / count).sqrt().max(1e-9);
                 for at in places() {
-                    let [gain, offset] = [layer.gains, layer.offsets]
-                        .map(|it| f64::from(it[at % channels]) / 65536.0);
+                    let gain = f64::from(layer.gains[at % channels])
+                        / 2f64.powi(40 - layer.fraction as i32);
+                    let offset = f64::from(layer.offsets[at % channels]) / 256.0 - 0.5;
                     let exact = (f64::from(input[at]) - mean) / deviation * gain + offset;
                     let exact = exact.clamp(layer.limits[0].into(), layer.limits[1].into());
                     assert!(
@@ -199,10 +163,13 @@ mod tests {
             let noise = |_| centre.saturating_add(random.i8(..) >> reach);
             let input: Vec<i8> = (0..2 * pixels * channels).map(noise).collect();
             let [gains, offsets] =
-                &[(); 2].map(|()| Vec::from_iter((0..channels).map(|_| random.i32(..) >> 9)));
+                &[11, 17].map(|bits| Vec::from_iter((0..channels).map(|_| random.i32(..) >> bits)));
             let (epsilon, limits) =
                 (random.u64(..1 << 62) >> random.u32(..64), [random.i8(..-90), 127]);
-            check(&Normalization { pixels, groups, epsilon, gains, offsets, limits }, &input);
+            check(
+                &Normalization { pixels, groups, epsilon, fraction: 26, gains, offsets, limits },
+                &input,
+            );
         }
     }
 
@@ -213,8 +180,9 @@ mod tests {
             pixels,
             groups: 1,
             epsilon: 0,
-            gains: &[6000],
-            offsets: &[0],
+            fraction: 20,
+            gains: &[100_000],
+            offsets: &[128],
             limits: [-128, 127],
         };
         let mut input = vec![-128; pixels];

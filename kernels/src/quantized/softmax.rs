@@ -18,6 +18,9 @@ pub struct Softmax {
 /// The integer bits of a row's sum.
 const SUM_BITS: u32 = 12;
 
+/// From so many inputs on, each exponential is computed once and kept.
+const MANY: usize = 32;
+
 /// A product in which one factor is Q0.31.
 #[inline(always)]
 fn times(a: i32, b: i32) -> i32 {
@@ -84,19 +87,58 @@ impl Softmax {
         if fits { exponential(times(shifted, multiplier)) } else { 0 }
     }
 
-    fn row(&self, input: &[i8], output: &mut [i8]) {
-        let most = input.iter().fold(-128, |most, &value| i32::from(value).max(most));
-        let weight = |value: i8| self.weight(i32::from(value) - most);
-        let share = |&value| halve(weight(value), SUM_BITS) as u32;
-        let sum = input.iter().map(share).fold(0, u32::saturating_add);
+    /// As [`weight`](Self::weight), for an input so far below the largest. `known` is empty, or has
+    /// for each distance its weight, or -1 until that is first needed.
+    #[inline(always)]
+    fn weight_at(&self, distance: u8, known: &mut [i32]) -> i32 {
+        match known.get_mut(usize::from(distance)) {
+            Some(&mut weight @ 0..) => weight,
+            slot => {
+                let weight = self.weight(-i32::from(distance));
+                slot.into_iter().for_each(|slot| *slot = weight);
+                weight
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn row(&self, input: &[i8], output: &mut [i8], known: &mut [i32]) {
+        let (most, mut sum) = (input.iter().fold(i8::MIN, |most, &value| value.max(most)), 0u32);
+        for &value in input {
+            let weight = self.weight_at(most.wrapping_sub(value) as u8, known);
+            sum = sum.saturating_add(halve(weight, SUM_BITS) as u32);
+        }
         let headroom = sum.leading_zeros().min(SUM_BITS);
         let inverse = reciprocal(sum << headroom);
         // The sum has `SUM_BITS - headroom` bits above 1, and an output keeps 8 bits of 31.
         let bits = SUM_BITS - headroom + 31 - 8;
         for (slot, &value) in output.iter_mut().zip(input) {
-            let steps = if bits > 31 { 0 } else { halve(times(inverse, weight(value)), bits) };
+            let weight = self.weight_at(most.wrapping_sub(value) as u8, known);
+            let steps = if bits > 31 { 0 } else { halve(times(inverse, weight), bits) };
             *slot = (steps - 128).clamp(-128, 127) as i8;
         }
+    }
+
+    fn rows(
+        &self,
+        length: usize,
+        mut input: &[i8],
+        mut output: &mut [i8],
+        known: &mut [i32],
+    ) -> Result<()> {
+        while !input.is_empty() {
+            let (row, result);
+            (row, input) = input.split_at_checked(length.max(1)).ok_or(Error::ShapeMismatch)?;
+            (result, output) = output.split_at_mut_checked(row.len()).ok_or(Error::OutputShape)?;
+            self.row(row, result, known);
+        }
+        Ok(())
+    }
+
+    /// It is not inlined, so that a small softmax does without the table's kilobyte of stack.
+    #[inline(never)]
+    fn rows_with_table(&self, length: usize, input: &[i8], output: &mut [i8]) -> Result<()> {
+        self.rows(length, input, output, &mut [-1; 256])
     }
 }
 
@@ -106,14 +148,10 @@ pub fn softmax(layer: &Softmax, length: usize, input: &[i8], output: &mut [i8]) 
     Error::InvalidQuantization
         .unless(multiplier >= 0 && (0..=31).contains(&shift) && layer.least_difference <= 0)?;
     Error::OutputShape.unless(input.len() == output.len())?;
-    let (mut input, mut output) = (input, output);
-    while !input.is_empty() {
-        let (row, result);
-        (row, input) = input.split_at_checked(length.max(1)).ok_or(Error::ShapeMismatch)?;
-        (result, output) = output.split_at_mut_checked(row.len()).ok_or(Error::OutputShape)?;
-        layer.row(row, result);
+    match input.len() < MANY {
+        true => layer.rows(length, input, output, &mut []),
+        false => layer.rows_with_table(length, input, output),
     }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -139,6 +177,20 @@ mod tests {
                 assert!((expected - f64::from(actual)).abs() < 0.51, "{expected} {actual}");
             }
         }
+    }
+
+    #[test]
+    fn kept_exponentials_give_the_bits_of_fresh_ones() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let scale = Requantization { multiplier: 1_500_000_000, shift: 23 };
+        let layer = Softmax { scale, least_difference: -200 };
+        let input: Vec<i8> = (0..100 * 7).map(|_| random.i8(..)).collect();
+        let (mut together, mut alone) = (vec![0; input.len()], vec![0; input.len()]);
+        softmax(&layer, 7, &input, &mut together).unwrap();
+        for (row, result) in input.chunks(7).zip(alone.chunks_mut(7)) {
+            softmax(&layer, 7, row, result).unwrap();
+        }
+        assert_eq!(together, alone);
     }
 
     #[test]

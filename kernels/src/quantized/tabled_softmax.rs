@@ -1,5 +1,7 @@
 //! Softmax and its logarithm, with the exponentials in a table and an output of any scale.
 
+use core::cell::Cell;
+
 use super::{OutputRange, Requantization};
 use crate::index::Runs;
 use crate::tensor::View;
@@ -28,8 +30,65 @@ pub struct TabledSoftmax<'a> {
     pub output: OutputRange,
 }
 
+/// Calls `visit` with each element, four a turn.
+#[inline(always)]
+fn for_each<A: Copy>(row: &[A], mut visit: impl FnMut(A)) {
+    let (fours, rest) = row.as_chunks();
+    for &[a, b, c, d] in fours {
+        visit(a);
+        visit(b);
+        visit(c);
+        visit(d);
+    }
+    for &value in rest {
+        visit(value);
+    }
+}
+
+#[inline(never)]
 fn largest(row: &[i8]) -> i8 {
-    row.iter().fold(i8::MIN, |most, &value| most.max(value))
+    let mut most = -128;
+    for_each(
+        row,
+        #[inline(always)]
+        |value| most = i32::from(value).max(most),
+    );
+    most as i8
+}
+
+fn copy(row: &[i8], result: &mut [i8]) {
+    if row.len() == result.len() {
+        result.copy_from_slice(row);
+    }
+}
+
+/// Puts the inputs that `mask` shows at the start of `packed`, and returns how many they are.
+#[inline(never)]
+fn pack_shown(row: &[i8], mask: &[i8], packed: &mut [i8]) -> usize {
+    let (len, mut count) = (row.len().min(mask.len()), 0);
+    for at in 0..len {
+        if mask[at] == 0 && count < packed.len() {
+            packed[count] = row[at];
+            count += 1;
+        }
+    }
+    count
+}
+
+/// Moves the first `count` results back to their places, and puts `zero` in the hidden ones.
+#[inline(never)]
+fn unpack_shown(mask: &[i8], (mut count, zero): (usize, i8), row: &mut [i8]) {
+    let mut at = row.len().min(mask.len());
+    // Once as many results as places remain, they are where they belong.
+    while at > count {
+        at -= 1;
+        row[at] = if mask[at] == 0 {
+            count = count.wrapping_sub(1);
+            row.get(count).copied().unwrap_or(zero)
+        } else {
+            zero
+        };
+    }
 }
 
 /// The rows of `length` elements in both slices.
@@ -83,28 +142,36 @@ impl TabledSoftmax<'_> {
 
     #[inline(never)]
     fn sum(&self, most: i8, row: &[i8]) -> u64 {
-        row.iter().map(|&value| u64::from(self.weight(most, value))).sum()
+        let mut sum = 0;
+        for_each(
+            row,
+            #[inline(always)]
+            |value| sum += u64::from(self.weight(most, value)),
+        );
+        sum
     }
 
+    /// Replaces each input by its share.
     #[inline(never)]
-    fn plain_row(&self, scale: Requantization, row: &[i8], result: &mut [i8]) {
+    fn share_out(&self, most: i8, share: Share, row: &mut [i8]) {
+        let slots = Cell::from_mut(row).as_slice_of_cells();
+        let (fours, rest) = slots.as_chunks();
+        for [a, b, c, d] in fours {
+            a.set(share.of(self.weight(most, a.get())));
+            b.set(share.of(self.weight(most, b.get())));
+            c.set(share.of(self.weight(most, c.get())));
+            d.set(share.of(self.weight(most, d.get())));
+        }
+        for slot in rest {
+            slot.set(share.of(self.weight(most, slot.get())));
+        }
+    }
+
+    /// Replaces a row's inputs by their probabilities.
+    #[inline(always)]
+    fn in_place(&self, scale: Requantization, row: &mut [i8]) {
         let most = largest(row);
-        let share = Share::new(self.sum(most, row), scale, self.output.zero_point);
-        for (slot, &value) in result.iter_mut().zip(row) {
-            *slot = share.of(self.weight(most, value));
-        }
-    }
-
-    #[inline(never)]
-    fn masked_row(&self, scale: Requantization, (row, mask): (&[i8], &[i8]), result: &mut [i8]) {
-        let shown =
-            || row.iter().zip(mask).filter(|&(_, &hidden)| hidden == 0).map(|(&value, _)| value);
-        let (most, zero_point) = (shown().fold(i8::MIN, i8::max), self.output.zero_point);
-        let sum = shown().map(|value| u64::from(self.weight(most, value))).sum();
-        let share = Share::new(sum, scale, zero_point);
-        for ((slot, &value), &hidden) in result.iter_mut().zip(row).zip(mask) {
-            *slot = if hidden == 0 { share.of(self.weight(most, value)) } else { zero_point };
-        }
+        self.share_out(most, Share::new(self.sum(most, row), scale, self.output.zero_point), row);
     }
 
     /// The probabilities, times `scale`, whose multiplier is not negative and whose shift is at most 24.
@@ -133,20 +200,25 @@ impl TabledSoftmax<'_> {
                 for ((row, result), start) in rows.zip(Runs::offsets(&layout.select(last, 0)?)) {
                     let mask =
                         mask.data().get(start..start + length).ok_or(Error::IndexOutOfRange)?;
+                    let (shown, zero) = (pack_shown(row, mask, result), self.output.zero_point);
                     match hidden_rows {
-                        HiddenRows::Uniform if !mask.contains(&0) => {
-                            let share =
-                                Share::new(length as u64 * ONE, scale, self.output.zero_point);
-                            result.fill(share.of(ONE as u32));
+                        HiddenRows::Uniform if shown == 0 => result.fill(0),
+                        HiddenRows::Unmasked if shown == 0 => copy(row, result),
+                        _ => {
+                            self.in_place(scale, result.get_mut(..shown).unwrap_or_default());
+                            unpack_shown(mask, (shown, zero), result);
+                            continue;
                         }
-                        HiddenRows::Unmasked if !mask.contains(&0) => {
-                            self.plain_row(scale, row, result)
-                        }
-                        _ => self.masked_row(scale, (row, mask), result),
                     }
+                    self.in_place(scale, result);
                 }
             }
-            _ => rows.for_each(|(row, result)| self.plain_row(scale, row, result)),
+            _ => {
+                for (row, result) in rows {
+                    copy(row, result);
+                    self.in_place(scale, result);
+                }
+            }
         }
         self.output.clamp_all(output);
         Ok(())

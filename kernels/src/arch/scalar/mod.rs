@@ -135,7 +135,7 @@ pub(crate) fn dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut
     );
 }
 
-/// Copies a grid of bytes whose rows are dense, a word at a time; false where `memcpy` or a loop
+/// Copies a grid of bytes, a word at a time if its rows are dense; false where `memcpy` or a loop
 /// over bytes is as quick.
 ///
 /// # Safety
@@ -143,6 +143,12 @@ pub(crate) fn dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut
 /// The grid lies inside both buffers, which are disjoint.
 #[inline(always)]
 pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, &[row, rows]: &[Axis; 2]) -> bool {
+    if cfg!(arm_dsp) && row.steps[0] == 1 && row.steps[1] != 1 && row.count.max(rows.count) >= 8 {
+        let (inner, outer) = if row.count >= 8 { (row, rows) } else { (rows, row) };
+        // SAFETY: it has this function's contract.
+        unsafe { gather_bytes(to, from, inner, outer) };
+        return true;
+    }
     let starts = to.addr() | from.addr() | (rows.steps[0] | rows.steps[1]) as usize;
     let suits_memcpy = row.count >= 32 && starts.is_multiple_of(4);
     if !cfg!(arm_dsp) || row.steps[0] != 1 || row.steps[1] != 1 || row.count < 4 || suits_memcpy {
@@ -162,4 +168,33 @@ pub(crate) unsafe fn copy_bytes(to: *mut u8, from: *const u8, &[row, rows]: &[Ax
         }
     }
     true
+}
+
+/// Copies a grid of single bytes, as a transposition has them. Four loads in a row take five cycles.
+///
+/// # Safety
+///
+/// The grid lies inside both buffers, which are disjoint.
+#[inline(never)]
+unsafe fn gather_bytes(mut to: *mut u8, mut from: *const u8, inner: Axis, outer: Axis) {
+    let [write, read] = inner.steps;
+    for _ in 0..outer.count {
+        let (mut target, mut source) = (to, from);
+        // SAFETY: each turn reads and writes the next elements of one line of the grid.
+        unsafe {
+            for _ in 0..inner.count / 4 {
+                let (a, b) = (*source, *source.offset(read));
+                let (c, d) = (*source.offset(2 * read), *source.offset(3 * read));
+                (*target, *target.offset(write)) = (a, b);
+                (*target.offset(2 * write), *target.offset(3 * write)) = (c, d);
+                (target, source) =
+                    (target.wrapping_offset(4 * write), source.wrapping_offset(4 * read));
+            }
+            for _ in 0..inner.count % 4 {
+                *target = *source;
+                (target, source) = (target.wrapping_offset(write), source.wrapping_offset(read));
+            }
+        }
+        (to, from) = (to.wrapping_offset(outer.steps[0]), from.wrapping_offset(outer.steps[1]));
+    }
 }

@@ -19,8 +19,8 @@ const SOFTMAX: &[Kind] = &[Tensor, Tensor, OptTensor, Int, Int, Int, Int, Int, I
 /// `input, weights, step, octave, zero_point, min, max, out`
 const LOG_SOFTMAX: &[Kind] = &[Tensor, Tensor, Int, Int, Int, Int, Int, Out];
 
-/// `input, gains, offsets, groups, epsilon, min, max, out`
-const NORMALIZE: &[Kind] = &[Tensor, Tensor, Tensor, Int, Int, Int, Int, Out];
+/// `input, gains, offsets, groups, epsilon, fraction, min, max, out`
+const NORMALIZE: &[Kind] = &[Tensor, Tensor, Tensor, Int, Int, Int, Int, Int, Out];
 
 /// `input, rows, columns, input_zero_point, zero_point, multiplier, shift, min, max, out`
 const AVERAGE: &[Kind] = &[Tensor, Tensor, Tensor, Int, Int, Int, Int, Int, Int, Out];
@@ -91,7 +91,8 @@ fn normalize(call: &mut Call<'_>) -> Result<()> {
         epsilon: call.int_as(4)?,
         gains: call.data(1)?,
         offsets: call.data(2)?,
-        limits: [call.int_as(5)?, call.int_as(6)?],
+        fraction: call.int_as(5)?,
+        limits: [call.int_as(6)?, call.int_as(7)?],
     };
     let output = call.int8_output(info.sizes(), info.dim_order())?;
     Ok(layer.run(call.data(0)?, output)?)

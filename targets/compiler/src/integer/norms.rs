@@ -27,7 +27,11 @@ pub fn norm(node: &mut Node) -> Option<Form> {
     let shape = [batch, numel / batch / channels, channels];
     let count = Some((shape[1] * channels).checked_div(groups)?)
         .filter(|&count| channels % groups == 0 && count <= Normalization::MOST_ELEMENTS)?;
-    let epsilon = node.number(epsilon)? * (count as f64 / grid.scale).powi(2) * 256.0;
+    let epsilon = node.number(epsilon)? / grid.scale.powi(2);
+    // A normalized value gets as many fraction bits as the largest possible one leaves.
+    let largest = (count as f64).sqrt().min(255.0 / epsilon.sqrt());
+    let fraction = (30.0 - largest.log2()).clamp(0.0, 30.0) as i32;
+    let epsilon = epsilon * (count as f64).powi(2) * 256.0;
     let epsilon = Some(epsilon.round()).filter(|it| (0.0..2f64.powi(62)).contains(it))? as i64;
     let (gains, offsets) = (
         node.numbers_or(parameters, channels, 1.0)?,
@@ -43,23 +47,27 @@ pub fn norm(node: &mut Node) -> Option<Form> {
         folds.then_some(channel_dim),
         move |emitter, target, later| {
             let (mut gains, mut offsets) = (Vec::new(), Vec::new());
-            let fixed = |steps: f64| {
-                Some(steps * 65536.0)
-                    .filter(|it| it.abs() < 2f64.powi(31))
-                    .map(|it| it.round() as i32)
-            };
+            let word =
+                |real: f64| i32::try_from(real.round() as i64).ok().filter(|_| !real.is_nan());
             for (channel, affine) in affines.iter().enumerate() {
                 let Affine { gain, offset } = affine.then(later, channel);
-                gains.push(fixed(gain / target.grid.scale)?);
-                offsets
-                    .push(fixed(offset / target.grid.scale + f64::from(target.grid.zero_point))?);
+                let offset = offset / target.grid.scale + f64::from(target.grid.zero_point) + 0.5;
+                gains.push(word(gain / target.grid.scale * 2f64.powi(40 - fraction))?);
+                offsets.push(word(offset * 256.0).filter(|it| it.unsigned_abs() < 1 << 30)?);
             }
             let [gains, offsets] =
                 [gains, offsets].map(|words| Tensor::of(&[channels as i32], &words));
             let normalize = |emitter: &mut Emitter, view: View| {
                 let input = emitter.dense_as(&view, &shape)?;
-                let arguments: [&dyn Argument; 6] =
-                    [&input, &gains, &offsets, &groups, &epsilon, &[target.min, target.max]];
+                let arguments: [&dyn Argument; 7] = [
+                    &input,
+                    &gains,
+                    &offsets,
+                    &groups,
+                    &epsilon,
+                    &i64::from(fraction),
+                    &[target.min, target.max],
+                ];
                 emitter.call("rushlight::normalize.v1", &arguments, &shape)
             };
             if is_layer {

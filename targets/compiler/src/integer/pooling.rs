@@ -179,6 +179,7 @@ impl Pool {
         let is_even = |axis: &Windows| axis.spans.iter().all(|it| it[2] == axis.spans[0][2]);
         if let Some(slides) = self.slides()
             && slides[0].kernel * slides[1].kernel <= FEW_TAPS.min(taps)
+            && self.axes.iter().any(|axis| axis.spans.len() > 1)
             && (!self.ceil_mode && self.axes.iter().all(is_even))
         {
             let divisor = self.axes[0].spans[0][2] * self.axes[1].spans[0][2];
