@@ -8,6 +8,7 @@
 /// | `BYTES`, `DATA` | The `.pte` file and its `.ptd` file or nothing, aligned |
 /// | `OPERATORS` | The operators that it calls, with code for its `DTYPES` only |
 /// | `Arena`, `ARENA_SIZE` | An [`Arena`](crate::Arena) of exactly the size that it needs on this target |
+/// | `INPUT0_SCALE`, `OUTPUT0_ZERO_POINT` and so on | The quantization of its inputs and outputs, where the file tells |
 ///
 /// ```ignore
 /// rushlight::include_program!(kws);

@@ -9,7 +9,7 @@ use rushlight::{Bundle, Isa};
 use rushlight_compiler::{Goal, Optimizer};
 use rushlight_tests::networks::random_bundle;
 use rushlight_tests::untrusted::{choices, damage, damage_chain, edited_with_outputs, seeds};
-use rushlight_tests::{Listed, read};
+use rushlight_tests::{Listed, fixture, read};
 use serde_json::json;
 
 #[derive(Parser)]
@@ -109,6 +109,9 @@ fn write_set(
 }
 
 fn write_seeds(output: &Path) -> io::Result<()> {
+    for (number, listed) in Listed::all_in(&fixture("tflite")).iter().enumerate() {
+        write(&output.join("tflite"), &format!("seed-{number}"), &read(&listed.file))?;
+    }
     for (number, seed) in seeds().iter().enumerate() {
         let add =
             |target, bytes: &[u8]| write(&output.join(target), &format!("seed-{number}"), bytes);

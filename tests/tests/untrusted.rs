@@ -9,7 +9,7 @@ use rushlight_compiler::{DType, Goal, Optimizer, ProgramBuilder, Tensor};
 use rushlight_tests::untrusted::{
     self, Reached, Seed, choices, damage, damage_chain, edited, seeds,
 };
-use rushlight_tests::{networks, read, with_instance};
+use rushlight_tests::{Listed, fixture, networks, read, with_instance};
 
 /// Runs `count` trials, each with a seed of its own. Some must run to the end, and some must not.
 fn survive(count: u64, trial: impl Fn(&mut Rng) -> Reached) {
@@ -63,6 +63,13 @@ fn damaged_weights() {
     let listed = &seeds_where(|seed| seed.listed.data.is_some())[0].listed;
     let (program, data) = (listed.program(), read(listed.data.as_ref().unwrap()));
     survive(500, |rng| untrusted::weights(&program, &damage(&data, rng)));
+}
+
+#[test]
+fn damaged_tensorflow_lite_models() {
+    let models = Listed::all_in(&fixture("tflite")).into_iter().map(|listed| read(&listed.file));
+    let models: Vec<_> = models.collect();
+    survive(400, |rng| untrusted::tflite(&damage(rng.choice(&models).unwrap(), rng), rng.u8(..)));
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Softmax in fixed point, with outputs of scale 1/256 and zero point -128.
 //!
-//! The roundings are those that TensorFlow Lite and CMSIS-NN share. `Qm.n` has `m` integer and `n`
-//! fraction bits.
+//! The roundings are those that TensorFlow Lite and CMSIS-NN share.
 
 use super::Requantization;
+use super::fixed_point::{exponential, halve, reciprocal, times};
 use crate::{Error, Result};
 
 /// How the distance of an input below its row's largest becomes an exponent.
@@ -16,67 +16,14 @@ pub struct Softmax {
 }
 
 /// The integer bits of a row's sum.
-const SUM_BITS: u32 = 12;
+pub(super) const SUM_BITS: u32 = 12;
 
 /// From so many inputs on, each exponential is computed once and kept.
 const MANY: usize = 32;
 
-/// A product in which one factor is Q0.31.
-#[inline(always)]
-fn times(a: i32, b: i32) -> i32 {
-    ((i64::from(a) * i64::from(b) + (1 << 30)) >> 31) as i32
-}
-
-/// `value / 2^bits` with ties away from zero, for `bits` in `1..=31`.
-#[inline(always)]
-fn halve(value: i32, bits: u32) -> i32 {
-    let halves = value.wrapping_add(value >> 31).wrapping_shr(bits - 1);
-    (halves >> 1) + (halves & 1)
-}
-
-/// `e^x` in Q0.31, for `x` in Q5.26 and not above zero.
-fn exponential(x: i32) -> i32 {
-    const QUARTER: i32 = 1 << 24;
-    const THIRD: i32 = 715_827_883;
-    const EXP_MINUS_EIGHTH: i32 = 1_895_147_668;
-    /// `e^(-1/4)`, `e^(-1/2)`, and so on to `e^-16`.
-    const POWERS: [i32; 7] =
-        [1_672_461_947, 1_302_514_674, 790_015_084, 290_630_308, 39_332_535, 720_401, 242];
-    if x == 0 {
-        return i32::MAX;
-    }
-    // Four terms of Taylor's series about -1/8 cover the part of `x` in -1/4..0.
-    let fraction = (x & (QUARTER - 1)) - QUARTER;
-    let t = (fraction << 5) + (1 << 28);
-    let square = times(t, t);
-    let tail = times(halve(times(square, square), 2) + times(square, t), THIRD) + square;
-    let mut result = EXP_MINUS_EIGHTH.wrapping_add(times(EXP_MINUS_EIGHTH, t + halve(tail, 1)));
-    let mut quarters = fraction.wrapping_sub(x) as u32 >> 24;
-    for power in &POWERS {
-        if quarters == 0 {
-            break;
-        } else if quarters & 1 != 0 {
-            result = times(result, *power);
-        }
-        quarters >>= 1;
-    }
-    result
-}
-
-/// `1 / x` in Q0.31, for `x` in `1..2` as unsigned Q1.31, by three of Newton's steps in Q2.29.
-fn reciprocal(x: u32) -> i32 {
-    let half = (x >> 1) as i32;
-    // 48/17 - 32/17 * half is the best straight line.
-    let mut estimate = 1_515_870_810 + times(half, -1_010_580_540);
-    for _ in 0..3 {
-        estimate += times(estimate, (1 << 29) - times(half, estimate)) << 2;
-    }
-    estimate.saturating_add(estimate)
-}
-
 impl Softmax {
     #[inline(never)]
-    fn weight(&self, difference: i32) -> i32 {
+    pub(super) fn weight(&self, difference: i32) -> i32 {
         if difference < self.least_difference {
             return 0;
         }
@@ -84,7 +31,7 @@ impl Softmax {
         // A difference that does not fit Q5.26 once it is shifted has no weight either.
         let shifted = difference.wrapping_shl(shift as u32);
         let fits = shifted.wrapping_shr(shift as u32) == difference;
-        if fits { exponential(times(shifted, multiplier)) } else { 0 }
+        if fits { exponential::<5>(times(shifted, multiplier)) } else { 0 }
     }
 
     /// As [`weight`](Self::weight), for an input so far below the largest. `known` is empty, or has

@@ -12,6 +12,9 @@ pub const VIEWS_ARE_RIGHT: &str = "rushlight.views_are_right";
 pub const SHARES_STATE: &str = "rushlight.shares_state";
 /// With a method's name after it: any number of [`LeastSize`]s, each as three little-endian words.
 pub const LEAST_SIZES: &str = "rushlight.least_sizes.";
+/// With a method's name after it: a record for each input and then each output. A record is three
+/// little-endian words, an `f32` scale or 0, a zero point and a length, then a name of that length.
+pub const PORTS: &str = "rushlight.ports.";
 
 /// The smallest size that a dimension of a dynamic input was exported for. A fixed dimension's
 /// equals its upper bound.
@@ -48,6 +51,12 @@ impl<'a> Program<'a> {
     pub fn noted_sharing(&self) -> Result<Option<bool>> {
         let Some(segment) = self.named_data(SHARES_STATE, &[]) else { return Ok(None) };
         Ok(self.segments.get(segment)?.first().map(|&byte| byte != 0))
+    }
+
+    /// The data of the method's [`PORTS`] note, or nothing.
+    pub fn noted_ports(&self, method: &MethodInfo<'_>) -> Result<&'a [u8]> {
+        let segment = self.named_data(PORTS, method.name_bytes());
+        segment.map_or(Ok(&[]), |segment| self.segments.get(segment))
     }
 
     pub fn least_sizes(

@@ -54,6 +54,9 @@ impl Header {
     fn add_port(&mut self, prefix: &str, port: &Port<'_>) {
         let ValueInfo::Tensor { info, .. } = port.value else { return };
         self.macros += &format!("\n/* {port} */\n");
+        if let Some(name) = &port.name {
+            self.define(prefix, "NAME", literal(name));
+        }
         self.define(prefix, "DTYPE", info.dtype().code());
         self.define(prefix, "COUNT", info.numel());
         self.define(prefix, "RANK", info.rank());
@@ -86,6 +89,15 @@ impl Header {
              #ifdef __cplusplus\n}}\n#endif\n\n#endif\n"
         )
     }
+}
+
+/// A string literal, with every byte that could mean something in C as an octal escape.
+fn literal(text: &str) -> String {
+    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"_:/. ".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
 }
 
 fn initializer(numbers: &[impl ToString]) -> String {

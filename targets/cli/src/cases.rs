@@ -17,7 +17,7 @@ use crate::value::Owned;
 /// The arguments that name bundles, and say where and how exactly they run.
 #[derive(Args)]
 pub struct Bundles {
-    /// A bundle (.bpte), or a folder with a manifest.jsonl
+    /// A folder with a manifest.jsonl, a model that one lists, or a bundle (.bpte)
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -67,7 +67,9 @@ impl Bundles {
         mut passed: impl FnMut(&Model, Finished),
     ) -> Result<(), Failure> {
         let model = self.open(entry)?;
-        let bundle = model.bundle().context("it is a program with no cases, not a bundle")?;
+        let bundle = model.bundle().context(
+            "it is a program with no cases, not a bundle, and no manifest.jsonl names its cases",
+        )?;
         let (rtol, atol) = self.overrides.tolerances(entry);
         let damaged = |error| Failure::Refused(format!("a case is unreadable: {error}"));
         engine.load(&model)?;

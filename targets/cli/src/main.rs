@@ -3,6 +3,7 @@
 
 mod board;
 mod c_header;
+mod case_archive;
 mod cases;
 mod cleanup;
 mod commands;

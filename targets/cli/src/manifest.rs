@@ -1,4 +1,4 @@
-//! `manifest.jsonl`: a folder's list of bundles, each with its tolerances and its data file.
+//! `manifest.jsonl`: a folder's list of models, each with its cases, tolerances and data file.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ const NAME: &str = "manifest.jsonl";
 #[derive(Deserialize)]
 struct Line {
     file: String,
+    cases: Option<PathBuf>,
     rtol: Option<f64>,
     atol: Option<f64>,
     data: Option<PathBuf>,
@@ -28,6 +29,8 @@ pub struct Entry {
     /// The file as the manifest or the command line spells it.
     pub name: String,
     pub path: PathBuf,
+    /// An `.npz` archive, for a model that is no bundle.
+    pub cases: Option<PathBuf>,
     pub data: Option<PathBuf>,
     pub rtol: Option<f64>,
     pub atol: Option<f64>,
@@ -60,11 +63,12 @@ impl Entry {
     }
 
     fn parse(folder: &Path, line: &str) -> Result<Self> {
-        let Line { file, rtol, atol, data, tags } = serde_json::from_str(line)?;
+        let Line { file, cases, rtol, atol, data, tags } = serde_json::from_str(line)?;
         ensure!(rtol.into_iter().chain(atol).all(|value| value >= 0.0), "a tolerance is negative");
         Ok(Self {
             path: folder.join(&file),
             name: file,
+            cases: cases.map(|cases| folder.join(cases)),
             data: data.map(|data| folder.join(data)),
             rtol,
             atol,
@@ -96,13 +100,17 @@ impl Overrides {
     }
 
     pub fn open(&self, entry: &Entry) -> Result<Model> {
-        Model::open(&entry.path, self.data(entry), self.state)
+        Model::open(&entry.path, self.data(entry), self.state)?.with_cases(entry.cases.as_deref())
     }
 
-    /// The files that are read for `entry`: the bundle, its manifest and its external weights.
+    /// The files that are read for `entry`: the model, its manifest, its cases and its external weights.
     pub fn paths(&self, entry: &Entry) -> Vec<PathBuf> {
         let paths = [entry.path.clone(), entry.path.with_file_name(NAME)];
-        paths.into_iter().chain(self.data(entry).map(Path::to_owned)).collect()
+        paths
+            .into_iter()
+            .chain(entry.cases.clone())
+            .chain(self.data(entry).map(Path::to_owned))
+            .collect()
     }
 
     fn data<'a>(&'a self, entry: &'a Entry) -> Option<&'a Path> {

@@ -10,16 +10,17 @@ use rushlight::limits::MAX_BYTES;
 use rushlight::{
     Bundle, Case, ErrorKind, Instance, Isa, Method, MethodInfo, Program, ValueInfo, ops,
 };
-use rushlight_compiler::host::explain_foreign;
-use rushlight_compiler::{AlignedBytes, lay_out_for, repair, selection};
+use rushlight_compiler::host::{bundle, explain_foreign};
+use rushlight_compiler::{AlignedBytes, import_tflite, is_tflite, lay_out_for, repair, selection};
 
+use crate::case_archive;
 use crate::output::counted;
 use crate::value::Owned;
 
 /// The arguments that name a model.
 #[derive(Args)]
 pub struct ModelFiles {
-    /// A program (.pte) or a bundle (.bpte)
+    /// A program (.pte), a bundle (.bpte) or a TensorFlow Lite model (.tflite)
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
     /// External weights
@@ -70,6 +71,7 @@ impl Model {
         let file = read(path).context("cannot read the file")?;
         let read_data =
             |path| read(path).with_context(|| format!("cannot read {}", path.display()));
+        let file = if is_tflite(&file) { import_tflite(&file)? } else { file };
         let mut model = Self { file, data: data.map(read_data).transpose()? };
         if let Err(error) = Bundle::parse(&model.file) {
             ensure!(error.kind() == ErrorKind::NotABundle, error);
@@ -84,6 +86,17 @@ impl Model {
             model.parse()?;
         }
         Ok(model)
+    }
+
+    /// The same program as a bundle of the cases in an `.npz` archive, if one is named.
+    pub fn with_cases(self, archive: Option<&Path>) -> Result<Self> {
+        let Some(path) = archive else { return Ok(self) };
+        let method = self.method(None)?;
+        let cases = case_archive::read(path, &method)
+            .with_context(|| format!("cannot read the cases in {}", path.display()))?;
+        let file = bundle(self.program_bytes(), method.name(), cases);
+        Bundle::parse(&file)?;
+        Ok(Self { file, ..self })
     }
 
     /// The same model, optimized again if that was done for another instruction set.

@@ -3,9 +3,11 @@
 use std::fmt;
 
 use rushlight::{MethodInfo, Program, ValueInfo};
-use rushlight_compiler::host::{Direction, Quantization};
+use rushlight_compiler::host::{Direction, Quantization, port_name};
 
 pub struct Port<'a> {
+    /// Only an imported model has names.
+    pub name: Option<String>,
     pub value: ValueInfo<'a>,
     pub quantization: Option<Quantization>,
 }
@@ -18,6 +20,7 @@ impl<'a> Port<'a> {
             Direction::Output => method.outputs().collect(),
         };
         let port = |(index, value)| Self {
+            name: port_name(program, method, direction, index),
             value,
             quantization: Quantization::of(program, method, direction, index),
         };

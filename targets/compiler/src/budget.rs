@@ -23,6 +23,11 @@ impl Budget {
         Self(Cell::new(steps))
     }
 
+    /// The budget for importing a file of `len` bytes.
+    pub fn for_file(len: usize) -> Self {
+        Self::new(STEPS + STEPS_A_BYTE * len as u64)
+    }
+
     /// Takes `steps`, or nothing if fewer are left.
     #[must_use]
     pub fn spend(&self, steps: u64) -> Option<()> {

@@ -6,7 +6,7 @@ use std::{env, fs};
 use rushlight::ops::Operator;
 use rushlight::{Bundle, ErrorKind, Isa, Program};
 
-use crate::host::explain_foreign;
+use crate::host::{Direction, Quantization, explain_foreign};
 use crate::selection::{Selection, arena_size_with, rehearse};
 use crate::{AlignedBytes, Error, Goal, Optimizer, lay_out_for, repair};
 
@@ -124,7 +124,8 @@ impl<'a> Embed<'a> {
             })?;
             let size = arena_size_with(&program, self.custom, isa)?;
             rehearse(&program, self.custom)?;
-            Ok::<_, String>(self.source(&Selection::of(&program).without(self.custom), size))
+            let source = self.source(&Selection::of(&program).without(self.custom), size);
+            Ok::<_, String>(source + &scales(&program))
         };
         let mut source = needs(&bytes)?;
         if let Some(rewritten) = self.rewrite(&bytes, isa).map_err(|error| error.to_string())? {
@@ -173,6 +174,32 @@ impl<'a> Embed<'a> {
             selection.to_source(),
         )
     }
+}
+
+/// Constants such as `INPUT0_SCALE`, for the quantized ports of `forward`, or else of the first method.
+fn scales(program: &Program<'_>) -> String {
+    let mut source = String::new();
+    let Some(method) = program.method("forward").ok().or_else(|| program.methods().next()) else {
+        return source;
+    };
+    let sides =
+        [(Direction::Input, method.inputs().len()), (Direction::Output, method.outputs().len())];
+    for (direction, count) in sides {
+        for index in 0..count {
+            let Some(found) = Quantization::of(program, &method, direction, index) else {
+                continue;
+            };
+            let name = format!("{}{index}", direction.name().to_uppercase());
+            source += &format!(
+                "/// `real = scale * (integer - zero_point)`.\n\
+                 pub const {name}_SCALE: f32 = {:?};\n\
+                 /// The integer that stands for zero.\n\
+                 pub const {name}_ZERO_POINT: i32 = {};\n",
+                found.scale as f32, found.zero_point
+            );
+        }
+    }
+    source
 }
 
 fn read(path: &Path) -> Result<AlignedBytes, String> {
@@ -228,6 +255,18 @@ mod tests {
     fn custom_operators_stay_out_of_the_table() {
         let source = module(&["mine::a.out", "aten::relu.out"], |it| it.custom_operators(MINE));
         assert!(source.contains("aten::relu.out") && !source.contains("mine::"), "{source}");
+    }
+
+    #[test]
+    fn a_tensorflow_lite_model_is_imported_with_its_scales() {
+        let module = |name| {
+            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/tflite");
+            let embed = Embed::new("model", path.join(name)).optimize(Goal::Balanced);
+            String::from_utf8(embed.files(Isa::Dsp).remove(0).1).unwrap()
+        };
+        assert!(module("movement_int8.tflite").contains("pub const INPUT0_SCALE: f32 = 0.03;"));
+        let refused = module("refused.tflite");
+        assert!(refused.starts_with("compile_error!") && refused.contains("FlexErf"), "{refused}");
     }
 
     #[test]

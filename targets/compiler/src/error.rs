@@ -1,8 +1,8 @@
-//! Why a program cannot be optimized.
+//! Why a program cannot be imported or optimized.
 
 use std::fmt;
 
-/// Why a program cannot be optimized. It displays as a sentence that names the cause.
+/// Why a program cannot be imported or optimized. It displays as a sentence that names the cause.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
@@ -13,6 +13,12 @@ pub enum Error {
         cause: rushlight::Error,
         /// The same in words, with the program's names.
         description: String,
+    },
+    /// A TensorFlow Lite model cannot be imported.
+    #[non_exhaustive]
+    NotImported {
+        /// Each cause in words, with the operators that it holds for and what to do.
+        causes: Vec<String>,
     },
     /// The goal is a portable file, and the program has a call that only Rushlight runs.
     #[non_exhaustive]
@@ -79,6 +85,9 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused { description, .. } => f.write_str(description),
+            Self::NotImported { causes } => {
+                write!(f, "the TensorFlow Lite model cannot run: {}", causes.join("; "))
+            }
             Self::NotPortable { operator } => write!(
                 f,
                 "the result cannot be portable, since only Rushlight runs this program's call of \

@@ -25,6 +25,7 @@ mod read;
 mod repair;
 #[doc(hidden)]
 pub mod selection;
+mod tflite;
 mod write;
 
 pub use builder::{Argument, MethodBuilder, ProgramBuilder};
@@ -36,3 +37,6 @@ pub use optimize::{Footprint, Goal, LeftAlone, Optimized, Optimizer, lay_out_for
 pub use repair::repair;
 pub use rushlight::Isa;
 pub use rushlight_kernels::tensor::DType;
+#[doc(hidden)]
+pub use tflite::BUILTINS as TFLITE_BUILTINS;
+pub use tflite::{import_tflite, is_tflite};

@@ -11,7 +11,9 @@ use rushlight::tensor::Scalar;
 use rushlight::{Bundle, ErrorKind, MethodInfo, Program, TensorInfo};
 
 use crate::budget::Budget;
-use crate::ir::{Call, Case, Data, Datum, Instruction, Method, Place, Tensor, Value, ValueId};
+use crate::ir::{
+    Call, Case, Data, Datum, Instruction, Method, Place, Port, Tensor, Value, ValueId,
+};
 
 type Result<T> = std::result::Result<T, ErrorKind>;
 
@@ -144,6 +146,8 @@ impl Reader<'_> {
         self.allowance.spend(nesting.iter().map(String::len).sum())?;
         let least_sizes: Vec<_> = self.program.least_sizes(method)?.collect();
         self.allowance.spend(size_of_val(&least_sizes[..]))?;
+        let ports = self.program.noted_ports(method)?;
+        self.allowance.spend(4 * ports.len())?;
         let sizes = method.bank_sizes().iter().map(|size| size.int() as u64);
         Ok(Method {
             name: method.name().to_owned(),
@@ -155,6 +159,7 @@ impl Reader<'_> {
             memories: [0].into_iter().chain(sizes).collect(),
             nesting: Some(nesting),
             least_sizes,
+            ports: Port::all_in(ports).collect(),
         })
     }
 

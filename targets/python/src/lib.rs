@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use loaded::{Loaded, Signature};
+use loaded::{Loaded, Port, Signature};
 use value::{Bytes, Carried};
 
 pyo3::import_exception!(rushlight._error, Error);
@@ -33,6 +33,10 @@ impl Instance {
 
     fn methods(&self, py: Python<'_>) -> Vec<Signature> {
         py.detach(|| self.lock().signatures())
+    }
+
+    fn ports(&self, py: Python<'_>, method: &str) -> [Vec<Port>; 2] {
+        py.detach(|| self.lock().ports(method))
     }
 
     fn run(

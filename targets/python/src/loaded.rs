@@ -9,7 +9,7 @@ use rushlight::{
     AlignedVec, Bundle, ErrorKind, Instance, Isa, Loader, Method, Program, Step, TensorRef, Value,
     ops,
 };
-use rushlight_compiler::host::{Input, Refusal, explain_foreign};
+use rushlight_compiler::host::{Direction, Input, Quantization, Refusal, explain_foreign, port_name};
 
 use crate::value::{self, Bytes, Carried};
 
@@ -18,6 +18,8 @@ const SIGNAL_INTERVAL: usize = 256;
 
 /// A method's name, inputs, outputs and operators.
 pub type Signature = (String, Vec<Declared>, Vec<Declared>, Vec<String>);
+/// The name of an input or an output, and its scale and zero point.
+pub type Port = (Option<String>, Option<(f64, i32)>);
 type Declared = Option<Carried<bool>>;
 
 struct Memory {
@@ -62,7 +64,12 @@ impl Loaded {
     /// Loads a program or a bundle, with the contents of a `.ptd` file if it has one.
     pub fn new(file: &[u8], data: Option<&[u8]>, share_state: Option<bool>) -> PyResult<Self> {
         // A file that cannot be repaired is refused when it is loaded, with the runtime's cause.
-        let repaired = rushlight_compiler::repair(&file.into(), share_state).ok().flatten();
+        let repaired = match rushlight_compiler::repair(&file.into(), share_state) {
+            Err(error) if rushlight_compiler::is_tflite(file) => {
+                return Err(crate::Error::new_err((error.to_string(), ErrorKind::NotAProgram.code())));
+            }
+            repaired => repaired.ok().flatten(),
+        };
         let file = repaired.as_deref().unwrap_or(file);
         let memory = Pinned::new(Memory {
             file: AlignedVec::copy_of(file).map_err(raise)?,
@@ -92,6 +99,18 @@ impl Loaded {
             )
         });
         signatures.collect()
+    }
+
+    /// The inputs and the outputs of the method `name`.
+    pub fn ports(&self, name: &str) -> [Vec<Port>; 2] {
+        let Ok(method) = self.program.method(name) else { return Default::default() };
+        let port = |direction, index| {
+            let quantization = Quantization::of(&self.program, &method, direction, index);
+            let name = port_name(&self.program, &method, direction, index);
+            (name, quantization.map(|it| (it.scale, it.zero_point)))
+        };
+        [(Direction::Input, method.inputs().len()), (Direction::Output, method.outputs().len())]
+            .map(|(direction, count)| (0..count).map(|index| port(direction, index)).collect())
     }
 
     pub fn run(

@@ -160,3 +160,15 @@ def test_refused_files_are_named(contents: bytes, message: str, code: int) -> No
 def test_running_imports_no_torch() -> None:
     script = "import sys; from rushlight import *; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_tensorflow_lite_model_runs_or_is_refused_with_its_causes() -> None:
+    folder = ROOT / "tests/fixtures/tflite"
+    program = rushlight.Program(folder / "control_int8.tflite")
+    cases = np.load(folder / "control_int8.npz")
+    outputs = program.run(cases["case0_input0"], cases["case0_input1"], method="step")
+    assert [it.tolist() for it in outputs] == [cases[f"case0_output{i}"].tolist() for i in range(3)]
+    x = program.methods["step"].inputs[0]
+    assert isinstance(x, rushlight.TensorInfo) and x.name == "x" and x.quantization is not None
+    with pytest.raises(rushlight.Error, match=r"FlexErf.*FULLY_CONNECTED"):
+        rushlight.Program(folder / "refused.tflite")

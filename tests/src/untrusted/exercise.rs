@@ -6,7 +6,7 @@ use rushlight::{
     AlignedVec, Bundle, Case, ErrorKind, Instance, Isa, Loader, Method, Program, Result, TensorRef,
     Tolerance, Value, ValueInfo, ops,
 };
-use rushlight_compiler::{Goal, Optimizer};
+use rushlight_compiler::{Goal, Optimizer, import_tflite};
 
 use super::sketch::Item;
 use crate::with_instance;
@@ -69,6 +69,20 @@ pub fn optimize(file: &[u8], choice: u8) -> Reached {
     let reached = bundle(&optimized).max(program(&optimized));
     assert_ne!(reached, Reached::Nothing, "the optimizer wrote a malformed file");
     reached
+}
+
+/// Imports a `.tflite`, and runs the result, as it is or optimized. It must be well formed.
+pub fn tflite(file: &[u8], choice: u8) -> Reached {
+    let imported = match import_tflite(file) {
+        Ok(imported) => imported,
+        Err(error) => {
+            assert!(!error.to_string().is_empty());
+            return Reached::Nothing;
+        }
+    };
+    let reached = program(&imported);
+    assert_ne!(reached, Reached::Nothing, "the importer wrote a malformed file");
+    if reached > Reached::Parsed && choice < 24 { optimize(&imported, choice) } else { reached }
 }
 
 /// The outputs of the first case of a bundle that the builder wrote.

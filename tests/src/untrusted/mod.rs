@@ -10,5 +10,5 @@ mod sketch;
 
 pub use damage::{damage, damage_chain};
 pub use edit::{choices, edited, edited_with_outputs};
-pub use exercise::{Reached, bundle, optimize, program, weights};
+pub use exercise::{Reached, bundle, optimize, program, tflite, weights};
 pub use seeds::{Seed, seeds};

@@ -51,6 +51,19 @@ fn tables(operators: &[Operator]) -> String {
                 .unwrap();
         }
     }
+    text + "\n### TensorFlow Lite\n\n" + &builtins()
+}
+
+/// The operators that the importer takes.
+fn builtins() -> String {
+    let mut text =
+        "These are the builtin operators of a [`.tflite`](tflite.md), with the latest version \
+        of each that is known.\n\n| Operator | Version | Dtypes |\n|---|--:|---|\n"
+            .to_owned();
+    for builtin in rushlight_compiler::TFLITE_BUILTINS {
+        let (name, version, dtypes) = (builtin.name, builtin.version, describe(builtin.dtypes));
+        writeln!(text, "| `{name}` | {version} | {dtypes} |").unwrap();
+    }
     text
 }
 

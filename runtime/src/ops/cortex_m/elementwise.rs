@@ -51,7 +51,7 @@ pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
 }
 
 /// The output, with the sizes of `input` and in its dim order.
-pub(super) fn output_like<'a, T: Element>(
+pub(in crate::ops) fn output_like<'a, T: Element>(
     call: &mut Call<'a>,
     input: &TensorInfo<'_>,
 ) -> Result<&'a mut [T]> {

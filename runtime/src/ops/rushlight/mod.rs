@@ -4,8 +4,10 @@
 
 pub(super) mod broadcast;
 pub mod chain;
+pub(super) mod integer;
 pub(super) mod recurrent;
 pub(super) mod rows;
 pub(super) mod sparse;
+pub(super) mod stateful;
 pub(super) mod statistics;
 pub(super) mod v1;

@@ -21,7 +21,7 @@ use crate::value::Owned;
 
 #[derive(Args)]
 pub struct Firmware {
-    /// A bundle (.bpte)
+    /// A bundle (.bpte), or a model whose cases a manifest.jsonl beside it names
     bundle: PathBuf,
     /// The board to build for
     #[arg(long, value_name = "B")]

@@ -49,6 +49,8 @@ struct Method<'a> {
     name: String,
     inputs: Vec<String>,
     outputs: Vec<String>,
+    input_names: Vec<Option<String>>,
+    output_names: Vec<Option<String>>,
     input_quantization: Vec<Option<Scale>>,
     output_quantization: Vec<Option<Scale>>,
     /// The inputs and the outputs.
@@ -77,6 +79,8 @@ impl<'a> Method<'a> {
             name: method.name().to_owned(),
             inputs: ports[0].iter().map(Port::type_name).collect(),
             outputs: ports[1].iter().map(Port::type_name).collect(),
+            input_names: ports[0].iter().map(|port| port.name.clone()).collect(),
+            output_names: ports[1].iter().map(|port| port.name.clone()).collect(),
             input_quantization: ports[0].iter().map(scale).collect(),
             output_quantization: ports[1].iter().map(scale).collect(),
             ports,
@@ -96,7 +100,8 @@ impl<'a> Method<'a> {
         writeln!(out, "method {:?}: {instructions}, {planned} planned bytes", self.name)?;
         for (kind, ports) in ["input", "output"].iter().zip(&self.ports) {
             for (index, port) in ports.iter().enumerate() {
-                writeln!(out, "  {:<10}{port}", format!("{kind} {index}"))?;
+                let name = port.name.as_ref().map_or(String::new(), |name| format!("{name:?}: "));
+                writeln!(out, "  {:<10}{name}{port}", format!("{kind} {index}"))?;
             }
         }
         let present = self.operators.difference(&self.missing).map(|name| ("operator", name));

@@ -30,7 +30,7 @@ const OBJECT: &str = "rushlight.o";
 
 #[derive(Args)]
 pub struct Library {
-    /// Programs (.pte), or bundles (.bpte), whose cases are left out
+    /// Programs (.pte), TensorFlow Lite models (.tflite), or bundles (.bpte), whose cases are left out
     #[arg(value_name = "MODEL", required = true)]
     models: Vec<PathBuf>,
     /// External weights, which the models share

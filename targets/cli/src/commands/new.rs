@@ -20,7 +20,7 @@ pub struct New {
     /// The project's folder, which must be new or empty
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// A program (.pte) or a bundle (.bpte)
+    /// A program (.pte), a bundle (.bpte) or a TensorFlow Lite model (.tflite)
     #[arg(long, value_name = "MODEL")]
     model: PathBuf,
     /// External weights

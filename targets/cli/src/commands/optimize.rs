@@ -10,6 +10,7 @@ use rushlight_compiler::{Footprint, Goal, LeftAlone, Optimized, Optimizer};
 use super::Status;
 use crate::board::Board;
 use crate::files::{check_not_input, write_file};
+use crate::manifest::Entry;
 use crate::model::ModelFiles;
 use crate::output::{counted, grouped, printable, spinner};
 
@@ -17,7 +18,7 @@ use crate::output::{counted, grouped, printable, spinner};
 pub struct Optimize {
     #[command(flatten)]
     files: ModelFiles,
-    /// Where to write the result; a bundle stays a bundle
+    /// Where to write the result; a bundle stays a bundle, and a .bpte gets the manifest's cases
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// The board that RAM and cycles are counted for, and weights are laid out for
@@ -103,7 +104,10 @@ impl Optimize {
     }
 
     fn optimize(&self) -> Result<Optimized> {
-        let model = self.files.open()?;
+        let mut model = self.files.open()?;
+        if self.output.extension().is_some_and(|it| it == "bpte") && model.bundle().is_none() {
+            model = model.with_cases(Entry::of_file(&self.files.path)?.cases.as_deref())?;
+        }
         // This names all that is missing at once.
         model.arena_size(self.board.isa).with_context(|| self.files.name())?;
         let goal = match self.aim {

@@ -12,4 +12,5 @@ mod profile;
 mod projects;
 mod repair;
 mod run;
+mod tflite;
 mod verify;

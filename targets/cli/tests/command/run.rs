@@ -60,7 +60,8 @@ fn a_bad_file_gets_a_message_that_names_the_cause() {
         (&program[..program.len() / 2], "truncated"),
         (&bundle[..bundle.len() / 2], "truncated"),
         (&[], "truncated"),
-        (b"\x1c\0\0\0TFL3 and so on", "not an ExecuTorch program"),
+        (b"\x1c\0\0\0ABCD and so on", "not an ExecuTorch program"),
+        (b"\x1c\0\0\0TFL3 and so on", "damaged or cut short"),
     ] {
         folder.write("bad.pte", contents);
         for command in ["run", "verify", "inspect", "profile"] {

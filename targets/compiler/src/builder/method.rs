@@ -21,7 +21,7 @@ impl MethodBuilder {
     /// Memories with higher ids are not listed, which makes a tensor in one a fault of the file.
     const MAX_MEMORY_ID: u32 = 255;
 
-    pub(super) fn new(name: &str) -> Self {
+    pub(crate) fn new(name: &str) -> Self {
         Self {
             method: Method { name: name.to_owned(), ..Method::default() },
             cases: Vec::new(),
@@ -155,7 +155,7 @@ impl MethodBuilder {
         self.cases.push(Case { inputs: inputs.to_vec(), outputs: outputs.to_vec() });
     }
 
-    pub(super) fn add(&mut self, value: Value) -> ValueId {
+    pub(crate) fn add(&mut self, value: Value) -> ValueId {
         self.method.add(value)
     }
 
@@ -172,7 +172,7 @@ impl MethodBuilder {
     }
 
     /// The method with every place and memory size filled in.
-    pub(super) fn finish(&self) -> Method {
+    pub(crate) fn finish(&self) -> Method {
         let mut method = self.method.clone();
         let mut end = Self::extents(&method).get(1).copied().unwrap_or(0);
         for id in &self.to_place {

@@ -47,6 +47,15 @@ pub fn call_parts(graph: &Graph, call: &Call, isa: Isa) -> [u64; 2] {
         let step = total(&[(of_input + of_hidden, product), (rows / 4, 50.0)]);
         return [overhead(call), total(&[(steps, step as f64)])];
     }
+    if is("quantized_lstm.") || is("quantized_svdf.") {
+        // Each row of the input uses every weight once.
+        let rows = tensor(1)
+            .map_or(0, |it| elements(it) / *it.sizes.last().unwrap_or(&1).max(&1) as usize);
+        let first = if is("lstm") { 3 } else { 2 };
+        let weights = [first, 4].map(|at| tensor(at).map_or(0, elements));
+        let product = if isa == Isa::Helium { 1.0 } else { 3.0 };
+        return [overhead(call), total(&[(rows.saturating_mul(weights[0] + weights[1]), product)])];
+    }
     // The weights that each band has to set up again, and the products of each output.
     let (weights, depth) = if is("conv") {
         let depth = |weights: &Tensor| {

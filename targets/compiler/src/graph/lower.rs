@@ -46,6 +46,7 @@ impl Graph<'_> {
             memories,
             nesting,
             least_sizes,
+            ports: self.method.ports.clone(),
             ..lowering.method
         }
     }

@@ -1,11 +1,13 @@
 //! What the host's tools share, so that the command and Python treat a user's files alike.
 
+mod bundle;
 mod float;
 mod foreign;
 mod input;
 mod quantization;
 
+pub use bundle::bundle;
 pub use float::{FloatCall, float_calls, float_operators};
 pub use foreign::{explain_foreign, is_lfs_pointer};
 pub use input::{Converted, Input, Refusal};
-pub use quantization::{Direction, Quantization};
+pub use quantization::{Direction, Quantization, port_name};

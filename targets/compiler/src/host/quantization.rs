@@ -4,6 +4,8 @@ use rushlight::format::{Entry, Instruction};
 use rushlight::tensor::{DType, Scalar};
 use rushlight::{MethodInfo, Program, ValueInfo};
 
+use crate::ir::Port;
+
 /// Which of a method's ports is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -54,7 +56,10 @@ impl Quantization {
         let (least, greatest) = integer_limits(method.tensor(value).ok()?.info.dtype())?;
         let port = format!("{}{index}", direction.name());
         let [Some(Scalar::Float(scale)), zero_point, min, max] =
-            recorded(program, method, &port).or_else(|| converted(method, direction, value))?
+            noted(program, method, direction, index)
+                .and_then(imported)
+                .or_else(|| recorded(program, method, &port))
+                .or_else(|| converted(method, direction, value))?
         else {
             return None;
         };
@@ -87,6 +92,33 @@ pub(super) fn integer_limits(dtype: DType) -> Option<(i32, i32)> {
         DType::U16 => Some((0, u16::MAX.into())),
         _ => None,
     }
+}
+
+fn noted(
+    program: &Program<'_>,
+    method: &MethodInfo<'_>,
+    direction: Direction,
+    index: usize,
+) -> Option<Port> {
+    let before = if direction == Direction::Output { method.input_values().len() } else { 0 };
+    Port::nth_in(program.noted_ports(method).ok()?, before + index)
+}
+
+/// The name that an imported model gives port `index`.
+pub fn port_name(
+    program: &Program<'_>,
+    method: &MethodInfo<'_>,
+    direction: Direction,
+    index: usize,
+) -> Option<String> {
+    Some(noted(program, method, direction, index)?.name).filter(|name| !name.is_empty())
+}
+
+/// From what an imported model says of the port.
+fn imported(port: Port) -> Option<Parameters> {
+    let (scale, zero_point) = port.quantization?;
+    let scale = Scalar::Float(f32::from_bits(scale).into());
+    Some([Some(scale), Some(Scalar::Int(zero_point.into())), None, None])
 }
 
 /// From the constant methods that ExecuTorch's `QuantizeInputs` and `QuantizeOutputs` add, such as

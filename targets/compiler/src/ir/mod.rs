@@ -3,12 +3,14 @@
 
 mod data;
 mod layer;
+mod port;
 mod tensor;
 
 use std::collections::HashMap;
 
 pub(crate) use data::Data;
 pub(crate) use layer::{Filter, Layer, LayerCall, MAX_BYTES, Operation, Pooling, Step, Turn};
+pub(crate) use port::Port;
 use rushlight::format::notes::LeastSize;
 pub(crate) use tensor::Place;
 pub use tensor::{Datum, Tensor};
@@ -120,6 +122,8 @@ pub(crate) struct Method {
     /// How the exporter nested the inputs and the outputs; only Python reads it.
     pub nesting: Option<[String; 2]>,
     pub least_sizes: Vec<LeastSize>,
+    /// For an imported model, one for each input and then each output.
+    pub ports: Vec<Port>,
 }
 
 impl Method {

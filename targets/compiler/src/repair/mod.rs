@@ -6,9 +6,10 @@ use rushlight::{Bundle, ErrorKind, Loader, Program};
 
 use crate::read::{read_methods, read_suites};
 use crate::write::{Header, write_bundle, write_program};
-use crate::{AlignedBytes, Error};
+use crate::{AlignedBytes, Error, import_tflite, is_tflite};
 
-/// Repairs a `.pte` or a `.bpte`, or returns `None` if there is nothing that it can repair.
+/// Repairs a `.pte` or a `.bpte`, or returns `None` if there is nothing that it can repair. A
+/// `.tflite` is [imported](import_tflite).
 ///
 /// Views that ExecuTorch declared in the wrong order get their elements in the right one. If the
 /// file does not tell whether its methods share state, it comes to record `share_state`. The result
@@ -17,6 +18,9 @@ pub fn repair(
     file: &AlignedBytes,
     share_state: Option<bool>,
 ) -> Result<Option<AlignedBytes>, Error> {
+    if is_tflite(file) {
+        return import_tflite(file).map(Some);
+    }
     let bundle = match Bundle::parse(file) {
         Err(error) if error.kind() == ErrorKind::NotABundle => None,
         bundle => Some(bundle?),

@@ -8,7 +8,7 @@ use rushlight::format::notes;
 use super::flatbuffer::Field::{self, Absent, Byte, Long, Ref, Word};
 use super::flatbuffer::{Offset, Writer};
 use super::{append_aligned, fill_header};
-use crate::ir::{Call, Data, Instruction, Method, Tensor, Value, ValueId};
+use crate::ir::{Call, Data, Instruction, Method, Port, Tensor, Value, ValueId};
 
 /// Where a file keeps its constants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,6 +109,10 @@ fn notes(methods: &[Method], header: Header) -> Vec<(String, Vec<u8>)> {
         let words = method.least_sizes.iter().flat_map(|it| [it.input, it.dim, it.size]);
         let key = format!("{}{}", notes::LEAST_SIZES, method.name);
         notes.push((key, words.flat_map(u32::to_le_bytes).collect()));
+    }
+    for method in methods.iter().filter(|method| !method.ports.is_empty()) {
+        let key = format!("{}{}", notes::PORTS, method.name);
+        notes.push((key, method.ports.iter().flat_map(Port::to_bytes).collect()));
     }
     notes
 }

@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -29,6 +29,10 @@ class TensorInfo:
     """The dimensions from outermost to innermost in a device's memory."""
     dynamic: bool
     """Whether the shape may differ, with each size within its own bound."""
+    name: str | None = field(default=None, compare=False)
+    """What a TensorFlow Lite model calls it."""
+    quantization: tuple[float, int] | None = field(default=None, compare=False)
+    """Its scale and zero point, if the file tells them."""
 
     def __str__(self) -> str:
         return f"{self.dtype} {'up to ' * self.dynamic}{list(self.shape)}"
@@ -50,7 +54,7 @@ class Program:
     """A loaded program, with the state that it keeps from one run to the next.
 
     Args:
-        source: The path or contents of a `.pte` program or a `.bpte` bundle.
+        source: The path or contents of a `.pte` program, a `.bpte` bundle or a `.tflite` model.
         data: The path or contents of the `.ptd` file that holds its weights, if it has one.
         share_state: Whether the methods share their state, as `share_mutable_buffers` has them
             do. It counts only for a file that does not tell, which is refused without it.
@@ -68,10 +72,14 @@ class Program:
     ) -> None:
         weights = None if data is None else _read(data)
         self._instance = _native.Instance(_read(source), weights, share_state)
-        self._methods = {
-            name: Method(tuple(map(_info, inputs)), tuple(map(_info, outputs)), tuple(operators))
-            for name, inputs, outputs, operators in self._instance.methods()
-        }
+        self._methods: dict[str, Method] = {}
+        for name, inputs, outputs, operators in self._instance.methods():
+            input_ports, output_ports = self._instance.ports(name)
+            self._methods[name] = Method(
+                tuple(map(_info, inputs, input_ports)),
+                tuple(map(_info, outputs, output_ports)),
+                tuple(operators),
+            )
 
     @property
     def methods(self) -> Mapping[str, Method]:
@@ -125,11 +133,11 @@ def _read(source: str | os.PathLike[str] | bytes) -> bytes:
     return source if isinstance(source, bytes) else Path(source).read_bytes()
 
 
-def _info(declared: _native.Carried[bool]) -> TensorInfo | type:
+def _info(declared: _native.Carried[bool], port: _native.Port) -> TensorInfo | type:
     if not isinstance(declared, tuple):
         return type(declared)
     dtype, shape, dim_order, dynamic = declared
-    return TensorInfo(dtype, tuple(shape), tuple(dim_order), dynamic)
+    return TensorInfo(dtype, tuple(shape), tuple(dim_order), dynamic, *port)
 
 
 def _in_input_order(arrays: Mapping[str, Any]) -> tuple[Any, ...]:

@@ -1,0 +1,92 @@
+//! Bilinear resizing of int8 images, whose scale stays as it is.
+
+use super::fixed_point::halve;
+use crate::{Error, Result};
+
+/// The fraction bits of a weight.
+const WEIGHT_BITS: u32 = 10;
+
+/// Where the outputs along the rows or the columns lie in the input: at `start + index * step`, in
+/// units of [`PIXEL`](Self::PIXEL). That covers aligned corners and half-pixel centres alike.
+///
+/// A position is cut to 10 fraction bits, and one outside the image takes the nearest edge.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    /// The number of input pixels.
+    pub input: usize,
+    /// The number of output pixels.
+    pub output: usize,
+    /// The position of the first output.
+    pub start: i64,
+    /// From one output to the next.
+    pub step: i64,
+}
+
+impl Sampling {
+    /// The distance between two input pixels.
+    pub const PIXEL: i64 = 1 << 32;
+
+    /// The pixel at or before output `index`, and the weight of the pixel after it.
+    fn locate(&self, index: usize) -> (usize, i32) {
+        let position = self.start.wrapping_add(self.step.wrapping_mul(index as i64)).max(0);
+        let (pixel, last) = ((position >> 32) as usize, self.input.saturating_sub(1));
+        let weight = (position as u32 >> (32 - WEIGHT_BITS)) as i32;
+        if pixel < last { (pixel, weight) } else { (last, 0) }
+    }
+}
+
+/// Resizes a batch of NHWC images. Ties round away from zero.
+pub fn resize_bilinear(
+    [rows, columns]: &[Sampling; 2],
+    channels: usize,
+    mut input: &[i8],
+    mut output: &mut [i8],
+) -> Result<()> {
+    Error::ShapeMismatch
+        .unless(output.is_empty() || rows.output * columns.output * channels > 0)?;
+    let line = columns.input.saturating_mul(channels);
+    let blend = |near: i32, far: i32, weight: i32| (near << WEIGHT_BITS) + (far - near) * weight;
+    while !output.is_empty() {
+        let image =
+            input.split_off(..line.saturating_mul(rows.input)).ok_or(Error::ShapeMismatch)?;
+        for row in 0..rows.output {
+            let (top, down) = rows.locate(row);
+            let bottom = top + usize::from(down != 0);
+            for column in 0..columns.output {
+                let (left, across) = columns.locate(column);
+                let right = left + usize::from(across != 0);
+                let pixel = |y: usize, x: usize| {
+                    let rest = image.get(y * line + x * channels..);
+                    rest.and_then(|rest| rest.get(..channels)).ok_or(Error::ShapeMismatch)
+                };
+                let upper = pixel(top, left)?.iter().zip(pixel(top, right)?);
+                let lower = pixel(bottom, left)?.iter().zip(pixel(bottom, right)?);
+                let result = output.split_off_mut(..channels).ok_or(Error::OutputShape)?;
+                for (slot, (upper, lower)) in result.iter_mut().zip(upper.zip(lower)) {
+                    let along = |(&a, &b): (&i8, &i8)| blend(a.into(), b.into(), across);
+                    *slot = halve(blend(along(upper), along(lower), down), 2 * WEIGHT_BITS) as i8;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn doubles_an_image_with_half_pixel_centres() {
+        let axis = Sampling {
+            input: 2,
+            output: 4,
+            start: -Sampling::PIXEL / 4,
+            step: Sampling::PIXEL / 2,
+        };
+        let mut output = [0; 16];
+        resize_bilinear(&[axis; 2], 1, &[0, 2, -128, 126], &mut output).unwrap();
+        // PyTorch's `interpolate`, rounded with ties away from zero.
+        assert_eq!(output, [0, 1, 2, 2, -32, -16, 17, 33, -96, -48, 47, 95, -128, -65, 63, 126]);
+    }
+}

@@ -1,0 +1,234 @@
+//! Element-wise operators of several tensors, which broadcast as in NumPy.
+
+use rushlight_kernels::quantized::{Add, Addend, Multiply, OutputRange, Rescaling};
+
+use super::prelude::*;
+use crate::tflite::calls::common_shape;
+
+/// Whether one operand is whole and the other lacks only outermost dimensions. Chains take only such.
+fn repeats([a, b]: [&Operand; 2]) -> Result<bool> {
+    let whole = common_shape(&a.shape(), &b.shape())?;
+    let (large, small) = if a.count() < b.count() { (b, a) } else { (a, b) };
+    let inner: Vec<_> = small.shape().into_iter().skip_while(|&size| size == 1).collect();
+    Ok(large.count() == count(&whole) && whole.ends_with(&inner))
+}
+
+/// If one int8 operand is a single constant, `function` of the two as a table of the other.
+fn with_scalar(
+    emitter: &mut Emitter,
+    pair: [&Operand; 2],
+    function: impl Fn(i8, i8) -> i8,
+) -> Result<Option<Operand>> {
+    let Some(at) = pair.iter().position(|it| it.home.is_none() && it.count() == 1) else {
+        return Ok(None);
+    };
+    let (scalar, other) = (emitter.elements::<i8>(pair[at])?[0], pair[1 - at]);
+    emitter
+        .look_up(&other.with_rank(pair[at].rank())?, |x| match at {
+            0 => function(scalar, x as i8).into(),
+            _ => function(x as i8, scalar).into(),
+        })
+        .map(Some)
+}
+
+/// From int8 to int32, in units of `unit / 2^headroom`.
+pub fn widening(grid: Grid, headroom: u32, unit: f64) -> Rescaling {
+    let requantization = factor(grid.scale / unit);
+    Rescaling { input_zero_point: grid.zero_point, headroom, requantization, output_zero_point: 0 }
+}
+
+/// From int32 in units of `unit` to `grid`.
+pub fn narrowing(unit: f64, grid: Grid) -> Rescaling {
+    let (requantization, output_zero_point) = (factor(unit / grid.scale), grid.zero_point);
+    Rescaling { input_zero_point: 0, headroom: 0, requantization, output_zero_point }
+}
+
+/// The way back from a running int32 sum of int8 values on `input`, each widened to half its steps.
+/// TensorFlow Lite Micro starts such a sum as if it had one more term, a stored 0.
+pub fn narrowing_of_total(input: Grid, output: Grid) -> Rescaling {
+    let input_zero_point = input.zero_point << (Addend::HEADROOM - 1);
+    let unit = 2.0 * input.scale / f64::from(1 << Addend::HEADROOM);
+    Rescaling { input_zero_point, ..narrowing(unit, output) }
+}
+
+pub fn add(emitter: &mut Emitter, node: &Node, subtracts: bool) -> Result<Operand> {
+    let (pair @ [a, b], clamp) = (node.pair()?, node.clamp(0)?);
+    if a.dtype() != DType::I8 {
+        let result = if subtracts { emitter.subtract(a, b) } else { emitter.add(a, b) }?;
+        return emitter.clamp(&result, clamp);
+    }
+    let (grids, output) = ([node.grid(0)?, node.grid(1)?], node.output_grid()?);
+    let unit = 2.0 * grids[0].scale.max(grids[1].scale);
+    let [left, mut right] = grids.map(|grid| Addend {
+        zero_point: grid.zero_point as i8,
+        requantization: factor(grid.scale / unit),
+    });
+    let requantization = factor(unit / (f64::from(1 << Addend::HEADROOM) * output.scale));
+    let [min, max] = clamp.on(output);
+    let range = OutputRange::new(output.zero_point, min, max).map_err(malformed)?;
+    let sum = Add { left, right, requantization, output: range };
+    let function = |a, b| if subtracts { sum.subtract(a, b) } else { sum.apply(a, b) };
+    if let Some(result) = with_scalar(emitter, pair, function)? {
+        return Ok(result);
+    }
+
+    // A negative multiplier subtracts, unless a tie then rounds the other way.
+    let negated = factor(-grids[1].scale / unit);
+    let negates_exactly = (-255..=255)
+        .map(|steps| steps << Addend::HEADROOM)
+        .all(|value| negated.apply(value) == -right.requantization.apply(value));
+    let name = match (repeats(pair)?, subtracts) {
+        (true, false) => "cortex_m::quantized_add.out",
+        (true, true) if negates_exactly => {
+            right.requantization = negated;
+            "cortex_m::quantized_add.out"
+        }
+        (false, false) => "rushlight::quantized_add.v1",
+        (_, true) => "rushlight::quantized_sub.v1",
+    };
+    emitter.zip_with(name, pair, DType::I8, |a, b| {
+        let a = args![a, grids[0].zero_point, left.requantization];
+        let b = args![b, grids[1].zero_point, right.requantization];
+        [a, b, args![output.zero_point, requantization, min, max]].concat()
+    })
+}
+
+pub fn multiply(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let (pair @ [a, b], clamp) = (node.pair()?, node.clamp(0)?);
+    if a.dtype() != DType::I8 {
+        let product = emitter.multiply(a, b)?;
+        return emitter.clamp(&product, clamp);
+    }
+    let (left, right, output) = (node.grid(0)?, node.grid(1)?, node.output_grid()?);
+    let (scale, [min, max]) = (factor(left.scale * right.scale / output.scale), clamp.on(output));
+    let product = Multiply {
+        left_zero_point: left.zero_point as i8,
+        right_zero_point: right.zero_point as i8,
+        requantization: scale,
+        output_zero_point: output.zero_point as i8,
+    };
+    let function = |a, b| product.apply(a, b).clamp(min as i8, max as i8);
+    if let Some(result) = with_scalar(emitter, pair, function)? {
+        return Ok(result);
+    }
+    let (name, limits) = match repeats(pair)? && [min, max] == [-128, 127] {
+        true => ("cortex_m::quantized_mul.out", args![]),
+        false => ("rushlight::quantized_mul.v1", args![min, max]),
+    };
+    emitter.zip_with(name, pair, DType::I8, |a, b| {
+        [args![a, left.zero_point, b, right.zero_point, output.zero_point, scale], limits].concat()
+    })
+}
+
+pub fn divide(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let (pair, clamp) = (node.pair()?, node.clamp(0)?);
+    let quotient = match pair[0].dtype() {
+        DType::F32 => emitter.zip("aten::div.out", pair, args![])?,
+        DType::I8 => {
+            let (a, b, output) = (node.grid(0)?, node.grid(1)?, node.output_grid()?);
+            let (scale, [min, max]) =
+                (factor(a.scale / (b.scale * output.scale)), clamp.on(output));
+            let rest = args![a.zero_point, b.zero_point, scale, output.zero_point, min, max];
+            return emitter.zip("rushlight::quantized_div.v1", pair, rest);
+        }
+        _ => emitter.zip("aten::div.out_mode", pair, args!["trunc"])?,
+    };
+    emitter.clamp(&quotient, clamp)
+}
+
+pub fn floor_divide(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let pair = node.pair()?;
+    if pair[0].dtype() != DType::F32 {
+        return emitter.zip("aten::div.out_mode", pair, args!["floor"]);
+    }
+    // PyTorch's floor division works from the remainder, which can give one less.
+    let quotient = emitter.zip("aten::div.out", pair, args![])?;
+    emitter.map("aten::floor.out", &quotient, args![])
+}
+
+/// An operator that PyTorch has too.
+pub fn same_as(emitter: &mut Emitter, node: &Node, operator: &str) -> Result<Operand> {
+    emitter.zip(operator, node.pair()?, args![])
+}
+
+/// `name` is `maximum` or `minimum`. The stored integers are compared, whatever their scales.
+pub fn extremum(emitter: &mut Emitter, node: &Node, name: &str) -> Result<Operand> {
+    let pair = node.pair()?;
+    if pair[0].dtype() != DType::I8 {
+        return same_as(emitter, node, &format!("aten::{name}.out"));
+    }
+    match with_scalar(emitter, pair, if name == "maximum" { i8::max } else { i8::min })? {
+        Some(result) => Ok(result),
+        None => same_as(emitter, node, &format!("cortex_m::{name}.out")),
+    }
+}
+
+pub fn squared_difference(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    const HEADROOM: u32 = 7;
+    let [a, b] = node.pair()?;
+    if a.dtype() != DType::I8 {
+        let difference = emitter.subtract(a, b)?;
+        return emitter.multiply(&difference, &difference);
+    }
+    let unit = 2.0 * node.grid(0)?.scale.max(node.grid(1)?.scale);
+    let a = emitter.requantize(a, widening(node.grid(0)?, HEADROOM, unit), DType::I32)?;
+    let b = emitter.requantize(b, widening(node.grid(1)?, HEADROOM, unit), DType::I32)?;
+    let difference = emitter.subtract(&a, &b)?;
+    let square = emitter.multiply(&difference, &difference)?;
+    let unit = unit * unit / f64::from(1 << (2 * HEADROOM));
+    emitter.requantize(&square, narrowing(unit, node.output_grid()?), DType::I8)
+}
+
+pub fn add_n(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let is_int8 = node.input(0)?.dtype() == DType::I8;
+    let mut total: Option<Operand> = None;
+    for (index, mut term) in node.all()?.into_iter().enumerate() {
+        if is_int8 {
+            let rescaling =
+                widening(node.grid(index)?, Addend::HEADROOM, 2.0 * node.grid(0)?.scale);
+            term = emitter.requantize(&term, rescaling, DType::I32)?;
+        }
+        total = Some(total.map_or(Ok(term.clone()), |total| emitter.add(&total, &term))?);
+    }
+    match total.ok_or_else(|| malformed("it lacks an input"))? {
+        total if is_int8 => {
+            let rescaling = narrowing_of_total(node.grid(0)?, node.output_grid()?);
+            emitter.requantize(&total, rescaling, DType::I8)
+        }
+        total => Ok(total),
+    }
+}
+
+/// `relation` is PyTorch's name for it, such as `lt`.
+pub fn compare(emitter: &mut Emitter, node: &Node, relation: &str) -> Result<Operand> {
+    let [mut a, mut b] = node.pair()?.map(Operand::clone);
+    if a.dtype() == DType::I8 && !node.declared(0)?.scales.is_empty() {
+        // Real values are compared in 256ths, so that two steps of a finer scale can be equal.
+        let grids = [node.grid(0)?, node.grid(1)?];
+        if grids[0] != grids[1] || grids[0].scale < 2.0 / 256.0 {
+            a = emitter.requantize(&a, widening(grids[0], 8, 1.0), DType::I32)?;
+            b = emitter.requantize(&b, widening(grids[1], 8, 1.0), DType::I32)?;
+        }
+    }
+    let name = format!("aten::{relation}.Tensor_out");
+    emitter.zip_with(&name, [&a, &b], DType::Bool, |a, b| args![a, b])
+}
+
+pub fn select(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let chosen = node.input(1)?;
+    emitter.select(node.input_of(0, DType::Bool)?, chosen, node.input_of(2, chosen.dtype())?)
+}
+
+pub fn prelu(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let x = node.input(0)?;
+    let slopes = node.weights(1, x.dtype())?;
+    if x.dtype() == DType::F32 {
+        let is_negative = emitter.map_to("aten::lt.Scalar_out", x, args![0], DType::Bool)?;
+        let product = emitter.multiply(x, slopes)?;
+        return emitter.select(&is_negative, &product, x);
+    }
+    let (input, slope, output) = (node.grid(0)?, node.grid(1)?, node.output_grid()?);
+    let [positive, negative] = [1.0, slope.scale].map(|it| factor(input.scale * it / output.scale));
+    let rest = args![input.zero_point, slope.zero_point, positive, negative, output.zero_point];
+    emitter.zip("rushlight::quantized_prelu.v1", [x, slopes], rest)
+}

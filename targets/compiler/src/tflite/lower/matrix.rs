@@ -1,0 +1,139 @@
+//! Fully connected layers, and products of batches of matrices.
+
+use super::convolution::requantization;
+use super::prelude::*;
+use crate::tflite::calls::common_shape;
+
+/// `bias + (weights + weight_offset) * input_offset` for each row of constant weights: the bias that
+/// goes with inputs as they are stored.
+pub fn folded_bias(
+    emitter: &Emitter,
+    weights: &Operand,
+    bias: Option<&Operand>,
+    [input_offset, weight_offset]: [i32; 2],
+) -> Result<Operand> {
+    let ([outputs, inputs], weights) = (weights.sizes()?, emitter.elements::<i8>(weights)?);
+    let mut sums = bias.map_or(Ok(vec![0i32; outputs]), |bias| emitter.elements(bias))?;
+    for (sum, row) in sums.iter_mut().zip(weights.chunks(inputs)) {
+        let terms = row.iter().map(|&weight| (i32::from(weight) + weight_offset) * input_offset);
+        *sum = terms.fold(*sum, i32::wrapping_add);
+    }
+    Ok(Operand::constant(&[outputs], &sums))
+}
+
+/// `rows * weights' + bias` in floats.
+pub fn linear(
+    emitter: &mut Emitter,
+    rows: &Operand,
+    weights: &Operand,
+    bias: Option<Operand>,
+) -> Result<Operand> {
+    let ([count, inputs], [outputs, depth]) = (rows.sizes()?, weights.sizes()?);
+    well_formed(inputs == depth, SHAPES)?;
+    emitter.call(
+        "aten::linear.out",
+        args![rows, weights, bias],
+        describe(DType::F32, &[count, outputs]),
+    )
+}
+
+/// Likewise in int8, with the quantization of the node's first two inputs.
+fn quantized_linear(
+    emitter: &mut Emitter,
+    node: &Node,
+    [rows, weights]: [&Operand; 2],
+    bias: Option<Operand>,
+    clamp: Clamp,
+) -> Result<Operand> {
+    let ([count, inputs], [outputs, _], input) = (rows.sizes()?, weights.sizes()?, node.grid(0)?);
+    if node.declared(1)?.scales.len() > 1 {
+        // Only a convolution has a scale for each channel.
+        let x = rows.reshaped(&[1, count, 1, inputs])?.as_image()?;
+        let weights = weights.reshaped(&[outputs, 1, 1, inputs])?;
+        let scales = requantization(emitter, node, input, outputs, clamp)?;
+        let args = [args![x, weights, bias, [1, 1], [0, 0], [1, 1]], scales].concat();
+        let out = describe_image(DType::I8, [1, count, 1, outputs]);
+        return emitter.call("cortex_m::quantized_conv2d.out", args, out);
+    }
+    let (filter, output) = (node.grid(1)?, node.output_grid()?);
+    let offsets = [-input.zero_point, -filter.zero_point];
+    let biases = match weights.home.or(bias.as_ref().and_then(|bias| bias.home)) {
+        None => args![(), folded_bias(emitter, weights, bias.as_ref(), offsets)?],
+        Some(_) => args![bias, ()],
+    };
+    let (scale, [min, max]) = (factor(input.scale * filter.scale / output.scale), clamp.on(output));
+    let [multiplier, shift] = [scale.multiplier, scale.shift].map(|it| vec![i64::from(it)]);
+    let rest = args![offsets[0], offsets[1], output.zero_point, multiplier, shift, max, min];
+    let args = [args![rows, weights], biases, rest].concat();
+    emitter.call("cortex_m::quantized_linear.out", args, describe(DType::I8, &[count, outputs]))
+}
+
+pub fn fully_connected(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let (x, dtype, clamp) = (node.input(0)?, node.input(0)?.dtype(), node.clamp(0)?);
+    let weights = node.weights(1, dtype)?;
+    ensure!(
+        !node.options.flag(1)?,
+        "its weights are shuffled: convert the model without that option"
+    );
+    let [outputs, inputs] = weights.sizes()?;
+    let (rows, bias) = (x.reshaped(&[x.count() / inputs, inputs])?, node.bias(2, dtype, outputs)?);
+    let result = if dtype == DType::I8 {
+        quantized_linear(emitter, node, [&rows, weights], bias, clamp)?
+    } else {
+        let result = linear(emitter, &rows, weights, bias)?;
+        emitter.clamp(&result, clamp)?
+    };
+    let mut shape = if node.options.flag(2)? { x.shape() } else { rows.shape() };
+    shape.pop();
+    result.reshaped(&[shape, vec![outputs]].concat())
+}
+
+/// The batch of a stack of matrices, and that stack with the last two dimensions swapped if `swaps`.
+fn matrices(emitter: &mut Emitter, x: &Operand, swaps: bool) -> Result<(Vec<usize>, Operand)> {
+    let (rank, mut order) = (x.rank(), Vec::from_iter(0..x.rank()));
+    well_formed(rank >= 2, SHAPES)?;
+    if swaps {
+        order.swap(rank - 2, rank - 1);
+    }
+    Ok((x.shape()[..rank - 2].to_vec(), emitter.permute(x, &order)?))
+}
+
+pub fn batch_matmul(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let dtype = node.input(0)?.dtype();
+    let (left, right) = (node.input(0)?, node.weights(1, dtype)?);
+    // The int8 calls take the second operand by columns.
+    let by_columns = dtype == DType::I8;
+    let (left_batch, left) = matrices(emitter, left, node.options.flag(0)?)?;
+    let (right_batch, right) = matrices(emitter, right, node.options.flag(1)? != by_columns)?;
+    let [left_sizes, right_sizes] = [&left, &right].map(|it| it.shape().split_off(it.rank() - 2));
+    let (rows, depth, columns) =
+        (left_sizes[0], left_sizes[1], right_sizes[usize::from(!by_columns)]);
+    well_formed(right_sizes[usize::from(by_columns)] == depth, SHAPES)?;
+    let batch = common_shape(&left_batch, &right_batch)?;
+    let shape = [&batch[..], &[rows, columns]].concat();
+
+    if count(&right_batch) == 1 {
+        let (left, right) =
+            (left.reshaped(&[left.count() / depth, depth])?, right.reshaped(&right_sizes)?);
+        let product = match dtype {
+            DType::I8 => quantized_linear(emitter, node, [&left, &right], None, Clamp::NONE),
+            _ => {
+                let out = describe(dtype, &[left.count() / depth, columns]);
+                emitter.call("aten::mm.out", args![left, right], out)
+            }
+        };
+        return product?.reshaped(&shape);
+    }
+    let mut stack = |x: &Operand, sizes: &[usize]| {
+        emitter.expand(x, &[&batch, sizes].concat())?.reshaped(&[&[count(&batch)], sizes].concat())
+    };
+    let (left, right) = (stack(&left, &left_sizes)?, stack(&right, &right_sizes)?);
+    let out = describe(dtype, &[count(&batch), rows, columns]);
+    if dtype != DType::I8 {
+        return emitter.call("aten::bmm.out", args![left, right], out)?.reshaped(&shape);
+    }
+    let (a, b, output) = (node.grid(0)?, node.grid(1)?, node.output_grid()?);
+    let scale = factor(a.scale * b.scale / output.scale);
+    let args = args![left, -a.zero_point, right, -b.zero_point, output.zero_point, scale];
+    emitter.call("cortex_m::quantized_batch_matmul.out", args, out)?.reshaped(&shape)
+}

@@ -1,0 +1,196 @@
+//! The layers that keep their state in variable tensors: SVDF and LSTM.
+
+use super::matrix::{folded_bias, linear};
+use super::prelude::*;
+
+/// The input at `index`, which the layer will overwrite.
+fn state<'a>(node: &'a Node, index: usize, dtype: DType, count: usize) -> Result<&'a Operand> {
+    let state = node.input_of(index, dtype)?;
+    well_formed(node.declared(index)?.is_variable, "its state is not a variable")?;
+    well_formed(state.count() == count, SHAPES).map(|()| state)
+}
+
+pub fn svdf(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    let (x, dtype) = (node.input(0)?, node.input(0)?.dtype());
+    let (features, times) = (node.weights(1, dtype)?, node.input(2)?);
+    let ([batch, inputs], [filters, memory]) = (x.sizes()?, times.sizes()?);
+    let (rank, clamp) = (node.positive(0, 0)?, node.clamp(1)?);
+    well_formed(features.shape() == [filters, inputs] && filters % rank == 0, SHAPES)?;
+    let (units, bias) = (filters / rank, node.bias(3, dtype, filters / rank)?);
+    let state = state(node, 4, times.dtype(), count(&[batch, filters, memory]))?;
+    let out = describe(dtype, &[batch, units]);
+
+    if dtype == DType::F32 {
+        let mut past = vec![linear(emitter, x, features, None)?.reshaped(&[batch, filters, 1])?];
+        if memory > 1 {
+            let state = state.reshaped(&[batch, filters, memory])?;
+            past.insert(0, emitter.narrow(&state, 2, 1, memory - 1)?);
+        }
+        let past = emitter.concatenate(past, 2)?;
+        let terms = emitter.multiply(&past, node.input_of(2, dtype)?)?;
+        emitter.assign(state, &past)?;
+        let terms = terms.reshaped(&[batch, units, rank * memory])?;
+        let sums = emitter.call("aten::sum.IntList_out", args![terms, [2], false, ()], out)?;
+        let sums = bias.map_or(Ok(sums.clone()), |bias| emitter.add(&sums, &bias))?;
+        return emitter.clamp(&sums, clamp);
+    }
+    well_formed(matches!(times.dtype(), DType::I8 | DType::I16), "its state is not of integers")?;
+    let (input, kept, output) = (node.grid(0)?, node.grid(4)?, node.output_grid()?);
+    let feature_bias = folded_bias(emitter, features, None, [-input.zero_point, 0])?;
+    let bias = bias.map_or_else(|| emitter.positions(units, |_| 0), Ok)?;
+    let ratio = |a: Grid, b: Grid, to: Grid| factor(a.scale * b.scale / to.scale);
+    let [min, max] = clamp.on(output);
+    let args = [
+        args![state, x, features, feature_bias, times, bias, ratio(input, node.grid(1)?, kept)],
+        args![kept.zero_point, ratio(kept, node.grid(2)?, output), output.zero_point, min, max],
+    ];
+    let (next, result) = (emitter.planned(state.tensor.clone())?, emitter.planned(out)?);
+    emitter.call_into("rushlight::quantized_svdf.v1", args.concat(), &[&next, &result])?;
+    emitter.assign(state, &next).map(|()| result)
+}
+
+/// The inputs of an LSTM, with its four gates joined in the order input, forget, cell, output.
+struct Lstm<'a> {
+    x: &'a Operand,
+    /// For the input, and for the previous output.
+    weights: [Operand; 2],
+    bias: Operand,
+    previous: &'a Operand,
+    cells: &'a Operand,
+    time_dim: usize,
+    batch: usize,
+    units: usize,
+    /// Cells are held to this magnitude, if it is positive.
+    clip: f32,
+}
+
+impl Lstm<'_> {
+    // The first of four inputs, one for each gate.
+    const WEIGHTS: [usize; 2] = [1, 5];
+    const BIASES: usize = 12;
+    const PREVIOUS: usize = 18;
+    const CELLS: usize = 19;
+
+    fn output_shape(&self) -> Vec<usize> {
+        [&self.x.shape()[..2], &[self.units]].concat()
+    }
+}
+
+pub fn lstm(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
+    const TANH: u8 = 4;
+    let is_plain =
+        node.has(1) && ![9, 10, 11, 16, 17, 20, 21, 22, 23].into_iter().any(|at| node.has(at));
+    ensure!(
+        is_plain && node.options.get::<u8>(0)? == TANH && !node.options.flag(5)?,
+        "it has peepholes, a projection, layer normalization, coupled gates or another activation \
+         than tanh: use a plain LSTM, or convert it with `unroll=True`"
+    );
+    let (x, dtype, time_dim) =
+        (node.input(0)?, node.input(0)?.dtype(), usize::from(!node.options.flag(3)?));
+    let (sizes @ [_, _, inputs], [units, _]) = (x.sizes()?, node.input(1)?.sizes()?);
+    let is_int8 = dtype == DType::I8;
+    let mut join = |first: usize, dtype, shape: &[usize]| {
+        let gates = (first..first + 4).map(|at| node.weights(at, dtype)?.reshaped(shape));
+        emitter.concatenate(gates.collect::<Result<_>>()?, 0)
+    };
+    let batch = sizes[1 - time_dim];
+    let layer = Lstm {
+        x,
+        weights: [
+            join(Lstm::WEIGHTS[0], dtype, &[units, inputs])?,
+            join(Lstm::WEIGHTS[1], dtype, &[units, units])?,
+        ],
+        bias: join(Lstm::BIASES, if is_int8 { DType::I32 } else { dtype }, &[units])?,
+        previous: state(node, Lstm::PREVIOUS, dtype, batch * units)?,
+        cells: state(node, Lstm::CELLS, if is_int8 { DType::I16 } else { dtype }, batch * units)?,
+        time_dim,
+        batch,
+        units,
+        clip: node.options.get(1)?,
+    };
+    well_formed(layer.previous.home != layer.cells.home, "its two states are one")?;
+    if is_int8 { quantized_lstm(emitter, node, &layer) } else { float_lstm(emitter, &layer) }
+}
+
+fn quantized_lstm(emitter: &mut Emitter, node: &Node, layer: &Lstm) -> Result<Operand> {
+    /// The scales of a gate before its activation, and after it.
+    const GATE: [f64; 2] = [1.0 / 4096.0, 1.0 / 32768.0];
+    let (sources, cell) = ([node.grid(0)?, node.grid(Lstm::PREVIOUS)?], node.grid(Lstm::CELLS)?);
+    let exponent = cell.scale.log2().round();
+    let is_power = (cell.scale.log2() - exponent).abs() < 1e-3 && (-30.0..=0.0).contains(&exponent);
+    well_formed(is_power, "the scale of its cells is not a power of two up to 1")?;
+    let mut scales = Vec::new();
+    for (source, first) in sources.into_iter().zip(Lstm::WEIGHTS) {
+        for gate in first..first + 4 {
+            well_formed(node.grid(gate)?.zero_point == 0, "its weights have a zero point")?;
+            scales.push(source.scale * node.grid(gate)?.scale / GATE[0]);
+        }
+    }
+    scales.extend([GATE[1], GATE[1] * GATE[1] / cell.scale, GATE[1] * GATE[1] / sources[1].scale]);
+    let scales = scales.into_iter().map(factor).flat_map(|it| [it.multiplier, it.shift]);
+    let scales = Operand::constant(&[11, 2], &scales.collect::<Vec<_>>());
+    let limit = i32::from((f64::from(layer.clip) / cell.scale) as i16);
+    let [min, max] = if layer.clip > 0.0 { [-limit, limit] } else { [-32768, 32767] };
+
+    let Lstm { x, weights: [forward, recurrent], previous, cells, time_dim, .. } = layer;
+    let args = [
+        args![*cells, *x, *previous, forward, recurrent],
+        args![folded_bias(emitter, forward, Some(&layer.bias), [-sources[0].zero_point, 0])?],
+        args![folded_bias(emitter, recurrent, None, [-sources[1].zero_point, 0])?],
+        args![scales, sources[1].zero_point, exponent as i32, min, max, *time_dim == 0],
+    ];
+    let next_cells = emitter.planned(cells.tensor.clone())?;
+    let output = emitter.planned(describe(DType::I8, &layer.output_shape()))?;
+    emitter.call_into("rushlight::quantized_lstm.v1", args.concat(), &[&next_cells, &output])?;
+    emitter.assign(cells, &next_cells)?;
+    let last = emitter.narrow(&output, *time_dim, x.shape()[*time_dim] - 1, 1)?;
+    emitter.assign(previous, &last).map(|()| output)
+}
+
+/// A loop over the steps, so that the program's size does not grow with them.
+fn float_lstm(emitter: &mut Emitter, layer: &Lstm) -> Result<Operand> {
+    let &Lstm { x, time_dim, batch, units, .. } = layer;
+    let steps = x.shape()[time_dim];
+    if steps == 1 {
+        return float_step(emitter, layer, x)?.reshaped(&layer.output_shape());
+    }
+    let by_time = [steps, batch, units];
+    let outputs = emitter.planned(describe(DType::F32, &by_time))?;
+    emitter.call_into("aten::full.out", args![by_time, 0], &[&outputs])?;
+    let step = emitter.copy(&Operand::constant(&[1], &[0i32]))?;
+
+    let start = emitter.position();
+    let input = emitter.take(x, time_dim, &step)?;
+    let output = float_step(emitter, layer, &input)?;
+    emitter.update("aten::index_put_", args![&outputs, vec![step.clone()], output, false])?;
+    let next = emitter.map("aten::add.Scalar_out", &step, args![1, 1])?;
+    emitter.overwrite(&step, &next)?;
+    let is_done = emitter.map_to("aten::ge.Scalar_out", &step, args![steps], DType::Bool)?;
+    emitter.jump_unless(Some(&is_done), start)?;
+    emitter.permute(&outputs, &[time_dim, 1 - time_dim, 2])
+}
+
+fn float_step(emitter: &mut Emitter, layer: &Lstm, input: &Operand) -> Result<Operand> {
+    let &Lstm { batch, units, clip, .. } = layer;
+    let input = input.reshaped(&[batch, input.count() / batch])?;
+    let forward = linear(emitter, &input, &layer.weights[0], Some(layer.bias.clone()))?;
+    let recurrent =
+        linear(emitter, &layer.previous.reshaped(&[batch, units])?, &layer.weights[1], None)?;
+    let sums = emitter.add(&forward, &recurrent)?;
+    let mut gate = |index: usize, activation: &str| {
+        let sums = emitter.narrow(&sums, 1, index * units, units)?;
+        emitter.map(activation, &sums, args![])
+    };
+    let (logistic, tanh) = ("aten::sigmoid.out", "aten::tanh.out");
+    let [input, forget, update, output] =
+        [gate(0, logistic)?, gate(1, logistic)?, gate(2, tanh)?, gate(3, logistic)?];
+    let kept = emitter.multiply(&forget, &layer.cells.reshaped(&[batch, units])?)?;
+    let added = emitter.multiply(&input, &update)?;
+    let cells = emitter.add(&kept, &added)?;
+    let cells =
+        emitter.clamp(&cells, if clip > 0.0 { Clamp([-clip, clip]) } else { Clamp::NONE })?;
+    let squashed = emitter.map(tanh, &cells, args![])?;
+    let output = emitter.multiply(&output, &squashed)?;
+    emitter.assign(layer.cells, &cells)?;
+    emitter.assign(layer.previous, &output).map(|()| output)
+}

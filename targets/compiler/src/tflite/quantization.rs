@@ -1,0 +1,115 @@
+//! Scales and zero points, and the integers that TensorFlow Lite Micro derives from them.
+
+use rushlight_kernels::quantized::Requantization;
+
+use super::file::Declared;
+use super::reason::{Result, ensure, well_formed};
+use crate::DType;
+
+/// `real = scale * (integer - zero_point)`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Grid {
+    /// A positive `f32`. Ratios are worked out in double.
+    pub scale: f64,
+    /// It lies in the range of the tensor's dtype.
+    pub zero_point: i32,
+}
+
+impl Grid {
+    /// That of a tensor with one scale.
+    pub fn of(tensor: &Declared) -> Result<Self> {
+        ensure!(
+            !tensor.scales.is_empty(),
+            "an integer tensor has no scale: quantize the whole model, with a representative dataset"
+        );
+        well_formed(tensor.scales.len() == 1, "a tensor has several scales where one belongs")?;
+        let (scale, zero_point) = (tensor.scales[0], *tensor.zero_points.first().unwrap_or(&0));
+        well_formed(scale.is_finite() && scale > 0.0, "a scale is not a positive number")?;
+        let is_held = match tensor.dtype()? {
+            DType::I8 => i8::try_from(zero_point).is_ok(),
+            DType::U8 => u8::try_from(zero_point).is_ok(),
+            DType::I16 => i16::try_from(zero_point).is_ok(),
+            _ => i32::try_from(zero_point).is_ok(),
+        };
+        well_formed(is_held, "a zero point lies outside its tensor's type")?;
+        Ok(Self { scale: scale.into(), zero_point: zero_point as i32 })
+    }
+
+    /// The int8 that is nearest to `real`.
+    pub fn nearest(self, real: f32) -> i32 {
+        ((real / self.scale as f32).round() as i32).saturating_add(self.zero_point).clamp(-128, 127)
+    }
+
+    /// Fails unless this is the grid that an operator's kernel always writes on.
+    pub fn expect(self, steps_to_one: f64, zero_point: i32) -> Result<()> {
+        ensure!(
+            (self.scale * steps_to_one - 1.0).abs() < 1e-3 && self.zero_point == zero_point,
+            "its output must have the scale 1/{steps_to_one} and the zero point {zero_point}: \
+             convert the model again"
+        );
+        Ok(())
+    }
+}
+
+/// The nearest factor with a mantissa of 31 bits. A tiny one is zero, and a huge one saturates.
+pub fn factor(real: f64) -> Requantization {
+    // The exponent field of a double, for a mantissa in `0.5..1`.
+    let mut shift = (real.to_bits() >> 52 & 0x7ff) as i32 - 1022;
+    let mut multiplier = (real.abs() * 2f64.powi(31 - shift.max(-64))).round() as i64;
+    if multiplier == 1 << 31 {
+        (multiplier, shift) = (1 << 30, shift + 1);
+    }
+    let (multiplier, shift) = match shift {
+        ..-31 => (0, 0),
+        32.. => (i32::MAX, 31),
+        _ => (multiplier as i32, shift),
+    };
+    Requantization { multiplier: if real < 0.0 { -multiplier } else { multiplier }, shift }
+}
+
+/// The largest difference of inputs that, shifted left, fits a number with so many integer bits.
+pub fn radius(integer_bits: i32, shift: i32) -> i32 {
+    (f64::from((1 << integer_bits) - 1) * 2f64.powi(31 - integer_bits - shift)) as i32
+}
+
+/// A fused activation: the least and the greatest real result.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Clamp(pub [f32; 2]);
+
+impl Clamp {
+    pub const NONE: Self = Self([f32::NEG_INFINITY, f32::INFINITY]);
+    pub const RELU: Self = Self([0.0, f32::INFINITY]);
+    pub const RELU6: Self = Self([0.0, 6.0]);
+
+    /// From an `ActivationFunctionType`.
+    pub fn from_code(code: u8) -> Result<Self> {
+        let clamp = [Self::NONE, Self::RELU, Self([-1.0, 1.0]), Self::RELU6].get(usize::from(code));
+        clamp.copied().ok_or_else(|| {
+            "its fused activation is not a ReLU: make the activation a layer of its own".to_owned()
+        })
+    }
+
+    /// The same limits as int8.
+    pub fn on(self, grid: Grid) -> [i32; 2] {
+        self.0.map(|limit| grid.nearest(limit))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_factor_has_a_normal_mantissa_or_is_at_a_limit() {
+        for (real, multiplier, shift) in [
+            (1.0, 1 << 30, 1),
+            (-0.375, -3 << 29, -1),
+            (1.0 - 1e-12, 1 << 30, 1),
+            (0.0, 0, 0),
+            (1e-11, 0, 0),
+            (1e30, i32::MAX, 31),
+        ] {
+            assert_eq!(factor(real), Requantization { multiplier, shift }, "{real}");
+        }
+    }
+}
