@@ -87,7 +87,7 @@ impl<'a> Banks<'a> {
     }
 
     /// Makes a move, if the banks have more than sizes.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn copy(&mut self, &MoveRecord { len, from, to, .. }: &MoveRecord) -> Result<()> {
         let (from, to) = (self.locate((from, len.into()))?, self.locate((to, len.into()))?);
         if !self.has_only_sizes {
@@ -99,7 +99,7 @@ impl<'a> Banks<'a> {
 
     /// The input and the output of `step`, which have these lengths, and its scratch; or `None` if
     /// there are only sizes.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn lend(
         &mut self,
         step: &StepRecord,
@@ -133,7 +133,7 @@ impl<'a> Banks<'a> {
     }
 
     /// As [`lend`](Self::lend), for an element-wise step whose second input is `second` bytes long.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn lend_elements(
         &mut self,
         step: &StepRecord,

@@ -78,10 +78,10 @@ impl Axis {
     #[inline(always)]
     pub fn checked(travel: Travel) -> Result<Self> {
         let Travel { input, output, kernel, stride, dilation, padding } = travel;
-        let gaps = [output, kernel, stride, dilation].map(|count| count.wrapping_sub(1));
-        let any = gaps[0] | gaps[1] | gaps[2] | gaps[3];
+        let (places, taps) = (output.wrapping_sub(1), kernel.wrapping_sub(1));
+        let any = places | taps | stride.wrapping_sub(1) | dilation.wrapping_sub(1);
         Error::ShapeMismatch.unless(any < Self::LIMIT)?;
-        let last = gaps[0] as u64 * stride as u64 + gaps[1] as u64 * dilation as u64;
+        let last = places as u64 * stride as u64 + taps as u64 * dilation as u64;
         let fits = last < Self::LIMIT as u64 && input.saturating_add(padding) <= Self::LIMIT;
         Error::SizeOverflow.unless(fits).map(|()| Self(travel))
     }
@@ -157,18 +157,20 @@ impl Travel {
     }
 
     /// Clips a window of `taps` taps that starts where that of `output` does.
+    #[cfg_attr(arm_helium, inline(always))]
     pub(crate) fn clip(&self, output: usize, taps: usize) -> Clip {
         let start = output * self.stride;
-        let mut bounds =
-            [self.padding, self.padding + self.input].map(|at| at.saturating_sub(start));
+        let mut skipped = self.padding.saturating_sub(start);
+        let mut end = (self.padding + self.input).saturating_sub(start);
         if self.dilation > 1 {
-            bounds = [bounds[0].div_ceil(self.dilation), bounds[1].div_ceil(self.dilation)];
+            (skipped, end) = (skipped.div_ceil(self.dilation), end.div_ceil(self.dilation));
         }
-        let (skipped, end) = (bounds[0].min(taps), bounds[1].min(taps));
+        let (skipped, end) = (skipped.min(taps), end.min(taps));
         Clip { skipped, taps: end - skipped, position: self.position(output, skipped) }
     }
 
     /// The taps of `output`, and how many outputs from it on are known to have the same ones.
+    #[cfg_attr(arm_helium, inline(always))]
     pub(crate) fn run(&self, output: usize) -> (Clip, usize) {
         let clip = self.clip(output, self.kernel);
         if clip.taps < self.kernel {

@@ -54,16 +54,13 @@ fn for_each_group(job: &mut ConvolutionJob, run: fn(&mut Group)) -> Result<()> {
     let space = size_of_val(scratch).saturating_sub(CONVOLUTION_SPARE);
     Error::ScratchTooSmall.unless(space >= PIXEL_SUMS + depth)?;
     let regular = filter.is_regular || are_regular(filter.multipliers, filter.shifts);
-    for index in 0..shape.groups {
-        let channels = index * outputs..(index + 1) * outputs;
-        let (Some(weights), Some(multipliers), Some(shifts)) = (
-            filter.weights.get(channels.start * depth..channels.end * depth),
-            filter.multipliers.get(channels.clone()),
-            filter.shifts.get(channels.clone()),
-        ) else {
-            return Err(Error::ShapeMismatch);
-        };
-        let own = filter.bias.and_then(|bias| bias.get(channels.clone()));
+    let (mut all_weights, mut all_bias) = (filter.weights, filter.bias.unwrap_or_default());
+    let (mut all_multipliers, mut all_shifts) = (filter.multipliers, filter.shifts);
+    let (mut input, mut output) = (input.as_ptr(), output.as_mut_ptr());
+    while let Some(shifts) = all_shifts.split_off(..outputs) {
+        let weights = all_weights.split_off(..outputs * depth).ok_or(Error::ShapeMismatch)?;
+        let multipliers = all_multipliers.split_off(..outputs).ok_or(Error::ShapeMismatch)?;
+        let own = all_bias.split_off(..outputs);
         let bias = match (copy.get_mut(..outputs), own) {
             (Some(folded), _) => {
                 fold_offset(weights, own, filter.input_offset(), folded);
@@ -87,14 +84,15 @@ fn for_each_group(job: &mut ConvolutionJob, run: fn(&mut Group)) -> Result<()> {
             },
             rows,
             columns,
-            input: input.as_ptr().wrapping_add(index * inputs),
-            output: output.as_mut_ptr().wrapping_add(channels.start),
+            input,
+            output,
             inputs,
             outputs,
             zero_point: filter.input_zero_point,
             space,
         };
         run(&mut group);
+        (input, output) = (input.wrapping_add(inputs), output.wrapping_add(outputs));
     }
     Ok(())
 }
@@ -230,9 +228,13 @@ impl<'a> Group<'a> {
                 // SAFETY: the strip's lines fit the stage, the spare vector follows them, and the
                 // clipped ones lie in the input.
                 unsafe {
-                    // The padding at the strip's ends stays from one strip to the next.
-                    if taps.taps < across.axis.kernel || place == 0 && down.taps < reach {
+                    if taps.taps < across.axis.kernel {
                         fill(stage, self.zero_point, reach * line);
+                    } else if place == 0 && down.taps < reach {
+                        // The padding at the strip's ends stays from one strip to the next.
+                        let end = down.skipped + down.taps;
+                        fill(stage, self.zero_point, down.skipped * line);
+                        fill(stage.add(end * line), self.zero_point, (reach - end) * line);
                     }
                     for _ in 0..run {
                         if any {

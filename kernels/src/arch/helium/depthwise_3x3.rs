@@ -215,18 +215,25 @@ impl Layer<'_> {
         let steps = (self.along.axis.stride * size_of::<Cell>(), self.along.output);
         let (mut y, mut strip, mut index) = (0, 0, 0);
         while y < lines {
-            let (line, mut x) = (y.min(lines - side) * self.across.output, 0);
-            while x < pixels {
-                let at = x.min(pixels - side);
-                // SAFETY: the table has an entry for each unit, and the spare ones. A pass's entry
-                // has its patches, and then the outputs of the pass before.
-                unsafe {
-                    let slot = table.add(index + (index & width.wrapping_neg()));
-                    *slot = strip + at * steps.0;
-                    *slot.add(3 * width) = line + at * steps.1;
+            let line = y.min(lines - side) * self.across.output;
+            let mut enter = {
+                #[inline(always)]
+                |patch: usize, output: usize| {
+                    // SAFETY: the table has an entry for each unit, and the spare ones. A pass's
+                    // entry has its patches, and then the outputs of the pass before.
+                    unsafe {
+                        let slot = table.add(index + (index & width.wrapping_neg()));
+                        (*slot, *slot.add(3 * width)) = (patch, output);
+                    }
+                    index += 1;
                 }
-                (x, index) = (x + side, index + 1);
+            };
+            let (mut patch, mut output) = (strip, line);
+            for _ in 1..pixels.div_ceil(side) {
+                enter(patch, output);
+                (patch, output) = (patch + side * steps.0, output + side * steps.1);
             }
+            enter(strip + (pixels - side) * steps.0, line + (pixels - side) * steps.1);
             (y, strip) = (y + side, strip + cells * size_of::<Cell>());
         }
     }

@@ -155,6 +155,7 @@ impl<'a> Direction<'a> {
 }
 
 /// The size of the most even parts, of at most `most`, that make up `total`.
+#[inline(always)]
 fn even_part(total: usize, most: usize) -> usize {
     if total <= most { total } else { total.div_ceil(total.div_ceil(most.max(1)).max(1)) }
 }
@@ -163,7 +164,7 @@ impl Axis {
     /// The most outputs that lie a dilation apart. Their windows fall on one grid of inputs, on
     /// which the convolution has no dilation.
     fn undilated_outputs(&self) -> usize {
-        self.output.div_ceil(self.dilation.max(1))
+        if self.dilation > 1 { self.output.div_ceil(self.dilation) } else { self.output }
     }
 
     /// The points of that grid that `outputs` of them read, from the first to the last.

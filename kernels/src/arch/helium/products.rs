@@ -57,7 +57,7 @@ pub(super) struct Kernel {
 
 impl Kernel {
     /// The quicker kernel for tiles of so many windows of this length.
-    #[inline(never)]
+    #[inline(always)]
     pub fn new(depth: usize, pixels: usize) -> Self {
         let head = head(depth);
         let (run, stalls): (unsafe extern "C" fn(&Tile), _) = match head {

@@ -17,6 +17,7 @@ pub struct StoredConstants<'a> {
     all: &'a [i32],
 }
 
+#[inline(always)]
 fn zero_point(word: i32) -> Result<i8> {
     word.try_into().or(Err(Error::InvalidQuantization))
 }
@@ -108,13 +109,21 @@ impl<'a> StoredConstants<'a> {
     }
 
     /// Each operand's zero point, multiplier and shift; then the sum's multiplier and shift.
+    #[inline(always)]
     pub fn add(&mut self) -> Result<Add> {
-        let mut addend = || {
-            let zero_point = zero_point(*take_one(&mut self.words)?)?;
-            self.scale().map(|requantization| Addend { zero_point, requantization })
+        let &[left, a, b, right, c, d, multiplier, shift] = take_one(&mut self.words)?;
+        let is_shift = |shift: i32| (-31..=31).contains(&shift);
+        Error::InvalidQuantization.unless(is_shift(b) && is_shift(d) && is_shift(shift))?;
+        let addend = |zero_point, multiplier, shift| Addend {
+            zero_point,
+            requantization: Requantization { multiplier, shift },
         };
-        let (left, right) = (addend()?, addend()?);
-        Ok(Add { left, right, requantization: self.scale()?, output: self.layer.output_range()? })
+        Ok(Add {
+            left: addend(zero_point(left)?, a, b),
+            right: addend(zero_point(right)?, c, d),
+            requantization: Requantization { multiplier, shift },
+            output: self.layer.output_range()?,
+        })
     }
 
     /// Each operand's zero point, then the multiplier and the shift.

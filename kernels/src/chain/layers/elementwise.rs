@@ -4,6 +4,7 @@ use bytemuck::{must_cast_slice, must_cast_slice_mut};
 
 use super::StoredConstants;
 use crate::arch::strided::{Axis, Grid};
+use crate::arch::{Loops, Native};
 use crate::chain::memory::Elements;
 use crate::chain::step::Step;
 use crate::quantized;
@@ -20,13 +21,16 @@ fn elements(step: &Step) -> Result<usize> {
 fn binary<'s>(step: &'s mut Step) -> Result<Option<Elements<'s>>> {
     let output = elements(step)?;
     let second = if step.layer.detail == 0 { output } else { step.layer.detail as u32 as usize };
-    Error::ShapeMismatch.unless(output.checked_rem(second) == Some(0))?;
+    Error::ShapeMismatch.unless(output != 0 && output.checked_rem(second) == Some(0))?;
     step.elements(output, second)
 }
 
 pub(super) fn add(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     let add = constants.add()?;
-    binary(step)?.map_or(Ok(()), |it| quantized::add(&add, it.inputs[0], it.inputs[1], it.output))
+    if let Some(Elements { inputs: [left, right], output }) = binary(step)? {
+        Native::add(&add, left, right, output);
+    }
+    Ok(())
 }
 
 pub(super) fn multiply(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {

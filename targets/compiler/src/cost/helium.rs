@@ -28,42 +28,42 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
                 .unwrap_or_else(|| depthwise(&shape, scratch))
         }
         Operation::Transposed(_) => total(&[
-            (1, 7400.0),
-            (channels * depth, 2.46),
-            (pixels, 2.0),
+            (1, 7000.0),
+            (channels * depth, 2.5),
+            (pixels, 1.13),
             (outputs, 9.0),
-            (work.spread_products(layer), 0.192),
+            (work.spread_products(layer), 0.19),
         ]),
         Operation::Linear { .. } => {
             let (blocks, chunks) = (pixels * channels.div_ceil(128), depth.div_ceil(128));
             total(&[
-                (1, 560.0),
-                (blocks, 140.0),
-                (blocks * chunks, 72.0),
-                (outputs * chunks, 6.82),
-                (outputs * depth.div_ceil(16), 1.56),
+                (1, 540.0),
+                (blocks, 170.0),
+                (blocks * chunks, 74.0),
+                (outputs * chunks, 7.45),
+                (outputs * depth.div_ceil(16), 1.46),
             ])
         }
         Operation::Pool(Pooling::Average) => {
-            total(&[(1, 870.0), (pixels, 21.0), (vectors, 67.0), (vectors * taps, 14.0)])
+            total(&[(1, 820.0), (pixels, 20.0), (vectors, 59.0), (vectors * taps, 14.0)])
         }
         Operation::Pool(_) => {
-            total(&[(1, 1000.0), (pixels, 13.0), (vectors, 8.14), (vectors * taps, 7.08)])
+            total(&[(1, 1300.0), (pixels, 11.0), (vectors, 7.27), (vectors * taps, 4.56)])
         }
         Operation::Global(_) => {
-            total(&[(1, 450.0), (channels, 4.79), (pixels, 0.5), (vectors, 8.39)])
+            total(&[(1, 430.0), (channels, 5.12), (pixels, 0.364), (vectors, 8.39)])
         }
         Operation::Add { period, .. } => {
-            total(&[(1, 710.0), (outputs, 3.77), (work.repeats(period), 60.0)])
+            total(&[(1, 610.0), (outputs, 3.77), (work.repeats(period), 60.0)])
         }
         Operation::Multiply { period, .. } => {
-            total(&[(1, 960.0), (outputs, 2.38), (work.repeats(period), 60.0)])
+            total(&[(1, 1100.0), (outputs, 2.1), (work.repeats(period), 63.0)])
         }
-        Operation::LookUp(_) => total(&[(1, 250.0), (outputs, 0.819)]),
+        Operation::LookUp(_) => total(&[(1, 190.0), (outputs, 0.816)]),
         Operation::Concatenate(ref widths) => {
             total(&[(widths.len(), 400.0), (widths.len() * pixels, 5.0), (outputs, 0.25)])
         }
-        Operation::Softmax(_) => total(&[(1, 40.0), (pixels, 30.0), (outputs, 320.0)]),
+        Operation::Softmax(_) => total(&[(1, 22.0), (pixels, 20.0), (outputs, 320.0)]),
     }
 }
 
@@ -106,18 +106,18 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
             + each * (2usize.saturating_sub(depth.saturating_sub(1) / 16));
         let streamed = 22 + 9 * each + each % 2 * (9 + depth / 4);
         total(&[
-            (1, 770.0),
-            (groups, 270.0),
-            (groups * tiles, 130.0),
-            (tiles * blocks, 82.0),
-            (tiles * pairs * resident.min(streamed), 0.97),
+            (1, 740.0),
+            (groups, 280.0),
+            (groups * tiles, 100.0),
+            (tiles * blocks, 89.0),
+            (tiles * pairs * resident.min(streamed), 0.853),
             (pixels * pairs * depth.div_ceil(16), 3.97),
-            (pixels * blocks, 12.0),
-            (groups * copies, 24.0),
+            (pixels * blocks, 13.0),
+            (groups * copies, 16.0),
             (groups * planes * length.div_ceil(16), 11.0),
-            (groups * pieces * usize::from(!length.is_multiple_of(16)), 1.47),
-            (groups * pieces * length.div_ceil(16), 3.81),
-            (groups * filled.div_ceil(16), 1.39),
+            (groups * pieces * usize::from(!length.is_multiple_of(16)), 1.7),
+            (groups * pieces * length.div_ceil(16), 4.05),
+            (groups * filled.div_ceil(16), 1.47),
         ])
     };
     if rows.is_pointwise() && columns.is_pointwise() && groups == 1 {
@@ -142,7 +142,7 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
     let (pieces, filled) = (pixels * rows.kernel * each, rows.output * edges * depth);
     let patches =
         cycles(tiles, [copies, copies * rows.kernel], [pieces, together * inputs], filled)
-            + total(&[(groups * copies, 76.0), (groups * rows.output, 160.0)]);
+            + total(&[(groups * copies, 6.0), (groups * rows.output, 250.0)]);
 
     // A strip's lines each hold the taps `across`, of which so many lie `together` in the input.
     let strips = |along: &Axis, across: &Axis, together: usize| {
@@ -152,9 +152,9 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
             along.dilation.min(along.output) * parts(along.output.div_ceil(along.dilation), most);
         let tiles = across.output * pieces;
         let lines = ((pixels - tiles.min(pixels)) * along.stride + tiles * along.kernel).max(1);
-        let filled = usize::from(shape.window.is_padded()) * lines * line / across.output;
+        let filled = usize::from(across.is_padded()) * lines * line / across.output;
         cycles(tiles, [tiles, tiles * each], [lines * each, together * inputs], filled)
-            + total(&[(groups * pieces, 310.0)])
+            + total(&[(groups * pieces, 270.0)])
     };
     let by_columns = strips(&columns, &rows, 1);
     match rows.kernel {
@@ -187,16 +187,16 @@ fn gathered(shape: &Convolution, scratch: usize) -> Option<u64> {
         units * side * along.stride + pieces * breadth * along.span().saturating_sub(along.stride);
     let (squares, singles) = if side == 2 { (units, 0) } else { (0, units) };
     Some(total(&[
-        (1, 990.0),
-        (tiles, 580.0),
-        (tiles * blocks, 220.0),
-        (tiles * channels, 39.0),
-        (pieces * breadth, 74.0),
-        (pieces * breadth * blocks, 18.0),
-        (units.div_ceil(tiles), 28.0),
-        (cells * blocks, 14.0),
+        (1, 760.0),
+        (tiles, 530.0),
+        (tiles * blocks, 230.0),
+        (tiles * channels, 46.0),
+        (pieces * breadth, 81.0),
+        (pieces * breadth * blocks, 16.0),
+        (units.div_ceil(tiles), 30.0),
+        (cells * blocks, 15.0),
         (squares * channels, 16.0),
-        (singles * channels, 5.59),
+        (singles * channels, 5.12),
     ]))
 }
 
@@ -220,14 +220,14 @@ fn depthwise(shape: &Convolution, scratch: usize) -> u64 {
     let blocks = shape.output_channels.div_ceil(8);
     let (tiles, pairs) = (pieces * rounds, blocks * pieces * across.output * pixels.div_ceil(2));
     total(&[
-        (1, 980.0),
-        (tiles, 390.0),
-        (tiles * blocks, 250.0),
-        (tiles * blocks * reach(&across, lines), 9.58),
-        (tiles * blocks * (reach(&along, pixels) * reach(&across, lines) + taps), 3.7),
-        (blocks * pieces * across.output, 150.0),
-        (pairs, 37.0),
-        (pairs * across.kernel, 1.67),
+        (1, 1100.0),
+        (tiles, 270.0),
+        (tiles * blocks, 150.0),
+        (tiles * blocks * reach(&across, lines), 9.25),
+        (tiles * blocks * (reach(&along, pixels) * reach(&across, lines) + taps), 4.68),
+        (blocks * pieces * across.output, 130.0),
+        (pairs, 48.0),
+        (pairs * across.kernel, 1.72),
         (pairs * taps, 12.0),
     ])
 }

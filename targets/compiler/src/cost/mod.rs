@@ -1,7 +1,7 @@
 //! Estimates cycles, so that the search can weigh them against RAM.
 //!
 //! Each estimate counts the turns of the loops that a kernel will run, and multiplies them by the
-//! cycles of a turn. Those are a least-squares fit to the profiles of about 900 layers on each
+//! cycles of a turn. Those are a least-squares fit to the profiles of about 850 layers on each
 //! emulated board, whole and in bands. `scripts/benchmark` fails if the estimates of
 //! int8 networks drift from the measurements. Those of other operators are rough.
 
@@ -36,7 +36,7 @@ pub fn entering(_: Isa) -> u64 {
 
 /// A chain's move of so many bytes.
 pub fn copy(len: usize, isa: Isa) -> u64 {
-    total(&[(1, 85.0), (len, if isa == Isa::Helium { 0.2 } else { 0.77 })])
+    total(&[(1, 85.0), (len, if isa == Isa::Helium { 0.17 } else { 0.77 })])
 }
 
 /// A call that copies so many bytes which do not lie in one piece.
@@ -96,7 +96,13 @@ fn stock(layer: &Layer, isa: Isa) -> u64 {
         Operation::Depthwise(_) => scratch::depthwise(&layer.shape(rows), isa),
         _ => 0,
     };
+    // It first folds the input's zero point into the bias.
+    let folded = match layer.operation {
+        Operation::Convolution { ref filter, .. } => [filter.weights.len(), filter.bias.len()],
+        _ => [0; 2],
+    };
     step(layer, rows, scratch.max(least_scratch(layer, rows, isa)), isa)
+        + total(&[(folded[0], 0.125), (folded[1], 12.0)])
 }
 
 /// The sizes of some rows of a layer that most estimates need.

@@ -102,12 +102,12 @@ fn strips(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
     let (unrolled, general) = if is_unrolled { (blocks, 0) } else { (0, blocks) };
     total(&[
         (1, 2700.0),
-        (words, 95.0),
-        (layer.output_channels * work.taps, 4.52),
-        (words * tiles, 540.0),
+        (words, 60.0),
+        (layer.output_channels * work.taps * usize::from(!is_unrolled), 25.0),
+        (words * tiles, 330.0),
         (words * tiles * each, 130.0),
-        (gathers * tiles, 89.0),
-        (cells, 16.0),
+        (gathers * tiles, 70.0),
+        (cells, 15.0),
         (cells * usize::from(layer.input_channels < 4 || slots == 1), 29.0),
         (unrolled, 120.0),
         (unrolled * (along.stride - 1), 35.0),

@@ -14,6 +14,8 @@ use crate::plan::Memories;
 
 /// How often a limit is lowered for a plan that came out over its budget.
 const ATTEMPTS: usize = 6;
+/// How many groups are each divided in another way, where a plan has gaps.
+const SUSPECTS: usize = 3;
 /// What alignment may add to a plan that has no gaps.
 const PADDING: u64 = 64;
 
@@ -110,16 +112,11 @@ impl<'a, 'g> Searcher<'a, 'g> {
                 .zip(self.before)
                 .map(|(search, &before)| aim.most_cycles(search.fastest().cycles, before));
             let most: Vec<u64> = most.collect();
-            let limits: Vec<u64> = variant
-                .searches
-                .iter()
-                .zip(&most)
-                .map(|(search, &most)| search.least_limit(most))
-                .collect();
-            let mut candidates = variant.near(&limits)?;
+            let mut candidates = variant
+                .near(|method, search, caution| search.least_limit(most[method], caution))?;
             candidates.retain(|it| it.cycles <= most.iter().sum());
             if candidates.is_empty() {
-                candidates = variant.near(&vec![u64::MAX; limits.len()])?;
+                candidates = variant.near(|_, _, _| u64::MAX)?;
             }
             // A later recipe spends flash or changes roundings, so it has to save RAM.
             let own = candidates.into_iter().min_by_key(|it| (it.ram(), it.cycles));
@@ -164,14 +161,29 @@ pub fn fits(aim: Aim, candidate: &Candidate) -> bool {
 }
 
 impl Variant<'_, '_> {
-    /// Programs whose methods keep within `limits`. If the fastest leaves gaps, so come cautious ones.
-    fn near(&mut self, limits: &[u64]) -> Result<Vec<Candidate>, Error> {
+    /// Programs whose methods each keep within their `limit`. If the fastest leaves gaps, so come
+    /// cautious ones.
+    fn near(
+        &mut self,
+        limit: impl Fn(usize, &Search, Caution) -> u64,
+    ) -> Result<Vec<Candidate>, Error> {
         let (mut candidates, mut tried) = (Vec::new(), Vec::new());
-        for caution in [Caution::Nothing, Caution::Buffers, Caution::Results] {
-            let division = |(search, &limit): (&Search, &u64)| {
+        let mut cautions = vec![Caution::Results, Caution::Buffers, Caution::Nothing];
+        while let Some(caution) = cautions.pop() {
+            let mut is_limited = false;
+            let division = |(method, search): (usize, &Search)| {
+                let exact =
+                    if let Caution::Avoid(_) = caution { caution } else { Caution::Nothing };
+                let limit = limit(method, search, exact);
+                is_limited |= limit < u64::MAX;
                 search.within(limit, caution).unwrap_or_else(|| search.fastest())
             };
-            let divisions: Vec<Division> = self.searches.iter().zip(limits).map(division).collect();
+            let divisions: Vec<Division> = self.searches.iter().enumerate().map(division).collect();
+            if let (Caution::Nothing, Some(largest)) =
+                (caution, divisions.iter().max_by_key(|it| it.peak()))
+            {
+                cautions.extend(largest.suspects().take(SUSPECTS).map(Caution::Avoid));
+            }
             let summary: Vec<_> = divisions.iter().map(|it| (it.peak(), it.cycles)).collect();
             if tried.contains(&summary) {
                 continue;
@@ -183,9 +195,7 @@ impl Variant<'_, '_> {
             });
             let fitted = match self.assembler.fit(&graphs.collect::<Vec<_>>()) {
                 // Bands can make a method too large to plan, where it can be planned without.
-                Err(Error::TooTangled { .. }) if limits.iter().any(|&limit| limit < u64::MAX) => {
-                    None
-                }
+                Err(Error::TooTangled { .. }) if is_limited => None,
                 fitted => fitted?,
             };
             if let Some((program, planned)) = fitted {
@@ -207,14 +217,19 @@ impl Variant<'_, '_> {
     /// Programs for a budget of `ram`, with `banks` bytes for their tensors. Unless one of them keeps to
     /// it, the smallest that there is comes last.
     fn within(&mut self, ram: u64, banks: u64) -> Result<Vec<Candidate>, Error> {
-        let least: Vec<u64> =
-            self.searches.iter().map(|search| search.least_limit(u64::MAX)).collect();
+        let least: Vec<u64> = self
+            .searches
+            .iter()
+            .map(|search| search.least_limit(u64::MAX, Caution::Nothing))
+            .collect();
         // Beyond this, more RAM buys next to nothing.
-        let ample = |search: &Search| search.least_limit(search.fastest().cycles / 200 * 201 + 200);
+        let ample = |search: &Search| {
+            search.least_limit(search.fastest().cycles / 200 * 201 + 200, Caution::Nothing)
+        };
         let ample: Vec<u64> = self.searches.iter().map(ample).collect();
         let (mut limit, mut candidates) =
             (ram.min(banks).min(ample.iter().copied().max().unwrap_or(0)), Vec::<Candidate>::new());
-        for _ in 0..ATTEMPTS {
+        for attempt in 0..ATTEMPTS {
             let limits: Vec<u64> = least
                 .iter()
                 .zip(&ample)
@@ -223,17 +238,21 @@ impl Variant<'_, '_> {
             if limits == least {
                 break;
             }
-            let near = self.near(&limits)?;
-            let excess = near.first().map_or(limit / 8, |it| (it.ram() as u64).saturating_sub(ram));
+            let near = self.near(|method, _, _| limits[method])?;
+            // A cautious plan that fits may be much slower than one for a lower limit.
+            let quickest = near.first().map_or(0, |it| it.cycles);
+            let quick = near.iter().filter(|it| it.cycles <= quickest + quickest / 100);
+            let excesses = quick.map(|it| it.ram() as u64);
+            let excess = excesses.min().map_or(limit / 8, |least| least.saturating_sub(ram));
             candidates.extend(near);
             if excess == 0 && !candidates.is_empty() {
                 return Ok(candidates);
             }
-            limit = limit.saturating_sub(excess.min(limit / 8).max(limit / 64));
+            limit = limit.saturating_sub(excess.min(limit / 8) << attempt);
         }
-        candidates.extend(self.near(&least)?);
+        candidates.extend(self.near(|method, _, _| least[method])?);
         if candidates.is_empty() {
-            candidates = self.near(&vec![u64::MAX; least.len()])?;
+            candidates = self.near(|_, _, _| u64::MAX)?;
         }
         Ok(candidates)
     }

@@ -35,6 +35,8 @@ pub struct Writer {
 impl Writer {
     /// No more items than this are shared, so that the file's size still bounds a reader's work.
     const SHARED_ITEMS: usize = 16;
+    /// Likewise the bytes of a string. Every method has two that describe how its values nest.
+    const SHARED_TEXT: usize = 256;
     /// The largest alignment that the schemas ask for.
     const ALIGNMENT: usize = 32;
 
@@ -78,11 +80,18 @@ impl Writer {
         mut write: impl FnMut(&mut Self, T) -> Offset,
     ) -> Field {
         let tables: Vec<Offset> = items.into_iter().map(|item| write(self, item)).collect();
+        if tables.is_empty() {
+            return self.scalars::<u32>(&[]);
+        }
         Field::Ref(self.builder.create_vector(&tables).as_union_value())
     }
 
     pub fn string(&mut self, text: &str) -> Field {
-        Field::Ref(self.builder.create_string(text).as_union_value())
+        let written = match text.len() <= Self::SHARED_TEXT {
+            true => self.builder.create_shared_string(text),
+            false => self.builder.create_string(text),
+        };
+        Field::Ref(written.as_union_value())
     }
 
     /// A byte vector whose first byte lies at a multiple of 32 in the finished file.

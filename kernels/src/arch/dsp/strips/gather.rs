@@ -144,44 +144,58 @@ impl Gather {
     }
 }
 
-/// A slot of whole words whose halves lie in the image in the same rows, or in none. It is quicker
-/// to start than [`Gather::slot`]. The fields are in the order of the loop's registers.
+/// The slots of whole words whose halves lie in the image in the same rows, or in none. They are
+/// quicker to start than [`Gather::slot`]. The fields are in the order of the loop's registers.
 #[repr(C)]
 pub(super) struct Columns {
-    pub cell: *mut [u32; 4],
-    /// The first element of each half in the image.
-    pub sources: [*const i8; 2],
-    /// From one row of each to the next.
-    pub steps: [usize; 2],
+    /// The bytes of input from one row to the next, and from one column to the next.
+    row_step: usize,
+    column_step: usize,
     /// The bytes of a row of cells.
     cell_step: usize,
     offset: u32,
     /// Of padding, in the image, and of padding again.
     rows: [usize; 3],
+    /// The columns of the image.
+    width: usize,
+    /// The first column's element in the first row that lies in the image.
+    pub first: *const i8,
+    padding: [i8; 4],
 }
 
 impl Gather {
-    /// For so many `rows`, of which those of `line` lie in the image. The sources and steps are left to set.
+    /// For so many `rows`, of which those of `line` lie in an image of that `width`.
     #[inline(always)]
-    pub(super) fn columns(&self, line: &Range<usize>, rows: usize) -> Columns {
+    pub(super) fn columns(
+        &self,
+        (line, rows): (&Range<usize>, usize),
+        width: usize,
+        [row_step, column_step]: [usize; 2],
+    ) -> Columns {
         let end = line.end.min(rows);
         let start = line.start.min(end);
         Columns {
-            cell: core::ptr::null_mut(),
-            sources: [core::ptr::null(); 2],
-            steps: [0; 2],
+            row_step,
+            column_step,
             cell_step: self.slots * size_of::<[u32; 4]>(),
             offset: both_halves(-i32::from(self.padding[0])),
             rows: [start, end - start, rows - end],
+            width,
+            first: core::ptr::null(),
+            padding: self.padding,
         }
     }
 }
 
+/// Fills the slot at `cell` from the column `left` and the next. One outside the image is padding.
+///
+/// Registers: r0 the cell, r1 and r2 the two sources, r3 and r4 their steps, r5-r9 as in `Columns`.
+///
 /// # Safety
 ///
-/// The cell starts all rows, and each source has a word in every row that lies in the image.
+/// The cell starts all rows, and each column has a word in every row that lies in the image.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn gather_columns(columns: &Columns) {
+pub(super) unsafe extern "C" fn gather_columns(cell: *mut [u32; 4], left: isize, all: &Columns) {
     naked_asm!(
         ".macro padding rows",
         "mov r10, #0",
@@ -196,7 +210,16 @@ pub(super) unsafe extern "C" fn gather_columns(columns: &Columns) {
         "bcs 2b",
         ".endm",
         "push {{r4-r11}}",
-        "ldm r0, {{r0-r9}}",
+        "ldm r2!, {{r3-r11}}",
+        "add r12, r1, #1",
+        "cmp r12, r10",
+        "bcs 6f",
+        "cmp r1, r10",
+        "mla r1, r1, r4, r11",
+        "bcs 7f",
+        "adds r2, r1, r4",
+        "mov r4, r3",
+        "8:",
         "padding r7",
         "subs r8, #1",
         "bcc 5f",
@@ -228,6 +251,22 @@ pub(super) unsafe extern "C" fn gather_columns(columns: &Columns) {
         "padding r9",
         "pop {{r4-r11}}",
         "bx lr",
+        // The second column is padding, which r2 now points to. If both are, so is every row.
+        "6:",
+        "cmp r1, r10",
+        "mla r1, r1, r4, r11",
+        "mov r4, #0",
+        "bcc 8b",
+        "add r7, r8",
+        "mov r8, #0",
+        "b 8b",
+        // Only the first is.
+        "7:",
+        "mov r1, r2",
+        "mov r2, r11",
+        "mov r4, r3",
+        "movs r3, #0",
+        "b 8b",
         ".purgem padding",
     )
 }

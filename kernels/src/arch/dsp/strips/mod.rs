@@ -183,12 +183,15 @@ impl Sweep<'_> {
             let corner = along.input_offset.wrapping_add(across.input_offset);
             (first.wrapping_add(corner), start as usize..end as usize)
         });
+        let steps = [along.input_step, across.input_step];
         let is_plain = fold == 0 && self.gather.whole_words;
         Tile {
             end: done + (rows << fold),
             rows: [rows, cell_rows],
             room: self.cells.len() - ((rows.div_ceil(3) * 3 - 1) * stride + window_rows) * slots,
-            columns: is_plain.then(|| self.gather.columns(&lines[0].1, cell_rows)),
+            columns: is_plain.then(|| {
+                self.gather.columns((&lines[0].1, cell_rows), across.inputs as usize, steps)
+            }),
             lines,
             output_offset: along.output_offset + across.output_offset + done * along.output_step,
             folded_step: if fold == 1 && whole_rows != 0 { along.output_step } else { 0 },
@@ -196,7 +199,7 @@ impl Sweep<'_> {
     }
 
     /// Computes every output from `done` on that lies in both phases.
-    #[inline(always)]
+    #[inline(never)]
     fn run_from(&mut self, along: &Phase, across: &Phase, mut done: usize) {
         while done < along.outputs {
             let tile = &mut self.tile(along, across, done);
@@ -212,26 +215,21 @@ impl Sweep<'_> {
         let advance = self.geometry.across.axis.stride;
         (self.frame.rows, self.frame.row_step) = (tile.rows[0], along.output_step << fold);
         self.frame.output = self.output.wrapping_add(tile.output_offset);
-        let input = self.input.wrapping_add(tile.lines[0].0);
+        if let Some(columns) = &mut tile.columns {
+            columns.first = self.input.wrapping_add(tile.lines[0].0);
+        }
         let (mut base, mut known, mut start, mut left_over) = (0, 0, across.start, across.outputs);
         while left_over > 0 {
             let cells = self.cells.as_mut_ptr().wrapping_add(base);
             for slot in known..slots {
                 let (cell, left) = (cells.wrapping_add(slot), start + 2 * slot as isize);
-                let Some(columns) = &mut tile.columns else {
-                    // SAFETY: `base` is at most `room`.
-                    unsafe { self.gather_halves(tile, cell, left, along, across) };
-                    continue;
-                };
-                let source = |column: usize| match column < across.inputs as usize {
-                    true => (input.wrapping_add(column * across.input_step), along.input_step),
-                    false => (self.gather.padding.as_ptr(), 0),
-                };
-                let (low, high) = (source(left as usize), source((left + 1) as usize));
-                (columns.cell, columns.sources) = (cell, [low.0, high.0]);
-                columns.steps = [low.1, high.1];
-                // SAFETY: `base` is at most `room`, and the line's rows lie in the image.
-                unsafe { gather_columns(columns) };
+                // SAFETY: `base` is at most `room`, and the tile's lines lie in the image.
+                unsafe {
+                    match &tile.columns {
+                        Some(columns) => gather_columns(cell, left, columns),
+                        None => self.gather_halves(tile, cell, left, along, across),
+                    }
+                }
             }
             self.frame.column_step =
                 if left_over > 1 { across.output_step } else { tile.folded_step };
@@ -274,6 +272,7 @@ impl Sweep<'_> {
     }
 }
 
+#[inline(never)]
 fn sweep(job: &ConvolutionParts, image: &mut [i8], scratch: &mut [i32]) -> Option<()> {
     let geometry @ Geometry { slots, window_rows, table_words, .. } = Geometry::new(job);
     let (stride, channels) = (geometry.along.axis.stride, job.shape.input_channels);
@@ -306,8 +305,9 @@ fn sweep(job: &ConvolutionParts, image: &mut [i8], scratch: &mut [i32]) -> Optio
     let (along, across) = &geometry.along.phase(0).zip(geometry.across.phase(0))?;
     // A band of a few rows is one tile, so that is worked out once.
     let first_tile = &mut sweep.tile(along, across, 0);
-    let dilations =
-        [geometry.along, geometry.across].map(|steps| steps.axis.dilation.min(steps.axis.output));
+    let phases = |steps: Steps| steps.axis.dilation.min(steps.axis.output);
+    let dilations = [phases(geometry.along), phases(geometry.across)];
+    let is_one_tile = first_tile.end == along.outputs && dilations == [1, 1];
 
     for channel in (0..channels).step_by(LANES) {
         sweep.gather.channels = LANES.min(channels - channel);
@@ -320,6 +320,9 @@ fn sweep(job: &ConvolutionParts, image: &mut [i8], scratch: &mut [i32]) -> Optio
                 (tables.as_ptr(), tables.as_ptr_range().end);
             sweep.output = output.wrapping_add(first);
             sweep.run(first_tile, along, across);
+            if is_one_tile {
+                continue;
+            }
             sweep.run_from(along, across, first_tile.end);
             for phase in 1..dilations[0] * dilations[1] {
                 let (i, j) = (phase.checked_div(dilations[1])?, phase.checked_rem(dilations[1])?);

@@ -10,51 +10,96 @@ use super::kernel::Body;
 use crate::arch::plan::strips::LANES;
 use crate::layer::Filter;
 
-/// The bias, multiplier, rounding and shift of `channel`.
+/// A table's bias, multiplier, rounding and shift, if the stored ones have that form.
 #[inline(always)]
-fn constants(filter: &Filter, channel: usize) -> Option<[i32; 4]> {
-    let bias = *filter.bias.map_or(Some(&0), |bias| bias.get(channel))?;
-    let (multiplier, shift) =
-        (*filter.multipliers.get(channel)?, filter.shifts.get(channel)?.wrapping_neg());
+fn constants([bias, multiplier, shift]: [i32; 3], zero_point: i8) -> Option<[i32; 4]> {
+    let shift = shift.wrapping_neg();
     // The products add less than 2^23 to the bias, and the rounding is at most 2^30.
-    if multiplier > 0 && (1..=23).contains(&shift) && (-1 << 29..1 << 29).contains(&bias) {
-        let rounding = (2 * i32::from(filter.output.zero_point) + 1) << (shift - 1);
-        return Some([2 * bias, multiplier, rounding, shift]);
+    if multiplier <= 0 || !(1..=23).contains(&shift) || !(-1 << 29..1 << 29).contains(&bias) {
+        return None;
     }
-    Some([0, 0, channel as i32, 0])
+    Some([2 * bias, multiplier, (2 * i32::from(zero_point) + 1) << (shift - 1), shift])
 }
 
-/// As [`fill`], but only the words that the loops for a 3x3 window read: in each row of `ROW` words,
-/// the first two taps, and at word `SECOND` the last two or, with a stride of 2, the last alone.
+/// As [`fill`] for four neighbouring channels and a 3x3 window, whose rows have `ROW` words.
+/// `None` if one of them has unusual constants.
 #[inline(never)]
-fn fill_3x3<const ROW: usize, const SECOND: usize, const WORDS: usize>(
+fn fill_3x3<const ROW: usize, const WORDS: usize>(
     tables: &mut [i32],
     geometry: &Geometry,
     filter: &Filter,
-    mut channel: usize,
-    step: usize,
+    first: usize,
 ) -> Option<()> {
+    let tables: &mut [[i32; WORDS]; LANES] = tables.as_chunks_mut().0.first_chunk_mut()?;
+    let four = |values| <[i32]>::first_chunk::<LANES>(<[i32]>::get(values, first..)?);
+    let (multipliers, shifts) = (four(filter.multipliers)?, four(filter.shifts)?);
+    let bias = filter.bias.map_or(Some(&[0; LANES]), four)?;
+    let mut lane = {
+        #[inline(always)]
+        |at: usize| {
+            let (table, stored) = (&mut tables[at], [bias[at], multipliers[at], shifts[at]]);
+            [table[0], table[WORDS - 3], table[WORDS - 2], table[WORDS - 1]] =
+                constants(stored, filter.output.zero_point)?;
+            Some(())
+        }
+    };
+    // Builds for size unroll nothing themselves.
+    _ = (lane(0)?, lane(1)?, lane(2)?, lane(3)?);
     let (down, right) = (geometry.along.weight_step, geometry.across.weight_step);
-    for table in tables.as_chunks_mut::<WORDS>().0 {
-        [table[0], table[WORDS - 3], table[WORDS - 2], table[WORDS - 1]] =
-            constants(filter, channel)?;
-        let mut weights = filter.weights.as_ptr().wrapping_add(channel);
-        let mut row = {
-            #[inline(always)]
-            |start: usize| {
-                // SAFETY: `constants` found this channel, which has a weight for every tap.
-                let [a, b, c] = unsafe { [*weights, *weights.add(right), *weights.add(2 * right)] };
-                let [a, b, c] = [2 * i32::from(a), 2 * i32::from(b), 2 * i32::from(c)];
-                table[start] = a & 0xffff | b << 16;
-                table[start + SECOND] = if ROW == 4 { b & 0xffff | c << 16 } else { c & 0xffff };
-                weights = weights.wrapping_add(down);
-            }
-        };
-        // Builds for size unroll nothing themselves.
-        _ = (row(1), row(1 + ROW), row(1 + 2 * ROW));
-        channel += step;
-    }
+    // SAFETY: these four channels have scales, and so a weight for every tap.
+    unsafe { pair_taps::<ROW, WORDS>(tables, filter.weights.as_ptr().add(first), down, right) };
     Some(())
+}
+
+/// Writes the two words of each row that the loops for a 3x3 window read: the first two taps, and
+/// then the last two or, with a stride of 2, the last alone. It takes 120 cycles.
+///
+/// Registers: r4-r6 a row's taps for four channels, r7-r9 the same doubled, for two of them.
+///
+/// # Safety
+///
+/// A word can be read at `weights` for each of three taps `down` and `right`.
+#[unsafe(naked)]
+unsafe extern "C" fn pair_taps<const ROW: usize, const WORDS: usize>(
+    tables: &mut [[i32; WORDS]; LANES],
+    weights: *const i8,
+    down: usize,
+    right: usize,
+) {
+    naked_asm!(
+        "push {{r4-r9, lr}}",
+        ".irp row, 0,1,2",
+        "ldr r4, [r1]",
+        "ldr r5, [r1, r3]",
+        "ldr r6, [r1, r3, lsl #1]",
+        "add r1, r2",
+        ".irp lane, 0,1",
+        "sxtb16 r7, r4, ror #8 * \\lane",
+        "sxtb16 r8, r5, ror #8 * \\lane",
+        "sxtb16 r9, r6, ror #8 * \\lane",
+        "sadd16 r7, r7, r7",
+        "sadd16 r8, r8, r8",
+        "sadd16 r9, r9, r9",
+        "pkhbt r12, r7, r8, lsl #16",
+        "pkhtb lr, r8, r7, asr #16",
+        "str r12, [r0, #4 * (\\lane * {words} + \\row * {row} + 1)]",
+        "str lr, [r0, #4 * ((\\lane + 2) * {words} + \\row * {row} + 1)]",
+        ".if {row} == 4",
+        "pkhbt r12, r8, r9, lsl #16",
+        "pkhtb lr, r9, r8, asr #16",
+        ".else",
+        "uxth r12, r9",
+        "lsr lr, r9, #16",
+        ".endif",
+        "str r12, [r0, #4 * (\\lane * {words} + \\row * {row} + {second})]",
+        "str lr, [r0, #4 * ((\\lane + 2) * {words} + \\row * {row} + {second})]",
+        ".endr",
+        ".endr",
+        "pop {{r4-r9, pc}}",
+        row = const ROW,
+        words = const WORDS,
+        second = const if ROW == 4 { 4 } else { 3 },
+    )
 }
 
 /// Fills `tables` for the channels from `first`, `step` apart. Weights that meet no tap stay as they
@@ -67,11 +112,13 @@ pub(super) fn fill(
     first: usize,
     step: usize,
 ) -> Option<()> {
-    match geometry.body {
-        Body::General => fill_any(tables, geometry, filter, first, step),
-        Body::Stride1 => fill_3x3::<4, 3, 16>(tables, geometry, filter, first, step),
-        Body::Stride2 => fill_3x3::<6, 2, 22>(tables, geometry, filter, first, step),
-    }
+    let is_whole = step == 1 && tables.len() == LANES * geometry.table_words;
+    let quick = match geometry.body {
+        Body::Stride1 if is_whole => fill_3x3::<4, 16>(tables, geometry, filter, first),
+        Body::Stride2 if is_whole => fill_3x3::<6, 22>(tables, geometry, filter, first),
+        _ => None,
+    };
+    quick.or_else(|| fill_any(tables, geometry, filter, first, step))
 }
 
 #[inline(never)]
@@ -86,7 +133,11 @@ fn fill_any(
     let (mut rest, mut count) = (&mut *tables, 0);
     while let Some((table, others)) = rest.split_at_mut_checked(table_words) {
         let [bias, .., multiplier, rounding, shift] = table else { return None };
-        [*bias, *multiplier, *rounding, *shift] = constants(filter, first + count * step)?;
+        let channel = first + count * step;
+        let own = *filter.bias.map_or(Some(&0), |bias| bias.get(channel))?;
+        let stored = [own, *filter.multipliers.get(channel)?, *filter.shifts.get(channel)?];
+        [*bias, *multiplier, *rounding, *shift] =
+            constants(stored, filter.output.zero_point).unwrap_or([0, 0, channel as i32, 0]);
         (rest, count) = (others, count + 1);
     }
 
@@ -103,7 +154,7 @@ fn fill_any(
             let mut lane = {
                 #[inline(always)]
                 || {
-                    // SAFETY: `constants` found each of these channels, which has a weight for every
+                    // SAFETY: each of these channels has a scale, and so a weight for every
                     // tap. A table's window covers the taps of both outputs.
                     unsafe {
                         let doubled = 2 * i16::from(*weight);

@@ -41,7 +41,8 @@ pub struct Buffers {
 }
 
 impl Buffers {
-    pub fn new(group: &Group, schedule: &Schedule, parks: bool) -> Self {
+    /// `parked` has a bit for each member whose buffer is not resident.
+    pub fn new(group: &Group, schedule: &Schedule, parked: u32) -> Self {
         let (streams, members) = (group.streams.len(), group.members.len());
         let mut buffers = Self {
             slots: vec![None; streams],
@@ -55,7 +56,7 @@ impl Buffers {
                 |rows: usize| (rows as u64 * stream.row_bytes).next_multiple_of(alignment(group));
             let (capacity, kept) =
                 (bytes(schedule.capacities[output]), bytes(schedule.kept[output]));
-            let is_resident = kept > 0 && !parks;
+            let is_resident = kept > 0 && parked >> index & 1 == 0;
             buffers.lasting_offsets[output] = buffers.lasting_bytes;
             buffers.lasting_bytes += match is_resident {
                 _ if member.stage.is_global() => 4 * stream.row_bytes,
@@ -75,6 +76,27 @@ impl Buffers {
     pub fn taken_by(&self, member: usize) -> u64 {
         self.taken[member].iter().sum()
     }
+}
+
+/// The choices of parked buffers that are worth pricing: none, all, and a mixture that is small when
+/// each member also `wants` so many bytes of the working block.
+pub fn parkings(group: &Group, schedule: &Schedule, wants: &[u64]) -> Vec<u32> {
+    let keepers = group.members.iter().enumerate().filter(|(_, it)| schedule.kept[it.output] > 0);
+    let bits: Vec<u32> = keepers.map(|(index, _)| 1 << index).collect();
+    let bytes = |&parked: &u32| {
+        let buffers = Buffers::new(group, schedule, parked);
+        let turns = wants.iter().enumerate().map(|(member, want)| buffers.taken_by(member) + want);
+        buffers.lasting_bytes + turns.max().unwrap_or(0)
+    };
+    let mut choices = vec![0, bits.iter().sum()];
+    if bits.len() > 1 {
+        let start = choices.iter().map(|it| (bytes(it), *it)).min().unwrap_or_default();
+        let toggle = |best: (u64, u32), bit| best.min((bytes(&(best.1 ^ bit)), best.1 ^ bit));
+        choices.push(bits.iter().fold(start, toggle).1);
+    }
+    choices.sort_unstable();
+    choices.dedup();
+    choices
 }
 
 /// What each part of a block is aligned to. A call's scratch asks for more than a layer's.

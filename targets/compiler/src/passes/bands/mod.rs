@@ -15,6 +15,7 @@ mod schedule;
 mod stage;
 mod ways;
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -33,16 +34,22 @@ use crate::ir::{Instruction, Step, Tensor};
 /// The most steps and calls that bands may add to a method.
 const MAX_ADDED_EVENTS: u64 = 1 << 16;
 
-/// What is kept small enough for half of the free memory. Tensors that overlap cannot choose their
-/// place, and so may leave a gap on either side.
+/// Tensors that overlap cannot choose their place, and so may leave a gap on either side. This says
+/// what is done about blocks that may fit neither gap.
 #[derive(Clone, Copy)]
 pub enum Caution {
     Nothing,
-    /// The blocks of groups.
+    /// One group is not divided in this way.
+    Avoid(Suspect),
+    /// The blocks of groups are kept small enough for half of the free memory.
     Buffers,
-    /// Those, and the results of instructions that run whole.
+    /// So are those, and the results of instructions that run whole.
     Results,
 }
+
+/// A group's first instruction, with its bands.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Suspect(usize, Banding);
 
 /// A method, with every way to run each stretch of it.
 pub struct Search<'g> {
@@ -64,6 +71,14 @@ impl Division {
     pub fn peak(&self) -> u64 {
         self.ways.iter().map(|(_, way)| way.bytes).max().unwrap_or(0)
     }
+
+    /// The groups that have blocks to place beside overlapping tensors, the most cramped first.
+    pub fn suspects(&self) -> impl Iterator<Item = Suspect> + use<> {
+        let mut ways = self.ways.clone();
+        ways.retain(|(_, way)| way.loose_bytes > 0);
+        ways.sort_by_key(|(_, way)| Reverse(way.bytes + way.loose_bytes));
+        ways.into_iter().filter_map(|(range, way)| Some(Suspect(range.start, way.banding?)))
+    }
 }
 
 impl<'g> Search<'g> {
@@ -82,11 +97,11 @@ impl<'g> Search<'g> {
 
     /// The lowest limit of bytes within which the method takes at most so many cycles; or else that
     /// of the fastest division.
-    pub fn least_limit(&self, cycles: u64) -> u64 {
+    pub fn least_limit(&self, cycles: u64, caution: Caution) -> u64 {
         let (mut low, mut high) = (0, self.fastest().peak());
         while low < high {
             let middle = low + (high - low) / 2;
-            match self.within(middle, Caution::Nothing).filter(|it| it.cycles <= cycles) {
+            match self.within(middle, caution).filter(|it| it.cycles <= cycles) {
                 Some(division) => high = division.peak(),
                 None => low = middle + 1,
             }
@@ -104,14 +119,16 @@ impl<'g> Search<'g> {
             let Range { start, end } = stretch.instructions;
             let Some(((risk, cycles), _)) = best[start] else { continue };
             let fitting = &stretch.ways[..stretch.ways.partition_point(|way| way.bytes <= limit)];
-            let fitting = if let Caution::Nothing = caution {
-                &fitting[fitting.len().saturating_sub(1)..]
-            } else {
-                fitting
+            let is_avoided = |way: &&Way| match (caution, way.banding) {
+                (Caution::Avoid(suspect), Some(banding)) => suspect == Suspect(start, banding),
+                _ => false,
             };
-            for way in fitting {
+            // Without doubts, the last that fits is the best.
+            let has_doubts = matches!(caution, Caution::Buffers | Caution::Results);
+            let count = if has_doubts { fitting.len() } else { 1 };
+            for way in fitting.iter().rev().filter(|way| !is_avoided(way)).take(count) {
                 let doubt = match (caution, way.banding) {
-                    (Caution::Nothing, _) | (Caution::Buffers, None) => 0,
+                    (Caution::Nothing | Caution::Avoid(_), _) | (Caution::Buffers, None) => 0,
                     _ => way.loose_bytes,
                 };
                 let cost = (risk + (way.bytes + doubt).saturating_sub(limit), cycles + way.cycles);
@@ -140,7 +157,7 @@ impl<'g> Search<'g> {
         // turns, groups stay within the same bytes.
         let mut direction = Direction::Down;
         for (instructions, way) in &division.ways {
-            let Some(Banding { height, parks }) = way.banding else {
+            let Some(Banding { height, parked }) = way.banding else {
                 if let Some(step) =
                     self.graph.step(instructions.start).filter(|_| way.working_bytes > 0)
                 {
@@ -161,7 +178,7 @@ impl<'g> Search<'g> {
                 .expect("it has a way");
             let schedule = &Schedule::new(group, height, direction);
             let (buffers, prices) = (
-                &Buffers::new(group, schedule, parks),
+                &Buffers::new(group, schedule, parked),
                 self.pricer.members(&self.uses, &self.stages, group, schedule),
             );
             // An upward schedule can differ a little from the downward one that was priced.

@@ -38,6 +38,30 @@ fn rungs(layer: &Layer, isa: Isa) -> impl Iterator<Item = usize> + use<> {
     })
 }
 
+/// The `cycles` with each of some rising `sizes` of scratch. Where they fall, the size is lowered to
+/// within a few words of where they do.
+fn measured(
+    sizes: impl Iterator<Item = usize>,
+    cycles: impl Fn(usize) -> u64,
+) -> Vec<(usize, u64)> {
+    let (mut all, mut below) = (Vec::<(usize, u64)>::new(), 0);
+    for size in sizes {
+        let (mut low, mut high, own) = (below, size, cycles(size));
+        if let Some(&last) = all.last() {
+            if own >= last.1 {
+                (low, high) = (size, if own == last.1 { last.0 } else { size });
+            }
+            while low + 16 < high {
+                let middle = (low + high) / 2 & !3;
+                *(if cycles(middle) <= own { &mut high } else { &mut low }) = middle;
+            }
+        }
+        all.push((high, own));
+        below = size;
+    }
+    all
+}
+
 /// The rungs that gain enough on the one before. A step that needs more than a record holds takes
 /// the runtime's scratch.
 fn ladder(rungs: impl Iterator<Item = (usize, u64)>) -> Ladder {
@@ -52,10 +76,8 @@ fn ladder(rungs: impl Iterator<Item = (usize, u64)>) -> Ladder {
 
 /// All of a layer at once.
 pub fn whole(layer: &Layer, isa: Isa) -> Ladder {
-    ladder(
-        rungs(layer, isa)
-            .map(|bytes| (bytes, cost::step(layer, &(0..layer.rows.output), bytes, isa))),
-    )
+    let cycles = |bytes| cost::step(layer, &(0..layer.rows.output), bytes, isa);
+    ladder(measured(rungs(layer, isa), cycles).into_iter())
 }
 
 /// The highest rung within so many bytes, or else the first.
@@ -74,6 +96,15 @@ impl Prices {
     /// The bytes of the working block that a member cannot have for its scratch.
     pub fn taken_by(&self, member: usize, buffers: &Buffers) -> u64 {
         buffers.taken_by(member) + self.temporaries[member]
+    }
+
+    /// For each member, the bytes beside its buffers with which it is within a fiftieth of its best.
+    pub fn wants(&self) -> Vec<u64> {
+        let want = |(ladder, temporaries): (&Ladder, &u64)| {
+            let best = ladder[ladder.len() - 1].1;
+            ladder[ladder.partition_point(|rung| rung.1 > best + best / 50)].0 + temporaries
+        };
+        self.ladders.iter().zip(&self.temporaries).map(want).collect()
     }
 
     /// The cycles of all members, for each size of the working block that makes a difference.
@@ -215,7 +246,7 @@ impl<'g> Pricer<'g> {
                 let sizes = rungs(layer, isa).map(|bytes| {
                     if cost::gains_by_scratch(layer, isa) { bytes.max(least) } else { least }
                 });
-                sizes.map(|bytes| (bytes, cost::step(layer, &middle, bytes, isa))).collect()
+                measured(sizes, |bytes| cost::step(layer, &middle, bytes, isa)).into()
             });
             sums.resize(band.len(), (0, 0));
             for (sum, &(bytes, cycles)) in sums.iter_mut().zip(band.iter()) {
@@ -247,7 +278,7 @@ impl<'g> Pricer<'g> {
             let group = &Group::new(draft, uses, stages, instruction..instruction + 1)?;
             let schedule = &mut Schedule::new(group, height, Direction::Down);
             schedule.events.truncate(1);
-            let buffers = &Buffers::new(group, schedule, false);
+            let buffers = &Buffers::new(group, schedule, 0);
             match emit(
                 draft,
                 &Arrangement { group, schedule, buffers, working_bytes: 0, scratch: &[0] },

@@ -63,10 +63,11 @@ impl Schedule {
         let mut scheduler = Scheduler { group, done: members, schedule };
         let tallest = group.members.iter().map(|member| member.stage.rows).max().unwrap_or(1);
         for round in 1.. {
-            let ends = scheduler.ends(round, height, tallest);
+            let mut ends = scheduler.ends(round, height, tallest);
             if ends == scheduler.done && round * height >= tallest {
                 break;
             }
+            scheduler.grow(&mut ends);
             scheduler.round(&ends);
         }
         scheduler.schedule
@@ -163,6 +164,17 @@ impl Scheduler<'_> {
             }
         }
         ends
+    }
+
+    /// A single layer whose output is smaller than its input frees more bytes with each band than it
+    /// fills. So its later bands can be higher, at no cost in RAM.
+    fn grow(&self, ends: &mut [usize]) {
+        let Group { members, streams, overlap, is_all_layers, .. } = self.group;
+        if let ([member], &Some([output, input]), true) = (&members[..], overlap, is_all_layers) {
+            let consumed = self.first_needed(input) as u64 * streams[input].row_bytes;
+            let room = (self.schedule.lead + consumed) / streams[output].row_bytes.max(1);
+            ends[0] = ends[0].max(member.stage.rows.min(room as usize));
+        }
     }
 
     fn round(&mut self, ends: &[usize]) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rushlight::Isa;
 
-use super::buffers::Buffers;
+use super::buffers::{Buffers, parkings};
 use super::group::Group;
 use super::price::{self, Pricer};
 use super::schedule::{Direction, Schedule};
@@ -25,11 +25,11 @@ const MAX_ROUNDS: usize = 128;
 const MAX_TRIED_BANDS: u64 = 20_000_000;
 
 /// How a group is divided.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Banding {
     pub height: usize,
-    /// Whether its line buffers are [parked](super::buffers).
-    pub parks: bool,
+    /// A bit for each member whose line buffer is [parked](super::buffers).
+    pub parked: u32,
 }
 
 /// One way to run a stretch.
@@ -183,16 +183,15 @@ fn banded(
     live: u64,
 ) -> Vec<Way> {
     let (prices, mut ways) = (pricer.members(uses, stages, group, schedule), Vec::new());
-    let keeps_rows = schedule.kept.iter().any(|&rows| rows > 0);
-    for parks in [false, true].into_iter().filter(|&parks| keeps_rows || !parks) {
-        let buffers = Buffers::new(group, schedule, parks);
+    for parked in parkings(group, schedule, &prices.wants()) {
+        let buffers = Buffers::new(group, schedule, parked);
         let (copies, events) =
             (pricer.copies(group, schedule, &buffers), schedule.events.len() as u64);
         ways.extend(prices.by_working_bytes(&buffers).into_iter().map(
             |(working_bytes, cycles)| {
                 let blocks = buffers.lasting_bytes + working_bytes;
                 Way {
-                    banding: Some(Banding { height, parks }),
+                    banding: Some(Banding { height, parked }),
                     working_bytes,
                     bytes: live + schedule.output_bytes(group) + blocks,
                     loose_bytes: if group.overlap.is_some() { blocks } else { 0 },
