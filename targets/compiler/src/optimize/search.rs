@@ -15,7 +15,7 @@ use crate::plan::Memories;
 /// How often a limit is lowered for a plan that came out over its budget.
 const ATTEMPTS: usize = 6;
 /// How many groups are each divided in another way, where a plan has gaps.
-const SUSPECTS: usize = 3;
+const SUSPECTS: usize = 6;
 /// What alignment may add to a plan that has no gaps.
 const PADDING: u64 = 64;
 

@@ -47,9 +47,9 @@ pub enum Caution {
     Results,
 }
 
-/// A group's first instruction, with its bands.
+/// A group's first instruction, and the height of its bands.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Suspect(usize, Banding);
+pub struct Suspect(usize, usize);
 
 /// A method, with every way to run each stretch of it.
 pub struct Search<'g> {
@@ -77,7 +77,7 @@ impl Division {
         let mut ways = self.ways.clone();
         ways.retain(|(_, way)| way.loose_bytes > 0);
         ways.sort_by_key(|(_, way)| Reverse(way.bytes + way.loose_bytes));
-        ways.into_iter().filter_map(|(range, way)| Some(Suspect(range.start, way.banding?)))
+        ways.into_iter().filter_map(|(range, way)| Some(Suspect(range.start, way.banding?.height)))
     }
 }
 
@@ -120,7 +120,9 @@ impl<'g> Search<'g> {
             let Some(((risk, cycles), _)) = best[start] else { continue };
             let fitting = &stretch.ways[..stretch.ways.partition_point(|way| way.bytes <= limit)];
             let is_avoided = |way: &&Way| match (caution, way.banding) {
-                (Caution::Avoid(suspect), Some(banding)) => suspect == Suspect(start, banding),
+                (Caution::Avoid(suspect), Some(banding)) => {
+                    suspect == Suspect(start, banding.height)
+                }
                 _ => false,
             };
             // Without doubts, the last that fits is the best.

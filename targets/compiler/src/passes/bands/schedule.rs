@@ -68,6 +68,7 @@ impl Schedule {
                 break;
             }
             scheduler.grow(&mut ends);
+            scheduler.run_ahead(&mut ends);
             scheduler.round(&ends);
         }
         scheduler.schedule
@@ -177,6 +178,28 @@ impl Scheduler<'_> {
         }
     }
 
+    /// A shortcut that shrinks its input keeps up with that input's other readers. Its own rows then
+    /// wait in place of the larger ones that it would have held back.
+    fn run_ahead(&self, ends: &mut [usize]) {
+        let Group { members, streams, .. } = self.group;
+        for (index, member) in members.iter().enumerate() {
+            let ([operand], &[input]) = (&member.stage.operands[..], &member.inputs[..]) else {
+                continue;
+            };
+            let (input, output) = (&streams[input], &streams[member.output]);
+            let are_buffers = input.home == Home::Buffer && output.home == Home::Buffer;
+            let others = input.readers.iter().filter(|reader| reader.0 != index);
+            let Some(writer) = input.writer.filter(|_| are_buffers) else { continue };
+            let Some(needed) = self.first_read(others, ends) else { continue };
+            while output.bytes() < input.bytes()
+                && self.first_read(&[(index, operand)], ends).is_some_and(|own| own < needed)
+                && self.needs(index, operand, ends[index] + 1) <= ends[writer]
+            {
+                ends[index] += 1;
+            }
+        }
+    }
+
     fn round(&mut self, ends: &[usize]) {
         let (Group { members, streams, .. }, before) = (self.group, self.done.clone());
         for (index, member) in members.iter().enumerate() {
@@ -223,10 +246,19 @@ impl Scheduler<'_> {
     /// The first row of a stream that some member has yet to read.
     fn first_needed(&self, stream: usize) -> usize {
         let stream = &self.group.streams[stream];
-        let next = stream.readers.iter().filter_map(|&(reader, operand)| {
-            let (row, rows) = (self.done[reader], self.group.members[reader].stage.rows);
+        self.first_read(&stream.readers, &self.done).unwrap_or(stream.rows.count)
+    }
+
+    /// The first row that some `readers` go on with once they have `done` so many, unless all are done.
+    fn first_read<'r>(
+        &self,
+        readers: impl IntoIterator<Item = &'r (usize, &'r Operand)>,
+        done: &[usize],
+    ) -> Option<usize> {
+        let next = readers.into_iter().filter_map(|&(reader, operand)| {
+            let (row, rows) = (done[reader], self.group.members[reader].stage.rows);
             (row < rows).then(|| self.schedule.reads(operand, &(row..row + 1), rows).start)
         });
-        next.min().unwrap_or(stream.rows.count)
+        next.min()
     }
 }

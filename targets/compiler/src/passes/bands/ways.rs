@@ -25,7 +25,7 @@ const MAX_ROUNDS: usize = 128;
 const MAX_TRIED_BANDS: u64 = 20_000_000;
 
 /// How a group is divided.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub struct Banding {
     pub height: usize,
     /// A bit for each member whose line buffer is [parked](super::buffers).
