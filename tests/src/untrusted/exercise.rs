@@ -59,7 +59,7 @@ pub fn bundle(file: &[u8]) -> Reached {
 pub fn optimize(file: &[u8], choice: u8) -> Reached {
     let goal = [Goal::Balanced, Goal::Speed, Goal::Ram, Goal::Portable][usize::from(choice % 4)];
     let isa = [Isa::Dsp, Isa::Helium, Isa::Portable][usize::from(choice / 4 % 3)];
-    let optimized = match Optimizer::new(goal).isa(isa).optimize(file) {
+    let optimized = match Optimizer::new(goal).isa(isa).integer(choice & 128 != 0).optimize(file) {
         Ok(optimized) => optimized.bytes,
         Err(error) => {
             assert!(!error.to_string().is_empty());

@@ -51,9 +51,14 @@ impl Constant {
 
     /// `scales * (codes - zero_points)` in float32, all three of one shape.
     pub fn dequantized(parts: [&Self; 3], grid: Option<Grid>, budget: &Budget) -> Option<Self> {
-        let [codes, scales, zero_points] = parts.map(|part| part.numbers(budget));
-        let scales: Rc<[f32]> = scales?.into_iter().map(|scale| scale as f32).collect();
-        let steps = codes?.into_iter().zip(zero_points?).map(|(code, zero)| (code - zero) as f32);
+        // The two that repeat are spread without a copy of their own.
+        let codes = parts[0].numbers(budget)?;
+        let [scales, zero_points] = [parts[1], parts[2]].map(|part| {
+            let distinct = numbers(part.dtype, &part.data)?;
+            Some(part.strides.offsets().into_iter().map(move |at| distinct[at]))
+        });
+        let scales: Rc<[f32]> = scales?.map(|scale| scale as f32).collect();
+        let steps = codes.into_iter().zip(zero_points?).map(|(code, zero)| (code - zero) as f32);
         let values: Vec<f32> =
             steps.zip(scales.iter()).map(|(steps, scale)| steps * scale).collect();
         let constant = Self::of(&tensor(DType::F32, &parts[0].strides.sizes())?.data(&values))?;
@@ -67,7 +72,8 @@ impl Constant {
     /// A copy in row-major order, if the budget allows one.
     pub fn row_major(&self, budget: &Budget) -> Option<Self> {
         let (width, numel) = (self.dtype.width(), self.strides.numel());
-        budget.spend(numel as u64)?;
+        // Elements that the file does not hold are charged at the memory that their numbers take.
+        budget.spend(numel as u64 + 32 * numel.saturating_sub(self.data.len() / width) as u64)?;
         if self.strides.is_row_major() && numel * width == self.data.len() {
             return Some(self.clone());
         }

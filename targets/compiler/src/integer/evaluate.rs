@@ -6,7 +6,7 @@ use super::form::{Coded, Form};
 use super::grid::{Grid, Target};
 use super::node::Node;
 use crate::DType;
-use crate::ir::{Call, Tensor, Value, ValueId};
+use crate::ir::{Call, Tensor, ValueId};
 use crate::passes::{evaluate, is_elementwise};
 
 /// Runs the call, which has one result, with other tensors in place of its own.
@@ -19,21 +19,9 @@ fn run(
     if node.emitter.graph.results(node.call) != [old_out] {
         return None;
     }
-    let replace = |node: &mut Node, id: ValueId| match node.emitter.graph.tensor(id) {
-        Some(_) => substitute(node, id).map(|tensor| node.emitter.graph.add_constant(tensor)),
-        None => (id == ValueId::ABSENT || node.emitter.graph.literal(id).is_some()).then_some(id),
-    };
-    let mut arguments = Vec::new();
-    for &id in inputs {
-        let mut value = node.emitter.graph.value(id).clone();
-        arguments.push(match &mut value {
-            Value::IntList(ids) | Value::TensorList(ids) | Value::OptionalTensorList(ids) => {
-                *ids = ids.iter().map(|&id| replace(node, id)).collect::<Option<_>>()?;
-                node.emitter.graph.method.add(value)
-            }
-            _ => replace(node, id)?,
-        });
-    }
+    let arguments = node.substituted(inputs, |node, id| {
+        substitute(node, id).map(|tensor| node.emitter.graph.add_constant(tensor))
+    })?;
     let result = node.emitter.planned(out.clone());
     let (graph, call) =
         (&*node.emitter.graph, Call::new(&node.call.operator, [arguments, vec![result]].concat()));
@@ -66,6 +54,7 @@ pub fn constant(node: &mut Node) -> Option<Form> {
         _ if node.forms.values().any(|form| !matches!(form, Form::Constant(_))) => return None,
         _ => {
             let out = tensor(node.out.dtype, &node.sizes())?;
+            node.emitter.graph.budget.spend(8 * out.bytes())?;
             Constant::of(&run(node, out, |node, id| match node.forms.get(&id)? {
                 Form::Constant(constant) => constant.tensor(&node.emitter.graph.budget),
                 _ => None,

@@ -119,6 +119,7 @@ impl Pending {
         emit: impl Fn(&mut Emitter, Target, &[Affine]) -> Option<View> + 'static,
     ) -> Self {
         let (emit, emitted) = (Rc::new(emit), Rc::default());
+        let channel_dim = channel_dim.filter(|&dim| dim < sizes.len());
         Self { sizes: sizes.to_vec(), channel_dim, factors: None, depth: 0, emit, emitted }
     }
 

@@ -239,7 +239,6 @@ fn use_quick_conversions(graph: &mut Graph) {
         let int8 = |id| i8::try_from(graph.int(id)?).ok();
         let is_plain = [input.dtype, output.dtype] == dtypes
             && input.dim_order == output.dim_order
-            && graph.extent(from).is_some()
             && int8(zero_point).is_some()
             && int8(min)? <= int8(max)?;
         let dtype = graph.add_int(DType::I8.code().into());

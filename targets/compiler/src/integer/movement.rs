@@ -201,17 +201,18 @@ pub fn gather(node: &mut Node) -> Option<Form> {
 
 /// Calls the node's own operator on the codes of `input`, its first argument. It has one result.
 pub fn same_operator(node: &mut Node, input: Form) -> Option<Form> {
-    let (graph, sizes) = (&*node.emitter.graph, node.sizes());
     let [_, others @ .., _] = &node.call.arguments[..] else { return None };
     // The call may come later than the original, so its other operands must not change meanwhile.
-    let is_fixed = |id: ValueId| match graph.tensor(id) {
-        Some(tensor) => graph.settled(id).is_some() || tensor.place.is_none(),
-        None => graph.literal(id).is_some(),
-    };
-    if !others.iter().flat_map(|&id| graph.flatten(id)).all(is_fixed) {
-        return None;
-    }
-    let call = Call::new(&node.call.operator, others);
+    let others = node.substituted(others, |node, id| {
+        let graph = &mut *node.emitter.graph;
+        match node.forms.get(&id) {
+            Some(Form::Constant(it)) => it.tensor(&graph.budget).map(|it| graph.add_constant(it)),
+            _ => (graph.settled(id).is_some()
+                || graph.method.inputs.contains(&id) && graph.extent(id).is_none())
+            .then_some(id),
+        }
+    })?;
+    let (call, sizes) = (Call::new(&node.call.operator, others), node.sizes());
     picked(node, vec![input], move |emitter, views| {
         let (view, mut order) = (&views[0], views[0].strides.order());
         let input = emitter.ordered(view, DType::I8, &order)?;

@@ -52,6 +52,29 @@ impl Node<'_, '_, '_> {
         self.form(position)?.operand(self.emitter)
     }
 
+    /// Some of the call's arguments, with another value for each tensor, those in lists included.
+    pub fn substituted(
+        &mut self,
+        arguments: &[ValueId],
+        substitute: impl Fn(&mut Self, ValueId) -> Option<ValueId>,
+    ) -> Option<Vec<ValueId>> {
+        let replace = |node: &mut Self, id: ValueId| match node.emitter.graph.literal(id) {
+            _ if node.emitter.graph.tensor(id).is_some() => substitute(node, id),
+            literal => literal.map(|_| id),
+        };
+        let argument = |&id: &ValueId| {
+            let mut list = self.emitter.graph.value(id).clone();
+            let (Value::IntList(ids) | Value::TensorList(ids) | Value::OptionalTensorList(ids)) =
+                &mut list
+            else {
+                return replace(self, id);
+            };
+            *ids = ids.iter().map(|&id| replace(self, id)).collect::<Option<_>>()?;
+            Some(self.emitter.graph.method.add(list))
+        };
+        arguments.iter().map(argument).collect()
+    }
+
     /// A constant tensor, or a scalar as a tensor without dimensions.
     pub fn constant(&self, position: usize) -> Option<Constant> {
         let scalar = |number: f64| Constant::of(&Tensor::of(&[], &[number]));

@@ -90,6 +90,19 @@ fn calibrated(seed: u64, build: fn(&mut Net) -> Real, observed: &[f32]) -> Align
     })
 }
 
+/// With a few of its sizes and arguments changed, a program is lowered or refused, and nothing panics.
+fn survive_damage(file: &[u8], seed: u64) {
+    let (mut file, mut random) = (AlignedBytes::from(file), Rng::with_seed(seed));
+    let words: &mut [i32] =
+        bytemuck::cast_slice_mut(file.as_chunks_mut::<4>().0.as_flattened_mut());
+    let small = Vec::from_iter((0..words.len()).filter(|&at| (1..4).contains(&words[at])));
+    for _ in 0..2 {
+        words[small[random.usize(..small.len())]] =
+            random.choice([0, 1, 2, 3, 5, -1, 300]).unwrap();
+    }
+    _ = Optimizer::new(Goal::Speed).integer(true).optimize(&file);
+}
+
 /// Lowers seeded programs, and returns the share of their outputs that moved by a step. None may
 /// move further. `RUSHLIGHT_SEEDS` sets the number of programs.
 fn moved_share(count: u64, build: fn(&mut Net) -> Real, check: impl Fn(&[u8], u64)) -> f64 {
@@ -100,6 +113,7 @@ fn moved_share(count: u64, build: fn(&mut Net) -> Real, check: impl Fn(&[u8], u6
         let plain = calibrated(seed, build, &observed);
         let lowered = lowered(&plain, seed);
         check(&lowered, seed);
+        survive_damage(&plain, seed);
         let (expected, found) = (run(&plain), run(&lowered));
         assert_eq!(expected.len(), found.len(), "seed {seed}");
         // NaN has no code.
