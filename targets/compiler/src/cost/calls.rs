@@ -27,6 +27,9 @@ pub fn call(graph: &Graph, call: &Call, isa: Isa) -> u64 {
 
 /// What a call takes however few rows it computes, and what it takes for all of them.
 pub fn call_parts(graph: &Graph, call: &Call, isa: Isa) -> [u64; 2] {
+    if let Some(work) = super::integer::work(graph, call, isa) {
+        return [2 * overhead(call), work];
+    }
     let elements = |tensor: &Tensor| (tensor.bytes() / tensor.dtype.width() as u64) as usize;
     let tensor = |position: usize| graph.tensor(*call.arguments.get(position)?);
     let sizes = |ids: Vec<ValueId>| {

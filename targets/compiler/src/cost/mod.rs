@@ -7,6 +7,7 @@
 
 mod calls;
 mod helium;
+mod integer;
 mod scalar;
 
 use std::ops::Range;

@@ -20,6 +20,7 @@ mod node;
 mod norms;
 mod pointwise;
 mod pooling;
+mod reductions;
 mod resize;
 mod softmax;
 mod strides;
@@ -82,8 +83,10 @@ fn forms(node: &mut Node) -> Option<Vec<Form>> {
         "_native_batch_norm_legit" | "native_group_norm" | "native_layer_norm" => norms::norm(node),
         "_adaptive_avg_pool2d" | "avg_pool2d" => pooling::average(node),
         "adaptive_max_pool2d" | "max_pool2d_with_indices" => pooling::maximum(node),
-        "mean" | "sum" => pooling::mean(node),
-        "amax" | "amin" | "argmax" | "argmin" | "max" | "min" => pooling::extreme(node),
+        "mean" | "sum" => reductions::mean(node),
+        "argmax" | "argmin" => reductions::positions(node),
+        "max" | "min" if node.call.operator.contains(".dim_") => reductions::positions(node),
+        "amax" | "amin" | "max" | "min" => reductions::extreme(node),
         "upsample_nearest2d" => resize::nearest(node),
         _ => movement::gather(node),
     };
@@ -133,21 +136,20 @@ impl<'a, 'g> Lowering<'a, 'g> {
         let (emitter, name) = (&mut self.emitter, name.split('.').next()?);
         let mut node = Node { emitter, call, name, forms: known, out, is_replaced: false };
         let forms = forms(&mut node);
-        if node.is_replaced {
-            return Some(true);
-        }
-
-        let mut is_replaced = false;
-        for (&id, form) in results.iter().zip(forms?) {
+        let mut is_replaced = node.is_replaced;
+        for (&id, form) in results.iter().zip(forms.unwrap_or_default()) {
             let graph = &*self.emitter.graph;
-            let (storage, result) = (graph.own_storage(id)?, graph.tensor(id)?.clone());
+            let Some((storage, result)) = graph.own_storage(id).zip(graph.tensor(id).cloned())
+            else {
+                break;
+            };
             let dtype = match &form {
                 Form::Constant(constant) => constant.dtype,
                 Form::Coded(coded) => coded.table.dtype,
                 Form::Pending(_) | Form::Masked(_) => DType::F32,
             };
             if form.sizes() != sizes_of(&result) || dtype != result.dtype {
-                return None;
+                break;
             } else if let Form::Coded(coded) = &form
                 && reads_float
                 && results.len() == 1

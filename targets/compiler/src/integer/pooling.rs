@@ -1,4 +1,4 @@
-//! Averages and extrema over windows and over whole dimensions.
+//! Averages and extrema over windows.
 
 use rushlight_kernels::quantized::{Axis, MOST_TAPS};
 
@@ -6,9 +6,8 @@ use super::emit::{Argument, Emitter, View, tensor};
 use super::filter::{Slide, scaled_sums};
 use super::form::{Form, Operand, Pending};
 use super::grid::{Target, requantization};
-use super::movement::{joined, picked, same_operator};
+use super::movement::{joined, picked};
 use super::node::Node;
-use super::strides::{inverse, permuted};
 use super::weighted::{FROM_NHWC, TO_NHWC};
 use crate::DType;
 use crate::ir::Value;
@@ -56,7 +55,7 @@ impl Windows {
 
 /// A pooling of NHWC images.
 #[derive(Clone)]
-struct Pool {
+pub struct Pool {
     axes: [Windows; 2],
     ceil_mode: bool,
 }
@@ -97,7 +96,7 @@ impl Pool {
     }
 
     /// One window over all of an image.
-    fn global(height: usize, width: usize) -> Self {
+    pub fn global(height: usize, width: usize) -> Self {
         Self { axes: [height, width].map(|size| Windows::adaptive(size, 1)), ceil_mode: false }
     }
 
@@ -126,7 +125,7 @@ impl Pool {
         emitter.call(&operator, &[&first, rest].concat(), &self.output_sizes(images))
     }
 
-    fn maximum(&self, emitter: &mut Emitter, images: &View) -> Option<View> {
+    pub fn maximum(&self, emitter: &mut Emitter, images: &View) -> Option<View> {
         if let Some(slides) = self.slides() {
             let dilation = slides.map(|it| it.dilation).to_vec();
             let rest: [&dyn Argument; 5] =
@@ -159,7 +158,7 @@ impl Pool {
     }
 
     /// Each window's sum times `factor`, over its divisor.
-    fn average(
+    pub fn average(
         &self,
         emitter: &mut Emitter,
         images: &Operand,
@@ -224,88 +223,5 @@ pub fn maximum(node: &mut Node) -> Option<Form> {
     let pool = Pool::of(node, &input.sizes())?;
     picked(node, vec![input], move |emitter, views| {
         pool.maximum(emitter, &to_nhwc(&views[0])?)?.permute(&FROM_NHWC).reshape(&sizes)
-    })
-}
-
-/// The dimensions that argument 1 lists. With none, a reduction takes them all.
-fn reduced_dims(node: &Node, rank: usize) -> Option<Vec<usize>> {
-    let is_whole =
-        node.is_none(1) || node.tensor(1).is_some() || node.ints(1).is_some_and(|it| it.is_empty());
-    match node.literal(1) {
-        _ if is_whole || node.call.operator == "aten::mean.dtype_out" => Some((0..rank).collect()),
-        Some(Value::Int(_)) => Some(vec![node.dim(1, rank)?]),
-        _ => node.dims(1, rank),
-    }
-}
-
-/// Runs a global pooling on NHWC images whose pixels are the positions along `dims`. The result has
-/// the `sizes` of the reduction's.
-fn reduce(
-    emitter: &mut Emitter,
-    (view, dims): (&View, &[usize]),
-    sizes: &[usize],
-    pool: impl FnOnce(&mut Emitter, Pool, View) -> Option<View>,
-) -> Option<View> {
-    let (own, mut order) = (view.sizes(), view.strides.order());
-    // The reduced dimensions join the outermost long one among them.
-    let start = order.iter().position(|dim| dims.contains(dim) && own[*dim] > 1).unwrap_or(0);
-    let places = inverse(&order);
-    order.sort_by_key(
-        |dim| if dims.contains(dim) { 1 } else { 2 * usize::from(places[*dim] >= start) },
-    );
-    let (stored, first) =
-        (permuted(&own, &order), order.iter().position(|dim| dims.contains(dim))?);
-    let (outer, rest) = stored.split_at(first);
-    let (pixels, inner) = rest.split_at(dims.len());
-    let height = pixels.iter().copied().find(|&size| size > 1).unwrap_or(1);
-    let width = pixels.iter().product::<usize>() / height;
-    let images = view.permute(&order).reshape(&[
-        outer.iter().product(),
-        height,
-        width,
-        inner.iter().product(),
-    ])?;
-    let result = pool(emitter, Pool::global(height, width), images)?;
-    result
-        .reshape(&[outer, &vec![1; dims.len()], inner].concat())?
-        .permute(&inverse(&order))
-        .reshape(sizes)
-}
-
-/// `mean` or `sum`.
-pub fn mean(node: &mut Node) -> Option<Form> {
-    let (Operand { view, grid }, sizes) = (node.operand(0)?, node.sizes());
-    let dims = reduced_dims(node, view.sizes().len())?;
-    let count: usize = permuted(&view.sizes(), &dims).iter().product();
-    let factor = if node.name == "sum" { count as f64 } else { 1.0 };
-    Some(Form::Pending(Pending::new(&sizes.clone(), move |emitter, target| {
-        reduce(emitter, (&view, &dims), &sizes, |emitter, pool, view| {
-            pool.average(emitter, &Operand { view, grid }, factor, target)
-        })
-    })))
-}
-
-/// The largest or smallest elements along some dimensions, or their positions.
-pub fn extreme(node: &mut Node) -> Option<Form> {
-    let (input, sizes) = (node.form(0)?, node.sizes());
-    let results = node.emitter.graph.results(node.call);
-    if node.name.starts_with("arg") {
-        // Equal elements have equal codes only on a grid, and the first of them wins.
-        let view = input.operand(node.emitter)?.view;
-        let codes = node.emitter.ordered(&view, DType::I8, &view.strides.order())?;
-        let arguments: [&dyn Argument; 3] = [&codes, &node.id(1)?, &node.id(2)?];
-        node.emitter.call_into(&node.call.operator, &arguments, results[0]);
-        node.is_replaced = true;
-        return None;
-    }
-    let input = input.in_rising_codes(node.emitter)?;
-    if node.name.ends_with("min") {
-        return same_operator(node, Some(input).filter(|_| results.len() == 1)?);
-    }
-    let dims = reduced_dims(node, input.sizes().len())?;
-    picked(node, vec![input], move |emitter, views| {
-        reduce(emitter, (&views[0], &dims), &sizes, |emitter, pool, images| {
-            pool.maximum(emitter, &images)
-        })
     })
 }

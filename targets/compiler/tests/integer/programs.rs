@@ -79,6 +79,21 @@ fn an_argmax_reads_codes() {
 }
 
 #[test]
+fn max_and_min_give_their_values_and_their_positions() {
+    for (operator, returned) in
+        [("max.dim_max", 0), ("max.dim_max", 1), ("min.dim_min", 0), ("min.dim_min", 1)]
+    {
+        exactly_lowered(|net| {
+            let x = net.input_on(&[3, 9, 4], (0.25, 3));
+            let outs = [DType::F32, DType::I64]
+                .map(|dtype| net.method.tensor(Tensor::new(dtype, &[3, 4])));
+            net.method.call(&format!("aten::{operator}"), &[&x.id, &-2, &false], &outs);
+            net.method.output(outs[returned]);
+        });
+    }
+}
+
+#[test]
 fn unsigned_codes_and_ports_in_the_callers_memory() {
     exactly_lowered(|net| {
         let codes = net.method.input_value(Tensor::new(DType::U8, &[2, 40]));
