@@ -19,7 +19,9 @@ pub fn work(graph: &Graph, call: &Call, isa: Isa) -> Option<u64> {
         "cortex_m::quantized_batch_matmul.out" => {
             vec![(outputs, [55.0, 22.0]), (outputs.saturating_mul(row), [2.4, 0.25])]
         }
-        "rushlight::average_pool.v1" => vec![(inputs, [4.0, 0.8]), (outputs, [60.0, 40.0])],
+        "rushlight::average_pool.v1" | "rushlight::quantized_sum.v1" => {
+            vec![(inputs, [4.0, 0.8]), (outputs, [60.0, 40.0])]
+        }
         "rushlight::log_softmax.v1" => vec![(inputs, [40.0, 26.0]), (rows, [350.0, 200.0])],
         "rushlight::normalize.v1" => {
             let groups = (input.sizes[0] as usize)
@@ -29,6 +31,7 @@ pub fn work(graph: &Graph, call: &Call, isa: Isa) -> Option<u64> {
         "rushlight::quantized_add.v1" | "rushlight::quantized_sub.v1" => {
             vec![(outputs, [20.0, 7.0])]
         }
+        "rushlight::quantized_resize.v1" => vec![(outputs, [35.0, 25.0])],
         "rushlight::quantized_mul.v1" => vec![(outputs, [16.0, 5.0])],
         "rushlight::softmax.v1" => vec![(inputs, [35.0, 25.0]), (rows, [320.0, 220.0])],
         _ => return None,

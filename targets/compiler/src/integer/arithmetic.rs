@@ -86,6 +86,17 @@ pub fn binary(node: &mut Node) -> Option<Form> {
     Some(Form::Pending(pending))
 }
 
+/// The sum of two operands, broadcast to `sizes`.
+pub fn sum(
+    emitter: &mut Emitter,
+    operands: [Operand; 2],
+    sizes: &[usize],
+    target: Target,
+) -> Option<View> {
+    let pair = Pair::new(emitter, [&operands[0].view, &operands[1].view], sizes)?;
+    add(emitter, &pair, &operands, 1.0, target)
+}
+
 /// `left + factor * right`.
 fn add(
     emitter: &mut Emitter,

@@ -113,6 +113,18 @@ impl<'a, 'g> Emitter<'a, 'g> {
         self.graph.add_planned(tensor, storage, 0)
     }
 
+    /// A new int8 buffer whose dimensions lie in `order`, and a tensor of these sizes for a call to fill.
+    pub fn planned_in_order(
+        &mut self,
+        sizes: &[usize],
+        order: &[usize],
+    ) -> Option<(View, ValueId)> {
+        let buffer = self.planned(tensor(DType::I8, &permuted(sizes, order))?);
+        let view = View { buffer, strides: Strides::dense(sizes, order) };
+        let out = self.ordered(&view, DType::I8, order)?;
+        Some((view, out))
+    }
+
     pub fn call_into(&mut self, operator: &str, arguments: &[&dyn Argument], out: ValueId) {
         let arguments = arguments.iter().flat_map(|argument| argument.add_to(self.graph));
         self.calls.push(Call::new(operator, Vec::from_iter(arguments.chain([out]))));

@@ -78,7 +78,7 @@ fn forms(node: &mut Node) -> Option<Vec<Form>> {
         "maximum" | "minimum" => arithmetic::extremum(node),
         "clamp" | "hardtanh" | "relu" => pointwise::clamp(node),
         "_native_batch_norm_legit_no_training" => pointwise::batch_norm(node),
-        "masked_fill" | "where" => softmax::fill_mask(node),
+        "masked_fill" | "where" => softmax::fill_mask(node).or_else(|| pointwise::prelu(node)),
         "_log_softmax" | "_softmax" => softmax::softmax(node),
         "_native_batch_norm_legit" | "native_group_norm" | "native_layer_norm" => norms::norm(node),
         "_adaptive_avg_pool2d" | "avg_pool2d" => pooling::average(node),
@@ -88,6 +88,7 @@ fn forms(node: &mut Node) -> Option<Vec<Form>> {
         "max" | "min" if node.call.operator.contains(".dim_") => reductions::positions(node),
         "amax" | "amin" | "max" | "min" => reductions::extreme(node),
         "upsample_nearest2d" => resize::nearest(node),
+        "upsample_bilinear2d" => resize::bilinear(node),
         _ => movement::gather(node),
     };
     Some(vec![form?])

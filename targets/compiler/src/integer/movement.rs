@@ -7,7 +7,7 @@ use rushlight_kernels::index::Slice;
 use super::emit::{Argument, Emitter, Padded, View, common_order, sizes_of, tensor};
 use super::form::{Change, Coded, Form, Operand, Pending};
 use super::node::Node;
-use super::strides::{Strides, inverse, permuted};
+use super::strides::{inverse, permuted};
 use crate::DType;
 use crate::ir::{Call, Value, ValueId};
 
@@ -219,9 +219,7 @@ pub fn same_operator(node: &mut Node, input: Form) -> Option<Form> {
         if order.len() != sizes.len() {
             order = (0..sizes.len()).collect();
         }
-        let buffer = emitter.planned(tensor(DType::I8, &permuted(&sizes, &order))?);
-        let result = View { buffer, strides: Strides::dense(&sizes, &order) };
-        let out = emitter.ordered(&result, DType::I8, &order)?;
+        let (result, out) = emitter.planned_in_order(&sizes, &order)?;
         let arguments = [&input].into_iter().chain(&call.arguments).map(|id| id as &dyn Argument);
         emitter.call_into(&call.operator, &Vec::from_iter(arguments), out);
         Some(result)

@@ -3,12 +3,14 @@
 
 use std::rc::Rc;
 
+use super::arithmetic::sum;
 use super::emit::{Emitter, View};
 use super::filter::{Slide, scaled_sums};
-use super::form::{Affine, Form, Operand, Pending};
+use super::form::{Affine, Coded, Form, Operand, Pending};
 use super::grid::Target;
 use super::node::Node;
 use super::strides::inverse;
+use crate::ir::Tensor;
 
 /// A pending operation whose target is changed on the way.
 fn retargeted(input: Form, change: impl Fn(Target) -> Option<Target> + 'static) -> Option<Form> {
@@ -124,4 +126,36 @@ pub fn with_channels_last(
     let rows = sizes[..sizes.len() - 1].iter().copied().find(|&size| size > 1).unwrap_or(1);
     let image = stored.reshape(&[1, rows, stored.strides.numel() / rows / channels, channels])?;
     Some(operation(emitter, image)?.reshape(&sizes)?.permute(&inverse(&order)))
+}
+
+/// `where(x > 0, x, slopes * x)`, which is how PReLU is exported. It becomes the sum of a table and a
+/// depthwise layer, of which one is always zero. So it rounds once, and chains can run it.
+pub fn prelu(node: &mut Node) -> Option<Form> {
+    let (Form::Coded(condition), Form::Coded(kept), Form::Pending(scaled)) =
+        (node.form(0)?, node.form(1)?, node.form(2)?)
+    else {
+        return None;
+    };
+    let ((source, slopes), dim) = (&**scaled.factors.as_ref()?, scaled.channel_dim?);
+    if node.name != "where" || condition.view != kept.view || source.view != kept.view {
+        return None;
+    }
+    let conditions = condition.values()?;
+    let part = |coded: &Coded, branch: bool| {
+        let values = coded.values()?.into_iter().zip(&conditions);
+        let values =
+            values.map(|(value, &holds)| if (holds != 0.0) == branch { value as f32 } else { 0.0 });
+        Some(Form::Coded(Coded {
+            table: Tensor::of(&[256], &Vec::from_iter(values)),
+            ..coded.clone()
+        }))
+    };
+    let (positive, sizes) = (part(&kept, true)?, node.sizes());
+    let slopes = slopes.iter().map(|&gain| Affine { gain, offset: 0.0 }).collect();
+    let negative = by_channel(node, part(source, false)?, dim, slopes)?;
+    Some(Form::Pending(Pending::new(&sizes.clone(), move |emitter, target| {
+        let (grid, whole) = (target.grid, Target { min: i8::MIN, max: i8::MAX, ..target });
+        let [a, b] = [&positive, &negative].map(|part| part.quantize(emitter, whole));
+        sum(emitter, [a?, b?].map(|view| Operand { view, grid }), &sizes, target)
+    })))
 }

@@ -149,6 +149,11 @@ impl Pool {
         Some(result)
     }
 
+    /// That of the first window.
+    fn divisor(&self) -> usize {
+        self.axes[0].spans[0][2] * self.axes[1].spans[0][2]
+    }
+
     /// Whether the stock operator computes the average: it neither rescales nor counts padding.
     fn is_stock(&self, images: &Operand, target: Target) -> bool {
         let mut spans = self.axes.iter().flat_map(|it| &it.spans);
@@ -175,13 +180,36 @@ impl Pool {
             let mean = self.call(emitter, "avg", view, &rest)?;
             return emitter.clamped(&mean, target);
         }
+        if self
+            .axes
+            .iter()
+            .zip(&view.sizes()[1..])
+            .all(|(axis, &size)| axis.spans.len() == 1 && axis.spans[0][..2] == [0, size])
+        {
+            let ([_, height, width, channels], divisor) =
+                (view.sizes().try_into().ok()?, self.divisor());
+            let scale = requantization(factor / divisor as f64 * grid.scale / target.grid.scale)?;
+            let arguments: [&dyn Argument; 6] = [
+                &emitter.dense(view)?,
+                &(height * width),
+                &channels,
+                &grid.zero_point,
+                &scale,
+                &target.grid.zero_point,
+            ];
+            let mean = emitter.call(
+                "rushlight::quantized_sum.v1",
+                &arguments,
+                &self.output_sizes(view),
+            )?;
+            return emitter.clamped(&mean, target);
+        }
         let is_even = |axis: &Windows| axis.spans.iter().all(|it| it[2] == axis.spans[0][2]);
         if let Some(slides) = self.slides()
             && slides[0].kernel * slides[1].kernel <= FEW_TAPS.min(taps)
-            && self.axes.iter().any(|axis| axis.spans.len() > 1)
             && (!self.ceil_mode && self.axes.iter().all(is_even))
         {
-            let divisor = self.axes[0].spans[0][2] * self.axes[1].spans[0][2];
+            let divisor = self.divisor();
             return scaled_sums(emitter, images, (slides, factor / divisor as f64), &[], target);
         }
         let [rows, columns] = self.axes.each_ref().map(|Windows { spans, .. }| {

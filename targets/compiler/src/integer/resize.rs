@@ -1,10 +1,14 @@
 //! Resizing images.
 
-use super::emit::{Emitter, View};
-use super::form::Form;
+use rushlight_kernels::quantized::Sampling;
+
+use super::emit::{Argument, Emitter, View};
+use super::form::{Form, Operand};
 use super::movement::picked;
 use super::node::Node;
 use super::strides::{inverse, permuted};
+use super::weighted::TO_NHWC;
+use crate::DType;
 use crate::ir::{Tensor, Value};
 
 /// The factors that the call names for the rows and the columns, if it names any.
@@ -64,4 +68,32 @@ fn select(emitter: &mut Emitter, view: &View, dim: usize, sources: &[usize]) -> 
         &permuted(&sizes, &order),
     )?;
     Some(result.permute(&back))
+}
+
+/// It interpolates codes, so the result is rounded to the grid of its input.
+pub fn bilinear(node: &mut Node) -> Option<Form> {
+    let (Operand { view, grid }, aligns_corners) = (node.operand(0)?, node.bool(2)?);
+    let [from, to]: [[usize; 4]; 2] =
+        [view.sizes().try_into().ok()?, node.sizes().try_into().ok()?];
+    let factors = factors(node, 3)?;
+    let (mut starts, mut steps) = (Vec::new(), Vec::new());
+    for (dim, factor) in (2..).zip(factors) {
+        let (input, output) = (from[dim] as f64, to[dim] as f64);
+        let step = match factor {
+            _ if input == output => 1.0,
+            _ if aligns_corners => (input - 1.0) / (output - 1.0).max(1.0),
+            Some(factor) if factor > 0.0 => 1.0 / factor,
+            _ => input / output,
+        };
+        // The kernel cuts a position to 10 fraction bits. Half of the last makes that a rounding.
+        let start = if aligns_corners { 0.0 } else { (step - 1.0) / 2.0 } + 0.5 / 1024.0;
+        starts.push((start * Sampling::PIXEL as f64) as i64);
+        steps.push((step * Sampling::PIXEL as f64).round() as i64);
+    }
+    let emitter = &mut *node.emitter;
+    let input = emitter.ordered(&view, DType::I8, &TO_NHWC)?;
+    let (view, out) = emitter.planned_in_order(&to, &TO_NHWC)?;
+    let arguments: [&dyn Argument; 4] = [&input, &to[2..].to_vec(), &starts, &steps];
+    emitter.call_into("rushlight::quantized_resize.v1", &arguments, out);
+    Some(Form::Coded(Operand { view, grid }.into()))
 }

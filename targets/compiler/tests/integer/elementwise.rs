@@ -109,3 +109,18 @@ fn batch_norm_and_constants_for_each_channel() {
         net.clamp(y)
     });
 }
+
+#[test]
+fn prelu_with_a_slope_for_each_channel() {
+    assert_lowered(8, 0.02, |net| {
+        let (x, slopes) = (net.input(&[2, 5, 3, 4]), net.floats(&[1, 5, 1, 1], [-0.5, 1.5]));
+        let is_positive = net.method.compute(
+            "aten::gt.Scalar_out",
+            &[&x.id, &0],
+            Tensor::new(DType::Bool, &x.sizes),
+        );
+        let scaled = net.call("mul.out", &[&slopes, &x.id], &x.sizes);
+        let y = net.call("where.self_out", &[&is_positive, &x.id, &scaled.id], &x.sizes);
+        net.clamp(y)
+    });
+}

@@ -100,3 +100,33 @@ fn an_embedding_reads_codes() {
         net.call("embedding.out", &[&table.id, &tokens, &-1, &false, &false], &[5, 12])
     });
 }
+
+/// The result keeps its input's scale, which a border of the extreme codes gives the test too.
+#[test]
+fn bilinear_resizing_by_size_or_by_factor() {
+    assert_lowered(20, 0.1, |net| {
+        let from = [2, 3, net.size(1..=9), net.size(1..=9)];
+        let (x, factors) =
+            (net.input_on(&from, (0.02, 0)), [(); 2].map(|()| 1.0 + 2.0 * net.random.f64()));
+        let (mut to, aligns_corners) =
+            ([2, 3, net.size(1..=12), net.size(1..=12)], net.random.bool());
+        let y = if net.random.bool() {
+            (2..4).for_each(|dim| to[dim] = (f64::from(from[dim]) * factors[dim - 2]) as i32);
+            net.call("upsample_bilinear2d.vec_out", &[&x.id, &(), &aligns_corners, &factors], &to)
+        } else {
+            net.call(
+                "upsample_bilinear2d.vec_out",
+                &[&x.id, &ints(&to[2..]), &aligns_corners, &()],
+                &to,
+            )
+        };
+        let pad = |net: &mut Net, x: Real, value: f64| {
+            net.call(
+                "constant_pad_nd.out",
+                &[&x.id, &[0, 1], &value],
+                &[2, 3, x.sizes[2], x.sizes[3] + 1],
+            )
+        };
+        [-2.56, 2.54].into_iter().fold(y, |y, value| pad(net, y, value))
+    });
+}
