@@ -10,6 +10,7 @@
 
 #[cfg(not(arm_helium))]
 mod add;
+pub(crate) mod blend;
 mod broadcast;
 mod columns;
 #[cfg(not(arm_helium))]

@@ -1,10 +1,10 @@
 //! Bilinear resizing of int8 images, whose scale stays as it is.
 
-use super::fixed_point::halve;
+use crate::arch::blend::{self, blend};
 use crate::{Error, Result};
 
-/// The fraction bits of a weight.
-const WEIGHT_BITS: u32 = 10;
+/// The fraction bits of a weight along one axis.
+const WEIGHT_BITS: u32 = blend::WEIGHT_BITS / 2;
 
 /// Where the outputs along the rows or the columns lie in the input: at `start + index * step`, in
 /// units of [`PIXEL`](Self::PIXEL). That covers aligned corners and half-pixel centres alike.
@@ -45,7 +45,7 @@ pub fn resize_bilinear(
     Error::ShapeMismatch
         .unless(output.is_empty() || rows.output * columns.output * channels > 0)?;
     let line = columns.input.saturating_mul(channels);
-    let blend = |near: i32, far: i32, weight: i32| (near << WEIGHT_BITS) + (far - near) * weight;
+    let whole = 1 << WEIGHT_BITS;
     while !output.is_empty() {
         let image =
             input.split_off(..line.saturating_mul(rows.input)).ok_or(Error::ShapeMismatch)?;
@@ -55,17 +55,13 @@ pub fn resize_bilinear(
             for column in 0..columns.output {
                 let (left, across) = columns.locate(column);
                 let right = left + usize::from(across != 0);
-                let pixel = |y: usize, x: usize| {
-                    let rest = image.get(y * line + x * channels..);
-                    rest.and_then(|rest| rest.get(..channels)).ok_or(Error::ShapeMismatch)
-                };
-                let upper = pixel(top, left)?.iter().zip(pixel(top, right)?);
-                let lower = pixel(bottom, left)?.iter().zip(pixel(bottom, right)?);
+                let (upper, lower) = (top * line, bottom * line);
+                let (left, right) = (left * channels, right * channels);
+                let starts = [upper + left, upper + right, lower + left, lower + right];
+                let (up, back) = (whole - down, whole - across);
+                let weights = [up * back, up * across, down * back, down * across];
                 let result = output.split_off_mut(..channels).ok_or(Error::OutputShape)?;
-                for (slot, (upper, lower)) in result.iter_mut().zip(upper.zip(lower)) {
-                    let along = |(&a, &b): (&i8, &i8)| blend(a.into(), b.into(), across);
-                    *slot = halve(blend(along(upper), along(lower), down), 2 * WEIGHT_BITS) as i8;
-                }
+                blend(image, &starts, &weights, result).ok_or(Error::ShapeMismatch)?;
             }
         }
     }

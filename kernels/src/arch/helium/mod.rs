@@ -54,6 +54,7 @@ macro_rules! pipelined {
 }
 
 mod add;
+pub(super) mod blend;
 mod convolution;
 mod copy;
 mod depthwise;

@@ -31,7 +31,7 @@ pub fn work(graph: &Graph, call: &Call, isa: Isa) -> Option<u64> {
         "rushlight::quantized_add.v1" | "rushlight::quantized_sub.v1" => {
             vec![(outputs, [20.0, 7.0])]
         }
-        "rushlight::quantized_resize.v1" => vec![(outputs, [35.0, 25.0])],
+        "rushlight::quantized_resize.v1" => vec![(outputs, [26.0, 9.0])],
         "rushlight::quantized_mul.v1" => vec![(outputs, [16.0, 5.0])],
         "rushlight::softmax.v1" => vec![(inputs, [35.0, 25.0]), (rows, [320.0, 220.0])],
         _ => return None,
