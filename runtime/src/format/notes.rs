@@ -15,6 +15,8 @@ pub const LEAST_SIZES: &str = "rushlight.least_sizes.";
 /// With a method's name after it: a record for each input and then each output. A record is three
 /// little-endian words, an `f32` scale or 0, a zero point and a length, then a name of that length.
 pub const PORTS: &str = "rushlight.ports.";
+/// With a method's name after it: lines of text that name the module behind each call. Only tools read it.
+pub const LABELS: &str = "rushlight.labels.";
 
 /// The smallest size that a dimension of a dynamic input was exported for. A fixed dimension's
 /// equals its upper bound.
@@ -57,6 +59,10 @@ impl<'a> Program<'a> {
     pub fn noted_ports(&self, method: &MethodInfo<'_>) -> Result<&'a [u8]> {
         let segment = self.named_data(PORTS, method.name_bytes());
         segment.map_or(Ok(&[]), |segment| self.segments.get(segment))
+    }
+
+    pub fn labels(&self, method: &MethodInfo<'_>) -> Option<&'a [u8]> {
+        self.segments.get(self.named_data(LABELS, method.name_bytes())?).ok()
     }
 
     pub fn least_sizes(

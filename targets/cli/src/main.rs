@@ -17,6 +17,7 @@ mod instruction;
 mod manifest;
 mod model;
 mod npy;
+mod origin;
 mod output;
 mod port;
 mod profile;

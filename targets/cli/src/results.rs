@@ -1,6 +1,7 @@
 //! The folders that `run` writes `.npy` files to. Each ends up with the files of one run only.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,7 +10,11 @@ use rushlight::ops;
 use crate::files::{check_not_input, create_folder};
 use crate::instruction::NOT_OPERATORS;
 use crate::npy;
+use crate::origin::Origin;
 use crate::value::Owned;
+
+/// The file that gives the module and the scale of each step's results.
+const INDEX: &str = "rushlight_steps.jsonl";
 
 /// What the files are, which decides their names.
 #[derive(Clone, Copy)]
@@ -23,6 +28,9 @@ pub enum Contents {
 impl Contents {
     /// Whether `name` is one that the command gives such a file. No other file is ever removed.
     fn has_name(self, name: &str) -> bool {
+        if name == INDEX {
+            return matches!(self, Self::Steps);
+        }
         let is_number =
             |text: &str, width| text.parse().is_ok_and(|n: u64| format!("{n:0width$}") == text);
         let Some((stem, index)) = name.strip_suffix(".npy").and_then(|it| it.rsplit_once('_'))
@@ -76,8 +84,24 @@ impl<'a> ResultFolder<'a> {
         self.save("output", values)
     }
 
-    pub fn save_step(&self, step: usize, instruction: &str, values: &[Owned]) -> Result<()> {
-        self.save(&format!("{step:04}_{}", in_file_name(instruction)), values)
+    pub fn save_step(
+        &self,
+        step: usize,
+        instruction: &str,
+        origin: &Origin,
+        values: &[Owned],
+    ) -> Result<()> {
+        let stem = format!("{step:04}_{}", in_file_name(instruction));
+        self.save(&stem, values)?;
+        if origin.module.is_none() || values.is_empty() {
+            return Ok(());
+        }
+        let mut line = serde_json::to_value(origin)?;
+        line["file"] = format!("{stem}_0.npy").into();
+        let path = self.path.join(INDEX);
+        let index = fs::File::options().create(true).append(true).open(&path);
+        let written = index.and_then(|mut index| index.write_all(format!("{line}\n").as_bytes()));
+        written.with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Writes each tensor and number as `{stem}_{index}.npy`.

@@ -16,6 +16,7 @@ mod graph;
 pub mod host;
 mod integer;
 mod ir;
+mod labels;
 mod layers;
 mod optimize;
 mod passes;
@@ -40,3 +41,5 @@ pub use rushlight_kernels::tensor::DType;
 #[doc(hidden)]
 pub use tflite::BUILTINS as TFLITE_BUILTINS;
 pub use tflite::{import_tflite, is_tflite};
+#[doc(hidden)]
+pub use {ir::Label, labels::labels_of};

@@ -14,6 +14,7 @@ use crate::budget::Budget;
 use crate::ir::{
     Call, Case, Data, Datum, Instruction, Method, Place, Port, Tensor, Value, ValueId,
 };
+use crate::labels;
 
 type Result<T> = std::result::Result<T, ErrorKind>;
 
@@ -149,7 +150,7 @@ impl Reader<'_> {
         let ports = self.program.noted_ports(method)?;
         self.allowance.spend(4 * ports.len())?;
         let sizes = method.bank_sizes().iter().map(|size| size.int() as u64);
-        Ok(Method {
+        let mut read = Method {
             name: method.name().to_owned(),
             values,
             inputs,
@@ -160,7 +161,10 @@ impl Reader<'_> {
             nesting: Some(nesting),
             least_sizes,
             ports: Port::all_in(ports).collect(),
-        })
+        };
+        self.allowance.spend(self.program.labels(method).map_or(0, <[u8]>::len))?;
+        labels::attach(&mut read, labels::labels_of(self.program, method));
+        Ok(read)
     }
 
     /// The passes walk a list, and copy a text, at each use.

@@ -14,6 +14,7 @@ use crate::engine::{Placement, Stepped, Watcher};
 use crate::inputs::{self, InputFile, RawOrder};
 use crate::instruction::instruction_name;
 use crate::model::{self, Model, ModelFiles};
+use crate::origin::Origins;
 use crate::output::spinner;
 use crate::results::{Contents, ResultFolder};
 use crate::value::Owned;
@@ -110,9 +111,11 @@ impl Run {
         let mut engine = self.placement.engine(Selection::of(&model.program()))?;
 
         let (mut steps, mut saved) = (0.., Ok(()));
+        let mut origins = Origins::new(model.program(), method);
         let mut save = |Stepped { index, results, .. }| {
             if let (Some(folder), Some(step), Ok(())) = (&dump, steps.next(), &saved) {
-                saved = folder.save_step(step, &instruction_name(&method, index), &results);
+                let (name, origin) = (instruction_name(&method, index), origins.of_next(index));
+                saved = folder.save_step(step, &name, &origin, &results);
             }
         };
         let watcher = dump.is_some().then_some(&mut save as Watcher<'_>);

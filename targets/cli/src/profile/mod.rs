@@ -15,6 +15,7 @@ use crate::board::Board;
 use crate::cycles::Cost;
 use crate::engine::Stepped;
 use crate::instruction::{instruction_name, results};
+use crate::origin::{Origin, Origins};
 use crate::output::grouped;
 use crate::value::Owned;
 use crate::work::{Shapes, Work};
@@ -46,6 +47,8 @@ struct Step {
     kind: Option<&'static str>,
     /// The types of its results.
     output: String,
+    #[serde(flatten)]
+    origin: Origin,
     #[serde(flatten)]
     row: Row,
 }
@@ -140,11 +143,16 @@ impl Report {
         let width =
             |column| lines.iter().filter_map(|line| line.get(column)).map(String::len).max();
         let widths: Vec<_> = (0..).map_while(width).collect();
+        let is_labelled = self.steps.iter().any(|step| !step.origin.to_string().is_empty());
+        let title = if is_labelled { "module (scale, zero point)" } else { "" };
+        let origins = self.steps.iter().map(|step| step.origin.to_string());
+        let mut origins = [title.to_owned()].into_iter().chain(origins);
         for line in &lines {
             let cells = line.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
                 if column == 1 { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
             });
-            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  "))?;
+            let origin = origins.next().filter(|origin| !origin.is_empty());
+            writeln!(out, "{}", cells.chain(origin).collect::<Vec<_>>().join("  "))?;
         }
         writeln!(out, "{} bytes of RAM. {}", grouped(self.ram_bytes as u64), self.source())
     }
@@ -155,6 +163,7 @@ pub struct Recorder<'a> {
     program: Program<'a>,
     method: MethodInfo<'a>,
     shapes: Shapes<'a>,
+    origins: Origins<'a>,
     /// The steps that the chain which is running has left, the next one last.
     pending: Vec<(&'a StepRecord, &'a LayerRecord)>,
     steps: BTreeMap<(u32, Option<u16>), Step>,
@@ -169,6 +178,7 @@ impl<'a> Recorder<'a> {
             program,
             method,
             shapes,
+            origins: Origins::new(program, method),
             pending: Vec::new(),
             steps: BTreeMap::new(),
             total: Row::default(),
@@ -205,6 +215,7 @@ impl<'a> Recorder<'a> {
                 ),
                 None => stepped.results.iter().map(Owned::type_name).collect::<Vec<_>>().join(", "),
             },
+            origin: self.origins.of(index, layer),
             row: Row::default(),
         });
         step.row.add(stepped, work);

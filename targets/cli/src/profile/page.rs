@@ -56,7 +56,7 @@ fn table(report: &Report) -> String {
             "<tr><td>{}<td style=\"--bar:{:.1}%\">{}<td>{}{}\n",
             step.label().0,
             100.0 * step.row.time() / longest,
-            escape(&step.label().1),
+            escape(format!("{} {}", step.label().1, step.origin).trim_end()),
             escape(&step.output),
             cells(&step.row)
         )

@@ -19,7 +19,8 @@ use crate::budget::Budget;
 use crate::cost;
 use crate::graph::{self, Graph};
 use crate::ir::{
-    Data, Filter, Instruction, Layer, Method, Operation, Pooling, Step, Tensor, Value, ValueId,
+    Data, Filter, Instruction, Labels, Layer, Method, Operation, Pooling, Step, Tensor, Value,
+    ValueId,
 };
 
 /// The filters that have been read, by all that decides them.
@@ -45,7 +46,8 @@ pub fn raise(method: &mut Method, isa: Isa, budget: Budget) -> Option<u64> {
         if let Instruction::Kernel(call) = instruction
             && call.operator == NAME
         {
-            replacements.insert(index, raiser.chain(call.arguments[0], call.arguments[1])?);
+            replacements
+                .insert(index, raiser.chain(call.arguments[0], call.arguments[1], &call.labels)?);
         }
     }
     let cycles = raiser.cycles;
@@ -90,7 +92,12 @@ impl Raiser<'_> {
         fits.then(|| self.method.add(Value::Tensor(Tensor::bytes_of(len).at(memory, offset))))
     }
 
-    fn chain(&mut self, table: ValueId, constants: ValueId) -> Option<Vec<Instruction>> {
+    fn chain(
+        &mut self,
+        table: ValueId,
+        constants: ValueId,
+        labels: &Labels,
+    ) -> Option<Vec<Instruction>> {
         let ((_, table), (data, constants)) = (self.words(table)?, self.words(constants)?);
         self.budget.spend(16 * table.len() as u64)?;
         let chain = Chain::new(&table, &constants).ok()?;
@@ -119,7 +126,8 @@ impl Raiser<'_> {
                 first += records.len();
                 outputs.insert((first - 1, len), output);
                 layers.extend(std::iter::repeat_n((layer.clone(), records.len()), records.len()));
-                instructions.push(Instruction::Step(Step::whole(layer, inputs, output)));
+                let step = Step::whole(layer, inputs, output).labelled(labels.of_layer(first - 1));
+                instructions.push(Instruction::Step(step));
             }
             instructions.extend(copies);
         }

@@ -11,7 +11,7 @@ use rushlight_kernels::chain::{Header, LayerRecord, MoveRecord, OFFSET_BITS, Ste
 use super::Constants;
 use crate::cost;
 use crate::graph::{Graph, Kind, Uses};
-use crate::ir::{Call, Instruction, Operation, Place, Step, Tensor, Value, ValueId};
+use crate::ir::{Call, Instruction, Labels, Operation, Place, Step, Tensor, Value, ValueId};
 
 /// A chain ends at the first group of layers that starts after this many records. A group has at most
 /// a few thousand, and a record's number has 16 bits.
@@ -23,6 +23,7 @@ struct Table<'a, 'g> {
     is_for_helium: bool,
     layers: Vec<LayerRecord>,
     schedule: Vec<i32>,
+    labels: Labels,
 }
 
 /// Replaces the steps, whose storages lie at `places`. Returns the tensor that stands for
@@ -45,7 +46,14 @@ pub fn store(
     while next < graph.len() {
         let (start, mut table) = (
             next,
-            Table { graph, places, is_for_helium, layers: Vec::new(), schedule: Vec::new() },
+            Table {
+                graph,
+                places,
+                is_for_helium,
+                layers: Vec::new(),
+                schedule: Vec::new(),
+                labels: Labels::default(),
+            },
         );
         while is_step(next) && blocks[next + 1] == blocks[start + 1] && table.layers.len() < RECORDS
         {
@@ -57,18 +65,21 @@ pub fn store(
         }
         let header = Header { layers: table.layers.len() as u32, ..header };
         let words = [words_of(&[header]), words_of(&table.layers), &table.schedule].concat();
-        chains.insert(start, (words, ends(graph, &uses, start..next)));
+        chains.insert(start, (words, ends(graph, &uses, start..next), table.labels));
     }
 
     let shared = graph.add_constant(Tensor::of::<i32>(&[0], &[]));
     graph.replace(|graph, index, instruction| {
-        let Some((words, ends)) = chains.remove(&index) else {
+        let Some((words, ends, labels)) = chains.remove(&index) else {
             return matches!(instruction, Instruction::Step(_) | Instruction::Copy { .. })
                 .then(Vec::new);
         };
         let table = graph.add_constant(Tensor::of(&[words.len() as i32], &words));
         let [inputs, outputs] = ends.map(|ids| graph.method.add(Value::TensorList(ids)));
-        Some(vec![Instruction::Kernel(Call::new(NAME, [table, shared, inputs, outputs]))])
+        Some(vec![Instruction::Kernel(Call {
+            labels,
+            ..Call::new(NAME, [table, shared, inputs, outputs])
+        })])
     });
     shared
 }
@@ -198,6 +209,7 @@ impl Table<'_, '_> {
             record.result =
                 if is_buffered { LayerRecord::NOWHERE } else { self.address(call.output) };
             record.flags |= LayerRecord::JOINS_NEXT;
+            self.labels.push(self.layers.len(), &call.labels);
             self.layers.push(record);
         }
     }

@@ -103,8 +103,11 @@ impl Graph<'_> {
         mut replace: impl FnMut(&mut Self, usize, &Instruction) -> Option<Vec<Instruction>>,
     ) {
         let instructions = self.method.instructions.clone().into_iter().enumerate();
-        let replaced =
-            instructions.filter_map(|(index, old)| Some((index, replace(self, index, &old)?)));
+        let replaced = instructions.filter_map(|(index, old)| {
+            let mut new = replace(self, index, &old)?;
+            old.labels().inspect(|labels| labels.pass_on(&mut new));
+            Some((index, new))
+        });
         let replacements = replaced.collect();
         self.method.replace(replacements);
     }

@@ -134,7 +134,7 @@ impl<'a> Lowering<'a> {
                 _ => self.intern(Value::TensorList(results)),
             });
         }
-        Call::new(&call.operator, arguments)
+        Call { labels: call.labels.clone(), ..Call::new(&call.operator, arguments) }
     }
 
     fn values(&mut self, ids: &[ValueId]) -> Vec<ValueId> {

@@ -120,8 +120,11 @@ impl<'a, 'g> Lowering<'a, 'g> {
             return None;
         };
         let is_replaced = self.call(&call).unwrap_or(false);
+        let labels = call.labels.clone();
         let calls = self.emitter.calls.drain(..).chain((!is_replaced).then_some(call));
-        Some(calls.map(Instruction::Kernel).collect())
+        let mut instructions = Vec::from_iter(calls.map(Instruction::Kernel));
+        labels.pass_on(&mut instructions);
+        Some(instructions)
     }
 
     /// Notes the forms of a call's results. Returns whether the emitted calls replace it.

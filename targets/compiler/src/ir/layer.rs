@@ -8,7 +8,7 @@ use rushlight_kernels::quantized::{
     TransposedAxis, TransposedConvolution, Travel, Window,
 };
 
-use super::ValueId;
+use super::{Labels, ValueId};
 
 /// The constants of a layer that has weights.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -365,6 +365,7 @@ pub(crate) struct LayerCall {
     pub layer: Layer,
     pub inputs: Vec<ValueId>,
     pub output: ValueId,
+    pub labels: Labels,
 }
 
 /// The place of a layer among several that take turns.
@@ -397,8 +398,14 @@ impl Step {
     /// All of a layer at once.
     pub fn whole(layer: Layer, inputs: Vec<ValueId>, output: ValueId) -> Self {
         let rows = 0..layer.rows.output;
-        let call = Arc::new(LayerCall { layer, inputs: inputs.clone(), output });
+        let labels = Labels::default();
+        let call = Arc::new(LayerCall { layer, inputs: inputs.clone(), output, labels });
         Self { call, rows, inputs, output: Some(output), scratch: None, turn: None }
+    }
+
+    pub fn labelled(mut self, labels: Labels) -> Self {
+        Arc::make_mut(&mut self.call).labels = labels;
+        self
     }
 
     pub fn layer(&self) -> &Layer {

@@ -2,6 +2,7 @@
 //! writer stores. Nothing here is checked, so it also holds programs that the runtime refuses.
 
 mod data;
+mod label;
 mod layer;
 mod port;
 mod tensor;
@@ -9,6 +10,8 @@ mod tensor;
 use std::collections::HashMap;
 
 pub(crate) use data::Data;
+pub use label::Label;
+pub(crate) use label::Labels;
 pub(crate) use layer::{Filter, Layer, LayerCall, MAX_BYTES, Operation, Pooling, Step, Turn};
 pub(crate) use port::Port;
 use rushlight::format::notes::LeastSize;
@@ -63,11 +66,13 @@ pub(crate) struct Call {
     pub arguments: Vec<ValueId>,
     /// In a graph, the planned tensor that the kernel has for its scratch.
     pub scratch: Option<ValueId>,
+    pub labels: Labels,
 }
 
 impl Call {
     pub fn new(operator: &str, arguments: impl Into<Vec<ValueId>>) -> Self {
-        Self { operator: operator.to_owned(), arguments: arguments.into(), scratch: None }
+        let (operator, arguments) = (operator.to_owned(), arguments.into());
+        Self { operator, arguments, scratch: None, labels: Labels::default() }
     }
 }
 

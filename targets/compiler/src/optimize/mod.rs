@@ -25,7 +25,7 @@ use crate::portable::check_portable;
 use crate::read::{read_methods, read_suites};
 use crate::repair::repair;
 use crate::write::write_bundle;
-use crate::{AlignedBytes, Error, cost, integer, passes};
+use crate::{AlignedBytes, Error, cost, integer, labels, passes};
 
 /// What a program needs of a board.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,6 +93,7 @@ pub struct Optimizer<'a> {
     custom: &'a [Operator],
     share_state: Option<bool>,
     keeps_dead_channels: bool,
+    labels: &'a str,
     is_integer: bool,
 }
 
@@ -106,6 +107,7 @@ impl<'a> Optimizer<'a> {
             custom: &[],
             share_state: None,
             keeps_dead_channels: false,
+            labels: "",
             is_integer: false,
         }
     }
@@ -162,6 +164,13 @@ impl<'a> Optimizer<'a> {
         Self { share_state: Some(shared), ..self }
     }
 
+    /// Labels the first method of a file that has no labels yet, with the text of such a note.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn labels(self, labels: &'a str) -> Self {
+        Self { labels, ..self }
+    }
+
     /// Optimizes a `.pte` or a `.bpte`. External weights stay in their `.ptd`, which is not needed.
     ///
     /// The file is [repaired](repair()) first. The result never needs more RAM, unless the goal is
@@ -175,8 +184,11 @@ impl<'a> Optimizer<'a> {
         if portable {
             check_portable(&program)?;
         }
-        let methods =
+        let mut methods =
             read_methods(&program, self.custom, bytes.len()).map_err(rushlight::Error::from)?;
+        if let Some(first) = methods.first_mut() {
+            labels::attach(first, labels::parse(self.labels));
+        }
         let shared_memory = Loader::new(program, &[]).shares_state()?.then_some(2);
         let most = if shared_memory.is_some() { 1 } else { MAX_BANKS };
         if self.banks.len() > most {

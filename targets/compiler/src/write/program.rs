@@ -9,6 +9,7 @@ use super::flatbuffer::Field::{self, Absent, Byte, Long, Ref, Word};
 use super::flatbuffer::{Offset, Writer};
 use super::{append_aligned, fill_header};
 use crate::ir::{Call, Data, Instruction, Method, Port, Tensor, Value, ValueId};
+use crate::labels;
 
 /// Where a file keeps its constants.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -113,6 +114,10 @@ fn notes(methods: &[Method], header: Header) -> Vec<(String, Vec<u8>)> {
     for method in methods.iter().filter(|method| !method.ports.is_empty()) {
         let key = format!("{}{}", notes::PORTS, method.name);
         notes.push((key, method.ports.iter().flat_map(Port::to_bytes).collect()));
+    }
+    for method in methods {
+        let note = Some(labels::note(method)).filter(|note| !note.is_empty());
+        notes.extend(note.map(|note| (format!("{}{}", notes::LABELS, method.name), note.into())));
     }
     notes
 }

@@ -250,7 +250,8 @@ impl Emitter<'_, '_> {
         };
         // Among calls, each band is a chain's whole layer, since a table cannot refer to another.
         if let Some(output) = output.filter(|_| !group.is_all_layers) {
-            return Step { scratch, ..Step::whole(call.layer.band(&rows), inputs, output) };
+            let band = Step::whole(call.layer.band(&rows), inputs, output);
+            return Step { scratch, ..band.labelled(call.labels.clone()) };
         }
         let is_buffered = group.streams[member.output].home == Home::Buffer;
         let turn = Turn { group: group.instructions.start, stage: index, sources, is_buffered };

@@ -1,0 +1,77 @@
+//! Which of the user's modules an instruction comes from. Labels change no result.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::Instruction;
+
+/// The origin of a call, or of a layer of a chain.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Label {
+    /// The module's path in the model, such as `features.0`. It may be empty.
+    pub module: Arc<str>,
+    /// The scale and the zero point of its result, if that is int8.
+    pub quantization: Option<(f32, i32)>,
+}
+
+/// The labels of a chain by layer, or the one label of anything else as layer 0.
+///
+/// All compare as equal, so that they keep no pass from seeing two calls as the same.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Labels(pub Vec<(u16, Label)>);
+
+impl PartialEq for Labels {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Labels {}
+
+impl Hash for Labels {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
+
+impl Labels {
+    /// The label of one layer, as that of a whole instruction.
+    pub fn of_layer(&self, layer: usize) -> Self {
+        let found = self.0.binary_search_by_key(&layer, |(number, _)| usize::from(*number));
+        Self(Vec::from_iter(found.ok().map(|at| (0, self.0[at].1.clone()))))
+    }
+
+    /// Adds the label of a whole instruction as that of `layer`, which comes after all others.
+    pub fn push(&mut self, layer: usize, whole: &Self) {
+        self.0.extend(whole.0.first().map(|(_, label)| (layer as u16, label.clone())));
+    }
+
+    /// Labels the instructions that take the place of a labelled one. Calls that only prepare its
+    /// operands have results of another scale.
+    pub fn pass_on(&self, replacement: &mut [Instruction]) {
+        let Some((_, label)) = self.0.first() else { return };
+        let mut label = label.clone();
+        for instruction in replacement.iter_mut().rev() {
+            let (labels, keeps_scale) = match instruction {
+                Instruction::Kernel(call) => {
+                    let copies = ["aten::clone.out", "aten::as_strided_copy.out"];
+                    (&mut call.labels, copies.contains(&call.operator.as_str()))
+                }
+                Instruction::Step(step) => (&mut Arc::make_mut(&mut step.call).labels, true),
+                _ => continue,
+            };
+            if labels.0.is_empty() {
+                labels.0.push((0, label.clone()));
+            }
+            label.quantization = label.quantization.filter(|_| keeps_scale);
+        }
+    }
+}
+
+impl Instruction {
+    pub(crate) fn labels(&self) -> Option<&Labels> {
+        match self {
+            Self::Kernel(call) => Some(&call.labels),
+            Self::Step(step) => Some(&step.call.labels),
+            _ => None,
+        }
+    }
+}
