@@ -18,7 +18,9 @@ def fixtures() -> Iterator[Fixture]:
     yield from _case("conv2d_strided", nn.Conv2d(5, 4, (3, 2), (2, 3), bias=False), (2, 5, 7, 6))
     yield from _case("conv2d_dilated", nn.Conv2d(5, 3, 3, padding=2, dilation=2), IMAGE)
     yield from _case("conv2d_grouped", nn.Conv2d(4, 6, 3, groups=2), (1, 4, 5, 5))
-    yield from _case("conv2d_same", nn.Conv2d(5, 3, 2, padding="same"), IMAGE)
+    yield from _case(
+        "conv2d_same", nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(5, 3, 2)), IMAGE
+    )
     yield from _case("conv2d_one_channel", nn.Conv2d(1, 6, 3), (1, 1, 7, 6), cores=CORES)
     yield from _case("depthwise", nn.Conv2d(5, 5, 3, 2, 1, groups=5), IMAGE)
     yield from _case("depthwise_multiplier", nn.Conv2d(5, 10, 2, groups=5), IMAGE)

@@ -1,5 +1,7 @@
-//! `rushlight._native`: a loaded program for Python. `_program.py` adds NumPy and the public names.
+//! `rushlight._native`: a loaded program and the compiler, for Python. `_program.py` adds NumPy and the
+//! public names.
 
+mod compile;
 mod loaded;
 mod value;
 
@@ -72,5 +74,7 @@ fn needs_repair(file: &[u8]) -> bool {
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(needs_repair, module)?)?;
+    module.add_function(wrap_pyfunction!(compile::compile, module)?)?;
+    module.add_class::<compile::Compiled>()?;
     module.add_class::<Instance>()
 }

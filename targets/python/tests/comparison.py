@@ -42,10 +42,15 @@ def eager(model: nn.Module, calls: Calls) -> list[Any]:
 
 
 def outputs_of(exported: rushlight.Exported, calls: Calls) -> list[Any]:
-    """For each output of the program, its values over the calls."""
+    """For each output of the program, its values over the calls, as floats if it is quantized."""
     program = rushlight.Program(exported.program)
     results = [program.run(*(x.numpy() for x in call)) for call in calls]
-    return [np.stack(values) for values in zip(*results, strict=True)]
+    outputs = [np.stack(values) for values in zip(*results, strict=True)]
+    for index, values in enumerate(outputs):
+        if f"output{index}_scale" in program.methods:
+            scale, zero = (program.run(method=f"output{index}_{x}")[0] for x in ("scale", "zp"))
+            outputs[index] = (values.astype(np.float32) - zero) * scale
+    return outputs
 
 
 def snr(actual: Any, expected: Any) -> float:

@@ -1,6 +1,10 @@
 """Exported programs compute what their models do, in int8 where that is asked for."""
 
+import json
+import re
+import subprocess
 import warnings
+from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,8 +17,10 @@ import rushlight
 pytest.importorskip("executorch", reason="needs rushlight[export]")
 
 import torch
-from comparison import Wired
+from comparison import Wired, eager, needs_command, outputs_of, snr
 from torch import Tensor, nn
+
+from rushlight._export.calls import calibration_samples
 
 
 class Recurrent(nn.Module):
@@ -75,23 +81,9 @@ def test_int8_follows_the_float_model(name: str) -> None:
         warnings.simplefilter("error", rushlight.FloatFallbackWarning)
         exported = rushlight.export(model, samples[0], quantize="int8", calibration=samples)
     assert model.training
-    program = rushlight.Program(exported.program)
-    for sample in samples:
-        expected = model.eval()(sample).numpy()
-        actual = program.run(sample.numpy())[0]
-        np.testing.assert_allclose(actual, expected, atol=0.06 * np.abs(expected).max())
-
-
-def test_an_lstm_multiplies_in_int8() -> None:
-    model = Wired(lambda lstm, x: lstm(x)[0], nn.LSTM(3, 4))
-    x = torch.randn(2, 1, 3)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rushlight.FloatFallbackWarning)
-        exported = rushlight.export(model, x, quantize="int8", calibration=[x])
-    operators = rushlight.Program(exported.program).methods["forward"].operators
-    assert "cortex_m::quantized_linear.out" in operators
-    assert not any("mm" in operator for operator in operators)
-    np.testing.assert_allclose(run(exported, x)[0], model(x), atol=0.02)
+    calls = [(sample,) for sample in samples]
+    (actual,), (expected,) = outputs_of(exported, calls), eager(model, calls)
+    np.testing.assert_allclose(actual, expected, atol=0.03 * np.abs(expected).max())
 
 
 def test_int8io_records_its_scales() -> None:
@@ -107,13 +99,80 @@ def test_int8io_records_its_scales() -> None:
     np.testing.assert_allclose((output.astype(int) - out_zero) * out_scale, model(x), atol=0.05)
 
 
-def test_calibration_may_come_in_batches() -> None:
+def test_calibration_is_whatever_holds_the_samples() -> None:
     model, batch = nn.Sequential(nn.Flatten(), nn.Linear(4, 2)), torch.randn(6, 2, 2)
-    programs = {
-        rushlight.export(model, batch[:1], quantize="int8", calibration=samples).program
-        for samples in (batch.split(1), batch.split(3), batch)
-    }
-    assert len(programs) == 1
+    labelled = torch.utils.data.TensorDataset(batch, torch.arange(6))
+    forms = (
+        *(batch.split(1), batch.split(3), batch, list(batch), batch.double().numpy()),
+        *(labelled.tensors, labelled, torch.utils.data.DataLoader(labelled, batch_size=4)),
+    )
+    expected = [batch[index : index + 1].tolist() for index in range(6)]
+    for form in forms:
+        assert [x.tolist() for (x,) in calibration_samples((batch[:1],), form)] == expected
+    exported = rushlight.export(model, batch[:1], quantize="int8", calibration=forms[-1])
+    np.testing.assert_allclose(run(exported, batch[5:])[0], model(batch[5:]), atol=0.03)
+
+    # Two inputs, and an example that is itself a batch.
+    pairs = calibration_samples((batch[:4], batch[:4, 0]), (batch, batch[:, 0]))
+    assert [[x.tolist() for x in pair] for pair in pairs] == [
+        [batch[:4].tolist(), batch[:4, 0].tolist()]
+    ]
+
+
+def test_a_budget_is_kept_or_refused(capsys: pytest.CaptureFixture[str]) -> None:
+    layers = (nn.Conv2d(3, 16, 3, padding=1), nn.ReLU(), nn.Conv2d(16, 2, 3, 2, 1))
+    model, x = nn.Sequential(*layers), torch.randn(1, 3, 32, 32)
+
+    def within(**budget: Any) -> rushlight.Exported:
+        return rushlight.export(model, x, quantize="int8io", calibration=x, **budget)
+
+    with pytest.raises(rushlight.ExportError, match="no plan fits") as refusal:
+        within(ram=1000)
+    least = int(re.findall(r"(\d+) bytes of RAM", str(refusal.value))[0])
+    exported = within(ram=least)
+    # The 16 channels between the layers are never whole.
+    assert exported.ram <= least < 16 * 32 * 32
+    assert snr(outputs_of(exported, [(x,)])[0], eager(model, [(x,)])[0]) > 30
+    summary = f"On m4: {exported.ram:,} bytes of RAM, {len(exported.program):,} bytes of flash"
+    assert capsys.readouterr().err.startswith(summary)
+
+
+@needs_command
+def test_tools_name_each_layers_module_and_scale(tmp_path: Path) -> None:
+    stem = nn.Sequential(nn.Conv2d(2, 4, 3), nn.ReLU())
+    model = nn.Sequential(OrderedDict(stem=stem, head=nn.Conv2d(4, 3, 1)))
+    x, file, dump = torch.randn(1, 2, 5, 5), tmp_path / "x.bpte", tmp_path / "dump"
+    rushlight.export(model, x, quantize="int8", calibration=x).save(file)
+    # The names outlast another optimization.
+    subprocess.run(["rushlight", "optimize", file, "-o", file, "--board", "m55"], check=True)
+    report = json.loads(subprocess.check_output(["rushlight", "profile", file, "--json"]))
+    assert [step["module"] for step in report["steps"] if step["macs"]] == ["stem.0", "head"]
+
+    for _ in range(2):
+        subprocess.run(["rushlight", "run", file, "--dump", dump], check=True)
+    steps = map(json.loads, (dump / "rushlight_steps.jsonl").read_text().splitlines())
+    (step,) = (step for step in steps if step["module"] == "stem.0")
+    levels = np.load(dump / step["file"]).astype(float).flatten()
+    expected = stem(x).permute(0, 2, 3, 1).flatten()
+    np.testing.assert_allclose((levels - step["zero_point"]) * step["scale"], expected, atol=0.03)
+
+
+def test_executorch_runs_a_portable_program() -> None:
+    from executorch.runtime import Runtime
+
+    layers = (nn.Conv2d(2, 3, 3), nn.GRU(4, 3, batch_first=True))
+    model = Wired(lambda conv, gru, x: gru(conv(x).relu().flatten(2))[0], *layers)
+    x = torch.randn(1, 2, 4, 4)
+    exported = rushlight.export(model, x, quantize="int8", calibration=x, portable=True)
+    method = Runtime.get().load_program(exported.program).load_method("forward")
+    np.testing.assert_allclose(method.execute([x])[0], model(x), atol=0.02)
+
+
+def test_a_steep_function_of_an_input_stays_in_float() -> None:
+    model, x = Wired(lambda linear, x: linear(x.log()), nn.Linear(8, 4)), torch.randn(9, 8) ** 4
+    with pytest.warns(rushlight.FloatFallbackWarning, match="float: aten::log$"):
+        exported = rushlight.export(model, x, quantize="int8", calibration=x)
+    assert snr(run(exported, x)[0], model(x).numpy()) > 35
 
 
 def test_an_offset_costs_no_accuracy() -> None:
@@ -124,8 +183,8 @@ def test_an_offset_costs_no_accuracy() -> None:
 
 
 def test_float_fallback_is_named() -> None:
-    model, x = Wired(lambda linear, x: linear(x).erf(), nn.Linear(4, 2)), torch.randn(1, 4)
-    with pytest.warns(rushlight.FloatFallbackWarning, match="aten::erf"):
+    model, x = Wired(lambda linear, x: linear(x).cumsum(1), nn.Linear(4, 2)), torch.randn(1, 4)
+    with pytest.warns(rushlight.FloatFallbackWarning, match="aten::cumsum"):
         rushlight.export(model, x, quantize="int8", calibration=[x])
 
 
@@ -195,6 +254,7 @@ def test_slice_has_a_gradient() -> None:
         ({"board": "m5"}, "not one of m0"),
         ({"quantize": "int4", "calibration": []}, "'int8' or 'int8io'"),
         ({"quantize": "int8"}, "calibration"),
+        ({"ram": -1}, "whole number of bytes"),
         ({"quantize": "int8", "calibration": []}, "no samples"),
         ({"quantize": "int8", "calibration": [torch.ones(1, 3)]}, r"sample 0 is .*\[1, 3\], not"),
         (

@@ -16,7 +16,8 @@ import torch
 from comparison import Wired, eager, outputs_of, snr
 from torch import Tensor, nn
 
-from rushlight._export import guard, int8, lowering, quantize, rewrite
+from rushlight._export import guard, lowering, ports, quantize, rewrite
+from rushlight._export.functional import stored_value
 
 aten = torch.ops.aten
 pytestmark = pytest.mark.filterwarnings("ignore::rushlight.FloatFallbackWarning")
@@ -59,8 +60,8 @@ def tanh_to_sigmoid(module: torch.fx.GraphModule) -> None:
     ("module", "function", "message"),
     [
         (rewrite, "fold_batch_norms", "rewriting for int8 changes the result"),
-        (quantize, "_make_room_for_biases", "quantizing does more than round"),
-        (int8, "_lower_activations", "the program is wrong"),
+        (quantize, "_observe_weights", "quantizing does more than round"),
+        (ports, "_lower_recurrent_layers", "the program is wrong"),
     ],
     ids=["rewriting", "quantizing", "lowering"],
 )
@@ -88,13 +89,16 @@ def test_a_wrong_float_program_is_refused(monkeypatch: pytest.MonkeyPatch) -> No
         export(network(), quantize=None)
 
 
-def test_a_bias_that_overflows_is_refused(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setattr(quantize, "_make_room_for_biases", lambda _: None)
-    model = nn.Linear(4, 4)
-    nn.init.zeros_(model.weight)
-    nn.init.constant_(model.bias, 3)
+def test_weights_that_saturate_are_refused(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(quantize, "stored_value", lambda node: stored_value(node) / 2)
     with pytest.raises(rushlight.ExportError, match="quantizing does more than round"):
-        export(model, min_snr=-math.inf)
+        export(nn.Linear(4, 4), min_snr=-math.inf)
+
+
+def test_gates_that_could_overflow_are_refused() -> None:
+    model, x = Wired(lambda gru, x: gru(x)[0], nn.GRU(4, 2)), 1e6 * torch.randn(3, 1, 4)
+    with pytest.raises(rushlight.ExportError, match=r"(?s)may overflow.*aten::gru in module"):
+        rushlight.export(model, x, quantize="int8", calibration=[x])
 
 
 def test_a_write_that_is_lost_shows_only_in_later_calls(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -85,7 +85,7 @@ def answers(labels: Tensor, scores: Tensor) -> Tensor:
 
 
 @needs_command
-@pytest.mark.filterwarnings("ignore::rushlight.FloatFallbackWarning")
+@pytest.mark.filterwarnings("error::rushlight.FloatFallbackWarning")
 @pytest.mark.parametrize("build", [UNet, pre_activation_resnet, mobilenet_v3])
 def test_a_network_answers_rightly_on_m4(build: Callable[[], nn.Module], tmp_path: Path) -> None:
     torch.manual_seed(0)

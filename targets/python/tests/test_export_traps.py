@@ -69,21 +69,21 @@ def pruned() -> list[nn.Module]:
     return [layer]
 
 
-def attention(hide: Callable[[Tensor, Tensor], Tensor]) -> Trap:
+def attention(hide: Callable[[Tensor, Tensor], Tensor], in_integers: bool = True) -> Trap:
     def wiring(query: nn.Module, key: nn.Module, x: Tensor) -> Tensor:
         future = torch.ones(5, 5).triu(1)
         return hide(4 * query(x) @ key(x).transpose(1, 2), future).softmax(-1) @ (x - 0.5)
 
-    return Trap(wiring, lambda: [nn.Linear(8, 8), nn.Linear(8, 8)], TOKENS, in_integers=False)
+    return Trap(wiring, lambda: [nn.Linear(8, 8), nn.Linear(8, 8)], TOKENS, in_integers)
 
 
-def writing(write: Callable[[Tensor], Any], in_integers: bool = False) -> Trap:
+def writing(write: Callable[[Tensor], Any]) -> Trap:
     def wiring(first: nn.Module, second: nn.Module, x: Tensor) -> Any:
         y = first(x)
         write(y)
         return y, second(y)
 
-    return Trap(wiring, two, in_integers=in_integers)
+    return Trap(wiring, two)
 
 
 def gate(squeeze: nn.Module, x: Tensor) -> Tensor:
@@ -91,14 +91,11 @@ def gate(squeeze: nn.Module, x: Tensor) -> Tensor:
 
 
 TRAPS = {
-    "a norm beside its input": Trap(
-        lambda c, n, x: n(y := c(x)) + y, lambda: [conv(), norm()], in_integers=False
-    ),
+    "a norm beside its input": Trap(lambda c, n, x: n(y := c(x)) + y, lambda: [conv(), norm()]),
     "a norm beside a linear layer": Trap(
         lambda c, n, x: n(y := c(x)) + y,
         lambda: [nn.Linear(4, 3), norm(nn.BatchNorm1d)],
         (2, 4),
-        in_integers=False,
     ),
     "one convolution, two norms": Trap(
         lambda c, m, n, x: (m(c(x)), n(c(x)), c(x)), lambda: [conv(), norm(), norm()]
@@ -123,16 +120,17 @@ TRAPS = {
     "mask of -1e4": attention(lambda scores, future: scores + future * -1e4),
     "mask of -1e9": attention(lambda scores, future: scores.masked_fill(future > 0, -1e9)),
     "mask of -inf": attention(lambda scores, future: scores + (1 - future).log()),
-    "mask from the data": attention(lambda scores, future: scores - 1e4 * future * (scores < 99)),
+    "mask from the data": attention(
+        lambda scores, future: scores - 1e4 * future * (scores < 99), in_integers=False
+    ),
     "mask of PyTorch's attention": Trap(
         lambda a, x: a(x, x, x, attn_mask=torch.full((5, 5), -torch.inf).triu(1))[0],
         lambda: [nn.MultiheadAttention(8, 2, batch_first=True)],
         TOKENS,
-        in_integers=False,
     ),
     "sigmoid_ of a slice": writing(lambda y: y[:, :2].sigmoid_()),
     "assignment to a slice": writing(lambda y: y.__setitem__((slice(None), 0), 0.75)),
-    "product in place": writing(lambda y: y.mul_(0.5), in_integers=True),
+    "product in place": writing(lambda y: y.mul_(0.5)),
     "small hardsigmoid": Trap(lambda c, x: F.hardsigmoid(c(x)), lambda: [conv(bias=-2)]),
     "pad of a maximum": Trap(lambda a, b, x: F.pad(torch.maximum(a(x), b(x)), (1, 0, 0, 2)), two),
     "padded pool of a minimum": Trap(
@@ -141,7 +139,7 @@ TRAPS = {
     "hardswish of a convolution": Trap(lambda c, x: F.hardswish(c(x)), one),
     "hardswish of a sum": Trap(lambda c, x: F.hardswish(c(x) + x, inplace=True), one),
     "comparison with a scalar": Trap(
-        lambda c, x: torch.where((y := c(x)) > 0.1, y, y.clamp(max=0.05)), one, in_integers=False
+        lambda c, x: torch.where((y := c(x)) > 0.1, y, y.clamp(max=0.05)), one
     ),
 }
 

@@ -38,6 +38,7 @@ def outcome(seed: int) -> tuple[str, str]:
                 quantize=None if in_float else "int8",
                 calibration=None if in_float else calls,
                 board="m55" if seed % 3 == 0 else "m4",
+                quiet=True,
             )
     except rushlight.ExportError as error:
         return "refused", f"{error}\n{module.source}"

@@ -61,7 +61,7 @@ def test_fixed_dimensions_and_least_sizes_are_recorded() -> None:
     from executorch.runtime import Runtime
 
     shapes = ({0: torch.export.Dim("rows", min=3, max=8)},)
-    exported = rushlight.export(Rows(), torch.ones(4, 6), dynamic_shapes=shapes)
+    exported = rushlight.export(Rows(), torch.ones(4, 6), dynamic_shapes=shapes, portable=True)
     program = rushlight.Program(exported.program)
     assert program.run(np.ones((3, 6), np.float32))[0].tolist() == [3] * 6
     for shape in [(2, 12), (4, 3), (2, 6)]:

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 _T = TypeVar("_T")
@@ -15,4 +15,11 @@ class Instance:
     def convert(self, method: str, index: int, array: Carried[bytes]) -> Carried[bytes]: ...
     def reset(self) -> None: ...
 
+class Compiled:
+    program: bytes
+    ram: int
+    cycles: int
+    float_operators: list[str]
+
+def compile(file: bytes, labels: str, options: Mapping[str, object]) -> Compiled: ...
 def needs_repair(file: bytes) -> bool: ...

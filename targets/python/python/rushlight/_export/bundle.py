@@ -38,14 +38,23 @@ def record(
     )
 
 
-def bundle(program: ExecutorchProgramManager, suites: Mapping[str, Sequence[Case]]) -> bytes:
-    """The program with the cases of each method, which run in the order given."""
+def bundle(
+    program: ExecutorchProgramManager,
+    suites: Mapping[str, Sequence[Case]],
+    compiled: bytes | None = None,
+) -> bytes:
+    """The program with the cases of each method, which run in the order given.
+
+    `compiled` is stored in place of the program, whose inputs and outputs it has.
+    """
     plans = {plan.name: plan for plan in program.executorch_program.execution_plan}
     stored = [
         schema.BundledMethodTestSuite(name, [_case(plans[name], *x) for x in enumerate(cases)])
         for name, cases in suites.items()
     ]
-    whole = schema.BundledProgram(BUNDLED_PROGRAM_SCHEMA_VERSION, stored, program.buffer)
+    whole = schema.BundledProgram(
+        BUNDLED_PROGRAM_SCHEMA_VERSION, stored, compiled or program.buffer
+    )
     return bytes(serialize._bundled_program_schema_to_flatbuffer(whole))
 
 

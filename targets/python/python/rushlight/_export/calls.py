@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import cycle, islice
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
@@ -16,7 +17,8 @@ _LEAST_CALLS, _MOST_SAMPLES = 3, 8
 
 def as_arguments(inputs: Any) -> Arguments:
     """A tensor, or a tuple or list of arguments, as a tuple that shares no memory with it."""
-    return copied(tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,))
+    call = copied(tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,))
+    return tuple(tree_map_only(np.ndarray, lambda array: torch.from_numpy(array.copy()), call))
 
 
 def copied(call: Arguments) -> Arguments:
@@ -35,16 +37,36 @@ def copy_of_model(model: torch.nn.Module) -> torch.nn.Module:
     return copy.deepcopy(model, computed)
 
 
-def samples_like(example: Arguments, given: Iterable[Any], what: str) -> list[Arguments]:
-    """Calls with the example's shapes and dtypes. A batch of several examples is split."""
+def calibration_samples(example: Arguments, given: Any) -> list[Arguments]:
+    """As `samples_like`, but `given` may also be one batch: an array, or one for each input."""
+    arrays = Tensor | np.ndarray
+    is_sequence = isinstance(given, tuple | list) and all(isinstance(x, arrays) for x in given)
+    wanted = tree_leaves(example)
+    # With one input, a sequence of arrays holds several samples, unless labels come second.
+    is_one_call = (
+        is_sequence and len(given) > 1 and (len(wanted) > 1 or given[1].ndim == 1 < given[0].ndim)
+    )
+    batches = [given] if isinstance(given, arrays) or is_one_call else given
+    return samples_like(example, batches, "calibration sample", is_lenient=True)
+
+
+def samples_like(
+    example: Arguments, given: Iterable[Any], what: str, is_lenient: bool = False
+) -> list[Arguments]:
+    """Calls with the example's shapes and dtypes. A batch of several examples is split.
+
+    If it `is_lenient`, it drops the labels after the inputs, and what is left over of a batch.
+    """
     wanted, nesting = tree_flatten(example)
     samples = []
     for number, inputs in enumerate(given):
-        leaves = tree_leaves(as_arguments(inputs))
+        leaves = tree_leaves(as_arguments(inputs))[: len(wanted) if is_lenient else None]
         if any(value.isnan().any() for value in tensors(leaves)):
             raise ValueError(f"{what} {number} holds NaN")
-        parts = [_split(value, like) for value, like in zip(leaves, wanted, strict=False)]
-        count = max(map(len, parts), default=1)
+        parts = [
+            _split(value, like, is_lenient) for value, like in zip(leaves, wanted, strict=False)
+        ]
+        count = max(map(len, parts), default=1) if all(parts) else 0
         calls = [[part[index % len(part)] for part in parts] for index in range(count)]
         if len(leaves) != len(wanted) or any(_kinds(call) != _kinds(wanted) for call in calls):
             raise ValueError(f"{what} {number} is {_kinds(leaves)}, not {_kinds(wanted)}")
@@ -52,12 +74,21 @@ def samples_like(example: Arguments, given: Iterable[Any], what: str) -> list[Ar
     return samples
 
 
-def _split(value: Any, like: Any) -> list[Any]:
-    if not all(isinstance(x, Tensor) and x.dim() and len(x) for x in (value, like)):
+def _split(value: Any, like: Any, drops_the_rest: bool) -> list[Any]:
+    if not (isinstance(value, Tensor) and isinstance(like, Tensor)):
+        return [value]
+    if value.is_floating_point() and like.is_floating_point():
+        value = value.to(like.dtype)
+    if value.dim() > like.dim() and value.shape[1:] == like.shape:
+        return list(value)
+    if not like.dim() or not len(like):
         return [value]
     # Iterating over a batch gives samples that lack its first dimension.
-    batch = value[None] if value.shape == like.shape[1:] else value
-    return [value] if len(batch) % len(like) else list(batch.split(len(like)))
+    if value.shape == like.shape[1:]:
+        return [value[None]]
+    if value.shape[1:] != like.shape[1:] or not value.dim():
+        return [value]
+    return [part for part in value.split(len(like)) if len(part) == len(like) or not drops_the_rest]
 
 
 def _kinds(values: list[Any]) -> str:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Interpreter, Node
 
 from rushlight._export.functional import Arguments, Functional, Result, operator_name
+from rushlight._export.recurrent import is_recurrent
 
 # A difference counts as rounding if, in one of so many trials with other roundings, the model
 # moves by at least a half of its root mean square and a third of its largest element.
@@ -174,11 +175,13 @@ class Unrounded(Interpreter):
                 node.target(torch.full_like(levels, level), *parameters, **kwargs)
                 for level in (1, 0)
             )
-            # An observer may clip the outliers of any int8 tensor, but not a layer's bias.
             fits = (rounded - exact).abs() <= one - zero + 1e-4 * exact.abs()
-            return exact.where(fits | (levels.dtype == torch.int8), rounded)
+            return exact.where(fits, rounded)
         if _quantizes(node):
             self.exact[node] = self.env[node.args[0]]
+        if is_recurrent(node):
+            args, _ = self.fetch_args_kwargs_from_env(node)
+            return node.target(*args)  # without the keywords, which round the hidden state
         return super().run_node(node)
 
     def run(self, *arguments: Any) -> Any:

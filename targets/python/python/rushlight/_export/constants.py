@@ -16,16 +16,6 @@ _FILLS = {
     *(getattr(aten, f"new_{name}").default for name in ("zeros", "ones", "full")),
     *(aten.fill.Scalar, aten.fill.Tensor, aten.zero.default, aten.copy.default),
 }
-# For each layer, the rank at which a batch norm's channels are the layer's, and the dimension of
-# the weights that holds them.
-_LAYERS = {
-    aten.linear.default: (2, 0),
-    aten.conv1d.default: (3, 0),
-    aten.conv2d.default: (4, 0),
-    aten.conv3d.default: (5, 0),
-    aten.conv_transpose1d.default: (3, 1),
-    aten.conv_transpose2d.input: (4, 1),
-}
 
 
 def fold_constants(module: GraphModule, folds: Callable[[Node], bool] = lambda _: True) -> None:
@@ -69,14 +59,16 @@ def fold_batch_norms(module: GraphModule) -> None:
     target = aten._native_batch_norm_legit_no_training.default
     for norm in module.graph.find_nodes(op="call_function", target=target):
         layer, *statistics, _, epsilon = norm.args
-        if layer.target not in _LAYERS or len(layer.users) > 1:
+        # A norm's channels are dimension 1, and a linear layer's are the last.
+        is_linear = layer.target == aten.linear.default and layer.meta["val"].dim() == 2
+        if not (is_linear or layer.target == aten.convolution.default) or len(layer.users) > 1:
             continue
-        rank, axis = _LAYERS[layer.target]
         operands = [*statistics, *layer.args[1:3], None][:6]
-        if layer.meta["val"].dim() != rank or any(x and x.op != "get_attr" for x in operands):
+        if any(operand and operand.op != "get_attr" for operand in operands):
             continue
         values: list[Any] = [operand and stored_value(operand) for operand in operands]
         gamma, beta, mean, variance, weight, bias = values
+        axis = channel_axis(layer)
         if weight.shape[axis] != len(mean):  # a transposed convolution in groups
             continue
         fused = torch.nn.utils.fuse_conv_bn_weights(
@@ -88,3 +80,11 @@ def fold_batch_norms(module: GraphModule) -> None:
             output.replace_all_uses_with(layer)
     module.graph.eliminate_dead_code()
     module.recompile()
+
+
+def channel_axis(layer: Node) -> int:
+    """The dimension of a layer's weights that holds its output channels."""
+    if layer.target == aten.convolution.default:
+        is_transposed = layer.args[6]
+        return int(is_transposed)
+    return int(layer.target in (aten.mm.default, aten.addmm.default))

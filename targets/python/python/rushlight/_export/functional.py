@@ -44,8 +44,8 @@ class Functional:
     """How the model nests its outputs."""
 
     @staticmethod
-    def of(traced: ExportedProgram) -> "Functional":
-        program = traced.run_decompositions({})
+    def of(traced: ExportedProgram, decompositions: Any = None) -> "Functional":
+        program = traced.run_decompositions({} if decompositions is None else decompositions)
         copy_overwritten_outputs(program, torch.ops.aten.clone.default)
         signature, stored = program.graph_signature, {**program.constants, **program.state_dict}
         targets = [
@@ -94,7 +94,7 @@ class Stateful(nn.Module):
 
     def forward(self, *inputs: Any) -> Any:
         arguments = [*self.buffers(recurse=False), *tree_leaves(inputs)]
-        # Lowering reads the quantizer's marks on the nodes, which a plain call would lose.
+        # A plain call would lose the names of the user's modules.
         with torch.fx.traceback.preserve_node_meta():
             values = list(Interpreter(self.inner).run(*arguments))
         for position in self.written:
@@ -110,6 +110,12 @@ def constant(before: Node, value: Tensor) -> Node:
         node = graph.get_attr(name)
     node.meta["val"] = value
     return node
+
+
+def stored_or_none(value: Any) -> Tensor | None:
+    """The tensor that an argument of a node stands for, if it is a constant."""
+    stored = stored_value(value) if isinstance(value, Node) and value.op == "get_attr" else None
+    return stored if isinstance(stored, Tensor) else None
 
 
 def stored_value(node: Node) -> Any:
@@ -157,6 +163,14 @@ def _base(node: Node) -> Node:
 def operator_name(node: Node) -> str:
     """Such as "aten::add", or "" for a node that calls no operator."""
     return str(node.target._schema.name) if hasattr(node.target, "_schema") else ""
+
+
+def is_float(node: Any) -> bool:
+    """Whether it is a node whose value could be quantized: float32, of a fixed shape, not empty."""
+    value = node.meta.get("val") if isinstance(node, Node) else None
+    if not isinstance(value, Tensor) or value.dtype != torch.float32:
+        return False
+    return all(isinstance(size, int) and size > 0 for size in value.shape)
 
 
 def tensors(values: Any) -> list[Tensor]:

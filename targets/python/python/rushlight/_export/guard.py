@@ -1,7 +1,9 @@
 """Takes a model through the steps of an export, and checks each against the one before.
 
-    model -> rewritten -> quantized -> program      (int8)
-    model -> program                                (float)
+    model -> rewritten -> quantized -> plain graph -> program      (int8)
+    model -> plain graph -> program                                (float)
+
+The compiler makes the program from the plain graph.
 
 The oracle is the user's model in eager PyTorch, and the program runs on the real runtime.
 """
@@ -9,7 +11,7 @@ The oracle is the user's model in eager PyTorch, and the program runs on the rea
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import torch
@@ -24,9 +26,13 @@ from rushlight._export.bundle import Case
 from rushlight._export.calls import copied, copy_of_model, trial_calls
 from rushlight._export.compare import Unrounded, difference, least_snr
 from rushlight._export.functional import Arguments, Functional, Result
+from rushlight._export.labels import labels
 from rushlight._export.locate import first_failing_node, first_noisy_node, place
 from rushlight._export.lowering import edge_dialect, emit
+from rushlight._export.progress import Progress
+from rushlight._export.rewrite import rewrite
 from rushlight._export.runtime import IntegerPorts, run_program
+from rushlight._program import Program
 
 
 class _StepError(ExportError):
@@ -38,6 +44,16 @@ class _StepError(ExportError):
 
 
 @dataclass(frozen=True)
+class Target:
+    """What the compiler is asked for."""
+
+    isa: str
+    portable: bool
+    ram: int | None = None
+    flash: int | None = None
+
+
+@dataclass(frozen=True)
 class Job:
     """A model in evaluation mode, which is never called itself, and how to export it."""
 
@@ -46,28 +62,27 @@ class Job:
     dynamic_shapes: Any
     calibration: list[Arguments] | None
     """None for a float program."""
-    core: str
     integer_io: bool
     min_snr: float
+    target: Target
+    progress: Progress
 
 
 @dataclass(frozen=True)
 class Checked:
     """A program, and the last form of the model before it."""
 
-    program: ExecutorchProgramManager
+    plain: ExecutorchProgramManager
+    compiled: _native.Compiled
     results: Callable[[Sequence[Arguments]], list[Result]]
     graph: Callable[[], Functional]
     ports: IntegerPorts = field(default_factory=IntegerPorts)
-    float_operators: Sequence[str] = ()
 
     def run(self, calls: Sequence[Arguments]) -> tuple[list[Case], list[Result]]:
         """Runs the program, and raises unless it gives the results of that last form."""
-        if _native.needs_repair(bytes(self.program.buffer)):
-            raise _StepError("the program cannot run", "a device refuses the order of a view")
         expected = self.results(calls)
         try:
-            cases, actual = run_program(self.program, self.ports, calls)
+            cases, actual = run_program(self.compiled.program, self.plain, self.ports, calls)
         except Error as error:
             raise _StepError("the program cannot run", str(error)) from error
         _compare("the program is wrong", actual, expected, self.graph, calls)
@@ -76,6 +91,7 @@ class Checked:
 
 def checked_export(job: Job) -> Checked:
     """Raises `ExportError`, with the place in the model, rather than return a wrong program."""
+    job.progress.begin("tracing")
     traced = _trace(job)
     try:
         return _convert(job, traced)
@@ -92,46 +108,61 @@ def _convert(job: Job, traced: ExportedProgram) -> Checked:
     calls = trial_calls(job.model, job.example, job.calibration)
     if job.calibration is not None:
         return _convert_to_int8(job, traced, job.calibration, calls)
-    with _step("lowering fails"):
-        program = emit(edge_dialect({"forward": traced}))
+    with _step(job, "lowering"):
+        plain = emit(edge_dialect({"forward": traced}))
     checked = Checked(
-        program, lambda calls: _eager(job.model, calls), lambda: Functional.of(_trace(job))
+        plain,
+        _compile(job, plain),
+        lambda calls: _eager(job.model, calls),
+        lambda: Functional.of(_trace(job)),
     )
+    job.progress.begin("checking")
     checked.run(calls)
     return checked
+
+
+def _compile(job: Job, plain: ExecutorchProgramManager) -> _native.Compiled:
+    file, target = bytes(plain.buffer), job.target
+    if _native.needs_repair(file):
+        raise _StepError("the program cannot run", "a device refuses the order of a view")
+    try:
+        Program(file)
+    except Error as error:
+        raise _StepError("the program cannot run", str(error)) from error
+    is_quantized = job.calibration is not None
+    options = {"integer": is_quantized and not target.portable, **asdict(target)}
+    with _step(job, "compiling"):
+        return _native.compile(file, labels(plain, is_quantized), options)
 
 
 def _convert_to_int8(
     job: Job, traced: ExportedProgram, samples: list[Arguments], calls: list[Arguments]
 ) -> Checked:
-    # Importing the Cortex-M backend takes seconds, which a float model is spared.
-    from rushlight._export import int8
+    # Importing torchao takes seconds, which a float model is spared.
+    from rushlight._export.ports import plain_graph
     from rushlight._export.quantize import quantize
-    from rushlight._export.rewrite import rewrite
 
     original = _eager(job.model, calls)
-    with _step("rewriting for int8 fails"):
-        rewritten = rewrite(traced, job.example)
-        exact = rewritten.model.run(calls)
-    _compare(
-        "rewriting for int8 changes the result", exact, original, lambda: rewritten.model, calls
-    )
+    with _step(job, "rewriting for int8"):
+        rewritten = rewrite(traced, job.example, unroll=job.target.portable)
+        exact = rewritten.run(calls)
+    _compare("rewriting for int8 changes the result", exact, original, lambda: rewritten, calls)
 
-    with _step("quantizing fails"):
-        quantized = quantize(rewritten, samples)
-        unrounded = quantized.model.run(calls, Unrounded(quantized.model.module).run)
-    _compare("quantizing does more than round", unrounded, exact, lambda: rewritten.model, calls)
+    with _step(job, "quantizing"):
+        quantized = quantize(rewritten, job.progress.counted(samples), job.integer_io)
+        unrounded = quantized.run(calls, Unrounded(quantized.module).run)
+    _compare("quantizing does more than round", unrounded, exact, lambda: rewritten, calls)
 
-    with _step("lowering to int8 fails"):
-        edge, ports = int8.lower(quantized, job.core, job.integer_io)
-        floats = int8.float_operators(edge)
-        program = emit(edge)
-    checked = Checked(program, quantized.model.run, lambda: quantized.model, ports, floats)
+    with _step(job, "lowering"):
+        edge, ports = plain_graph(quantized, job.example, job.integer_io, job.target.portable)
+        plain = emit(edge)
+    checked = Checked(plain, _compile(job, plain), quantized.run, lambda: quantized, ports)
+    job.progress.begin("checking")
     _, results = checked.run(calls)
 
     ratio, output = least_snr(results, original)
     if ratio < job.min_snr:
-        node = first_noisy_node(rewritten.model, quantized.model, calls, job.min_snr)
+        node = first_noisy_node(rewritten, quantized, calls, job.min_snr)
         accepted = math.floor(ratio) if math.isfinite(ratio) else "-math.inf"
         raise ExportError(
             f"in int8, {output} no longer resembles the model's: its signal-to-noise ratio is "
@@ -164,7 +195,8 @@ def _compare(
 
 
 @contextmanager
-def _step(name: str) -> Iterator[None]:
+def _step(job: Job, name: str) -> Iterator[None]:
+    job.progress.begin(name)
     try:
         yield
     except (ExportError, MemoryError):
@@ -175,7 +207,7 @@ def _step(name: str) -> Iterator[None]:
         while cause.__cause__ is not None:
             cause = cause.__cause__
         summary = str(cause).strip().partition("\n")[0]
-        raise _StepError(name, f"{type(cause).__name__}: {summary}") from error
+        raise _StepError(f"{name} fails", f"{type(cause).__name__}: {summary}") from error
 
 
 def _whereabouts(job: Job, step: str) -> str:
@@ -195,6 +227,7 @@ def _whereabouts(job: Job, step: str) -> str:
         part = replace(job, model=start, example=flat(job.example), dynamic_shapes=None)
         samples = job.calibration and list(map(flat, job.calibration))
         part = replace(part, calibration=samples, integer_io=False, min_snr=-math.inf)
+        part = replace(part, target=replace(job.target, ram=None, flash=None))
         try:
             _convert(part, _trace(part))
         except Exception as error:

@@ -2,24 +2,34 @@
 
 import math
 import os
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import torch
 
 from rushlight._export.bundle import bundle, record
-from rushlight._export.calls import as_arguments, copy_of_model, samples_like
-from rushlight._export.guard import Checked, Job, checked_export
+from rushlight._export.calls import as_arguments, calibration_samples, copy_of_model, samples_like
+from rushlight._export.guard import Checked, Job, Target, checked_export
+from rushlight._export.progress import Progress
 
 Inputs: TypeAlias = torch.Tensor | tuple[Any, ...]
 Board: TypeAlias = Literal["m0", "m3", "m4", "m7", "m33", "m55", "rv32"]
 
-# A core without SIMD gets the same program whether it is an Arm or not.
-_CORES = {"m0": "M0", "m3": "M3", "m4": "M4", "m7": "M7", "m33": "M33", "m55": "M55", "rv32": "M3"}
+# Each board's instruction set.
+_ISAS = {
+    "m0": "portable",
+    "m3": "portable",
+    "m4": "dsp",
+    "m7": "dsp",
+    "m33": "dsp",
+    "m55": "helium",
+    "rv32": "portable",
+}
 
 
 class FloatFallbackWarning(UserWarning):
@@ -36,7 +46,22 @@ class Exported:
     @property
     def program(self) -> bytes:
         """The contents of the `.pte` file."""
-        return bytes(self._checked.program.buffer)
+        return self._checked.compiled.program
+
+    @property
+    def ram(self) -> int:
+        """The bytes of RAM that the program needs on its board, apart from the stack."""
+        return self._checked.compiled.ram
+
+    @property
+    def flash(self) -> int:
+        """The bytes of the `.pte` file."""
+        return len(self.program)
+
+    @property
+    def cycles(self) -> int:
+        """An estimate of one inference on its board: close for int8 layers, rough for the rest."""
+        return self._checked.compiled.cycles
 
     def bundle(self, cases: Iterable[Inputs] | None = None) -> bytes:
         """The contents of a `.bpte` file: the program, inputs, and the outputs to expect.
@@ -46,15 +71,15 @@ class Exported:
         PyTorch's. An int8 program's are its own on this computer, which must agree with the
         quantized model's in PyTorch.
         """
-        job, program = self._job, self._checked.program
+        job, plain = self._job, self._checked.plain
         calls = [job.example] if cases is None else list(map(as_arguments, cases))
         with _quietly():
             if job.calibration is None:
                 model = copy_of_model(job.model)
-                recorded = [record(program, "forward", model, call) for call in calls]
+                recorded = [record(plain, "forward", model, call) for call in calls]
             else:
                 recorded, _ = self._checked.run(samples_like(job.example, calls, "case"))
-        return bundle(program, {"forward": recorded})
+        return bundle(plain, {"forward": recorded}, self.program)
 
     def save(self, path: str | os.PathLike[str], cases: Iterable[Inputs] | None = None) -> None:
         """Writes the program to a `.pte` path, or `bundle(cases)` to a `.bpte` path."""
@@ -75,12 +100,16 @@ def export(
     example_inputs: Inputs,
     *,
     quantize: Literal["int8", "int8io"] | None = None,
-    calibration: Iterable[Inputs] | None = None,
+    calibration: Iterable[Any] | None = None,
     board: Board = "m4",
+    ram: int | None = None,
+    flash: int | None = None,
+    portable: bool = False,
     dynamic_shapes: Any = None,
     min_snr: float = 10.0,
+    quiet: bool = False,
 ) -> Exported:
-    """Exports a copy of `model`, in evaluation mode, as an ExecuTorch program.
+    """Exports a copy of `model`, in evaluation mode, as a program that is optimized for `board`.
 
     The program is run and compared with the model before it is returned.
 
@@ -89,21 +118,27 @@ def export(
         example_inputs: A tensor, or a tuple of arguments. They fix shapes and dtypes.
         quantize: "int8" computes in int8 between float inputs and outputs; "int8io" takes
             and returns int8 as well. None keeps the model's dtypes.
-        calibration: Typical inputs, from which quantization learns each tensor's range.
-        board: The core to lay int8 operators out for. The program is right on all of them.
+        calibration: Typical inputs, from which quantization learns each tensor's range:
+            samples, batches, a `DataLoader`, or one batch. Labels after the inputs are ignored.
+        board: The core to optimize for. The program is right on all of them.
+        ram: Asks for the fastest program that needs at most so many bytes of RAM.
+        flash: Likewise for the bytes of its file.
+        portable: Gives a program of ExecuTorch's own operators, which its runtime also runs. In
+            int8 that is a plain graph of quantize, dequantize and float operators.
         dynamic_shapes: As for `torch.export.export`, each with a maximum. Not for int8.
         min_snr: The least signal-to-noise ratio, in decibels, that an int8 program's outputs
             must have against the model's.
+        quiet: Prints neither progress nor the closing summary on standard error.
 
     Raises:
         ExportError: The program cannot be made, cannot run, or does not give the model's
-            results. The message names the module and the line.
+            results, and the message names the module and the line. Or it exceeds a budget.
 
     Warns:
         FloatFallbackWarning: An operator has no int8 form, and stays in float.
     """
-    if board not in _CORES:
-        raise ValueError(f"board is {board!r}, not one of {', '.join(_CORES)}")
+    if board not in _ISAS:
+        raise ValueError(f"board is {board!r}, not one of {', '.join(_ISAS)}")
     if quantize not in (None, "int8", "int8io"):
         raise ValueError(f"quantize is {quantize!r}, not None, 'int8' or 'int8io'")
     if (quantize is None) != (calibration is None):
@@ -112,20 +147,35 @@ def export(
         raise ValueError("int8 operators need static shapes: drop dynamic_shapes or quantize")
     if math.isnan(min_snr):
         raise ValueError("min_snr is NaN, not a number of decibels")
+    for name, budget in (("ram", ram), ("flash", flash)):
+        if budget is not None and not (isinstance(budget, int) and 0 <= budget < 2**32):
+            raise ValueError(f"{name} is {budget!r}, not a whole number of bytes under 4 GiB")
 
     example, samples = as_arguments(example_inputs), None
     if calibration is not None:
-        samples = samples_like(example, calibration, "calibration sample")
+        samples = calibration_samples(example, calibration)
         if not samples:
-            raise ValueError("calibration holds no samples")
+            raise ValueError(
+                "calibration holds no samples, or only batches smaller than the example"
+            )
     model = copy_of_model(model).eval()
-    job = Job(model, example, dynamic_shapes, samples, _CORES[board], quantize == "int8io", min_snr)
-    with _quietly():
+    target, progress = Target(_ISAS[board], portable, ram, flash), Progress(not quiet)
+    job = Job(
+        model, example, dynamic_shapes, samples, quantize == "int8io", min_snr, target, progress
+    )
+    with _quietly(), closing(progress):
         checked = checked_export(job)
-    if checked.float_operators:
-        message = f"these operators stay in float: {', '.join(checked.float_operators)}"
-        warnings.warn(message, FloatFallbackWarning, stacklevel=2)
-    return Exported(job, checked)
+    if quantize and not portable and (names := checked.compiled.float_operators):
+        listed = ", ".join(sorted({name.partition(".")[0] for name in names}))
+        warnings.warn(f"these operators stay in float: {listed}", FloatFallbackWarning, 2)
+    exported = Exported(job, checked)
+    if not quiet:
+        print(
+            f"On {board}: {exported.ram:,} bytes of RAM, {exported.flash:,} bytes of flash, "
+            f"about {exported.cycles:,} cycles",
+            file=sys.stderr,
+        )
+    return exported
 
 
 @contextmanager
@@ -134,5 +184,4 @@ def _quietly() -> Iterator[None]:
     with torch.no_grad(), torch.random.fork_rng(devices=[]), warnings.catch_warnings():
         # These are about the internals of PyTorch and ExecuTorch, not about the model.
         warnings.filterwarnings("ignore", "The tensor attributes .*_flat_weights")
-        warnings.filterwarnings("ignore", "This explicit-layout Cortex-M operator may change")
         yield

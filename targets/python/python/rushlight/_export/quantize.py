@@ -1,162 +1,94 @@
-"""Chooses each tensor's scale, and puts quantize and dequantize nodes around the int8 operators."""
+"""The quantizer: puts quantize and dequantize nodes into a graph, whose operators stay in float."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import torch
-from executorch.backends.cortex_m.quantizer.pattern_checkers import CortexMActivationCheck
-from executorch.backends.cortex_m.quantizer.pattern_matcher import PatternMatcher
-from executorch.backends.cortex_m.quantizer.quantization_configs import (
-    INT8_PER_TENSOR_CONFIG,
-    SOFTMAX_OUTPUT_FIXED_QSPEC,
-)
-from executorch.backends.cortex_m.quantizer.quantizer import CortexMQuantizer
 from torch.fx import GraphModule, Node
-from torchao.quantization.pt2e import HistogramObserver
+from torchao.quantization.pt2e import PerChannelMinMaxObserver
 from torchao.quantization.pt2e.convert import _convert_to_reference_decomposed_fx
 from torchao.quantization.pt2e.prepare import prepare
-from torchao.quantization.pt2e.quantizer import DuplicateDQPass, QuantizationAnnotation
+from torchao.quantization.pt2e.quantizer import (
+    FixedQParamsQuantizationSpec,
+    QuantizationAnnotation,
+    QuantizationSpec,
+    Quantizer,
+)
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
-from rushlight._export.functional import Arguments, operator_name, stored_value
-from rushlight._export.masks import masked_tensors
-from rushlight._export.rewrite import Rewritten
-
-aten = torch.ops.aten
-
-_ARITHMETIC = ("aten::add", "aten::sub", "aten::rsub", "aten::mul", "aten::div")
-_ADDING_VALUES = ("aten::pad", "aten::constant_pad_nd", "aten::clamp", "aten::hardtanh")
-_WEIGHTED = ("aten::conv1d", "aten::conv2d", "aten::conv_transpose2d", "aten::linear")
-# ExecuTorch would run these on raw int8, beside scalars or subgraphs that stay unscaled.
-_UNSCALED = {
-    *(getattr(aten, name).Scalar for name in ("eq", "ne", "ge", "gt", "le", "lt")),
-    *(aten.clamp.Tensor, aten.index_put.default),
-    *(torch.ops.higher_order.cond, torch.ops.higher_order.while_loop),
-}
-# Half of an int32 accumulator is for the bias, and half for the products.
-_LARGEST_BIAS = 2**30
+from rushlight._export import recurrent
+from rushlight._export.constants import channel_axis
+from rushlight._export.functional import Arguments, Functional, operator_name, stored_value
+from rushlight._export.ranges import Quantization, calibrate
+from rushlight._export.roles import WEIGHTS, Role, Roles, assign_roles
+from rushlight._export.scales import Roundings, choose_scales
 
 
-def quantize(rewritten: Rewritten, samples: Sequence[Arguments]) -> Rewritten:
+def quantize(rewritten: Functional, samples: Iterable[Arguments], integer_io: bool) -> Functional:
     """The model with the scales that `samples` call for. Its constants are still floats."""
-    source = rewritten.model.module
-    model = replace(rewritten.model, module=GraphModule(source, copy.deepcopy(source.graph)))
-    _annotate(model.module, masked_tensors(model, samples), rewritten.explicit_layout)
+    source = rewritten.module
+    model = replace(rewritten, module=GraphModule(source, copy.deepcopy(source.graph)))
+    ranges = calibrate(model, samples)
+    roles = assign_roles(model, ranges, integer_io)
+    _Int8Quantizer(roles, choose_scales(model, ranges, roles, integer_io)).annotate(model.module)
     # These are the cores of `prepare_pt2e` and `convert_pt2e`. The first would also fold batch
     # norms into layers that other nodes read, and the second spends seconds looking for more.
     observed = prepare(model.module, {}, is_qat=False)
-    model.run(samples, observed)
-    for observer in observed.modules():
-        # The least scale is 1e-7, which the activations of an untrained network can fall below.
-        if isinstance(observer, HistogramObserver) and observer.min_val < observer.max_val:
-            observer.eps.fill_(1e-20)
-    _make_room_for_biases(observed)
-    converted = DuplicateDQPass()(_convert_to_reference_decomposed_fx(observed)).graph_module
-    return rewritten._replace(model=replace(model, module=converted))
+    _observe_weights(observed)
+    return replace(model, module=_convert_to_reference_decomposed_fx(observed))
 
 
-def _annotate(module: GraphModule, masked: set[Node], explicit_layout: bool) -> None:
-    quantizer = CortexMQuantizer(use_explicit_layout=explicit_layout)
-    patterns, _, sharing = quantizer.quantizers
-    sharing.targets = [target for target in sharing.targets if target not in _UNSCALED]
-    # Both become tables. ExecuTorch's fusion of them is right only for some ranges.
-    hard = (aten.hardsigmoid.default, aten.hardswish.default)
-    matcher = patterns.pattern_matcher
-    matcher.support_dict = {
-        pattern: check for pattern, check in matcher.support_dict.items() if pattern[-1] not in hard
-    } | {(target,): CortexMActivationCheck for target in hard}
+class _Int8Quantizer(Quantizer):
+    """Activations get the scales that were chosen, and weights a symmetric one for each channel."""
 
-    calls = [node for node in module.graph.nodes if node.op != "output"]
-    floats = {node for node in calls if not masked.isdisjoint([node, *node.all_input_nodes])}
-    for node in calls:
-        # The quantizer marks nodes in this dictionary, which copies of a node share.
-        node.meta["custom"] = dict(node.meta.get("custom", {}))
-        if node in floats or not _has_int8_operands(node):
-            node.meta[PatternMatcher.Q_PATTERN_MATCHED_KEY] = True
-            node.meta[Q_ANNOTATION_KEY] = QuantizationAnnotation(_annotated=True)
-    for part in quantizer.quantizers:
-        part.annotate(module)
-    for node in calls:
-        _leave_softmax_range(node)
+    def __init__(self, roles: Roles, roundings: Roundings) -> None:
+        super().__init__()
+        self.roles, self.roundings = roles, roundings
 
-    for node in calls:
-        if node not in floats and _takes_a_scalar(node) and _suits_a_table(node):
-            patterns.annotate_match([node], INT8_PER_TENSOR_CONFIG)
+    def annotate(self, model: GraphModule) -> GraphModule:
+        for node, quantization in self.roundings.results.items():
+            _annotation(node).output_qspec = _activation(quantization)
+        for (operand, reader), quantization in self.roundings.operands.items():
+            _annotation(reader).input_qspec_map[operand] = _activation(quantization)
+        for node, quantization in self.roundings.hidden.items():
+            node.kwargs = quantization._asdict()
+        for node in model.graph.nodes:
+            for weights in self._weights(node):
+                _annotation(node).input_qspec_map[weights] = _per_channel(channel_axis(node))
+        return model
 
+    def validate(self, model: GraphModule) -> None:
+        """The guard checks the result, by running it."""
 
-def _leave_softmax_range(node: Node) -> None:
-    """Nodes that only move data share one scale, which may be a softmax's fixed [0, 1].
-
-    Where other values join in, as in a concatenation, that scale has to be observed instead.
-    """
-    shared: Any = getattr(node.meta.get(Q_ANNOTATION_KEY), "output_qspec", None)
-    joins = len(node.all_input_nodes) > 1 or operator_name(node) in _ADDING_VALUES
-    if joins and isinstance(getattr(shared, "edge_or_node", None), tuple):
-        source, first = shared.edge_or_node
-        specs = first.meta[Q_ANNOTATION_KEY].input_qspec_map
-        if specs.get(source) is SOFTMAX_OUTPUT_FIXED_QSPEC:
-            specs[source] = INT8_PER_TENSOR_CONFIG.get_input_act_qspec()
+    def _weights(self, node: Node) -> list[Node]:
+        if self.roles.of.get(node) is not Role.LAYER:
+            return []
+        if recurrent.is_recurrent(node):
+            return [node.args[recurrent.INPUT_WEIGHTS], node.args[recurrent.HIDDEN_WEIGHTS]]
+        position = WEIGHTS.get(operator_name(node))
+        return [node.args[position]] if position and node.args[position].op == "get_attr" else []
 
 
-def _has_int8_operands(node: Node) -> bool:
-    """Whether the operands are of the kinds that the operator's int8 form takes."""
-    if operator_name(node) in ("aten::max_pool2d", "aten::avg_pool2d"):
-        return bool(node.meta["val"].dim() == 4)
-    if operator_name(node) in ("aten::pad", "aten::constant_pad_nd"):
-        return bool(node.meta["val"].dim() <= 4)
-    if operator_name(node) in _WEIGHTED:
-        return all(weights is None or weights.op == "get_attr" for weights in node.args[1:3])
-    if operator_name(node) in (*_ARITHMETIC, "aten::cat", "aten::minimum", "aten::maximum"):
-        values = [source.meta["val"] for source in node.all_input_nodes]
-        is_float = (getattr(value, "dtype", None) == torch.float32 for value in values)
-        return all(is_float) and not _takes_a_scalar(node)
-    return True
+def _annotation(node: Node) -> QuantizationAnnotation:
+    return node.meta.setdefault(Q_ANNOTATION_KEY, QuantizationAnnotation(_annotated=True))
 
 
-def _takes_a_scalar(node: Node) -> bool:
-    return operator_name(node) in _ARITHMETIC and any(
-        isinstance(operand, int | float) for operand in node.args[:2]
+def _activation(quantization: Quantization) -> FixedQParamsQuantizationSpec:
+    return FixedQParamsQuantizationSpec(
+        torch.int8, *quantization, quant_min=-128, quant_max=127, qscheme=torch.per_tensor_affine
     )
 
 
-def _suits_a_table(arithmetic: Node) -> bool:
-    """Whether arithmetic with a scalar can be in int8 with no further loss.
-
-    Its operand must be in int8 already. A scale always covers zero, so adding an offset costs
-    levels: that is for results that are quantized anyway, and for a model's one-number output.
-    """
-
-    def annotation(node: Node) -> Any:
-        return node.meta.get(Q_ANNOTATION_KEY, QuantizationAnnotation())
-
-    def takes_int8(user: Node) -> bool:
-        if user.op == "output":
-            return bool(arithmetic.meta["val"].numel() == 1)
-        return arithmetic in annotation(user).input_qspec_map
-
-    only_scales = operator_name(arithmetic) in ("aten::mul", "aten::div")
-    has_int8_operand = annotation(arithmetic.all_input_nodes[0]).output_qspec is not None
-    return has_int8_operand and (only_scales or all(map(takes_int8, arithmetic.users)))
+def _per_channel(axis: int) -> QuantizationSpec:
+    # The default least scale, 1e-7, is too coarse for the weights of inputs in the millions.
+    observer = PerChannelMinMaxObserver.with_args(eps=1e-12)
+    return QuantizationSpec(
+        torch.int8, observer, -127, 127, qscheme=torch.per_channel_symmetric, ch_axis=axis
+    )
 
 
-def _make_room_for_biases(observed: GraphModule) -> None:
-    """Coarsens the scale of weights so small that their bias would overflow.
-
-    A bias is stored in steps of the input's scale times the weights' scale.
-    """
-
-    def observer(node: Node) -> Any:
-        return observed.get_submodule(node.target)
-
+def _observe_weights(observed: GraphModule) -> None:
     for node in observed.graph.nodes:
-        operands = node.all_input_nodes
-        if operator_name(node) not in _WEIGHTED or len(operands) < 3:
-            continue
-        if all(operand.op == "call_module" for operand in operands):
-            input_scale, _ = observer(operands[0]).calculate_qparams()
-            weights, bias = observer(operands[1]), stored_value(operands[2].args[0]).abs()
-            least = 128 * bias / (input_scale * _LARGEST_BIAS)
-            per_channel = weights.max_val.dim() > 0
-            weights.max_val.clamp_(min=least if per_channel else least.max())
+        if node.op == "call_module" and node.args[0].op == "get_attr":
+            observed.get_submodule(node.target)(stored_value(node.args[0]))

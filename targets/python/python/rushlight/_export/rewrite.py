@@ -1,160 +1,126 @@
-"""Restates a traced model in the forms that the Cortex-M quantizer recognises.
+"""Restates a traced model in the operators that a program holds, and that have integer forms.
 
-Left alone, it keeps convolutions in float when their input is not channels-last or their
-padding is "same", and 1-D pooling and whole recurrent layers too. It takes only stored tensors for
-weights and constants. No rewrite changes what the model computes.
+No rewrite changes what the model computes.
 """
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import torch
-from executorch.backends.cortex_m.passes.decompose_mean_pass import DecomposeMeanPass
-from executorch.backends.cortex_m.passes.decompose_sdpa_pass import DecomposeSDPAPass
-from executorch.backends.cortex_m.passes.matmul_to_bmm_pass import MatmulToBmmPass
+from torch import Tensor
 from torch._subclasses import FakeTensorMode
 from torch.export import ExportedProgram
-from torch.fx import GraphModule, Node
+from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from rushlight._export import recurrent
 from rushlight._export.constants import fold_batch_norms, fold_constants
-from rushlight._export.functional import Arguments, Functional
+from rushlight._export.functional import (
+    Arguments,
+    Functional,
+    is_float,
+    operator_name,
+    stored_or_none,
+)
 
 aten = torch.ops.aten
 
-_NAMED_PADDING = {
-    aten.conv1d.padding: aten.conv1d.default,
-    aten.conv2d.padding: aten.conv2d.default,
-}
-_RECURRENT = (aten.lstm.input, aten.gru.input, aten.rnn_tanh.input, aten.rnn_relu.input)
-# ExecuTorch's own rewrites, in their order, each with the operators that call for it.
-_PASSES = {
-    DecomposeSDPAPass: {aten.scaled_dot_product_attention.default},
-    DecomposeMeanPass: {aten.adaptive_avg_pool2d.default, aten.mean.dim},
-    MatmulToBmmPass: {aten.matmul.default},
-}
-# The inputs beyond which an activation is constant.
-_SATURATING = {aten.hardswish.default: (-3.0, None), aten.hardsigmoid.default: (-3.0, 3.0)}
-_CLAMPING_LAYERS = (aten.conv1d.default, aten.conv2d.default, aten.linear.default)
-# Each with its 2-D form, and the value that each list argument takes for the added dimension.
-_POOLS_1D = {
-    aten.max_pool1d.default: (aten.max_pool2d.default, (1, 1, 0, 1)),
-    aten.avg_pool1d.default: (aten.avg_pool2d.default, (1, 1, 0)),
-    aten.adaptive_avg_pool1d.default: (aten.adaptive_avg_pool2d.default, (1,)),
-}
-_SPATIAL = (
-    *(aten.conv1d.default, aten.conv2d.default, aten.conv_transpose2d.input),
-    *(pool for pool, _ in _POOLS_1D.values()),
-)
+# The quantizer takes each of these as a whole. They are decomposed after it.
+_KEPT = (aten.linear.default, aten.prelu.default, aten._safe_softmax.default)
+_ARITHMETIC = ("aten::add", "aten::sub", "aten::mul", "aten::div")
 
 
-class Rewritten(NamedTuple):
-    """A rewritten model, and inputs in the layout that it is traced for."""
-
-    model: Functional
-    inputs: Arguments
-    explicit_layout: bool
-    """Whether layout changes are instructions, rather than dim orders of the tensors."""
-
-
-def rewrite(traced: ExportedProgram, inputs: Arguments) -> Rewritten:
-    """Prefers channels-last inputs, which cost no instruction, where they reach every layer."""
-    if recurrent := {node.target for node in traced.graph.nodes}.intersection(_RECURRENT):
-        table = torch.export.default_decompositions()
-        traced = traced.run_decompositions({target: table[target] for target in recurrent})
-    model = Functional.of(traced)
-    inputs = tree_map_only(torch.Tensor, torch.Tensor.contiguous, inputs)
+def rewrite(traced: ExportedProgram, inputs: Arguments, unroll: bool) -> Functional:
+    """With `unroll`, recurrent layers become ExecuTorch's operators, repeated for each step."""
+    table = torch.export.default_decompositions()
+    for target in _KEPT:
+        table.pop(target)
+    table.update(_DECOMPOSITIONS)
+    if not unroll:
+        table.update(recurrent.decompositions(table[aten.lstm.input]))
+    model = Functional.of(traced, table)
     module = model.module
-    _restate(module)
-    for rewriter, targets in _PASSES.items():
-        if any(node.target in targets for node in module.graph.nodes):
-            _trace_layouts(module, model.state, inputs)
-            module = rewriter().call(module).graph_module
-    _restate(module)
+    for node in module.graph.find_nodes(
+        op="call_function", target=aten._assert_tensor_metadata.default
+    ):
+        module.graph.erase_node(node)
     fold_constants(module)
     fold_batch_norms(module)
-    _clamp_before_saturation(module)
-    model = replace(model, module=module)
-
-    layers = [node for node in module.graph.nodes if node.target in _SPATIAL]
-    if layers:
-        permuted = tree_map_only(torch.Tensor, _channels_last, inputs)
-        _trace_layouts(module, model.state, permuted)
-        if all(map(_is_channels_last, layers)):
-            return Rewritten(model, permuted, explicit_layout=False)
-    _trace_layouts(module, model.state, inputs)
-    return Rewritten(model, inputs, explicit_layout=bool(layers))
-
-
-def _trace_layouts(module: GraphModule, state: list[torch.Tensor], inputs: Arguments) -> None:
-    """Gives each node a `meta["val"]` with the shape and strides of its value."""
-    module.recompile()
-    mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
-    FakeTensorProp(module, mode).propagate(*state, *tree_leaves(inputs))
-
-
-def _restate(module: GraphModule) -> None:
     for node in list(module.graph.nodes):
-        if node.target in _NAMED_PADDING:
-            _spell_out_padding(module, node)
-        elif node.target in _POOLS_1D:
-            _pool_in_two_dimensions(module, node)
-        elif node.target in (aten.view.default, aten._unsafe_view.default):
-            # `view` raises on most channels-last tensors, where `reshape` copies.
-            node.target = aten.reshape.default
-        elif node.target == aten.relu6.default:
-            node.target, node.args = aten.hardtanh.default, (*node.args, 0.0, 6.0)
-        elif node.target == aten._assert_tensor_metadata.default:
-            module.graph.erase_node(node)
+        _restate(node)
+    fold_constants(module)
+    inputs = tree_map_only(Tensor, Tensor.contiguous, inputs)
+    mode = FakeTensorMode(allow_non_fake_inputs=True, shape_env=ShapeEnv(), static_shapes=True)
+    FakeTensorProp(module, mode).propagate(*model.state, *tree_leaves(inputs))
+    return model
 
 
-def _clamp_before_saturation(module: GraphModule) -> None:
-    """A layer clamps for free, and then spends its 256 levels where the activation varies."""
-    for node in module.graph.nodes:
-        if node.target in _SATURATING:
-            layer = node.args[0]
-            if layer.target in _CLAMPING_LAYERS and len(layer.users) == 1:
-                with module.graph.inserting_after(layer):
-                    bounds = _SATURATING[node.target]
-                    clamp = module.graph.call_function(aten.clamp.default, (layer, *bounds))
-                clamp.meta, node.args = dict(node.meta), (clamp,)
+def _restate(node: Node) -> None:
+    if node.target in (aten.view.default, aten._unsafe_view.default):
+        # `view` raises on most channels-last tensors, where `reshape` copies.
+        node.target = aten.reshape.default
+    elif node.target == aten.clone.default:
+        node.kwargs = {}
+    elif node.target == aten.div.Tensor and is_float(node.args[1]):
+        with node.graph.inserting_before(node):
+            reciprocal = node.graph.call_function(aten.reciprocal.default, node.args[1:])
+        reciprocal.meta = dict(node.meta)
+        node.target, node.args = aten.mul.Tensor, (node.args[0], reciprocal)
+    elif node.target == aten._safe_softmax.default and not _may_hide_a_row(*node.args[:2]):
+        node.target, node.args, node.kwargs = aten._softmax.default, (*node.args[:2], False), {}
+    elif operator_name(node) in _ARITHMETIC and is_float(node):
+        # ExecuTorch stores an int as a tensor, with a call that converts it.
+        node.args = tuple(float(it) if isinstance(it, int) else it for it in node.args)
+    elif recurrent.is_recurrent(node):
+        recurrent.drop_zero_state(node)
 
 
-def _spell_out_padding(module: GraphModule, node: Node) -> None:
-    named = node.normalized_arguments(module, normalize_to_only_use_kwargs=True).kwargs
-    kernel = named["weight"].meta["val"].shape[2:]
-    dilation = list(named["dilation"])
-    same = named["padding"] == "same"
-    totals = [step * (size - 1) * same for step, size in zip(dilation, kernel, strict=True)]
-    source, padding = named["input"], [total // 2 for total in totals]
-    if any(total % 2 for total in totals):
-        sides = [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
-        with module.graph.inserting_before(node):
-            source = module.graph.call_function(aten.pad.default, (source, sides))
-        padding = [0] * len(totals)
-    weights = (named["weight"], named["bias"])
-    node.target = _NAMED_PADDING[node.target]
-    node.args = (source, *weights, named["stride"], padding, dilation, named["groups"])
-    node.kwargs = {}
+def _may_hide_a_row(scores: Node, dim: int) -> bool:
+    """Whether attention's mask may hide all of a row. That gives zeros, and a plain softmax NaN."""
+    if operator_name(scores) != "aten::add":
+        return operator_name(scores) not in ("aten::reshape", "aten::bmm")
+    mask = stored_or_none(scores.args[1])
+    return mask is None or bool(mask.isneginf().expand(scores.meta["val"].shape).all(dim).any())
 
 
-def _pool_in_two_dimensions(module: GraphModule, node: Node) -> None:
-    target, added = _POOLS_1D[node.target]
-    source, *arguments = node.args
-    lists = [[first, *rest] if rest else [] for first, rest in zip(added, arguments, strict=False)]
-    with module.graph.inserting_before(node):
-        image = module.graph.call_function(aten.unsqueeze.default, (source, -2))
-        pooled = module.graph.call_function(target, (image, *lists, *arguments[len(lists) :]))
-    node.target, node.args = aten.squeeze.dim, (pooled, -2)
+def _slice_scatter(
+    base: Tensor, part: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+) -> Any:
+    if step != 1 or not isinstance(base.shape[dim], int):
+        return NotImplemented
+    first, _, _ = slice(start, end).indices(base.shape[dim])
+    pieces = (base.narrow(dim, 0, first), part, aten.slice(base, dim, first + part.shape[dim]))
+    return torch.cat([piece.to(base.dtype) for piece in pieces if piece.shape[dim]], dim)
 
 
-def _channels_last(tensor: torch.Tensor) -> torch.Tensor:
-    # `contiguous` would leave the strides of a one-channel image as they are.
-    return tensor.clone(memory_format=torch.channels_last) if tensor.dim() == 4 else tensor
+def _select_scatter(base: Tensor, part: Tensor, dim: int, index: int) -> Any:
+    return _slice_scatter(base, part.unsqueeze(dim), dim, index)
 
 
-def _is_channels_last(layer: Node) -> bool:
-    tensors = (layer.args[0].meta["val"], layer.meta["val"])
-    return all(tensor.is_contiguous(memory_format=torch.channels_last) for tensor in tensors)
+def _extreme(values: Any, indices: Any) -> Callable[..., Any]:
+    return lambda x, dim, keepdim=False: (values(x, dim, keepdim), indices(x, dim, keepdim))
+
+
+def _resize_row(resize: Any) -> Callable[..., Any]:
+    """A 1-D resize as that of an image with one row."""
+
+    def decomposed(x: Tensor, size: Any, *rest: Any) -> Any:
+        *options, factors = rest
+        sizes = (size and [1, *size], *options, factors and [1.0, *factors])
+        return resize(x.unsqueeze(2), *sizes).squeeze(2)
+
+    return decomposed
+
+
+_DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
+    # A write to a part of a tensor is a concatenation.
+    aten.slice_scatter.default: _slice_scatter,
+    aten.select_scatter.default: _select_scatter,
+    aten.copy.default: lambda old, new, *_: new.to(old.dtype).expand(old.shape).clone(),
+    aten.max.dim: _extreme(torch.amax, torch.argmax),
+    aten.min.dim: _extreme(torch.amin, torch.argmin),
+    aten.upsample_nearest1d.vec: _resize_row(aten.upsample_nearest2d.vec),
+    aten.upsample_linear1d.vec: _resize_row(aten.upsample_bilinear2d.vec),
+}

@@ -11,12 +11,8 @@ from torch.utils._pytree import tree_leaves
 
 from rushlight._export.bundle import Case
 from rushlight._export.functional import Arguments, Result
+from rushlight._export.ranges import Quantization
 from rushlight._program import Program
-
-
-class Quantization(NamedTuple):
-    scale: float
-    zero_point: int
 
 
 @dataclass(frozen=True)
@@ -50,11 +46,11 @@ class Run(NamedTuple):
 
 
 def run_program(
-    program: ExecutorchProgramManager, ports: IntegerPorts, calls: Iterable[Arguments]
+    program: bytes, plain: ExecutorchProgramManager, ports: IntegerPorts, calls: Iterable[Arguments]
 ) -> Run:
-    """Loads the program, and makes the calls in order."""
-    loaded, run = Program(bytes(program.buffer)), Run([], [])
-    signature = program.exported_program().graph_signature
+    """Loads the program, which is `plain` or what the compiler made of it, and makes the calls."""
+    loaded, run = Program(program), Run([], [])
+    signature = plain.exported_program().graph_signature
     names = list(signature.user_inputs)
     written = [names.index(name) for name in signature.user_inputs_to_mutate.values()]
     for call in calls:
