@@ -58,6 +58,7 @@ fn the_float_operators_of_a_quantized_model_are_listed() {
     for (operators, listed) in [
         (&[copy, quantize, dequantize, tanh][..], &[tanh][..]),
         (&[quantize, dequantize, copy, quantize], &[copy]),
+        (&["quantized_decomposed::mixed_mm.out"], &["quantized_decomposed::mixed_mm.out"]),
         (&[tanh], &[]),
     ] {
         let printed =

@@ -33,8 +33,13 @@ pub fn float_calls(method: &MethodInfo<'_>) -> Vec<FloatCall> {
             || args.iter().filter_map(|&value| Some(method.tensor(value).ok()?.info.dtype()));
         let is_own_int8 =
             operator.starts_with("rushlight::") && dtypes().any(|it| it == crate::DType::I8);
-        if operator.contains("quantize") || operator == rushlight::ops::chain::NAME || is_own_int8 {
+        let name = operator.split_once("::").map_or("", |(_, name)| name);
+        if name.contains("quantize") || operator == rushlight::ops::chain::NAME || is_own_int8 {
             integer.push(index);
+        } else if operator.starts_with("quantized_decomposed::") {
+            // Its other operators take integers, and compute in float.
+            integer.push(index);
+            floats.push((index, operator));
         } else if dtypes().any(|dtype| dtype.is_float()) {
             floats.push((index, operator));
         }

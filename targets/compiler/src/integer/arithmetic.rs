@@ -1,4 +1,4 @@
-//! Sums, products and extrema of two tensors, and products of two matrices.
+//! Sums, products, quotients and extrema of two tensors, and products of two matrices.
 
 use rushlight_kernels::quantized::Addend;
 
@@ -144,6 +144,26 @@ fn multiply(
     }
     let product = pair.call(emitter, "cortex_m::quantized_mul.out", &arguments[..6])?;
     emitter.clamped(&product, target)
+}
+
+pub fn quotient(node: &mut Node) -> Option<Form> {
+    // With a further argument, the quotient is rounded to a whole number.
+    if node.call.operator != "aten::div.out" {
+        return None;
+    }
+    let (left, right, sizes) = (node.operand(0)?, node.operand(1)?, node.sizes());
+    Some(Form::Pending(Pending::new(&sizes.clone(), move |emitter, target| {
+        let pair = Pair::new(emitter, [&left.view, &right.view], &sizes)?;
+        let arguments: [&dyn Argument; 6] = [
+            &pair.tensors[0],
+            &pair.tensors[1],
+            &[left.grid.zero_point, right.grid.zero_point],
+            &requantization(left.grid.scale / right.grid.scale / target.grid.scale)?,
+            &target.grid.zero_point,
+            &[target.min, target.max],
+        ];
+        pair.call(emitter, "rushlight::quantized_div.v1", &arguments)
+    })))
 }
 
 pub fn extremum(node: &mut Node) -> Option<Form> {

@@ -74,7 +74,8 @@ fn forms(node: &mut Node) -> Option<Vec<Form>> {
         }
         "add" | "div" | "mul" | "rsub" | "sub" => softmax::add_mask(node)
             .or_else(|| pointwise::with_constant(node))
-            .or_else(|| arithmetic::binary(node)),
+            .or_else(|| arithmetic::binary(node))
+            .or_else(|| arithmetic::quotient(node)),
         "maximum" | "minimum" => arithmetic::extremum(node),
         "clamp" | "hardtanh" | "relu" => pointwise::clamp(node),
         "_native_batch_norm_legit_no_training" => pointwise::batch_norm(node),

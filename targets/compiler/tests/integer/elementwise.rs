@@ -124,3 +124,14 @@ fn prelu_with_a_slope_for_each_channel() {
         net.clamp(y)
     });
 }
+
+#[test]
+fn quotients_with_any_broadcast() {
+    assert_lowered(8, 0.02, |net| {
+        let (sizes, a, b) = broadcast_pair(net);
+        let b = net.map("hardtanh.out", &b, &[&0.2, &9.0]);
+        let b = net.rounded(&b, (0.02, -128));
+        let y = net.call("div.out", &[&a.id, &b.id], &sizes);
+        net.clamp(y)
+    });
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rushlight::Program;
-use rushlight_compiler::{Argument, DType, Tensor};
+use rushlight_compiler::{Argument, DType, Goal, Optimizer, Tensor};
 
 use crate::net::{Net, Real};
 use crate::{floats_in, lowered, program, run};
@@ -62,6 +62,31 @@ fn float_ports_keep_only_their_conversions() {
     });
     let conversions = ["cortex_m::dequantize_per_tensor.out", "cortex_m::quantize_per_tensor.out"];
     assert_eq!(operators[..2], conversions);
+}
+
+#[test]
+fn a_float_input_needs_little_ram_beside_its_own() {
+    for order in [[0, 1, 2, 3], [0, 2, 3, 1]] {
+        let sizes = [1, 3, 64, 64];
+        let plain = program(1, |net| {
+            let id = net.method.input(Tensor::new(DType::F32, &sizes).dim_order(&order));
+            let arguments: [&dyn Argument; 6] = [&id, &0.02, &0, &-128, &127, &1];
+            let out = Tensor::new(DType::I8, &sizes).dim_order(&order);
+            let codes = net.method.compute(
+                "quantized_decomposed::quantize_per_tensor.out",
+                &arguments,
+                out,
+            );
+            let (x, weights) =
+                (net.dequantize(codes, &sizes, (0.02, 0)), net.weights(&[3, 3, 3, 3], 0));
+            let y = net.same_convolution(&x, weights.id);
+            let codes = net.quantize(&y, (0.05, 0));
+            net.method.output(codes);
+        });
+        let ram = Optimizer::new(Goal::Balanced).integer(true).optimize(&plain).unwrap().after.ram;
+        let input = 4 * 3 * 64 * 64;
+        assert!(ram < input + input / 10, "{ram} bytes in the order {order:?}");
+    }
 }
 
 #[test]
