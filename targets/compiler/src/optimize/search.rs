@@ -14,7 +14,7 @@ use crate::plan::Memories;
 
 /// How often a limit is lowered for a plan that came out over its budget.
 const ATTEMPTS: usize = 6;
-/// How many groups are each divided in another way, where a plan has gaps.
+/// How many groups are each tried with fewer bytes, where a plan has gaps.
 const SUSPECTS: usize = 6;
 /// What alignment may add to a plan that has no gaps.
 const PADDING: u64 = 64;
@@ -173,17 +173,12 @@ impl Variant<'_, '_> {
             let mut is_limited = false;
             let division = |(method, search): (usize, &Search)| {
                 let exact =
-                    if let Caution::Avoid(_) = caution { caution } else { Caution::Nothing };
+                    if let Caution::Shrink(_) = caution { caution } else { Caution::Nothing };
                 let limit = limit(method, search, exact);
                 is_limited |= limit < u64::MAX;
                 search.within(limit, caution).unwrap_or_else(|| search.fastest())
             };
             let divisions: Vec<Division> = self.searches.iter().enumerate().map(division).collect();
-            if let (Caution::Nothing, Some(largest)) =
-                (caution, divisions.iter().max_by_key(|it| it.peak()))
-            {
-                cautions.extend(largest.suspects().take(SUSPECTS).map(Caution::Avoid));
-            }
             let summary: Vec<_> = divisions.iter().map(|it| (it.peak(), it.cycles)).collect();
             if tried.contains(&summary) {
                 continue;
@@ -201,12 +196,17 @@ impl Variant<'_, '_> {
             if let Some((program, planned)) = fitted {
                 let cycles = divisions.iter().map(|it| it.cycles).sum();
                 candidates.push(Candidate { program, cycles, findings: self.findings.clone() });
-                if planned
+                let gaps = planned
                     .iter()
-                    .zip(&summary)
-                    .all(|(&planned, &(peak, _))| planned <= peak + PADDING)
-                {
-                    break;
+                    .zip(&divisions)
+                    .map(|(planned, division)| (planned.saturating_sub(division.peak()), division));
+                match (gaps.max_by_key(|&(gap, _)| gap), caution) {
+                    (_, Caution::Shrink(_)) => {}
+                    (None | Some((..=PADDING, _)), _) => break,
+                    (Some((gap, division)), Caution::Nothing) => {
+                        cautions.extend(division.suspects(gap).take(SUSPECTS).map(Caution::Shrink));
+                    }
+                    _ => {}
                 }
             }
             tried.push(summary);

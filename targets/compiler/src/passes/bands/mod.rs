@@ -8,6 +8,7 @@
 //! on the bytes that are live at once.
 
 mod buffers;
+mod drift;
 mod emit;
 mod group;
 mod price;
@@ -22,6 +23,7 @@ use std::ops::Range;
 use rushlight::Isa;
 
 use self::buffers::Buffers;
+use self::drift::Drift;
 use self::emit::{Arrangement, emit};
 use self::group::Group;
 use self::price::Pricer;
@@ -39,17 +41,17 @@ const MAX_ADDED_EVENTS: u64 = 1 << 16;
 #[derive(Clone, Copy)]
 pub enum Caution {
     Nothing,
-    /// One group is not divided in this way.
-    Avoid(Suspect),
+    /// One group has to do with fewer bytes.
+    Shrink(Suspect),
     /// The blocks of groups are kept small enough for half of the free memory.
     Buffers,
     /// So are those, and the results of instructions that run whole.
     Results,
 }
 
-/// A group's first instruction, and the height of its bands.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Suspect(usize, usize);
+/// A group's first instruction, and the most bytes that may be live while it runs.
+#[derive(Clone, Copy)]
+pub struct Suspect(usize, u64);
 
 /// A method, with every way to run each stretch of it.
 pub struct Search<'g> {
@@ -72,12 +74,14 @@ impl Division {
         self.ways.iter().map(|(_, way)| way.bytes).max().unwrap_or(0)
     }
 
-    /// The groups that have blocks to place beside overlapping tensors, the most cramped first.
-    pub fn suspects(&self) -> impl Iterator<Item = Suspect> + use<> {
+    /// The groups that have blocks to place beside overlapping tensors, the most cramped first. Each
+    /// is to give up so many `bytes`.
+    pub fn suspects(&self, bytes: u64) -> impl Iterator<Item = Suspect> + use<> {
         let mut ways = self.ways.clone();
-        ways.retain(|(_, way)| way.loose_bytes > 0);
+        ways.retain(|(_, way)| way.loose_bytes > 0 && way.banding.is_some());
         ways.sort_by_key(|(_, way)| Reverse(way.bytes + way.loose_bytes));
-        ways.into_iter().filter_map(|(range, way)| Some(Suspect(range.start, way.banding?.height)))
+        ways.into_iter()
+            .map(move |(range, way)| Suspect(range.start, way.bytes.saturating_sub(bytes)))
     }
 }
 
@@ -118,19 +122,16 @@ impl<'g> Search<'g> {
         for stretch in &self.stretches {
             let Range { start, end } = stretch.instructions;
             let Some(((risk, cycles), _)) = best[start] else { continue };
-            let fitting = &stretch.ways[..stretch.ways.partition_point(|way| way.bytes <= limit)];
-            let is_avoided = |way: &&Way| match (caution, way.banding) {
-                (Caution::Avoid(suspect), Some(banding)) => {
-                    suspect == Suspect(start, banding.height)
-                }
-                _ => false,
+            let most = match caution {
+                Caution::Shrink(Suspect(first, bytes)) if first == start => bytes.min(limit),
+                _ => limit,
             };
+            let fitting = &stretch.ways[..stretch.ways.partition_point(|way| way.bytes <= most)];
             // Without doubts, the last that fits is the best.
             let has_doubts = matches!(caution, Caution::Buffers | Caution::Results);
-            let count = if has_doubts { fitting.len() } else { 1 };
-            for way in fitting.iter().rev().filter(|way| !is_avoided(way)).take(count) {
+            for way in fitting.iter().rev().take(if has_doubts { fitting.len() } else { 1 }) {
                 let doubt = match (caution, way.banding) {
-                    (Caution::Nothing | Caution::Avoid(_), _) | (Caution::Buffers, None) => 0,
+                    (Caution::Nothing | Caution::Shrink(_), _) | (Caution::Buffers, None) => 0,
                     _ => way.loose_bytes,
                 };
                 let cost = (risk + (way.bytes + doubt).saturating_sub(limit), cycles + way.cycles);
@@ -155,9 +156,7 @@ impl<'g> Search<'g> {
     /// The method, divided so. Every step then has its scratch.
     pub fn divide(&mut self, division: &Division) -> Graph<'g> {
         let (mut graph, mut replacements) = (self.graph.clone(), HashMap::new());
-        // A downward group's output starts below its input and an upward one's ends above it. By taking
-        // turns, groups stay within the same bytes.
-        let mut direction = Direction::Down;
+        let mut drift = Drift::default();
         for (instructions, way) in &division.ways {
             let Some(Banding { height, parked }) = way.banding else {
                 if let Some(step) =
@@ -178,7 +177,9 @@ impl<'g> Search<'g> {
             };
             let group = &Group::new(&self.graph, &self.uses, &self.stages, instructions.clone())
                 .expect("it has a way");
-            let schedule = &Schedule::new(group, height, direction);
+            let downward = &Schedule::new(group, height, Direction::Down);
+            let schedule =
+                &Schedule::new(group, height, drift.direction(&self.graph, group, downward));
             let (buffers, prices) = (
                 &Buffers::new(group, schedule, parked),
                 self.pricer.members(&self.uses, &self.stages, group, schedule),
@@ -194,11 +195,6 @@ impl<'g> Search<'g> {
                 instructions.start,
                 emit(&mut graph, &Arrangement { group, schedule, buffers, working_bytes, scratch }),
             );
-            direction = if group.overlap.is_none() || direction == Direction::Up {
-                Direction::Down
-            } else {
-                Direction::Up
-            };
         }
         graph.method.replace(replacements);
         graph

@@ -44,7 +44,7 @@ pub struct Schedule {
     /// The height of each member's highest band.
     pub heights: Vec<usize>,
     /// How far the overlapping output gets past the first input byte that is still needed.
-    lead: u64,
+    pub lead: u64,
 }
 
 struct Scheduler<'a> {
