@@ -23,7 +23,7 @@ pub struct Figures {
     pub macs: u64,
     #[serde(default, skip_serializing)]
     pub program_bytes: u64,
-    /// The cycles that the optimizer expected.
+    /// The cycles that the optimizer expected, if the program is one chain. It knows calls less well.
     #[serde(skip)]
     pub estimate: Option<u64>,
 }
@@ -54,14 +54,14 @@ pub fn broken_promises(all: &[Row]) -> Vec<String> {
     let mut broken = Vec::new();
     // The M3 has no estimates of its own.
     for row in all.iter().filter(|row| row.board != "m3") {
-        let Figures { cycles, ram_bytes, estimate: Some(estimate), .. } = row.figures else {
-            continue;
-        };
+        let Figures { cycles, ram_bytes, estimate, .. } = row.figures;
         let mut demand = |holds: bool, fault: String| {
             broken.extend((!holds).then(|| format!("{}: {fault}", row.name())));
         };
-        let is_close = estimate.abs_diff(cycles) * 100 <= cycles * DRIFT;
-        demand(is_close, format!("{cycles} cycles, and {estimate} were estimated"));
+        if let Some(estimate) = estimate {
+            let is_close = estimate.abs_diff(cycles) * 100 <= cycles * DRIFT;
+            demand(is_close, format!("{cycles} cycles, and {estimate} were estimated"));
+        }
         let is_stock = |it: &&Row| it.name() == format!("{} {} stock", row.board, row.network);
         let Some(stock) = all.iter().find(is_stock).map(|it| it.figures) else { continue };
         let tenths = if row.variant == "ram" { 15 } else { 11 };

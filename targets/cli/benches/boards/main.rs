@@ -15,6 +15,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+use rushlight::{Bundle, Program};
 use rushlight_compiler::{Goal, Isa, Optimizer};
 use serde_json::Value;
 use tempfile::{NamedTempFile, TempDir};
@@ -147,7 +148,7 @@ fn measure(board: &str, arguments: &Arguments, faults: &mut Vec<String>) -> Resu
     Ok(rows.into_iter().map(|(row, _)| row).collect())
 }
 
-/// Returns the cycles that the optimizer expects, if it had a part in it.
+/// Returns the cycles that the optimizer expects, if it has made one chain of the network.
 fn write_variant(stock: &Path, to: &Path, board: &str, variant: &str) -> Result<Option<u64>> {
     let optimizer = match variant {
         "stock" => return Ok(fs::write(to, fs::read(stock)?).map(|()| None)?),
@@ -163,7 +164,8 @@ fn write_variant(stock: &Path, to: &Path, board: &str, variant: &str) -> Result<
     };
     let optimized = optimizer.isa(isa).optimize(&fs::read(stock)?)?;
     fs::write(to, &*optimized.bytes)?;
-    Ok(Some(optimized.after.cycles))
+    let program = Program::parse(Bundle::parse(&optimized.bytes)?.program())?;
+    Ok((program.method("forward")?.instruction_count() == 1).then_some(optimized.after.cycles))
 }
 
 /// An image's flash less its model, and the forbidden symbols that it links.

@@ -31,8 +31,8 @@ fn total(terms: &[(usize, f64)]) -> u64 {
 }
 
 /// Starting a chain.
-pub fn entering(_: Isa) -> u64 {
-    1500
+pub fn entering(isa: Isa) -> u64 {
+    if isa == Isa::Helium { 2000 } else { 2600 }
 }
 
 /// A chain's move of so many bytes.

@@ -103,7 +103,11 @@ impl<'a, 'g> Searcher<'a, 'g> {
             }
             _ => &[(Appetite::Small, false)],
         };
-        let mut best: Option<Candidate> = None;
+        // Plans have gaps, so the default's may be smaller than any for a lower limit.
+        let mut best = match aim.goal {
+            Goal::Ram => self.smallest(Aim { goal: Goal::Balanced, ..aim })?,
+            _ => None,
+        };
         for &(appetite, reorders) in recipes {
             let mut variant = self.variant(appetite, reorders);
             let most = variant

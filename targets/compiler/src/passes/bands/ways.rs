@@ -124,6 +124,14 @@ pub fn stretches<'g>(
             stretches.extend((!ways.is_empty()).then(|| Stretch::new(start..end, ways)));
         }
     }
+    // A layer after a call starts a chain. The method's first chain is entered beforehand.
+    let is_layer = |index: usize| graph.step(index).is_some();
+    let first = (0..graph.len()).find(|&index| is_layer(index)).unwrap_or(0);
+    for Stretch { instructions: Range { start, .. }, ways } in &mut stretches {
+        if *start > first && is_layer(*start) && !is_layer(*start - 1) {
+            ways.iter_mut().for_each(|way| way.cycles += cost::entering(isa));
+        }
+    }
     stretches
 }
 
