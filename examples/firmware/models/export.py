@@ -25,7 +25,7 @@ class MovingAverage(nn.Module):
 def main() -> None:
     samples = torch.tensor([8.0, 16.0, 4.0]).split(1)
     for length in (2, 4, 4096):
-        program = rushlight.export(MovingAverage(length), samples[0])
+        program = rushlight.export(MovingAverage(length), samples[0], portable=True)
         program.save(Path(__file__).with_name(f"average_{length}.bpte"), cases=samples)
 
 

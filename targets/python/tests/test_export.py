@@ -188,6 +188,12 @@ def test_float_fallback_is_named() -> None:
         rushlight.export(model, x, quantize="int8", calibration=[x])
 
 
+def test_a_model_with_nothing_to_quantize_warns() -> None:
+    model, x = nn.Linear(4, 2).double(), torch.randn(1, 4).double()
+    with pytest.warns(rushlight.FloatFallbackWarning, match="aten::addmm"):
+        rushlight.export(model, x, quantize="int8", calibration=[x])
+
+
 def test_state_starts_from_the_models_and_resets() -> None:
     model, x = Recurrent(), torch.randn(1, 4)
     program = rushlight.Program(rushlight.export(model, x).program)

@@ -163,6 +163,29 @@ def test_int8_gives_the_float_models_result(name: str, recwarn: pytest.WarningsR
         assert snr(actual, expected) > 28
 
 
+PADDED = {
+    "PyTorch's": (lambda a, x, hidden: a(x, x, x, hidden, need_weights=False)[0], True),
+    "product": (lambda _, x, hidden: (x @ x.mT + hidden.float() * -1e4).softmax(-1) @ x, False),
+}
+
+
+@pytest.mark.parametrize("name", PADDED)
+def test_a_mask_works_though_calibration_hid_nothing(
+    name: str, recwarn: pytest.WarningsRecorder
+) -> None:
+    wiring, in_integers = PADDED[name]
+    model = Wired(wiring, nn.MultiheadAttention(8, 2, batch_first=True))
+    tokens = torch.rand(16, *TOKENS) - 0.5
+    # Equal tokens give averages as large as those of the few that a mask leaves.
+    tokens[:4] = tokens[:4, :, :1].sign() / 2
+    samples = [(x, torch.zeros(1, 5, dtype=torch.bool)) for x in tokens]
+    exported = rushlight.export(model, samples[0], quantize="int8", calibration=samples)
+    if in_integers:
+        assert rushlight.FloatFallbackWarning not in [warning.category for warning in recwarn]
+    calls = [(x, torch.arange(5)[None] > 2) for x in tokens]
+    assert snr(outputs_of(exported, calls)[0], eager(model, calls)[0]) > 25
+
+
 class DelayLine(nn.Module):
     def __init__(self, order: list[int]) -> None:
         super().__init__()

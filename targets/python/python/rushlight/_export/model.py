@@ -14,6 +14,7 @@ import torch
 
 from rushlight._export.bundle import bundle, record
 from rushlight._export.calls import as_arguments, calibration_samples, copy_of_model, samples_like
+from rushlight._export.functional import operator_name, tensors
 from rushlight._export.guard import Checked, Job, Target, checked_export
 from rushlight._export.progress import Progress
 
@@ -165,7 +166,7 @@ def export(
     )
     with _quietly(), closing(progress):
         checked = checked_export(job)
-    if quantize and not portable and (names := checked.compiled.float_operators):
+    if quantize and not portable and (names := _float_operators(checked)):
         listed = ", ".join(sorted({name.partition(".")[0] for name in names}))
         warnings.warn(f"these operators stay in float: {listed}", FloatFallbackWarning, 2)
     exported = Exported(job, checked)
@@ -176,6 +177,20 @@ def export(
             file=sys.stderr,
         )
     return exported
+
+
+def _float_operators(checked: Checked) -> list[str]:
+    """The compiler lists none for a program without any int8, as that of a float64 model is."""
+    nodes = checked.plain.exported_program().graph.nodes
+    if any(
+        "quantize" in operator_name(node) or "rushlight::" in operator_name(node) for node in nodes
+    ):
+        return checked.compiled.float_operators
+    return [
+        operator_name(node)
+        for node in nodes
+        if operator_name(node) and any(x.is_floating_point() for x in tensors(node.meta.get("val")))
+    ]
 
 
 @contextmanager

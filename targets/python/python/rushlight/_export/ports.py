@@ -18,6 +18,7 @@ from rushlight._export.constants import fold_constants
 from rushlight._export.functional import Arguments, Functional, Stateful, is_float, operator_name
 from rushlight._export.labels import keep_labels
 from rushlight._export.lowering import edge_dialect
+from rushlight._export.masks import simplify_safe_softmaxes
 from rushlight._export.ranges import Quantization
 from rushlight._export.runtime import IntegerPorts
 
@@ -46,6 +47,7 @@ def plain_graph(
     inputs, nesting = tree_flatten(tree_map_only(Tensor, Tensor.contiguous, example))
     if not portable:
         _lay_out_images(quantized, module, inputs)
+        simplify_safe_softmaxes(module.graph)
     state = _store_state_in_int8(quantized, module)
 
     ports = IntegerPorts()
@@ -68,7 +70,9 @@ def _lower_recurrent_layers(module: GraphModule) -> None:
     for node in list(module.graph.nodes):
         if recurrent.is_recurrent(node):
             if not node.kwargs:
-                raise ValueError("an int8 recurrent layer needs stored weights and finite inputs")
+                raise ValueError(
+                    "an int8 recurrent layer needs stored weights, and finite float32 inputs"
+                )
             recurrent.to_integers(node)
 
 

@@ -104,6 +104,8 @@ def decompositions(unrolled_lstm: Callable[..., Any]) -> dict[Any, Callable[...,
 
 
 def _step(x: Tensor, state: Sequence[Any], *parameters: Any) -> tuple[Tensor, Tensor]:
+    # The two states have a scale each, also where they are one tensor.
+    state = (state[0], state[1].clone() if state[1] is state[0] else state[1])
     outputs, cell = _RECURRENT(x.unsqueeze(1), *state, *(*parameters, None, None)[:4], False)
     return outputs.squeeze(1), cell
 

@@ -40,7 +40,7 @@ def _names(*lines: str) -> set[str]:
 # For each layer with weights, their position.
 WEIGHTS = {"aten::convolution": 1, "aten::linear": 1, "aten::mm": 1, "aten::addmm": 2}
 _BINARY = _names("add sub mul maximum minimum bmm mm")
-_SOFTMAX = _names("_softmax _log_softmax")
+_SOFTMAX = _names("_softmax _safe_softmax _log_softmax")
 # Their other operands are parameters, which stay floats in the file until the compiler reads them.
 _UNARY = _SOFTMAX | _names(
     "avg_pool2d _adaptive_avg_pool2d mean sum upsample_bilinear2d prelu native_layer_norm",

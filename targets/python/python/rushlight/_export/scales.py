@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torch.fx import Node
 
 from rushlight._export import recurrent
-from rushlight._export.functional import Functional, is_float
+from rushlight._export.functional import Functional, is_float, operator_name
 from rushlight._export.ranges import Quantization, Range, Ranges
 from rushlight._export.roles import Role, Roles, multiplier
 
@@ -130,6 +130,10 @@ class _Chooser:
 
     def _round(self, node: Node) -> None:
         covered, tables = self.ranges[node], self.roles.tables
+        is_softmax = operator_name(node) in ("aten::_softmax", "aten::_safe_softmax")
+        if is_softmax and node.args[0] in self.roles.masked:
+            # Another mask may leave fewer scores than calibration did.
+            covered = Range(0.0, 1.0)
         readers = [table for table in tables.values() if table.source is node]
         if len(readers) == 1 and node.users.keys() <= set(readers[0].nodes):
             covered = readers[0].varying(covered, self.ranges[readers[0].result])
