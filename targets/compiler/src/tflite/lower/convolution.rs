@@ -1,6 +1,6 @@
 //! Convolutions: dense or grouped, depthwise, and transposed.
 
-use rushlight_kernels::quantized::Axis;
+use rushlight_kernels::quantized::{Axis, Requantization};
 
 use super::prelude::*;
 
@@ -35,14 +35,18 @@ pub fn strides(node: &Node) -> Result<[usize; 2]> {
     Ok([node.positive(2, 0)?, node.positive(1, 0)?])
 }
 
-/// The arguments from `input_offset` to `activation_max` of an int8 layer whose weights are input 1.
+/// For an int8 layer whose weights are input 1: its bias, and its arguments from `input_offset` to
+/// `activation_max`.
 pub fn requantization(
     emitter: &Emitter,
     node: &Node,
     input: Grid,
-    channels: usize,
+    (channels, mut bias): (usize, Option<Operand>),
     clamp: Clamp,
-) -> Result<Vec<Arg>> {
+) -> Result<(Option<Operand>, Vec<Arg>)> {
+    /// It rounds every sum of up to [`MOST_TERMS`] products to zero.
+    const TINIEST: Requantization = Requantization { multiplier: 1 << 30, shift: -31 };
+    const MOST_TERMS: usize = 1 << 16;
     let (weights, output) = (node.declared(1)?, node.output_grid()?);
     let scales = &weights.scales;
     well_formed(scales.len() == 1 || scales.len() == channels, "its weights lack scales")?;
@@ -50,13 +54,24 @@ pub fn requantization(
     let is_valid = |scale: &f32| scale.is_finite() && *scale >= 0.0;
     well_formed(scales.iter().all(is_valid), "a scale is not a positive number")?;
     well_formed(weights.zero_points.iter().all(|&it| it == 0), "its weights have a zero point")?;
-    let factors = scales.iter().cycle().take(channels);
-    let factors = factors.map(|&scale| factor(input.scale * f64::from(scale) / output.scale));
-    let (multipliers, shifts): (Vec<_>, Vec<_>) =
-        factors.map(|it| (it.multiplier, it.shift)).unzip();
-    let [multipliers, shifts] = [multipliers, shifts].map(|it| Operand::constant(&[channels], &it));
+    let ratio = |&scale: &f32| factor(input.scale * f64::from(scale) / output.scale);
+    let mut factors: Vec<_> = scales.iter().cycle().take(channels).map(ratio).collect();
+
+    // Training leaves channels so faint that their factor is zero, which the quickest loops do not
+    // take. Without its bias, such a channel gives the same with the tiniest factor.
+    let is_constant = bias.as_ref().is_none_or(|bias| bias.home.is_none());
+    if is_constant && node.input(1)?.count() / channels <= MOST_TERMS {
+        let mut values = bias.map(|bias| emitter.elements::<i32>(&bias)).transpose()?;
+        for (channel, scale) in factors.iter_mut().enumerate().filter(|it| it.1.multiplier == 0) {
+            *scale = TINIEST;
+            values.iter_mut().for_each(|values| values[channel] = 0);
+        }
+        bias = values.map(|values| Operand::constant(&[channels], &values));
+    }
+    let parts: (Vec<_>, Vec<_>) = factors.iter().map(|it| (it.multiplier, it.shift)).unzip();
+    let [multipliers, shifts] = [parts.0, parts.1].map(|it| Operand::constant(&[channels], &it));
     let [min, max] = clamp.on(output);
-    Ok(args![-input.zero_point, output.zero_point, multipliers, shifts, min, max])
+    Ok((bias, args![-input.zero_point, output.zero_point, multipliers, shifts, min, max]))
 }
 
 pub fn convolve(emitter: &mut Emitter, node: &Node, is_depthwise: bool) -> Result<Operand> {
@@ -84,7 +99,7 @@ pub fn convolve(emitter: &mut Emitter, node: &Node, is_depthwise: bool) -> Resul
             true => ("cortex_m::quantized_depthwise_conv2d.out", args![channels / inputs]),
             false => ("cortex_m::quantized_conv2d.out", args![]),
         };
-        let scales = requantization(emitter, node, node.grid(0)?, channels, clamp)?;
+        let (bias, scales) = requantization(emitter, node, node.grid(0)?, (channels, bias), clamp)?;
         let args = [args![x, weights, bias, strides, padding, dilations], multiplier, scales];
         return emitter.call(name, args.concat(), out)?.row_major();
     }
@@ -122,7 +137,7 @@ pub fn transposed(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
         describe_image(dtype, [batch, cropped[0] + extra[0], cropped[1] + extra[1], channels]);
     let (x, bias, clamp) = (x.as_image()?, node.bias(3, dtype, channels)?, node.clamp(3)?);
     let result = if dtype == DType::I8 {
-        let scales = requantization(emitter, node, node.grid(2)?, channels, clamp)?;
+        let (bias, scales) = requantization(emitter, node, node.grid(2)?, (channels, bias), clamp)?;
         let args = [args![x, weights, bias, strides, before, extra, [1, 1]], scales].concat();
         emitter.call("cortex_m::quantized_transpose_conv2d.out", args, out)?.row_major()?
     } else {

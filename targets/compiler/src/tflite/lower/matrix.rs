@@ -50,7 +50,7 @@ fn quantized_linear(
         // Only a convolution has a scale for each channel.
         let x = rows.reshaped(&[1, count, 1, inputs])?.as_image()?;
         let weights = weights.reshaped(&[outputs, 1, 1, inputs])?;
-        let scales = requantization(emitter, node, input, outputs, clamp)?;
+        let (bias, scales) = requantization(emitter, node, input, (outputs, bias), clamp)?;
         let args = [args![x, weights, bias, [1, 1], [0, 0], [1, 1]], scales].concat();
         let out = describe_image(DType::I8, [1, count, 1, outputs]);
         return emitter.call("cortex_m::quantized_conv2d.out", args, out);
