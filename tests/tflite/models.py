@@ -112,6 +112,22 @@ def layers(g: Graph) -> None:
         )
 
 
+def classifier(g: Graph) -> None:
+    """A wide image that only a mean reads. One channel is faint, and another never fires."""
+    x, weights = g.input([1, 12, 10, 2]), g.weights([48, 3, 3, 2], 0)
+    bias = g.bias(48, x, weights)
+    if weights.grid:
+        weights.grid[0][0] = g.table.tensors[weights.index].quantization.scale[0] = 1e-12
+        bias = g.constant([2**31 - 2**20, -(2**30), *range(46)], (0.03 * weights.grid[0], 0))
+    wide = g.tensor([1, 12, 10, 48], (0.02, -128))
+    fields = {"strideH": 1, "strideW": 1, "fusedActivationFunction": RELU}
+    g.call("CONV_2D", [x, weights, bias], [wide], "Conv2D", **fields)
+    means = g.step("MEAN", [wide, g.constant([1, 2])], g.tensor([1, 48], (0.004, -100)), "Reducer")
+    weights = g.weights([8, 48])
+    inputs = [means, weights, g.bias(8, means, weights)]
+    g.check("FULLY_CONNECTED", inputs, g.tensor([1, 8], g.grid(0.01)), "FullyConnected")
+
+
 def reductions(g: Graph) -> None:
     x = g.input([2, 3, 2, 7])
     for axes, shape in [([1, 2], [2, 7]), ([-1], [2, 3, 2]), ([0, 2], [3, 7])]:
@@ -270,4 +286,4 @@ def refused(g: Graph) -> None:
     g.check("CAST", [x], g.tensor(x.shape, dtype="float16"))
 
 
-FAMILIES = [functions, pairs, layers, reductions, movement, recurrent, control]
+FAMILIES = [functions, pairs, layers, classifier, reductions, movement, recurrent, control]

@@ -76,11 +76,13 @@ pub enum Kind {
     /// A convolution whose weights go down each column of the window first. Windows then overlap
     /// along a row of outputs, which suits Helium in bands of few rows.
     ColumnConvolution = 15,
+    /// As [`GlobalAverage`](Self::GlobalAverage), with each sum scaled and not divided.
+    GlobalSum = 16,
 }
 
 impl Kind {
     /// Every kind, in the order of their numbers, with its name.
-    pub const ALL: [(Self, &'static str); 16] = [
+    pub const ALL: [(Self, &'static str); 17] = [
         (Self::Convolution, "convolution"),
         (Self::PairedConvolution, "paired_convolution"),
         (Self::Depthwise, "depthwise"),
@@ -97,6 +99,7 @@ impl Kind {
         (Self::Concatenate, "concatenate"),
         (Self::Softmax, "softmax"),
         (Self::ColumnConvolution, "column_convolution"),
+        (Self::GlobalSum, "global_sum"),
     ];
 }
 
@@ -182,7 +185,8 @@ impl LayerRecord {
 
     /// The rows, columns and channels of what `step` writes.
     pub fn written(&self, step: &StepRecord) -> [u32; 3] {
-        let is_global = [Kind::GlobalAverage as u8, Kind::GlobalMax as u8].contains(&self.kind);
+        let is_global = [Kind::GlobalAverage as u8, Kind::GlobalMax as u8, Kind::GlobalSum as u8]
+            .contains(&self.kind);
         let is_last = u32::from(step.first_row) + u32::from(step.rows) == self.rows[1].into();
         match is_global {
             true => [is_last.into(), 1, self.output_channels],

@@ -137,6 +137,11 @@ impl<'a> StoredConstants<'a> {
         })
     }
 
+    /// The input's zero point, then the multiplier and the shift of its sum.
+    pub fn sum(&mut self) -> Result<(i8, Requantization)> {
+        Ok((zero_point(*take_one(&mut self.words)?)?, self.scale()?))
+    }
+
     /// The outputs for the inputs from -128 on.
     pub fn table(&mut self) -> Result<&'a [i8; 256]> {
         self.bytes(256)?.first_chunk().ok_or(Error::ShapeMismatch)

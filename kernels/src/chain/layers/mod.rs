@@ -53,6 +53,7 @@ const fn kernel(kind: Kind) -> Kernel {
         Kind::MaxPool => pooling::maximum,
         Kind::GlobalAverage => pooling::global_average,
         Kind::GlobalMax => pooling::global_maximum,
+        Kind::GlobalSum => pooling::global_sum,
         Kind::Add => elementwise::add,
         Kind::Multiply => elementwise::multiply,
         Kind::LookUp => elementwise::look_up,

@@ -60,6 +60,22 @@ pub(super) fn global_average(step: &mut Step, _: &mut StoredConstants) -> Result
     Ok(())
 }
 
+pub(super) fn global_sum(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let count = usize::from(step.layer.rows[1]) * usize::from(step.layer.columns[1]);
+    Error::SizeOverflow.unless(count <= quantized::MOST_TAPS)?;
+    let ((zero_point, scale), range) = (constants.sum()?, step.layer.output_range()?);
+    let is_first = step.record.first_row == 0;
+    let Some(it) = running(step)? else { return Ok(()) };
+    if is_first {
+        it.scratch.fill(-i32::from(zero_point) * count as i32);
+    }
+    Native::accumulate(it.input, it.scratch);
+    for (slot, &mut sum) in it.output.iter_mut().zip(it.scratch) {
+        *slot = range.narrow(scale.apply(sum));
+    }
+    Ok(())
+}
+
 pub(super) fn global_maximum(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
     let (range, is_first, pixels) =
         (step.layer.output_range()?, step.record.first_row == 0, step.pixels()?);

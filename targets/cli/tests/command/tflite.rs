@@ -30,6 +30,15 @@ fn every_fixture_passes_before_and_after_optimize() {
 }
 
 #[test]
+fn a_mean_takes_its_image_row_by_row() {
+    let folder = fixtures();
+    folder.rushlight("optimize classifier_int8.tflite --for ram -o small.pte", 0);
+    let method = &folder.rushlight("inspect small.pte --json", 0).json()[0]["methods"][0];
+    assert_eq!(method["operators"], json!(["rushlight::chain.v1"]));
+    assert!(method["ram_bytes"].as_u64().unwrap() < 12 * 10 * 48 / 2, "{method}");
+}
+
+#[test]
 fn one_refusal_names_every_cause_with_its_remedy() {
     let printed = fixtures().rushlight("run refused.tflite", 2);
     for cause in [

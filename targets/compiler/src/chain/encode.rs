@@ -102,6 +102,9 @@ fn words(layer: &Layer) -> Vec<i32> {
         Operation::Softmax(softmax) => {
             [&scale_words(softmax.scale)[..], &[softmax.least_difference]].concat()
         }
+        Operation::Global(Pooling::Sum { zero_points, scale }) => {
+            [&[zero_points[0].into()][..], &scale_words(*scale)].concat()
+        }
         Operation::Pool(_) | Operation::Global(_) | Operation::Concatenate(_) => Vec::new(),
     }
 }
@@ -130,6 +133,10 @@ fn describe(layer: &Layer) -> (Kind, usize, [i8; 3]) {
         Operation::Pool(Pooling::Maximum(range)) => (Kind::MaxPool, 0, range.to_array()),
         Operation::Global(Pooling::Average) => (Kind::GlobalAverage, 0, output),
         Operation::Global(Pooling::Maximum(range)) => (Kind::GlobalMax, 0, range.to_array()),
+        Operation::Pool(Pooling::Sum { zero_points, .. })
+        | Operation::Global(Pooling::Sum { zero_points, .. }) => {
+            (Kind::GlobalSum, 0, full(zero_points[1]))
+        }
         Operation::Add { add, period } => (Kind::Add, period.unwrap_or(0), add.output.to_array()),
         Operation::Multiply { product, period } => {
             (Kind::Multiply, period.unwrap_or(0), full(product.output_zero_point))

@@ -185,6 +185,14 @@ impl Raiser<'_> {
             Kind::MaxPool => Operation::Pool(Pooling::Maximum(range)),
             Kind::GlobalAverage => Operation::Global(Pooling::Average),
             Kind::GlobalMax => Operation::Global(Pooling::Maximum(range)),
+            Kind::GlobalSum => {
+                let ((input, scale), [output, -128, 127]) =
+                    (constants.sum().ok()?, range.to_array())
+                else {
+                    return None;
+                };
+                Operation::Global(Pooling::Sum { zero_points: [input, output], scale })
+            }
             Kind::Add => Operation::Add { add: constants.add().ok()?, period },
             Kind::Multiply => Operation::Multiply { product: constants.multiply().ok()?, period },
             Kind::LookUp => Operation::LookUp(Arc::new(*constants.table().ok()?)),

@@ -89,6 +89,11 @@ pub(crate) enum Pooling {
     Average,
     /// Held to these limits.
     Maximum(OutputRange),
+    /// Only over the whole image. The zero points are the input's and the output's.
+    Sum {
+        zero_points: [i8; 2],
+        scale: Requantization,
+    },
 }
 
 /// What a layer computes. `paired` weights are stored in the order of the DSP extension.
@@ -202,6 +207,7 @@ impl Layer {
                 is_pointwise && has(filter, 1) && (-127..=128).contains(weight_offset)
             }
             Operation::Pool(_) => inputs == outputs && rows.kernel * columns.kernel <= 1 << 23,
+            Operation::Global(Pooling::Sum { scale, .. }) if scale.check().is_err() => false,
             Operation::Global(_) => {
                 is_elementwise(None, &[])
                     && rows.input * columns.input <= 1 << 23

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod stock;
+mod sum;
 mod v1;
 
 use std::collections::BTreeMap;
@@ -76,7 +77,9 @@ fn read(graph: &Graph, call: &Call) -> Option<Result<Lifted, Reason>> {
     if !graph.signatures.of(call).is_pure {
         return None;
     }
-    let lifted = stock::read(graph, call).or_else(|| v1::read(graph, call))?;
+    let lifted = stock::read(graph, call)
+        .or_else(|| v1::read(graph, call))
+        .or_else(|| sum::read(graph, call))?;
     Some(lifted.and_then(|lifted| {
         let checked = lifted.layers.into_iter().map(|layer| layer.upright().checked());
         let layers = checked.collect::<Option<_>>();

@@ -75,6 +75,14 @@ pub fn bounds(layer: &Layer, operands: &[Vec<Bounds>]) -> Vec<Bounds> {
         Operation::Pool(pooling) | Operation::Global(pooling) if !reads_padding(layer) => {
             each(&|channel| match pooling {
                 Pooling::Average => of(0, channel),
+                Pooling::Sum { zero_points: [input, output], scale } => {
+                    let count = (layer.rows.input * layer.columns.input) as i32;
+                    let [a, b] = of(0, channel).map(|value| {
+                        let steps = scale.apply((i32::from(value) - i32::from(*input)) * count);
+                        steps.saturating_add((*output).into()).clamp(-128, 127) as i8
+                    });
+                    [a.min(b), a.max(b)]
+                }
                 Pooling::Maximum(range) => of(0, channel)
                     .map(|value| value.clamp(range.to_array()[1], range.to_array()[2])),
             })
