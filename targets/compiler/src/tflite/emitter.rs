@@ -192,7 +192,10 @@ impl<'a> Emitter<'a> {
 
     fn ids(&mut self, args: Vec<Arg>) -> Result<Vec<ValueId>> {
         let items: usize = args.iter().map(|arg| arg.operands().len().max(1)).sum();
-        self.spend(CALL_STEPS + ARGUMENT_STEPS * items as u64)?;
+        // Each use of a constant may compare it with an equal one, many bytes at a time.
+        let constants = args.iter().flat_map(Arg::operands).filter(|it| it.home.is_none());
+        let compared: u64 = constants.map(|operand| operand.tensor.bytes() / 64).sum();
+        self.spend(CALL_STEPS + ARGUMENT_STEPS * items as u64 + compared)?;
         let mut ids = Vec::new();
         for arg in args {
             let id = match arg {

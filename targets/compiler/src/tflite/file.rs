@@ -1,6 +1,7 @@
 //! The parts of a `.tflite` file that the importer uses. Slots are those of TensorFlow Lite's schema.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 
 use rushlight::limits::{MAX_BYTES, MAX_PORTS};
 
@@ -68,8 +69,8 @@ pub struct Operator<'a> {
     pub inputs: Vec<Option<usize>>,
     pub outputs: Vec<usize>,
     pub options: Table<'a>,
-    /// The container and the name of the variable that a `VAR_HANDLE` stands for.
-    pub variable: [String; 2],
+    /// For a `VAR_HANDLE`, a number that is the same for the same container and name.
+    pub variable: usize,
 }
 
 /// A tensor as the file declares it.
@@ -130,7 +131,8 @@ impl<'a> Model<'a> {
         ensure!(super::is_tflite(file), "the file lacks the identifier TFL3");
         ensure!(file.len() <= MAX_BYTES, "the file is over the limit of 2 GiB");
         let limits = limits(file.len());
-        let parser = Parser { reader: Reader::new(file, &limits), items: Default::default() };
+        let (items, variables) = Default::default();
+        let parser = Parser { reader: Reader::new(file, &limits), items, variables };
         let (reader, root) = (&parser.reader, &parser.reader.table_at(0)?);
         let version: u32 = root.get(0)?;
         ensure!(
@@ -166,6 +168,7 @@ struct Parser<'a, 'o> {
     reader: Reader<'a, 'o>,
     /// How many tensors, operators and other tables have been read.
     items: [Cell<usize>; 3],
+    variables: RefCell<HashMap<[&'a [u8]; 2], usize>>,
 }
 
 fn index(number: impl TryInto<usize>, count: usize, what: &str) -> Result<usize> {
@@ -179,6 +182,11 @@ impl<'a> Parser<'a, '_> {
         let what = ["tensors", "operators", "subgraphs, signatures and operator codes"][kind];
         ensure!(self.items[kind].get() <= MAX_ITEMS, "the model has over {MAX_ITEMS} {what}");
         Ok(())
+    }
+
+    fn variable(&self, name: [&'a [u8]; 2]) -> usize {
+        let next = self.variables.borrow().len();
+        *self.variables.borrow_mut().entry(name).or_insert(next)
     }
 
     fn subgraph(
@@ -209,8 +217,10 @@ impl<'a> Parser<'a, '_> {
                 outputs: required(&operator, 2)?,
                 options,
                 variable: match codes[code].builtin {
-                    VAR_HANDLE => [reader.text(&options, 0)?, reader.text(&options, 1)?],
-                    _ => Default::default(),
+                    VAR_HANDLE => {
+                        self.variable([reader.bytes(&options, 0)?, reader.bytes(&options, 1)?])
+                    }
+                    _ => 0,
                 },
             })
         })?;

@@ -13,29 +13,29 @@ use crate::ir::{Data, Tensor, ValueId};
 pub const SHARED_MEMORY: u32 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Key<'a> {
-    /// A resource variable's container and name.
-    Resource(&'a [String; 2]),
+pub enum Key {
+    /// The number of a resource variable.
+    Resource(usize),
     /// The indices of a subgraph and of its tensor.
     Tensor([usize; 2]),
 }
 
 /// The variables of a whole model.
 #[derive(Default)]
-pub struct Variables<'a> {
+pub struct Variables {
     /// Whether there are several methods, which then keep all variables in one memory.
     are_shared: bool,
     /// What the subgraphs of `CALL_ONCE` assign.
-    pub initial: HashMap<Key<'a>, Operand>,
+    pub initial: HashMap<Key, Operand>,
     /// Each variable that some method has used, with its initial value and its place.
-    known: HashMap<Key<'a>, Tensor>,
+    known: HashMap<Key, Tensor>,
     pub shared_bytes: u64,
     /// Those of the method that is being written.
-    current: HashMap<Key<'a>, Operand>,
+    current: HashMap<Key, Operand>,
     homes: HashSet<ValueId>,
 }
 
-impl<'a> Variables<'a> {
+impl Variables {
     pub fn new(are_shared: bool) -> Self {
         Self { are_shared, ..Self::default() }
     }
@@ -53,7 +53,7 @@ impl<'a> Variables<'a> {
     pub fn get(
         &mut self,
         emitter: &mut Emitter,
-        key: Key<'a>,
+        key: Key,
         description: Tensor,
         fill: u8,
     ) -> Result<Operand> {
@@ -74,7 +74,7 @@ impl<'a> Variables<'a> {
     fn declare(
         &mut self,
         emitter: &Emitter,
-        key: Key<'a>,
+        key: Key,
         mut tensor: Tensor,
         fill: u8,
     ) -> Result<Tensor> {

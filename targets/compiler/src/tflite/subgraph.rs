@@ -21,14 +21,14 @@ const TENSOR_STEPS: u64 = 20;
 
 /// What a tensor of the file has become.
 #[derive(Clone)]
-pub enum Slot<'a> {
+pub enum Slot {
     Tensor(Operand),
-    Resource(Key<'a>),
+    Resource(Key),
     /// What a refused operator would have computed, where not even a stand-in can be made.
     Unknown,
 }
 
-impl Slot<'_> {
+impl Slot {
     pub fn operand(&self) -> Result<&Operand> {
         match self {
             Self::Tensor(operand) => Ok(operand),
@@ -45,7 +45,7 @@ pub fn description(tensor: &Declared) -> Result<Tensor> {
 struct Scope<'a> {
     index: usize,
     subgraph: &'a Subgraph<'a>,
-    slots: Vec<Option<Slot<'a>>>,
+    slots: Vec<Option<Slot>>,
     /// For each tensor, the last operator that reads it. An output's is past the end.
     last_reads: Vec<usize>,
     /// The tensors that were read from a variable, and still lie in its bytes.
@@ -58,14 +58,14 @@ struct Scope<'a> {
 pub struct Walker<'a, 'w> {
     pub model: &'a Model<'a>,
     pub emitter: Emitter<'w>,
-    pub variables: &'w mut Variables<'a>,
+    pub variables: &'w mut Variables,
     pub causes: &'w mut Causes,
     pub depth: usize,
 }
 
 impl<'a> Walker<'a, '_> {
     /// The outputs of subgraph `index`. It fails only where going on is of no use.
-    pub fn run(&mut self, index: usize, inputs: Vec<Slot<'a>>) -> Result<Vec<Slot<'a>>> {
+    pub fn run(&mut self, index: usize, inputs: Vec<Slot>) -> Result<Vec<Slot>> {
         let subgraph = self.model.subgraphs.get(index);
         let subgraph =
             subgraph.ok_or_else(|| malformed("it calls a subgraph that the file lacks"))?;
@@ -112,7 +112,7 @@ impl<'a> Walker<'a, '_> {
     }
 
     /// Gives a tensor its value, which has to be what the file declares.
-    fn bind(&mut self, scope: &mut Scope<'a>, tensor: usize, mut slot: Slot<'a>) -> Result<()> {
+    fn bind(&mut self, scope: &mut Scope<'a>, tensor: usize, mut slot: Slot) -> Result<()> {
         let declared = &scope.subgraph.tensors[tensor];
         well_formed(!declared.is_variable, "it overwrites a layer's state")?;
         if let Slot::Tensor(operand) = &mut slot {
@@ -132,7 +132,7 @@ impl<'a> Walker<'a, '_> {
         Ok(())
     }
 
-    fn slot(&mut self, scope: &Scope<'a>, tensor: usize) -> Result<Slot<'a>> {
+    fn slot(&mut self, scope: &Scope<'a>, tensor: usize) -> Result<Slot> {
         if let Some(slot) = &scope.slots[tensor] {
             return Ok(slot.clone());
         }
@@ -157,7 +157,7 @@ impl<'a> Walker<'a, '_> {
     }
 
     /// The variable that `declared` is a value of. Unless it is initialized, it starts as a real zero.
-    fn variable(&mut self, key: Key<'a>, declared: &Declared) -> Result<Operand> {
+    fn variable(&mut self, key: Key, declared: &Declared) -> Result<Operand> {
         let description = description(declared)?;
         let grid = Grid::of(declared).ok().filter(|_| description.dtype == DType::I8);
         let fill = grid.map_or(0, |grid| grid.zero_point as u8);
@@ -220,7 +220,7 @@ impl<'a> Walker<'a, '_> {
             // Its subgraph has run already, when the model was imported.
             (Lowering::CallOnce, ..) => Vec::new(),
             (Lowering::VariableHandle, ..) => {
-                vec![Slot::Resource(Key::Resource(&operator.variable))]
+                vec![Slot::Resource(Key::Resource(operator.variable))]
             }
             (Lowering::ReadVariable, &[Some(Slot::Resource(key))], [value]) => {
                 let initial = self.variables.initial.get(&key).filter(|_| self.emitter.folds_all);
@@ -239,7 +239,7 @@ impl<'a> Walker<'a, '_> {
         Ok(true)
     }
 
-    fn assign(&mut self, scope: &mut Scope<'a>, key: Key<'a>, tensor: usize) -> Result<()> {
+    fn assign(&mut self, scope: &mut Scope<'a>, key: Key, tensor: usize) -> Result<()> {
         if self.emitter.folds_all {
             let value = self.slot(scope, tensor)?.operand()?.clone();
             ensure!(
@@ -255,7 +255,7 @@ impl<'a> Walker<'a, '_> {
         self.emitter.assign(&state, value.operand()?)
     }
 
-    fn call(&mut self, index: usize, inputs: &[Slot<'a>]) -> Result<Vec<Slot<'a>>> {
+    fn call(&mut self, index: usize, inputs: &[Slot]) -> Result<Vec<Slot>> {
         ensure!(
             !self.emitter.folds_all,
             "it takes part in initializing a variable: use a constant"
@@ -267,7 +267,7 @@ impl<'a> Walker<'a, '_> {
     }
 
     /// Copies a subgraph's results to where the operator that called it has them.
-    fn hand_back(&mut self, targets: &[Slot<'a>], results: &[Slot<'a>]) -> Result<()> {
+    fn hand_back(&mut self, targets: &[Slot], results: &[Slot]) -> Result<()> {
         well_formed(
             targets.len() == results.len(),
             "a subgraph gives too many or too few outputs",
@@ -292,9 +292,9 @@ impl<'a> Walker<'a, '_> {
         &mut self,
         condition: &Operand,
         [then, otherwise]: [usize; 2],
-        inputs: &[Slot<'a>],
+        inputs: &[Slot],
         outputs: &[&Declared],
-    ) -> Result<Vec<Slot<'a>>> {
+    ) -> Result<Vec<Slot>> {
         let target = |it: &&Declared| self.emitter.planned(description(it)?).map(Slot::Tensor);
         let targets = outputs.iter().map(target).collect::<Result<Vec<_>>>()?;
         let to_otherwise = self.emitter.jump_unless(Some(condition), 0)?;
@@ -308,11 +308,7 @@ impl<'a> Walker<'a, '_> {
         Ok(targets)
     }
 
-    fn repeat(
-        &mut self,
-        [test, body]: [usize; 2],
-        mut carried: Vec<Slot<'a>>,
-    ) -> Result<Vec<Slot<'a>>> {
+    fn repeat(&mut self, [test, body]: [usize; 2], mut carried: Vec<Slot>) -> Result<Vec<Slot>> {
         // What the body hands through unchanged, such as weights, needs no copy.
         let ports = self.model.subgraphs.get(body).map(|it| it.inputs.iter().zip(&it.outputs));
         let mut homes = BTreeSet::new();
