@@ -4,6 +4,7 @@
 //! [`lower`] write calls for it through an [`emitter`]. The memory planner then places the tensors.
 
 mod calls;
+mod control;
 mod emitter;
 mod file;
 mod flatbuffer;
