@@ -123,8 +123,9 @@ impl Tolerance {
             )
             .ok()
         };
-        (0..2).filter_map(|part| read(expected, part).zip(read(found, part))).all(
-            |(expected, found)| {
+        (0..expected.len() / size_of::<T>())
+            .filter_map(|part| read(expected, part).zip(read(found, part)))
+            .all(|(expected, found)| {
                 if const { T::DTYPE.is_float() } {
                     let (a, b) = (expected.cast::<f64>(), found.cast::<f64>());
                     a == b
@@ -134,8 +135,7 @@ impl Tolerance {
                     let (low, high) = (expected.minimum(found), expected.maximum(found));
                     high.cast::<u64>().wrapping_sub(low.cast()) <= self.steps
                 }
-            },
-        )
+            })
     }
 }
 

@@ -71,7 +71,10 @@ fn collect_in(path: &Path, depth: usize, names: &mut BTreeSet<String>) {
             collect_in(&path, depth + usize::from(!path.ends_with("mod.rs")), names);
         }
     } else if path.extension().is_some_and(|it| it == "rs") && !path.ends_with("tests.rs") {
-        collect(fs::read_to_string(path).unwrap().parse().unwrap(), depth, names);
+        let code = fs::read_to_string(path).unwrap();
+        if !code.contains("#![cfg(test)]") {
+            collect(code.parse().unwrap(), depth, names);
+        }
     }
 }
 

@@ -6,7 +6,6 @@ use super::float8::Float8;
 use super::operand::walk;
 use super::operator::{Job, Parameters, Values};
 use super::{Operand, part_of};
-use crate::movement::convert;
 use crate::tensor::{
     Bool, DType, DTypes, Element, Scalar, Tensor, TensorMut, cast_elements, cast_elements_mut,
 };
@@ -80,8 +79,11 @@ pub(super) fn run<const D: u32>(
     Ok(())
 }
 
-/// Copies `input`, broadcast to `out` and cast as `Tensor.to` casts, between any dtypes of `D`.
-pub fn cast<const D: u32>(input: &Tensor<'_>, out: &mut TensorMut<'_>) -> Result<()> {
+/// Copies `input`, broadcast to `out`, if that is a cast from or to one of these dtypes.
+pub(crate) fn cast_exotic<const D: u32>(
+    input: &Tensor<'_>,
+    out: &mut TensorMut<'_>,
+) -> Option<Result<()>> {
     let (from, to) = (input.dtype(), out.dtype());
     if const { DTypes::from_bits(D).intersects(EXOTIC) }
         && from != to
@@ -89,9 +91,9 @@ pub fn cast<const D: u32>(input: &Tensor<'_>, out: &mut TensorMut<'_>) -> Result
     {
         let operands = &[input.into()];
         let job = Job { operands, parameters: &[], common: to, result: to, keeps_scalar: false };
-        return run::<D>(&job, out, |[value, ..], _| value);
+        return Some(run::<D>(&job, out, |[value, ..], _| value));
     }
-    convert::<D>(input, out)
+    None
 }
 
 /// Room for one element of any dtype.

@@ -39,12 +39,13 @@ mod select;
 mod tests;
 
 pub use binary::*;
+pub(crate) use complex::cast_exotic;
 pub use operand::Operand;
 pub use promotion::{common_dtype, promote};
 #[doc(hidden)]
 pub use {
     compare::{allclose, bucketize},
-    complex::{Cell, Complex, cast, encode, read, write},
+    complex::{Cell, Complex, encode, read, write},
     compound::*,
     number::{Float, Integer, between},
     operator::{Operator, Parameters, Yields, map, map_as},

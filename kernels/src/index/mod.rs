@@ -6,15 +6,14 @@ mod lines;
 mod positions;
 mod reduction;
 mod region;
-mod runs;
 mod slice;
 
+#[doc(hidden)]
+pub use crate::tensor::runs::{Runs, advance, gather_run, scatter_run};
 pub use dims::Dims;
 pub(crate) use lines::Lines;
 pub(crate) use positions::Positions;
 pub(crate) use reduction::Extent;
 pub use reduction::Reduction;
 pub use region::Region;
-#[doc(hidden)]
-pub use runs::{Runs, advance, gather_run, scatter_run};
 pub use slice::{Padding, Slice, Span};

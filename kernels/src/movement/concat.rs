@@ -1,6 +1,6 @@
 //! Joining tensors along a dimension, one at a time, so that no list of them is held.
 
-use crate::elementwise::cast;
+use super::cast;
 use crate::tensor::{Shape, Tensor, TensorMut, resolve_dim};
 use crate::{Error, Result};
 

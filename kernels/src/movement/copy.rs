@@ -1,6 +1,7 @@
 //! Copies between any two layouts.
 
 use crate::arch::strided::{Axis, Grid};
+use crate::elementwise::cast_exotic;
 use crate::index::broadcast::is_broadcastable;
 use crate::index::{Runs, advance, gather_run};
 use crate::tensor::convert::{CHUNK, loader, storer};
@@ -76,6 +77,11 @@ pub fn copy_runs(dtype: DType, runs: &mut Runs<2>, from: &[u8], to: &mut [u8]) -
     let mut grid = Grid::new(to, from, dtype.width(), axes);
     let grid = grid.as_mut().map_err(|error| *error)?;
     runs.try_for_each(|starts| grid.copy(starts))
+}
+
+/// As [`copy`], casting as `Tensor.to` casts, between any dtypes of `D`.
+pub fn cast<const D: u32>(input: &Tensor<'_>, out: &mut TensorMut<'_>) -> Result<()> {
+    cast_exotic::<D>(input, out).unwrap_or_else(|| convert::<D>(input, out))
 }
 
 /// As [`copy`], casting to the dtype of `out`. Differing dtypes must both be in the mask `D`.

@@ -23,7 +23,7 @@ pub mod views;
 
 pub use copy::copy;
 #[doc(hidden)]
-pub use copy::{convert, copy_reshaped, copy_runs};
+pub use copy::{cast, convert, copy_reshaped, copy_runs};
 pub use repeat::{
     expand, expand_shape, repeat, repeat_interleave, repeat_interleave_shape, repeat_shape,
 };

@@ -3,7 +3,7 @@
 use super::views::shape_of;
 use super::{copy, copy_runs};
 use crate::index::{Positions, Runs, advance};
-use crate::sparse::Index;
+use crate::tensor::index_type::Index;
 use crate::tensor::{Layout, MAX_RANK, Shape, Tensor, TensorMut, resolve_dim};
 use crate::{Error, Result};
 

@@ -89,13 +89,19 @@ impl Softmax {
     }
 }
 
-/// The softmax of each row of `length` elements.
-pub fn softmax(layer: &Softmax, length: usize, input: &[i8], output: &mut [i8]) -> Result<()> {
+/// The softmax of each row of `length` elements. With `TABLE`, a large one is three times as quick,
+/// for 300 bytes of code.
+pub fn softmax<const TABLE: bool>(
+    layer: &Softmax,
+    length: usize,
+    input: &[i8],
+    output: &mut [i8],
+) -> Result<()> {
     let Requantization { multiplier, shift } = layer.scale;
     Error::InvalidQuantization
         .unless(multiplier >= 0 && (0..=31).contains(&shift) && layer.least_difference <= 0)?;
     Error::OutputShape.unless(input.len() == output.len())?;
-    match input.len() < MANY {
+    match !TABLE || input.len() < MANY {
         true => layer.rows(length, input, output, &mut []),
         false => layer.rows_with_table(length, input, output),
     }
@@ -114,7 +120,7 @@ mod tests {
             let layer = Softmax { scale, least_difference: -((31 << 26) >> shift) };
             let input: Vec<i8> = (0..random.usize(1..40)).map(|_| random.i8(..)).collect();
             let mut output = vec![0; input.len()];
-            softmax(&layer, input.len(), &input, &mut output).unwrap();
+            softmax::<true>(&layer, input.len(), &input, &mut output).unwrap();
 
             let step = f64::from(multiplier) * 2f64.powi(shift - 31 - 26);
             let weight = |&value: &i8| (f64::from(value) * step).exp();
@@ -133,9 +139,9 @@ mod tests {
         let layer = Softmax { scale, least_difference: -200 };
         let input: Vec<i8> = (0..100 * 7).map(|_| random.i8(..)).collect();
         let (mut together, mut alone) = (vec![0; input.len()], vec![0; input.len()]);
-        softmax(&layer, 7, &input, &mut together).unwrap();
+        softmax::<true>(&layer, 7, &input, &mut together).unwrap();
         for (row, result) in input.chunks(7).zip(alone.chunks_mut(7)) {
-            softmax(&layer, 7, row, result).unwrap();
+            softmax::<true>(&layer, 7, row, result).unwrap();
         }
         assert_eq!(together, alone);
     }
@@ -155,7 +161,7 @@ mod tests {
                 && (0..32).contains(&scale.shift)
                 && layer.least_difference < 1;
             let input = [(); 6].map(|()| random.i8(..));
-            assert_eq!(softmax(&layer, 3, &input, &mut [0; 6]).is_ok(), valid);
+            assert_eq!(softmax::<true>(&layer, 3, &input, &mut [0; 6]).is_ok(), valid);
         }
     }
 }

@@ -1,19 +1,7 @@
 //! The integer types of index arrays.
 
-use crate::tensor::Element;
+pub use crate::tensor::index_type::Index;
 use crate::{Error, Result};
-
-/// `i32` or `i64`.
-pub trait Index: Element + Ord + Into<i64> + TryFrom<usize> + sealed::Sealed {}
-
-mod sealed {
-    pub trait Sealed {}
-    impl Sealed for i32 {}
-    impl Sealed for i64 {}
-}
-
-impl Index for i32 {}
-impl Index for i64 {}
 
 /// A position or a count as an index.
 pub(super) fn index_of<I: Index>(position: usize) -> Result<I> {

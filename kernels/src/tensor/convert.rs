@@ -2,8 +2,8 @@
 //!
 //! A kernel so needs code for each compute type only, not for each combination of dtypes.
 
+use super::runs::{gather_run, scatter_run};
 use super::{DType, Element, cast_elements, cast_elements_mut};
-use crate::index::{gather_run, scatter_run};
 use crate::{Result, dispatch};
 
 /// Elements in a conversion buffer: enough to hide the indirect call, little enough for the stack.

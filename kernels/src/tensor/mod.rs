@@ -21,10 +21,11 @@ mod dim_order;
 mod dtype;
 mod element;
 mod erased;
+pub(crate) mod index_type;
 mod layout;
 mod operand;
-#[cfg(test)]
 pub(crate) mod random;
+pub(crate) mod runs;
 mod scalar;
 mod shape;
 mod view;

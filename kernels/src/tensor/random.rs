@@ -1,5 +1,7 @@
 //! Seeded tensors in random layouts, for property tests against naive references.
 
+#![cfg(test)]
+
 use fastrand::Rng;
 
 use super::{DimOrder, Element, Layout, Tensor, TensorMut, View, ViewMut};

@@ -1,7 +1,7 @@
 //! Tensors whose element type is known at compile time.
 
+use super::runs::Runs;
 use super::{Layout, Shape};
-use crate::index::Runs;
 use crate::{Error, Result};
 
 /// A tensor of `T` over a borrowed slice.

@@ -76,11 +76,12 @@ fn is_written(method: &MethodInfo<'_>, value: u32, fuel: &mut Fuel) -> Result<bo
             Instruction::Kernel { args: [first, .., last], operator } if first != last => {
                 let fills_first = FULL && method.operator(operator)?.is(COPY_INDEX);
                 let result = if fills_first { first } else { last };
-                method.values.tensor_list(*result).unwrap_or(core::slice::from_ref(result))
+                let list = if FULL { method.values.tensor_list(*result) } else { None };
+                list.unwrap_or(core::slice::from_ref(result))
             }
             // Which of its arguments are outputs, only the delegate knows.
-            Instruction::Delegate { args, .. } => args,
-            Instruction::Move { to, .. } => {
+            Instruction::Delegate { args, .. } if FULL => args,
+            Instruction::Move { to, .. } if FULL => {
                 target = [to];
                 &target
             }

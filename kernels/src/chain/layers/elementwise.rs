@@ -49,7 +49,7 @@ pub(super) fn softmax(step: &mut Step, constants: &mut StoredConstants) -> Resul
     let (layer, output, length) =
         (constants.softmax()?, elements(step)?, step.layer.output_channels as usize);
     step.own_operands([output; 2])?
-        .map_or(Ok(()), |it| quantized::softmax(&layer, length, it.input, it.output))
+        .map_or(Ok(()), |it| quantized::softmax::<true>(&layer, length, it.input, it.output))
 }
 
 /// Copies each pixel to its channels of the output, and leaves the others as they are.

@@ -1,7 +1,8 @@
 //! Copies and casts: of a whole tensor, of a view of one, and of several joined or split.
 
 use rushlight_kernels::Error;
-use rushlight_kernels::elementwise::{Operand, cast, part_of};
+use rushlight_kernels::elementwise::{Operand, part_of};
+use rushlight_kernels::movement::cast;
 use rushlight_kernels::movement::{Join, Shuffle, copy, copy_reshaped, views};
 use rushlight_kernels::tensor::{self, DTypes, Layout, resolve_dim};
 

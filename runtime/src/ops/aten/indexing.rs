@@ -1,8 +1,8 @@
 //! Operators that read or write at positions that indices or a mask name.
 
 use rushlight_kernels::Error;
-use rushlight_kernels::elementwise::cast;
 use rushlight_kernels::index::broadcast::common_shape;
+use rushlight_kernels::movement::cast;
 use rushlight_kernels::movement::{self, Indexing, copy, take, taken_shape, views};
 use rushlight_kernels::tensor::{self, Layout, Shape, resolve_dim};
 

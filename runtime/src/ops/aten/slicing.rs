@@ -1,8 +1,8 @@
 //! Copies that take part of a tensor, reorder it or repeat it.
 
-use rushlight_kernels::elementwise::cast;
 use rushlight_kernels::index::{Dims, Slice};
 use rushlight_kernels::movement;
+use rushlight_kernels::movement::cast;
 use rushlight_kernels::tensor::{self, DType, DTypes, Shape, TensorMut};
 use rushlight_kernels::{Error, dispatch};
 

@@ -155,5 +155,10 @@ pub(super) fn softmax_layer(args: &Args<'_>, info: &TensorInfo<'_>) -> Result<(S
 fn softmax(call: &mut Call<'_>) -> Result<()> {
     let info = &call.info(0)?;
     let (layer, length) = softmax_layer(call, info)?;
-    Ok(quantized::softmax(&layer, length, call.data(0)?, output_like(call, info)?)?)
+    Ok(quantized::softmax::<{ crate::FULL }>(
+        &layer,
+        length,
+        call.data(0)?,
+        output_like(call, info)?,
+    )?)
 }

@@ -78,6 +78,12 @@ pub fn remove_dead_channels(graph: &mut Graph) -> usize {
     removed
 }
 
+/// About how many steps the bounds of a layer's channels take, beside its weights.
+fn channel_work(layer: &Layer) -> u64 {
+    let each = if let Operation::LookUp(_) = layer.operation { 256 } else { 16 };
+    each * layer.input_channels.max(layer.output_channels) as u64
+}
+
 fn role(layer: &Layer) -> Option<Role> {
     match layer.operation {
         Operation::Convolution { groups: 1, .. }
@@ -103,7 +109,7 @@ impl Network {
             || steps().filter_map(|(_, call)| call.layer.filter()).map(|filter| &filter.weights);
         let work = weights()
             .map(|it| it.len() as u64)
-            .chain(steps().map(|(_, it)| it.layer.output_channels as u64))
+            .chain(steps().map(|(_, it)| channel_work(&it.layer)))
             .sum::<u64>();
         graph.budget.spend(6 * work)?;
         // Weights that several layers share would be stored once for each, if they changed.

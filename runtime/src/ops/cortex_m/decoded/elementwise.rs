@@ -71,7 +71,7 @@ pub(in crate::ops) const SOFTMAX: &Decoder = &Decoder::new(
     |words, operands| {
         let &[multiplier, shift, least_difference, length] = unpack(words);
         let layer = Softmax { scale: Requantization { multiplier, shift }, least_difference };
-        Ok(quantized::softmax(&layer, length as usize, operands.input()?, operands.output)?)
+        Ok(quantized::softmax::<true>(&layer, length as usize, operands.input()?, operands.output)?)
     },
 );
 
