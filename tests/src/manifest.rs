@@ -96,7 +96,7 @@ impl Listed {
         let (tolerance, mut outcomes) = (Tolerance::new(self.rtol, self.atol), Vec::new());
         for suite in Bundle::parse(bundle)?.suites() {
             let suite = suite?;
-            let mut method = instance.method_for(&suite)?;
+            let mut method = instance.method(suite.method())?;
             for case in suite.cases() {
                 let case = case?;
                 for (index, input) in case.inputs().enumerate() {

@@ -303,6 +303,30 @@ impl Network<'_> {
         }
     }
 
+    /// Adds linear layers over the latest image's bytes, which have the same weights and each a bias
+    /// and a scale of their own, as the steps of an unrolled recurrent layer do.
+    pub fn repeat_linear(&mut self, count: usize) {
+        let (image, sizes) = self.last();
+        let length = sizes.iter().product();
+        let weights = self.constants(&[length, length], false).weights;
+        let view: [&dyn Argument; 2] = [&image, &[1, length.into()]];
+        let mut x = self.method.compute("aten::view_copy.out", &view, row(length));
+        for _ in 0..count {
+            let own = self.constants(&[length, length], false);
+            x = self.linear(x, Constants { weights: weights.clone(), ..own });
+        }
+        self.images.push((x, sizes));
+    }
+
+    fn linear(&mut self, x: ValueId, constants: Constants) -> ValueId {
+        let Constants { weights, bias, multipliers, shifts, range: [min, max] } = constants;
+        let (multiplier, shift) = ([i64::from(multipliers[0])], [i64::from(shifts[0])]);
+        let mut arguments: Vec<&dyn Argument> = vec![&x, &weights, &bias, &(), &-ZERO_POINT, &0];
+        arguments.extend::<[&dyn Argument; _]>([&ZERO_POINT, &multiplier, &shift, &max, &min]);
+        let output = row(shifts.len() as i32);
+        self.method.compute("cortex_m::quantized_linear.out", &arguments, output)
+    }
+
     fn convolve_transposed(&mut self) {
         let ([channels, height, width], filters) = (self.last().1, self.random.i32(1..10));
         let [kernel, stride] = [4, 2].map(|most| [(); 2].map(|()| self.random.i32(1..=most)));
@@ -323,24 +347,8 @@ impl Network<'_> {
         let mut x = self.method.compute("aten::view_copy.out", &view, row(length));
         for _ in 0..self.random.u8(1..4) {
             let outputs = self.random.i32(2..150);
-            let Constants { weights, bias, multipliers, shifts, range: [min, max] } =
-                self.constants(&[outputs, length], false);
-            let (multiplier, shift) = ([i64::from(multipliers[0])], [i64::from(shifts[0])]);
-            let arguments: [&dyn Argument; 11] = [
-                &x,
-                &weights,
-                &bias,
-                &(),
-                &-ZERO_POINT,
-                &0,
-                &ZERO_POINT,
-                &multiplier,
-                &shift,
-                &max,
-                &min,
-            ];
-            x = self.method.compute("cortex_m::quantized_linear.out", &arguments, row(outputs));
-            length = outputs;
+            let constants = self.constants(&[outputs, length], false);
+            (x, length) = (self.linear(x, constants), outputs);
         }
         self.method.output(x);
         let arguments: [&dyn Argument; 7] = [&x, &1, &ZERO_POINT, &-128, &HALF, &23, &-248];

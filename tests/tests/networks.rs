@@ -153,3 +153,13 @@ fn a_residual_block_never_exists_whole() {
     let bytes = planned_bytes(Goal::Ram, &bundle);
     assert!(bytes < 8 * 32 * 16 * 2 / 3, "{bytes}");
 }
+
+#[test]
+fn layers_that_differ_only_in_bias_and_scale_store_their_weights_once() {
+    let bundle = network([48, 1, 1], |network| network.repeat_linear(6));
+    for isa in ISAS {
+        let optimized = checked(Optimizer::new(Goal::Speed).isa(isa), &bundle);
+        assert!(optimized.after.file < 4 * 48 * 48, "{optimized:?}");
+        checked(Optimizer::new(Goal::Speed), &optimized.bytes);
+    }
+}

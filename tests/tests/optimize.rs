@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{iter, thread};
 
 use rushlight::{Bundle, Isa, Program, Result, ops};
+use rushlight_compiler::selection::chain_at;
 use rushlight_compiler::{Goal, Optimizer};
 use rushlight_tests::{Listed, Outcome, fixture, read};
 
@@ -146,6 +147,23 @@ fn stored_files_keep_their_outputs_and_cover_every_versioned_operator() {
         }
     }
     assert_eq!(uncovered, [""; 0], "store a file that calls each of these");
+}
+
+#[test]
+fn stored_files_cover_every_kind_of_layer_and_every_flag() {
+    let (mut kinds, mut flags) = (0, 0);
+    for listed in Listed::all_in(&fixture("stored")) {
+        let bytes = listed.program();
+        let program = Program::parse(&bytes).unwrap();
+        let method = program.methods().next().unwrap();
+        for chain in
+            (0..method.instruction_count()).filter_map(|at| chain_at(&program, &method, at))
+        {
+            kinds |= chain.kinds();
+            flags = chain.layers().iter().fold(flags, |flags, layer| flags | layer.flags);
+        }
+    }
+    assert_eq!((kinds, flags), ((1 << rushlight::kernels::chain::Kind::ALL.len()) - 1, 31));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::memory::{Banks, Fragment, Frame, Location, Memory, Records};
 use crate::ops::{self, Operator};
 use crate::value::copy_prefix;
 use crate::{
-    ErrorKind, FULL, Loader, Method, PLANNED_SCRATCH, Place, Program, Requirements, Result, Suite,
+    ErrorKind, FULL, Loader, Method, PLANNED_SCRATCH, Place, Program, Requirements, Result,
 };
 
 /// A program with its memory and its state.
@@ -128,12 +128,6 @@ impl<'a> Instance<'a> {
     /// Lends the memory to the method called `name`. Keep the result to run it many times.
     pub fn method(&mut self, name: &str) -> Result<Method<'_, 'a>> {
         self.lend(self.loader.linked.program.method_named(name.as_bytes())?)
-    }
-
-    /// As `method(suite.method())`, which links a check of UTF-8.
-    #[doc(hidden)]
-    pub fn method_for(&mut self, suite: &Suite<'_>) -> Result<Method<'_, 'a>> {
-        self.lend(self.loader.linked.program.method_named(suite.method)?)
     }
 
     fn lend(&mut self, info: MethodInfo<'a>) -> Result<Method<'_, 'a>> {

@@ -17,7 +17,16 @@ pub mod stack;
 pub use cortex_m_rt::entry;
 #[cfg(target_arch = "riscv32")]
 pub use riscv_rt::entry;
+use rushlight::tensor::{DType, Scalar};
 use rushlight::{Method, Outputs};
+
+/// An input or an expected output of a case, as the command has found it in the bundle.
+pub enum Stored {
+    /// Its dtype, sizes and dim order, and where its bytes lie in the bundle.
+    Tensor(DType, &'static [u32], &'static [u8], core::ops::Range<usize>),
+    /// A number.
+    Scalar(Scalar),
+}
 
 /// One execution and nothing else, as a function that a cycle meter can find.
 #[inline(never)]

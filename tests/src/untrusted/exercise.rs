@@ -47,7 +47,7 @@ pub fn bundle(file: &[u8]) -> Reached {
     with_program(bundle.program(), None, |instance| {
         let mut results = Vec::new();
         for suite in bundle.suites().take(FIRST).flatten() {
-            let Ok(mut method) = instance.method_for(&suite) else { continue };
+            let Ok(mut method) = instance.method(suite.method()) else { continue };
             let cases = suite.cases().take(FIRST).flatten();
             results.extend(cases.map(|case| run_case(&mut method, &case)));
         }
@@ -93,7 +93,7 @@ pub(super) fn first_outputs(file: &[u8]) -> Result<Vec<Item>> {
         Loader::new(Program::parse(bundle.program())?, ops::all()).requirements(Isa::NATIVE)?;
     ErrorKind::ArenaTooSmall.unless(needed.total() <= MAX_ARENA)?;
     with_instance(bundle.program(), |instance| {
-        let mut method = instance.method_for(&suite)?;
+        let mut method = instance.method(suite.method())?;
         run_case(&mut method, &suite.cases().next().unwrap()?)?;
         let outputs = method.outputs()?;
         (0..outputs.len()).map(|index| outputs.value(index).map(Item::from)).collect()

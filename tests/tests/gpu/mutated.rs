@@ -14,7 +14,7 @@ const MAX_ARENA: usize = 256 << 10;
 const ROUGH: Tolerance = Tolerance::new(2e-2, 2e-2);
 
 fn first_case<'m, 'a>(instance: &'m mut Instance<'a>, suite: &Suite<'_>) -> Result<Method<'m, 'a>> {
-    let mut method = instance.method_for(suite)?;
+    let mut method = instance.method(suite.method())?;
     for (index, input) in suite.cases().next().unwrap()?.inputs().enumerate() {
         method.set_value(index, input?)?;
     }

@@ -13,6 +13,7 @@ use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol};
 use rushlight_compiler::selection::Selection;
 
 use super::cache::{Cache, Claim, PRIVATE, write_files};
+use super::case::first_case;
 use super::{Board, Region};
 use crate::cleanup::PrivateFolder;
 use crate::cycles::Meter;
@@ -46,7 +47,7 @@ impl Image {
     /// It may be larger than the board's flash: see [`Image::flash_size`].
     pub fn build(board: Board, selection: &Selection, role: &Role<'_>) -> Result<Self> {
         let compiler = check_target(board)?;
-        let settings = settings(board, selection, role);
+        let settings = settings(board, selection, role)?;
         // The linker gets more flash than there is, so that a refusal can give the size needed.
         let roomy = Board { flash: Region { len: 256 << 20, ..board.flash }, ..board };
         let memory = roomy.memory_map();
@@ -154,21 +155,22 @@ impl Image {
 }
 
 /// The source of the firmware's `settings` module.
-fn settings(board: Board, selection: &Selection, role: &Role<'_>) -> String {
+fn settings(board: Board, selection: &Selection, role: &Role<'_>) -> Result<String> {
     let specific = match role {
         Role::Runner => format!(
             "pub const ARENA_SIZE: usize = {};\npub const FLASH_END: usize = {:#x};",
             board.arena_capacity(),
             board.flash.origin + board.flash.len
         ),
-        Role::Check { arena_size, tolerances, .. } => format!(
+        Role::Check { bundle, arena_size, tolerances, .. } => format!(
             "pub const ARENA_SIZE: usize = {arena_size};\n\
              pub const TOLERANCES: (f64, f64) = {tolerances:?};\n\
              pub const BUNDLE: &[u8] = include_bytes!(\"../../../../../{PRIVATE}/bundle.bpte\");\n\
-             pub const DATA: &[u8] = include_bytes!(\"../../../../../{PRIVATE}/data.ptd\");"
+             pub const DATA: &[u8] = include_bytes!(\"../../../../../{PRIVATE}/data.ptd\");\n{}",
+            first_case(bundle)?
         ),
     };
-    format!("{}{specific}\n", selection.to_source())
+    Ok(format!("{}{specific}\n", selection.to_source()))
 }
 
 /// Checks that the board's Rust target is installed, and returns a text that names the toolchain.

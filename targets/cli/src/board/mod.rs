@@ -1,6 +1,7 @@
 //! The emulated boards: what each is, how firmware is built for it, and how it is started.
 
 pub mod cache;
+mod case;
 pub mod image;
 pub mod qemu;
 

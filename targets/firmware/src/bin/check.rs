@@ -6,13 +6,14 @@
 mod settings;
 
 use core::hint::black_box;
+use core::ops::Range;
 
 use rushlight::{
-    Aligned, Bundle, Case, ErrorKind, Instance, Method, Outputs, Program, Suite, Tolerance,
+    Aligned, ErrorKind, Instance, Method, Outputs, Program, TensorInfo, TensorRef, Tolerance, Value,
 };
-use rushlight_firmware::{entry, log, rushlight_inference, stack};
+use rushlight_firmware::{Stored, entry, log, rushlight_inference, stack};
 use semihosting::process::exit;
-use settings::{ARENA_SIZE, DTYPES, OPERATORS, TOLERANCES};
+use settings::{ARENA_SIZE, DTYPES, INPUTS, METHOD, OPERATORS, OUTPUTS, PROGRAM, TOLERANCES};
 
 const TOLERANCE: Tolerance = Tolerance::new(TOLERANCES.0, TOLERANCES.1);
 
@@ -24,19 +25,35 @@ static DATA: Aligned<[u8; settings::DATA.len()]> = Aligned(*settings::DATA.first
 
 static mut ARENA: Aligned<[u8; ARENA_SIZE]> = Aligned([0; ARENA_SIZE]);
 
+#[inline(always)]
+fn value(stored: &Stored) -> Value<'static> {
+    match *stored {
+        Stored::Tensor(dtype, sizes, dim_order, ref bytes) => {
+            let info = TensorInfo::with_dim_order(dtype, sizes, dim_order);
+            let tensor = info.and_then(|info| TensorRef::from_bytes(info, part(bytes.clone())));
+            tensor.unwrap_or_else(|cause| refuse(cause)).into()
+        }
+        Stored::Scalar(scalar) => scalar.into(),
+    }
+}
+
+/// The compiler must not read the model: the figures are those of one that arrives at run time.
+#[inline(always)]
+fn part(bytes: Range<usize>) -> &'static [u8] {
+    black_box(BUNDLE.0.get(bytes).unwrap_or_default())
+}
+
 #[entry]
 fn main() -> ! {
     log::open(c":tt");
     stack::paint();
     // SAFETY: this is the only reference to the arena, and `main` runs once.
     let arena = unsafe { (&raw mut ARENA.0).as_mut_unchecked() };
-    // The compiler must not read the model: the figures are those of one that arrives at run time.
-    let bundle = or_exit(Bundle::parse(black_box(&BUNDLE.0[..])));
-    let mut instance = load(&bundle, arena);
-    let (method, case) = &mut prepare(&bundle, &mut instance);
+    let mut instance = load(arena);
+    let method = &mut prepare(&mut instance);
     let outputs = or_exit(rushlight_inference(method));
     defmt::info!("stack: {=usize} bytes", stack::high_water_mark().unwrap_or(usize::MAX));
-    exit(i32::from(!matches(case, &outputs)))
+    exit(i32::from(!matches(&outputs)))
 }
 
 #[inline(always)]
@@ -57,47 +74,32 @@ fn refuse(cause: ErrorKind) -> ! {
 // The steps are calls, so that their temporaries are off the stack during the inference.
 
 #[inline(never)]
-fn load(bundle: &Bundle<'static>, arena: &'static mut [u8]) -> Instance<'static> {
-    let mut program = or_exit(Program::parse(bundle.program()));
+fn load(arena: &'static mut [u8]) -> Instance<'static> {
+    let mut program = or_exit(Program::parse(part(PROGRAM)));
     if !DATA.0.is_empty() {
         program = or_exit(program.with_data(black_box(&DATA.0[..])));
     }
     or_exit(Instance::new(program, OPERATORS, arena))
 }
 
-#[inline(always)]
-fn first_case<'a>(bundle: &Bundle<'a>) -> (Suite<'a>, Case<'a>) {
-    for suite in bundle.suites() {
-        let suite = or_exit(suite);
-        if let Some(case) = suite.cases().next() {
-            return (suite, or_exit(case));
-        }
-    }
-    refuse(ErrorKind::NoSuchMethod)
-}
-
-/// The first case, and its method with the inputs set.
+/// The case's method, with its inputs set.
 #[inline(never)]
-fn prepare<'m, 'a>(
-    bundle: &Bundle<'a>,
-    instance: &'m mut Instance<'a>,
-) -> (Method<'m, 'a>, Case<'a>) {
-    let (suite, case) = first_case(bundle);
-    let mut method = or_exit(instance.method_for(&suite));
-    for (index, input) in case.inputs().enumerate() {
-        or_exit(method.set_value(index, or_exit(input)));
+fn prepare<'m, 'a>(instance: &'m mut Instance<'a>) -> Method<'m, 'a> {
+    let mut method = or_exit(instance.method(METHOD));
+    for (index, input) in INPUTS.iter().enumerate() {
+        or_exit(method.set_value(index, value(input)));
     }
-    (method, case)
+    method
 }
 
 #[inline(never)]
-fn matches(case: &Case<'_>, outputs: &Outputs<'_>) -> bool {
-    if outputs.len() != case.outputs().len() {
+fn matches(outputs: &Outputs<'_>) -> bool {
+    if outputs.len() != OUTPUTS.len() {
         defmt::error!("the case expects another number of outputs");
         return false;
     }
-    for (index, expected) in case.outputs().enumerate() {
-        let (expected, found) = (or_exit(expected), or_exit(outputs.value(index)));
+    for (index, expected) in OUTPUTS.iter().enumerate() {
+        let (expected, found) = (value(expected), or_exit(outputs.value(index)));
         if TOLERANCE.compare_for::<{ DTYPES.bits() }>(&expected, &found).is_err() {
             defmt::error!("output {=usize} does not match", index);
             return false;

@@ -14,3 +14,9 @@ pub const FLASH_END: usize = 0x40_0000;
 pub const TOLERANCES: (f64, f64) = (0.0, 0.0);
 pub const BUNDLE: &[u8] = &[];
 pub const DATA: &[u8] = &[];
+
+/// For `check`: where the program lies in the bundle, and the first case.
+pub const PROGRAM: core::ops::Range<usize> = 0..0;
+pub const METHOD: &str = "forward";
+pub const INPUTS: &[rushlight_firmware::Stored] = &[];
+pub const OUTPUTS: &[rushlight_firmware::Stored] = &[];

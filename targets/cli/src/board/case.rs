@@ -1,0 +1,56 @@
+//! Describes a bundle's first case as Rust constants, so that an image links no reader of bundles.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail};
+use rushlight::tensor::Scalar;
+use rushlight::{Bundle, Value};
+
+/// The source of `PROGRAM`, `METHOD`, `INPUTS` and `OUTPUTS`. They name parts of `file` by offset.
+pub fn first_case(file: &[u8]) -> Result<String> {
+    let bundle = Bundle::parse(file)?;
+    for suite in bundle.suites() {
+        let suite = suite?;
+        let Some(case) = suite.cases().next().transpose()? else { continue };
+        let list = |values: &mut dyn Iterator<Item = rushlight::Result<Value<'_>>>| {
+            let items = values.map(|value| stored(file, value?));
+            items.collect::<Result<Vec<_>>>().map(|items| items.join(", "))
+        };
+        return Ok(format!(
+            "use rushlight_firmware::Stored;\n\
+             pub const PROGRAM: core::ops::Range<usize> = {:?};\n\
+             pub const METHOD: &str = {:?};\n\
+             pub const INPUTS: &[Stored] = &[{}];\n\
+             pub const OUTPUTS: &[Stored] = &[{}];",
+            within(file, bundle.program())?,
+            suite.method(),
+            list(&mut case.inputs())?,
+            list(&mut case.outputs())?,
+        ));
+    }
+    bail!("it is not a bundle with a case")
+}
+
+fn stored(file: &[u8], value: Value<'_>) -> Result<String> {
+    let scalar = match value {
+        Value::Tensor(tensor) => {
+            let (info, bytes) = (tensor.info(), within(file, tensor.bytes())?);
+            let (dtype, sizes, dim_order) = (info.dtype(), info.sizes(), info.dim_order());
+            let dtype = format!("rushlight::tensor::DType::{dtype:?}");
+            return Ok(format!("Stored::Tensor({dtype}, &{sizes:?}, &{dim_order:?}, {bytes:?})"));
+        }
+        Value::Scalar(Scalar::Float(value)) => {
+            format!("Float(f64::from_bits({}))", value.to_bits())
+        }
+        Value::Scalar(Scalar::Int(value)) => format!("Int({value})"),
+        Value::Scalar(Scalar::Bool(value)) => format!("Bool({value})"),
+        _ => bail!("its first case has a value that is neither a tensor nor a number"),
+    };
+    Ok(format!("Stored::Scalar(rushlight::tensor::Scalar::{scalar})"))
+}
+
+fn within(file: &[u8], part: &[u8]) -> Result<Range<usize>> {
+    let Some(first) = part.first() else { return Ok(0..0) };
+    let start = file.element_offset(first).context("its data lies outside it")?;
+    Ok(start..start + part.len())
+}
