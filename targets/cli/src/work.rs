@@ -121,6 +121,12 @@ impl<'a> Shapes<'a> {
                 let weights = numel(operand(2)?).saturating_add(numel(operand(3)?));
                 Some(numel(out.split_last()?.1).saturating_mul(weights))
             }
+            layer @ ("quantized_lstm" | "quantized_svdf") => {
+                // Each row of the input meets both sets of weights.
+                let first = if layer == "quantized_lstm" { 3 } else { 2 };
+                let weights = numel(operand(first)?).saturating_add(numel(operand(4)?));
+                Some(numel(operand(1)?.split_last()?.1).saturating_mul(weights))
+            }
             "addmm" => product(operand(1)?),
             layer => self.first_release_macs(layer, *args.get(1)?, out),
         }

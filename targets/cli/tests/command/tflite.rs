@@ -39,6 +39,12 @@ fn a_mean_takes_its_image_row_by_row() {
 }
 
 #[test]
+fn a_profile_counts_the_products_of_recurrent_layers() {
+    // Six rows meet 4 * 26 * (5 + 26) weights, and two rows 26 * (15 + 3).
+    fixtures().rushlight("profile recurrent_int8.tflite", 0).says(" 19,344 ").says(" 936 ");
+}
+
+#[test]
 fn one_refusal_names_every_cause_with_its_remedy() {
     let printed = fixtures().rushlight("run refused.tflite", 2);
     for cause in [
