@@ -114,7 +114,7 @@ impl<'a> Banks<'a> {
         let mut work = NOWHERE;
         if words != 0 {
             work = self.locate(scratch)?;
-            Error::Misaligned.unless((work.addr() | step.extra as usize) % 4 == 0)?;
+            Error::Misaligned.unless((work.addr() | step.extra as usize).is_multiple_of(4))?;
             Error::InvalidArgument
                 .unless(are_apart(scratch, input) && are_apart(scratch, output))?;
         }

@@ -150,7 +150,8 @@ mod tests {
     fn survives_long_rows_and_any_parameters() {
         let scale = Requantization { multiplier: 1 << 30, shift: 20 };
         let mut output = vec![0; 9000];
-        softmax(&Softmax { scale, least_difference: -255 }, 9000, &[5; 9000], &mut output).unwrap();
+        softmax::<true>(&Softmax { scale, least_difference: -255 }, 9000, &[5; 9000], &mut output)
+            .unwrap();
         assert_eq!(output, [-128; 9000]);
 
         let mut random = fastrand::Rng::with_seed(4);

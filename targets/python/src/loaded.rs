@@ -9,7 +9,9 @@ use rushlight::{
     AlignedVec, Bundle, ErrorKind, Instance, Isa, Loader, Method, Program, Step, TensorRef, Value,
     ops,
 };
-use rushlight_compiler::host::{Direction, Input, Quantization, Refusal, explain_foreign, port_name};
+use rushlight_compiler::host::{
+    Direction, Input, Quantization, Refusal, explain_foreign, port_name,
+};
 
 use crate::value::{self, Bytes, Carried};
 
@@ -66,7 +68,10 @@ impl Loaded {
         // A file that cannot be repaired is refused when it is loaded, with the runtime's cause.
         let repaired = match rushlight_compiler::repair(&file.into(), share_state) {
             Err(error) if rushlight_compiler::is_tflite(file) => {
-                return Err(crate::Error::new_err((error.to_string(), ErrorKind::NotAProgram.code())));
+                return Err(crate::Error::new_err((
+                    error.to_string(),
+                    ErrorKind::NotAProgram.code(),
+                )));
             }
             repaired => repaired.ok().flatten(),
         };

@@ -5,11 +5,12 @@ use core::ops::Range;
 
 use bytemuck::{Zeroable, bytes_of, cast_slice, cast_slice_mut};
 use fastrand::Rng;
-use rushlight_kernels::Isa;
 use rushlight_kernels::chain::{
     Banks, Chain, Header, KernelSet, Kind, LayerRecord, OFFSET_BITS, StepRecord,
 };
 use rushlight_kernels::quantized::{Axis, Filter, OutputRange, Requantization, Travel};
+
+use rushlight_kernels::{Error, Isa, Result};
 
 use crate::fence::{CAPACITY, Fences};
 use crate::{convolution, linear, random};
@@ -51,7 +52,8 @@ impl Words {
     /// The exceptions and the pairs, for groups of `each` channels and runs of `run` weights.
     fn pairs(&mut self, weights: &[i8], depth: usize, each: usize, run: usize) {
         let run_words = run / 4 * 2 + (run % 4).min(2);
-        let firsts = (0..weights.len() / depth).filter(|channel| channel % each % 2 == 0);
+        let firsts =
+            (0..weights.len() / depth).filter(|channel| (channel % each).is_multiple_of(2));
         let firsts = firsts.map(|first| first - usize::from(first % each == each - 1));
         let halfword =
             |at: usize| 2 * run_words * (at / run) + at % run / 4 * 4 + [0, 2, 1, 3][at % run % 4];
@@ -121,11 +123,11 @@ fn table(layer: &LayerRecord, rows: &Range<usize>, scratch_bytes: usize) -> [i32
     table
 }
 
-fn run_step(table: &[i32], constants: &[i32], buffers: [&mut [u8]; 3]) {
+fn run_step(table: &[i32], constants: &[i32], buffers: [&mut [u8]; 3]) -> Result<()> {
     let mut banks = Banks::default();
     buffers.into_iter().for_each(|buffer| banks.push(buffer));
     let next = Chain::new(table, constants).unwrap().run(0, 1, &KERNELS, &mut banks, &mut []);
-    assert_eq!(next, Ok(None));
+    next.map(|next| assert_eq!(next, None))
 }
 
 fn two_bands(random: &mut Rng, rows: usize) -> impl Iterator<Item = Range<usize>> + use<> {
@@ -157,8 +159,20 @@ fn run(
         let more = [0, 4 * random.usize(..100), 4 * random.usize(..2000)][random.usize(..3)];
         let scratch = fences.scratch((least.unwrap() + more).min(CAPACITY));
 
-        let table = table(layer, &band, scratch.len());
-        run_step(&table, constants, [cast_slice_mut(input), cast_slice_mut(output), scratch]);
+        // With too little scratch, a loop has to fail or to write all of its output.
+        let short = if random.u8(..4) == 0 {
+            random.usize(..=scratch.len() / 4) * 4
+        } else {
+            scratch.len()
+        };
+        let mut run = |bytes: usize| {
+            let buffers = [cast_slice_mut(input), cast_slice_mut(output), &mut scratch[..bytes]];
+            run_step(&table(layer, &band, bytes), constants, buffers)
+        };
+        if let Err(error) = run(short) {
+            assert!(error == Error::ScratchTooSmall && short < least.unwrap());
+            run(least.unwrap()).unwrap();
+        }
         whole[band.start * output_row..][..output.len()].copy_from_slice(output);
     }
     whole
@@ -272,7 +286,7 @@ pub fn global_pool(random: &mut Rng, fences: &mut Fences) {
     let (output, scratch) = (fences.buffer(channels, || 0x55u8), fences.scratch(4 * channels));
     for band in two_bands(random, rows) {
         let input = fenced_copy(fences, cast_slice(&input[band.start * row..band.end * row]));
-        run_step(&table(&layer, &band, scratch.len()), &[], [input, output, scratch]);
+        run_step(&table(&layer, &band, scratch.len()), &[], [input, output, scratch]).unwrap();
     }
     for (channel, &value) in output.iter().enumerate() {
         let values = input[channel..].iter().step_by(channels).map(|&value| i32::from(value));

@@ -79,7 +79,8 @@ impl Loops for Native {
     #[inline(always)]
     unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
         let is_forward = to.addr().wrapping_sub(from.addr()) >= len;
-        let done = if is_forward && (to.addr() | from.addr()) % 4 == 0 { len & !31 } else { 0 };
+        let done =
+            if is_forward && (to.addr() | from.addr()).is_multiple_of(4) { len & !31 } else { 0 };
         // SAFETY: the caller vouches for both buffers, and the blocks are aligned.
         unsafe {
             if done > 0 {

@@ -35,7 +35,8 @@ pub(crate) fn convolution(shape: &Convolution) -> usize {
 /// With a folded bias, which is read where it lies unless the channels are odd.
 pub(crate) fn least_convolution(shape: &Convolution) -> usize {
     let outputs = shape.output_channels.checked_div(shape.groups).unwrap_or(0);
-    let bias = if outputs % 2 == 0 { 0 } else { outputs.saturating_add(1).saturating_mul(4) };
+    let bias =
+        if outputs.is_multiple_of(2) { 0 } else { outputs.saturating_add(1).saturating_mul(4) };
     (shape.depth().saturating_add(PIXEL_SUMS + CONVOLUTION_SPARE + 3) & !3).saturating_add(bias)
 }
 

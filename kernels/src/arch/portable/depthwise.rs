@@ -23,7 +23,7 @@ impl<'a> ChannelGroup<'a> {
     #[inline(never)]
     pub(crate) unsafe fn convolve(&self, patch: &[i8], output: &mut [i8]) {
         let (&Self(filter), channels) = (self, output.len());
-        let mut done = 0;
+        let (offset, mut done) = (filter.input_offset(), 0);
         while done < channels {
             // The last channels overlap the ones before them.
             let first = done.min(channels - GROUP_CHANNELS);
@@ -41,7 +41,7 @@ impl<'a> ChannelGroup<'a> {
                 unroll::<GROUP_CHANNELS>(
                     #[inline(always)]
                     |lane| {
-                        let value = i32::from(values[lane]) + filter.input_offset();
+                        let value = i32::from(values[lane]) + offset;
                         sums[lane] = sums[lane].wrapping_add(value * i32::from(weights[lane]));
                     },
                 );

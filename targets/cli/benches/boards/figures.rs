@@ -52,13 +52,13 @@ pub fn parse_lines<T: DeserializeOwned>(text: &str) -> Result<Vec<T>> {
 /// Each promise of `optimize` that a row of `all` breaks.
 pub fn broken_promises(all: &[Row]) -> Vec<String> {
     let mut broken = Vec::new();
-    // The M3 has no estimates of its own.
-    for row in all.iter().filter(|row| row.board != "m3") {
+    for row in all {
         let Figures { cycles, ram_bytes, estimate, .. } = row.figures;
         let mut demand = |holds: bool, fault: String| {
             broken.extend((!holds).then(|| format!("{}: {fault}", row.name())));
         };
-        if let Some(estimate) = estimate {
+        // The M3 has no estimates of its own.
+        if let Some(estimate) = estimate.filter(|_| row.board != "m3") {
             let is_close = estimate.abs_diff(cycles) * 100 <= cycles * DRIFT;
             demand(is_close, format!("{cycles} cycles, and {estimate} were estimated"));
         }

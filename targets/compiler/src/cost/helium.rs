@@ -93,7 +93,7 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
         shape.output_channels / groups,
         rows.output * columns.output,
     );
-    let space = scratch.saturating_sub(80 + 4 * outputs * (outputs % 2));
+    let space = scratch.saturating_sub(80 + 4 * (outputs + 1) * (outputs % 2));
     // So many `tiles`, for which `pieces` of `length` bytes are staged in so many `copies` and `planes`.
     let cycles = |tiles: usize,
                   [copies, planes]: [usize; 2],

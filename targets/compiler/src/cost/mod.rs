@@ -22,6 +22,9 @@ use crate::ir::{Layer, Operation};
 /// No estimate is larger, so that sums of them do not overflow.
 const MOST: f64 = (1u64 << 40) as f64;
 
+/// A core without SIMD does one multiplication where the DSP extension does two.
+const PORTABLE: u64 = 2;
+
 /// The most scratch that a step's record has room for.
 pub const MAX_SCRATCH: usize = 4 * u16::MAX as usize;
 
@@ -75,8 +78,7 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize, isa: Isa) -> u64
     match isa {
         Isa::Helium => helium::step(layer, rows, scratch),
         Isa::Dsp => scalar::step(layer, rows, scratch),
-        // It does one multiplication where the DSP extension does two.
-        _ => scalar::untuned(layer, rows) * 3 / 2,
+        _ => scalar::untuned(layer, rows) * PORTABLE,
     }
 }
 
@@ -89,8 +91,10 @@ pub fn for_another_core(layer: &Layer, rows: &Range<usize>) -> u64 {
 /// A whole layer as a stock call runs it, apart from reading the arguments.
 fn stock(layer: &Layer, isa: Isa) -> u64 {
     let rows = &(0..layer.rows.output);
-    if isa == Isa::Dsp {
-        return scalar::untuned(layer, rows);
+    match isa {
+        Isa::Helium => {}
+        Isa::Dsp => return scalar::stock(layer, rows),
+        _ => return scalar::stock(layer, rows) * PORTABLE,
     }
     let scratch = match layer.operation {
         Operation::Convolution { .. } => scratch::convolution(&layer.shape(rows), isa),

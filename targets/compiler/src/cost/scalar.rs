@@ -117,6 +117,20 @@ fn strips(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
     ])
 }
 
+/// A whole layer as a stock call runs it. That takes a depthwise layer with many outputs for each input
+/// as a grouped convolution, where a chain would store it as one.
+pub fn stock(layer: &Layer, rows: &Range<usize>) -> u64 {
+    let (groups, multiplier) = (layer.input_channels, layer.output_channels / layer.input_channels);
+    match &layer.operation {
+        Operation::Depthwise(filter) if multiplier >= 4 || groups == 1 && multiplier > 1 => {
+            let operation =
+                Operation::Convolution { filter: filter.clone(), groups, paired: false };
+            untuned(&Layer { operation, ..layer.clone() }, rows)
+        }
+        _ => untuned(layer, rows),
+    }
+}
+
 /// With the loops that take weights as the exporter stores them.
 pub fn untuned(layer: &Layer, rows: &Range<usize>) -> u64 {
     let work @ Work { pixels, outputs, taps, depth } = Work::of(layer, rows);
@@ -139,11 +153,6 @@ pub fn untuned(layer: &Layer, rows: &Range<usize>) -> u64 {
     };
     match layer.operation {
         Operation::Convolution { groups, .. } => product(groups),
-        Operation::Depthwise(_)
-            if multiplier >= 4 || layer.input_channels == 1 && multiplier > 1 =>
-        {
-            product(layer.input_channels)
-        }
         Operation::Depthwise(_) if multiplier == 1 && channels >= 4 => {
             let lanes = pixels * channels.next_multiple_of(4);
             total(&[

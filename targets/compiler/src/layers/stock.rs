@@ -180,10 +180,9 @@ fn like_output(args: &Arguments, position: usize) -> Result<[usize; 3], Reason> 
 
 /// The image of a layer with two operands, their positions with the whole one first, and the length
 /// of the other if it lacks only outermost dimensions, and so repeats.
-fn operands(
-    args: &Arguments,
-    positions: [usize; 2],
-) -> Result<([usize; 3], [usize; 2], Option<usize>), Reason> {
+type Operands = ([usize; 3], [usize; 2], Option<usize>);
+
+fn operands(args: &Arguments, positions: [usize; 2]) -> Result<Operands, Reason> {
     let output = args.tensor(args.out())?;
     let [whole, other] = if args.tensor(positions[0])?.sizes == output.sizes {
         positions

@@ -39,7 +39,7 @@ impl Aim {
         let (over_fastest, over_before) = match self.goal {
             Goal::Speed => (fastest / 200, 0),
             Goal::Ram => (fastest / 5 * 2, before / 3),
-            Goal::Balanced | Goal::Portable => (fastest / 10, before / 11),
+            Goal::Balanced | Goal::Portable => (fastest / 10, before / 12),
         };
         (fastest + over_fastest).min(before + over_before).max(fastest)
     }

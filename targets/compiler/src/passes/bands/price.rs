@@ -25,6 +25,9 @@ const WORTH: u64 = 400;
 /// Bytes of scratch, each with the cycles that some work then takes: fewer on each rung.
 pub type Ladder = Vec<(u64, u64)>;
 
+/// Likewise for every size that was tried, whether it gains or not.
+type Rungs = [(usize, u64)];
+
 /// The sizes of scratch that are tried for a layer, from the least that all of it at once needs.
 fn rungs(layer: &Layer, isa: Isa) -> impl Iterator<Item = usize> + use<> {
     let least = cost::least_scratch(layer, &(0..layer.rows.output), isa);
@@ -52,7 +55,7 @@ fn measured(
                 (low, high) = (size, if own == last.1 { last.0 } else { size });
             }
             while low + 16 < high {
-                let middle = (low + high) / 2 & !3;
+                let middle = low.midpoint(high) & !3;
                 *(if cycles(middle) <= own { &mut high } else { &mut low }) = middle;
             }
         }
@@ -132,7 +135,7 @@ pub struct Pricer<'g> {
     /// A copy of the graph, to try calls in.
     draft: Graph<'g>,
     /// By instruction and height: the scratch and the cycles of one band, on each of its rungs.
-    bands: HashMap<(usize, usize), Rc<[(usize, u64)]>>,
+    bands: HashMap<(usize, usize), Rc<Rungs>>,
     /// By instruction: a call's cycles for each band, and for all of its rows.
     calls: HashMap<usize, [u64; 2]>,
 }
