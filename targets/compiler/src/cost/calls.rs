@@ -80,9 +80,17 @@ pub fn call_parts(graph: &Graph, call: &Call, isa: Isa) -> [u64; 2] {
         _ if is_int8 => (3.0, 1.0),
         _ => (5.0, 3.0),
     };
+    // Batch normalization sets each channel up, which is slow where the channels are innermost.
+    let (channels, element) = match tensor(0).filter(|_| is("batch_norm")) {
+        Some(input) if input.long_dims().last() == Some(1) => (tensor(3).map_or(0, elements), 55.0),
+        Some(_) => (tensor(3).map_or(0, elements), 15.0),
+        None => (0, element),
+    };
+    // In a low band, a float loop uses each weight for few pixels.
+    let reload = if is_int8 { product } else { 4.0 * product };
     let products = if is("depthwise") { 0 } else { outputs.saturating_mul(depth) };
     [
-        2 * overhead(call) + total(&[(weights, product)]),
+        2 * overhead(call) + total(&[(weights, reload), (channels, 300.0)]),
         total(&[(outputs, element), (products, product)]),
     ]
 }

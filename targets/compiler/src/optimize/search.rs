@@ -122,8 +122,11 @@ impl<'a, 'g> Searcher<'a, 'g> {
             if candidates.is_empty() {
                 candidates = variant.near(|_, _, _| u64::MAX)?;
             }
-            // A later recipe spends flash or changes roundings, so it has to save RAM.
+            // A later recipe spends flash or changes roundings, so it has to save RAM. Another dim order
+            // can be slow even without bands.
             let own = candidates.into_iter().min_by_key(|it| (it.ram(), it.cycles));
+            let before = self.before.iter().sum();
+            let own = own.filter(|it| !reorders || it.cycles <= aim.most_cycles(before, before));
             best = best.into_iter().chain(own).min_by_key(Candidate::ram);
         }
         Ok(best)

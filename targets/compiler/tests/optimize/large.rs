@@ -132,7 +132,8 @@ fn layers_that_share_weights_through_many_tensors_do_not_each_get_a_copy() {
     });
     let optimized =
         Optimizer::new(Goal::Speed).isa(Isa::Helium).optimize(&program.build()).unwrap();
-    assert!(optimized.after.file <= optimized.before.file, "{optimized:?}");
+    // Each layer gains a bias, with its zero point folded in.
+    assert!(optimized.after.file < optimized.before.file + (1 << 14), "{optimized:?}");
 }
 
 #[test]
