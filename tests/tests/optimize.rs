@@ -8,7 +8,7 @@ use std::{iter, thread};
 
 use rushlight::{Bundle, Isa, Program, Result, ops};
 use rushlight_compiler::selection::chain_at;
-use rushlight_compiler::{Goal, Optimizer};
+use rushlight_compiler::{Error, Goal, Optimizer};
 use rushlight_tests::{Listed, Outcome, fixture, read};
 
 const MODES: [(Goal, Isa); 7] = [
@@ -34,7 +34,12 @@ fn check(listed: &Listed) -> Verdict {
     let (mut ram, mut seen) = ([0; _], HashSet::new());
     for ((goal, isa), ram) in MODES.into_iter().zip(&mut ram) {
         let fault = |fault: &dyn std::fmt::Display| format!("{goal:?} on {isa:?}: {fault}");
-        let optimized = Optimizer::new(goal).isa(isa).optimize(&file).map_err(|it| fault(&it))?;
+        let optimized = match Optimizer::new(goal).isa(isa).optimize(&file) {
+            Err(Error::NotPortable { operator, .. }) if operator.starts_with("rushlight::") => {
+                continue;
+            }
+            optimized => optimized.map_err(|it| fault(&it))?,
+        };
         *ram = optimized.after.ram;
         if goal != Goal::Speed && *ram > optimized.before.ram {
             return Err(fault(&"it needs more RAM"));

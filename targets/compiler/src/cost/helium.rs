@@ -142,7 +142,7 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
     let (pieces, filled) = (pixels * rows.kernel * each, rows.output * edges * depth);
     let patches =
         cycles(tiles, [copies, copies * rows.kernel], [pieces, together * inputs], filled)
-            + total(&[(groups * copies, 6.0), (groups * rows.output, 250.0)]);
+            + total(&[(groups * copies, 100.0), (groups * rows.output, 60.0)]);
 
     // A strip's lines each hold the taps `across`, of which so many lie `together` in the input.
     let strips = |along: &Axis, across: &Axis, together: usize| {
