@@ -20,12 +20,6 @@ fn for_each_row<T>(
     Ok(())
 }
 
-fn check(layer: &Softmax) -> Result<()> {
-    let Requantization { multiplier, shift } = layer.scale;
-    Error::InvalidQuantization
-        .unless(multiplier >= 0 && (0..=31).contains(&shift) && layer.least_difference <= 0)
-}
-
 /// The largest of a row, and the sum of its exponentials in Q12.19.
 fn largest_and_sum(layer: &Softmax, row: &[i8]) -> (i32, i32) {
     let most = row.iter().fold(-128, |most, &value| i32::from(value).max(most));
@@ -40,7 +34,7 @@ pub fn softmax_to_int16(
     input: &[i8],
     output: &mut [i16],
 ) -> Result<()> {
-    check(layer)?;
+    layer.check()?;
     for_each_row(length, input, output, |row, results| {
         let (most, sum) = largest_and_sum(layer, row);
         let headroom = sum.leading_zeros().min(SUM_BITS);
@@ -54,7 +48,7 @@ pub fn softmax_to_int16(
 
 /// The logarithm of the softmax of each row, with a scale of 1/16 and a zero point of 127.
 pub fn log_softmax(layer: &Softmax, length: usize, input: &[i8], output: &mut [i8]) -> Result<()> {
-    check(layer)?;
+    layer.check()?;
     for_each_row(length, input, output, |row, results| {
         let (most, sum) = largest_and_sum(layer, row);
         let log_of_sum = logarithm(sum);

@@ -22,6 +22,13 @@ pub(super) const SUM_BITS: u32 = 12;
 const MANY: usize = 32;
 
 impl Softmax {
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
+        let Requantization { multiplier, shift } = self.scale;
+        Error::InvalidQuantization
+            .unless(multiplier >= 0 && (0..=31).contains(&shift) && self.least_difference <= 0)
+    }
+
     #[inline(never)]
     pub(super) fn weight(&self, difference: i32) -> i32 {
         if difference < self.least_difference {
@@ -97,9 +104,7 @@ pub fn softmax<const TABLE: bool>(
     input: &[i8],
     output: &mut [i8],
 ) -> Result<()> {
-    let Requantization { multiplier, shift } = layer.scale;
-    Error::InvalidQuantization
-        .unless(multiplier >= 0 && (0..=31).contains(&shift) && layer.least_difference <= 0)?;
+    layer.check()?;
     Error::OutputShape.unless(input.len() == output.len())?;
     match !TABLE || input.len() < MANY {
         true => layer.rows(length, input, output, &mut []),
