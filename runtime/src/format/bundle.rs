@@ -66,7 +66,7 @@ impl<'a> Bundle<'a> {
 /// The cases of one method.
 #[derive(Clone, Copy)]
 pub struct Suite<'a> {
-    pub(crate) method: &'a [u8],
+    method: &'a [u8],
     cases: Tables<'a>,
 }
 

@@ -3,32 +3,30 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
+use rushlight::Value;
 use rushlight::tensor::Scalar;
-use rushlight::{Bundle, Value};
 
-/// The source of `PROGRAM`, `METHOD`, `INPUTS` and `OUTPUTS`. They name parts of `file` by offset.
-pub fn first_case(file: &[u8]) -> Result<String> {
-    let bundle = Bundle::parse(file)?;
-    for suite in bundle.suites() {
-        let suite = suite?;
-        let Some(case) = suite.cases().next().transpose()? else { continue };
-        let list = |values: &mut dyn Iterator<Item = rushlight::Result<Value<'_>>>| {
-            let items = values.map(|value| stored(file, value?));
-            items.collect::<Result<Vec<_>>>().map(|items| items.join(", "))
-        };
-        return Ok(format!(
-            "use rushlight_firmware::Stored;\n\
-             pub const PROGRAM: core::ops::Range<usize> = {:?};\n\
-             pub const METHOD: &str = {:?};\n\
-             pub const INPUTS: &[Stored] = &[{}];\n\
-             pub const OUTPUTS: &[Stored] = &[{}];",
-            within(file, bundle.program())?,
-            suite.method(),
-            list(&mut case.inputs())?,
-            list(&mut case.outputs())?,
-        ));
-    }
-    bail!("it is not a bundle with a case")
+use crate::model::Model;
+
+/// The source of `PROGRAM`, `METHOD`, `INPUTS` and `OUTPUTS`. They name parts of the file by offset.
+pub fn source(model: &Model) -> Result<String> {
+    let found = model.bundle().zip(model.first_case(None)?);
+    let (bundle, (method, case)) = found.context("it is not a bundle with a case")?;
+    let file = model.file_bytes();
+    let list = |values: &mut dyn Iterator<Item = rushlight::Result<Value<'_>>>| {
+        let items = values.map(|value| stored(file, value?));
+        items.collect::<Result<Vec<_>>>().map(|items| items.join(", "))
+    };
+    Ok(format!(
+        "use rushlight_firmware::Stored;\n\
+         pub const PROGRAM: core::ops::Range<usize> = {:?};\n\
+         pub const METHOD: &str = {method:?};\n\
+         pub const INPUTS: &[Stored] = &[{}];\n\
+         pub const OUTPUTS: &[Stored] = &[{}];",
+        within(file, bundle.program())?,
+        list(&mut case.inputs())?,
+        list(&mut case.outputs())?,
+    ))
 }
 
 fn stored(file: &[u8], value: Value<'_>) -> Result<String> {

@@ -13,11 +13,11 @@ use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol};
 use rushlight_compiler::selection::Selection;
 
 use super::cache::{Cache, Claim, PRIVATE, write_files};
-use super::case::first_case;
-use super::{Board, Region};
+use super::{Board, Region, case};
 use crate::cleanup::PrivateFolder;
 use crate::cycles::Meter;
 use crate::files::write_file;
+use crate::model::Model;
 use crate::output::{printable, printable_lines, spinner};
 
 /// The one source file that differs between images.
@@ -30,7 +30,7 @@ pub enum Role<'a> {
     /// Loads and runs whatever the host sends.
     Runner,
     /// Runs the first case of the bundle that it holds, and compares the outputs.
-    Check { bundle: &'a [u8], data: &'a [u8], arena_size: usize, tolerances: (f64, f64) },
+    Check { model: &'a Model, arena_size: usize, tolerances: (f64, f64) },
 }
 
 /// A linked ELF file.
@@ -65,7 +65,8 @@ impl Image {
         };
         let progress = || spinner(format!("building firmware for {board}"));
 
-        if let Role::Check { bundle, data, .. } = *role {
+        if let Role::Check { model, .. } = *role {
+            let (bundle, data) = (model.file_bytes(), model.data_bytes());
             let (_progress, claim) = (progress(), claim()?);
             write_files(claim.private.path(), [("bundle.bpte", bundle), ("data.ptd", data)])?;
             let (bytes, folder) = (link(&claim, "check")?, PrivateFolder::temporary()?);
@@ -162,12 +163,12 @@ fn settings(board: Board, selection: &Selection, role: &Role<'_>) -> Result<Stri
             board.arena_capacity(),
             board.flash.origin + board.flash.len
         ),
-        Role::Check { bundle, arena_size, tolerances, .. } => format!(
+        Role::Check { model, arena_size, tolerances } => format!(
             "pub const ARENA_SIZE: usize = {arena_size};\n\
              pub const TOLERANCES: (f64, f64) = {tolerances:?};\n\
              pub const BUNDLE: &[u8] = include_bytes!(\"../../../../../{PRIVATE}/bundle.bpte\");\n\
              pub const DATA: &[u8] = include_bytes!(\"../../../../../{PRIVATE}/data.ptd\");\n{}",
-            first_case(bundle)?
+            case::source(model)?
         ),
     };
     Ok(format!("{}{specific}\n", selection.to_source()))

@@ -71,12 +71,11 @@ impl Firmware {
     fn build(&self, model: &Model, entry: &Entry) -> Result<(Image, usize)> {
         let board = self.board;
         let arena_size = model.arena_size(board.isa)?;
-        let (bundle, data) = (model.file_bytes(), model.data_bytes());
         board.check_ram(arena_size)?;
-        board.check_flash(0, bundle.len() + data.len())?;
+        board.check_flash(0, model.file_bytes().len() + model.data_bytes().len())?;
 
         let tolerances = self.overrides.tolerances(entry);
-        let role = Role::Check { bundle, data, arena_size, tolerances };
+        let role = Role::Check { model, arena_size, tolerances };
         let image = Image::build(board, &Selection::of(&model.program()), &role)?;
         let model = image.section_size(".model")?;
         board.check_flash(image.flash_size()? - model, model)?;
