@@ -16,7 +16,7 @@ use core::ops::Deref;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Convolution, OutputRange, PairLayout, Requantization};
+use super::{Convolution, Measured, OutputRange, PairLayout, Requantization, product};
 use crate::{Error, Result};
 
 /// The biases and the scales of a block, in the form that the loop reads.
@@ -85,14 +85,35 @@ impl BlockedFilter<'_> {
     pub const fn byte(lane: usize, halfword: usize) -> usize {
         8 * (halfword / 2) + 4 * (lane / 2) + 2 * (halfword % 2) + lane % 2
     }
+}
 
-    /// The number of heads and of words for a convolution, unless its groups do not suit blocks.
+/// The shape of a convolution in blocks. Holding one proves that a group has at least two outputs, and
+/// that the layout and the lengths are the shape's.
+pub(crate) struct BlockedShape<'a> {
+    sizes: Measured<'a>,
+    layout: PairLayout,
+    /// The words of a pair.
+    pair_words: usize,
+    stored: [usize; 2],
+}
+
+impl<'a> BlockedShape<'a> {
     #[inline(always)]
-    pub fn lengths(shape: &Convolution, layout: &PairLayout) -> Result<[usize; 2]> {
-        let [_, channels] = shape.group_channels()?;
-        Error::ShapeMismatch.unless(channels >= 2)?;
-        let blocks = channels.div_ceil(BlockHead::CHANNELS) * shape.groups;
-        Ok([blocks, layout.words().saturating_mul(2 * blocks).saturating_add(1)])
+    pub fn new(sizes: Measured<'a>) -> Result<Self> {
+        let [inputs, outputs] = sizes.group_channels();
+        Error::ShapeMismatch.unless(outputs >= 2)?;
+        let layout = PairLayout::with_inputs(sizes.shape(), inputs);
+        let pair_words = product(product(layout.across, layout.down)?, layout.run_words())?;
+        let blocks = outputs.div_ceil(BlockHead::CHANNELS) * sizes.shape().groups;
+        // An even number of words is below the largest `usize`.
+        let stored = [blocks, product(pair_words, 2 * blocks)? + 1];
+        Ok(Self { sizes, layout, pair_words, stored })
+    }
+
+    /// The number of heads and of words.
+    #[inline(always)]
+    pub fn stored(&self) -> [usize; 2] {
+        self.stored
     }
 }
 
@@ -125,18 +146,18 @@ pub(crate) struct BlockedJob<'a> {
 impl<'a> BlockedJob<'a> {
     #[inline(always)]
     pub fn new(
-        (shape, layout): (&'a Convolution, &'a PairLayout),
+        blocked: &'a BlockedShape<'a>,
         filter: &'a BlockedFilter<'a>,
         input: &'a [i8],
         output: &'a mut [i8],
         scratch: &'a mut [i32],
     ) -> Result<Self> {
-        let ([group_inputs, group_outputs], lengths) = (shape.group_channels()?, shape.lengths());
-        let (stored, words) = (BlockedFilter::lengths(shape, layout)?, layout.words());
-        let is_whole = [filter.heads.len(), filter.words.len()] == stored;
-        Error::ShapeMismatch
-            .unless(*layout == PairLayout::of(shape) && is_whole && input.len() == lengths[0])?;
-        Error::OutputShape.unless(output.len() == lengths[1])?;
+        let &BlockedShape { sizes, ref layout, pair_words: words, stored } = blocked;
+        let (shape, [group_inputs, group_outputs]) = (sizes.shape(), sizes.group_channels());
+        let [inputs, outputs] = sizes.lengths();
+        let is_whole = filter.heads.len() == stored[0] && filter.words.len() == stored[1];
+        Error::ShapeMismatch.unless(is_whole && input.len() == inputs)?;
+        Error::OutputShape.unless(output.len() == outputs)?;
         let parts =
             BlockedParts { shape, layout, words, filter, group_inputs, group_outputs, input };
         Ok(Self { parts, output, scratch })

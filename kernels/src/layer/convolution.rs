@@ -69,6 +69,71 @@ impl Convolution {
     }
 }
 
+/// A shape with the sizes that follow from it, which a chain's step so works out only once.
+///
+/// Holding one proves that the groups divide both channel counts, neither of which is zero, and that
+/// the sizes are the shape's.
+#[derive(Clone, Copy)]
+pub(crate) struct Measured<'a> {
+    shape: &'a Convolution,
+    group_channels: [usize; 2],
+    lengths: [usize; 2],
+}
+
+/// The product of two sizes.
+#[inline(always)]
+pub(crate) fn product(left: usize, right: usize) -> Result<usize> {
+    left.checked_mul(right).ok_or(Error::ShapeMismatch)
+}
+
+impl<'a> Measured<'a> {
+    #[inline(always)]
+    pub fn new(shape: &'a Convolution) -> Result<Self> {
+        let Convolution {
+            window: Window { rows, columns }, input_channels, output_channels, ..
+        } = shape;
+        // Most layers need no division.
+        let group_channels = match shape.groups {
+            1 => [*input_channels, *output_channels],
+            groups if groups == *input_channels && groups == *output_channels => [1; 2],
+            _ => shape.group_channels()?,
+        };
+        Error::ShapeMismatch.unless(*input_channels != 0 && *output_channels != 0)?;
+        Ok(Self {
+            shape,
+            group_channels,
+            lengths: [
+                product(product(rows.input, columns.input)?, *input_channels)?,
+                product(product(rows.output, columns.output)?, *output_channels)?,
+            ],
+        })
+    }
+
+    #[inline(always)]
+    pub fn shape(&self) -> &'a Convolution {
+        self.shape
+    }
+
+    /// As [`Convolution::group_channels`].
+    #[inline(always)]
+    pub fn group_channels(&self) -> [usize; 2] {
+        self.group_channels
+    }
+
+    /// As [`Convolution::lengths`].
+    #[inline(always)]
+    pub fn lengths(&self) -> [usize; 2] {
+        self.lengths
+    }
+
+    /// As [`Convolution::depth`].
+    #[inline(always)]
+    pub fn depth(&self) -> Result<usize> {
+        let Window { rows, columns } = &self.shape.window;
+        product(product(rows.kernel, columns.kernel)?, self.group_channels[0])
+    }
+}
+
 impl Filter<'_> {
     /// What is added to an input before it is multiplied.
     #[inline(always)]
@@ -140,6 +205,24 @@ impl<'a> ConvolutionJob<'a> {
         let taps = saturated(rows.kernel, columns.kernel);
         let weights = saturated(saturated(taps, parts.group_inputs), filter.shifts.len());
         Error::ShapeMismatch.unless(filter.weights.len() == weights)?;
+        Ok(Self { parts, output, scratch })
+    }
+
+    /// Likewise, without working out a size again.
+    #[inline(always)]
+    pub fn measured(
+        sizes: Measured<'a>,
+        filter: &'a Filter<'a>,
+        input: &'a [i8],
+        output: &'a mut [i8],
+        scratch: &'a mut [i32],
+    ) -> Result<Self> {
+        let Measured { shape, group_channels: [group_inputs, group_outputs], lengths } = sizes;
+        let is_whole = filter.has_channels(shape.output_channels)
+            && filter.weights.len() == product(sizes.depth()?, shape.output_channels)?;
+        Error::ShapeMismatch
+            .unless(is_whole && input.len() == lengths[0] && output.len() == lengths[1])?;
+        let parts = ConvolutionParts { shape, filter, group_inputs, group_outputs, input };
         Ok(Self { parts, output, scratch })
     }
 

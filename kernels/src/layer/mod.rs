@@ -28,8 +28,8 @@ pub use paired::{Exception, PairLayout, PairedWeights};
 pub use requantization::{OutputRange, Requantization, zero_point_of};
 pub use window::{Axis, Travel, Window};
 
-pub(crate) use blocked::{BlockedJob, BlockedParts};
-pub(crate) use convolution::{ConvolutionJob, ConvolutionParts};
+pub(crate) use blocked::{BlockedJob, BlockedParts, BlockedShape};
+pub(crate) use convolution::{ConvolutionJob, ConvolutionParts, Measured, product};
 pub(crate) use crossed::CrossedJob;
 pub(crate) use expanded::ExpandedJob;
 pub(crate) use interleaved::{InterleavedFilter, InterleavedJob, InterleavedParts};

@@ -35,8 +35,13 @@ impl PairLayout {
     /// For a convolution.
     #[inline]
     pub fn of(shape: &Convolution) -> Self {
+        Self::with_inputs(shape, shape.input_channels.checked_div(shape.groups).unwrap_or(0))
+    }
+
+    /// For a convolution whose groups have so many input `channels`.
+    #[inline(always)]
+    pub(crate) fn with_inputs(shape: &Convolution, channels: usize) -> Self {
         let Window { rows, columns } = &shape.window;
-        let channels = shape.input_channels.checked_div(shape.groups).unwrap_or(0);
         let (down, taps) = (rows.kernel, columns.kernel);
         match columns.dilation == 1 && shape.groups == 1 {
             true => Self { across: 1, down, length: taps.saturating_mul(channels) },

@@ -3,8 +3,8 @@
 use crate::chain::format::{Kind, LayerRecord};
 use crate::chain::{take, take_one};
 use crate::layer::{
-    Add, Addend, BlockedFilter, Convolution, Crossed, Expansion, Filter, Linear, Multiply,
-    PairLayout, PairedWeights, Requantization, Window,
+    Add, Addend, BlockedFilter, BlockedShape, Convolution, Crossed, Expansion, Filter, Linear,
+    Measured, Multiply, PairLayout, PairedWeights, Requantization, Window, product,
 };
 use crate::quantized::Softmax;
 use crate::{Error, Result};
@@ -60,8 +60,10 @@ impl<'a> StoredConstants<'a> {
     /// So many bytes, which are padded to whole words.
     #[inline(always)]
     fn bytes(&mut self, count: usize) -> Result<&'a [i8]> {
-        let words: &[i32] = take(&mut self.words, count.div_ceil(4))?;
-        bytemuck::must_cast_slice(words).get(..count).ok_or(Error::ShapeMismatch)
+        let bytes =
+            bytemuck::must_cast_slice(self.words).get(..count).ok_or(Error::ShapeMismatch)?;
+        self.words = self.words.get(count.div_ceil(4)..).unwrap_or_default();
+        Ok(bytes)
     }
 
     /// The bias, the multipliers and the shifts; then `depth` weights for each channel.
@@ -72,7 +74,7 @@ impl<'a> StoredConstants<'a> {
             bias: Some(take(&mut self.words, channels)?),
             multipliers: take(&mut self.words, channels)?,
             shifts: take(&mut self.words, channels)?,
-            weights: self.weights(depth.saturating_mul(channels))?,
+            weights: self.weights(product(depth, channels)?)?,
             input_zero_point: layer.input_zero_point,
             is_folded,
             is_regular: layer.flags & LayerRecord::REGULAR != 0,
@@ -82,12 +84,13 @@ impl<'a> StoredConstants<'a> {
 
     /// The heads of the blocks of a convolution, and then their weights.
     #[inline(always)]
-    pub fn blocks(
-        &mut self,
-        shape: &Convolution,
-        layout: &PairLayout,
-    ) -> Result<BlockedFilter<'a>> {
-        let [heads, words] = BlockedFilter::lengths(shape, layout)?;
+    pub fn blocks(&mut self, shape: &Convolution) -> Result<BlockedFilter<'a>> {
+        self.blocks_of(&BlockedShape::new(Measured::new(shape)?)?)
+    }
+
+    #[inline(always)]
+    pub(super) fn blocks_of(&mut self, shape: &BlockedShape) -> Result<BlockedFilter<'a>> {
+        let [heads, words] = shape.stored();
         let heads = take(&mut self.words, heads)?;
         self.weights(0)?;
         Ok(BlockedFilter {

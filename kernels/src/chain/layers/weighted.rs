@@ -3,9 +3,11 @@
 use super::StoredConstants;
 use crate::arch::{self, Loops, Native, scratch};
 use crate::chain::format::LayerRecord;
+use crate::chain::memory::Operands;
 use crate::chain::step::Step;
 use crate::layer::{
-    BlockedJob, Convolution, ConvolutionJob, LinearJob, PairLayout, PairedJob, Window,
+    BlockedJob, BlockedShape, Convolution, ConvolutionJob, LinearJob, Measured, PairLayout,
+    PairedJob, Window,
 };
 use crate::quantized::{self, TransposedAxis, TransposedConvolution};
 use crate::{Error, Isa, Result};
@@ -26,12 +28,13 @@ struct Plain {
 #[inline(always)]
 fn plain(step: &mut Step, constants: &mut StoredConstants, kind: &Plain) -> Result<()> {
     let shape = &band(step, constants)?;
-    let filter = &constants.filter(shape.depth(), kind.is_folded)?;
-    match step.operands(shape.lengths(), |isa| Ok((kind.least_scratch)(shape, isa)))? {
-        Some(it) => {
-            (kind.run)(&mut ConvolutionJob::new(shape, filter, it.input, it.output, it.scratch)?)
+    let sizes = Measured::new(shape)?;
+    let filter = &constants.filter(sizes.depth()?, kind.is_folded)?;
+    match step.operands(sizes.lengths(), |isa| Ok((kind.least_scratch)(shape, isa)))? {
+        Some(Operands { input, output, scratch }) => {
+            (kind.run)(&mut ConvolutionJob::measured(sizes, filter, input, output, scratch)?)
         }
-        None => shape.group_channels().and(step.check_scales(filter)),
+        None => step.check_scales(filter),
     }
 }
 
@@ -125,11 +128,12 @@ pub(super) fn paired_convolution(step: &mut Step, constants: &mut StoredConstant
 #[inline(always)]
 pub(super) fn blocked_convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     let shape = &band(step, constants)?;
-    let layout = &PairLayout::of(shape);
-    let filter = &constants.blocks(shape, layout)?;
+    let sizes = Measured::new(shape)?;
+    let blocked = &BlockedShape::new(sizes)?;
+    let filter = &constants.blocks_of(blocked)?;
     let least = |isa| Ok(scratch::least_blocked_convolution(shape, isa));
-    let Some(it) = step.operands(shape.lengths(), least)? else { return Ok(()) };
-    let job = &mut BlockedJob::new((shape, layout), filter, it.input, it.output, it.scratch)?;
+    let Some(it) = step.operands(sizes.lengths(), least)? else { return Ok(()) };
+    let job = &mut BlockedJob::new(blocked, filter, it.input, it.output, it.scratch)?;
     Native::convolve_blocked(job)
 }
 

@@ -309,7 +309,7 @@ impl Raiser<'_> {
             Kind::BlockedConvolution => {
                 let shape = constants.shape(record.window().ok()?.band(0..rows.output).ok()?.1);
                 let layout = PairLayout::of(&shape);
-                unblock(&constants.blocks(&shape, &layout).ok()?, &layout, outputs, groups)?
+                unblock(&constants.blocks(&shape).ok()?, &layout, outputs, groups)?
             }
             Kind::PairedConvolution => {
                 let shape = constants.shape(record.window().ok()?.band(0..rows.output).ok()?.1);
