@@ -3,7 +3,7 @@
 
 use super::patches::Patches;
 use super::plan;
-use crate::layer::{BlockHead, BlockedFilter, BlockedJob, BlockedParts, PairLayout};
+use crate::layer::{BlockHead, BlockScaling, BlockedFilter, BlockedJob, BlockedParts, PairLayout};
 use crate::{Error, Result};
 
 /// The products of a patch with the weights of each channel of a block.
@@ -23,12 +23,12 @@ fn sums(patch: &[i8], block: &[i32], layout: &PairLayout) -> Option<[i32; 4]> {
     Some(sums)
 }
 
-pub(super) fn convolve(job: &mut BlockedJob) -> Result<()> {
+pub(super) fn convolve(job: &mut BlockedJob, scaling: BlockScaling) -> Result<()> {
     // The job has proved every other length.
-    run(job).ok_or(Error::ScratchTooSmall)
+    run(job, scaling).ok_or(Error::ScratchTooSmall)
 }
 
-fn run(job: &mut BlockedJob) -> Option<()> {
+fn run(job: &mut BlockedJob, scaling: BlockScaling) -> Option<()> {
     let parts @ BlockedParts { shape, layout, words: pair_words, filter, group_outputs, .. } =
         **job;
     let (mut output, scratch) = job.buffers();
@@ -46,7 +46,7 @@ fn run(job: &mut BlockedJob) -> Option<()> {
                     for (lane, sum) in sums.into_iter().enumerate() {
                         let (bias, scale) = head.channel(lane);
                         *results.get_mut(*lanes.get(lane)?)? =
-                            filter.output.narrow(scale.apply(sum.wrapping_add(bias)));
+                            scaling.apply(sum.wrapping_add(bias), scale, filter.output);
                     }
                 }
             }

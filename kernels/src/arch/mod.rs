@@ -45,8 +45,8 @@ mod tiled;
 
 use crate::Result;
 use crate::layer::{
-    Add, BlockedJob, ConvolutionJob, CrossedJob, ExpandedJob, Extremum, LinearJob, Multiply,
-    PoolingRun, Quantization, Source,
+    Add, BlockScaling, BlockedJob, ConvolutionJob, CrossedJob, ExpandedJob, Extremum, LinearJob,
+    Multiply, PoolingRun, Quantization, Source,
 };
 pub(crate) use paired::{convolve as convolve_paired, linear as linear_paired};
 pub(crate) use plan::add::adds_in_turns;
@@ -64,8 +64,8 @@ pub(crate) trait Loops {
     fn convolve(job: &mut ConvolutionJob) -> Result<()>;
 
     /// The same with its constants in blocks. Only the DSP extension is quick at it.
-    fn convolve_blocked(job: &mut BlockedJob) -> Result<()> {
-        blocked::convolve(job)
+    fn convolve_blocked(job: &mut BlockedJob, scaling: BlockScaling) -> Result<()> {
+        blocked::convolve(job, scaling)
     }
 
     /// The same with weights `[O, W, H, I / groups]` and a folded bias. Only Helium is quick at it.

@@ -10,7 +10,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::layer::{Axis, OutputRange, Travel, Window};
+use crate::layer::{Axis, BlockScaling, OutputRange, Travel, Window};
 use crate::quantized::TransposedAxis;
 use crate::{Isa, Result};
 
@@ -106,11 +106,15 @@ pub enum Kind {
     Int16Binary = 27,
     /// A convolution whose constants are [in blocks](crate::layer::BlockedFilter) of four channels.
     BlockedConvolution = 28,
+    /// The same under a ReLU, with [rectified](BlockScaling::Rectified) scales.
+    RectifiedConvolution = 29,
+    /// The same with [any](BlockScaling::Shifted) scales.
+    ShiftedConvolution = 30,
 }
 
 impl Kind {
     /// Every kind, in the order of their numbers, with its name.
-    pub const ALL: [(Self, &'static str); 29] = [
+    pub const ALL: [(Self, &'static str); 31] = [
         (Self::Convolution, "convolution"),
         (Self::PairedConvolution, "paired_convolution"),
         (Self::Depthwise, "depthwise"),
@@ -140,7 +144,23 @@ impl Kind {
         (Self::Int16Unary, "int16_unary"),
         (Self::Int16Binary, "int16_binary"),
         (Self::BlockedConvolution, "blocked_convolution"),
+        (Self::RectifiedConvolution, "rectified_convolution"),
+        (Self::ShiftedConvolution, "shifted_convolution"),
     ];
+
+    /// The kind of a convolution in blocks.
+    pub fn in_blocks(scaling: BlockScaling) -> Self {
+        match scaling {
+            BlockScaling::Rectified => Self::RectifiedConvolution,
+            BlockScaling::Regular => Self::BlockedConvolution,
+            BlockScaling::Shifted => Self::ShiftedConvolution,
+        }
+    }
+
+    /// The form of its scales, if it is a convolution in blocks.
+    pub fn block_scaling(self) -> Option<BlockScaling> {
+        BlockScaling::ALL.into_iter().find(|&scaling| Self::in_blocks(scaling) == self)
+    }
 }
 
 /// The detail of a layer of the kind [`Int16Unary`](Kind::Int16Unary).
@@ -298,6 +318,8 @@ impl LayerRecord {
                 Kind::Convolution
                 | Kind::PairedConvolution
                 | Kind::BlockedConvolution
+                | Kind::RectifiedConvolution
+                | Kind::ShiftedConvolution
                 | Kind::ColumnConvolution
                 | Kind::WinogradConvolution
                 | Kind::SpacedConvolution

@@ -16,7 +16,7 @@ use core::ops::Deref;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Convolution, Measured, OutputRange, PairLayout, Requantization, product};
+use super::{Convolution, Measured, OutputRange, PairLayout, product};
 use crate::{Error, Result};
 
 /// The biases and the scales of a block, in the form that the loop reads.
@@ -25,7 +25,7 @@ use crate::{Error, Result};
 pub struct BlockHead {
     /// For each pair: the first folded bias plus 256 times the second, and the second.
     starts: [[i32; 2]; 2],
-    /// For each channel: twice the multiplier, and one less than the right shift.
+    /// For each channel: the two words of its [scaling](super::BlockScaling).
     scales: [[i32; 2]; 4],
 }
 
@@ -33,20 +33,17 @@ impl BlockHead {
     /// The channels of a block.
     pub const CHANNELS: usize = 4;
 
-    /// For channels with these folded biases and [regular](Requantization::is_regular) scales.
-    pub fn new([a, b, c, d]: [i32; 4], scales: [Requantization; 4]) -> Self {
-        Self {
-            starts: [[a.wrapping_add(b << 8), b], [c.wrapping_add(d << 8), d]],
-            scales: scales.map(|scale| [scale.multiplier << 1, !scale.shift]),
-        }
+    /// For channels with these folded biases and [encoded](super::BlockScaling::encode) scales.
+    pub fn new([a, b, c, d]: [i32; 4], scales: [[i32; 2]; 4]) -> Self {
+        Self { starts: [[a.wrapping_add(b << 8), b], [c.wrapping_add(d << 8), d]], scales }
     }
 
-    /// The folded bias and the scale of one of its channels.
+    /// The folded bias and the encoded scale of one of its channels.
     #[inline(always)]
-    pub fn channel(&self, lane: usize) -> (i32, Requantization) {
-        let ([both, second], [doubled, shift]) = (self.starts[lane / 2 % 2], self.scales[lane % 4]);
+    pub fn channel(&self, lane: usize) -> (i32, [i32; 2]) {
+        let [both, second] = self.starts[lane / 2 % 2];
         let bias = if lane.is_multiple_of(2) { both.wrapping_sub(second << 8) } else { second };
-        (bias, Requantization { multiplier: (doubled as u32 >> 1) as i32, shift: !shift })
+        (bias, self.scales[lane % 4])
     }
 
     /// The channels of each block of a group that has so many, which are at least two.

@@ -5,6 +5,7 @@
 //! fields and one constructor, so holding one proves the bounds that assembly relies on. Those
 //! checks take constant time. A wrong weight or scale only gives a wrong number.
 
+mod block_scaling;
 mod blocked;
 mod convolution;
 mod crossed;
@@ -14,9 +15,11 @@ mod interleaved;
 mod linear;
 mod paired;
 mod pool;
+mod rectified;
 mod requantization;
 mod window;
 
+pub use block_scaling::BlockScaling;
 pub use blocked::{BlockHead, BlockedFilter};
 pub use convolution::{Convolution, Filter};
 pub use crossed::Crossed;
@@ -25,6 +28,7 @@ pub use expanded::{Expansion, Line};
 pub use interleaved::{FilterHeader, pair_words};
 pub use linear::Linear;
 pub use paired::{Exception, PairLayout, PairedWeights};
+pub use rectified::RectifiedScale;
 pub use requantization::{OutputRange, Requantization, zero_point_of};
 pub use window::{Axis, Travel, Window};
 

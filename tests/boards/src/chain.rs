@@ -8,7 +8,9 @@ use fastrand::Rng;
 use rushlight_kernels::chain::{
     Banks, Chain, Header, KernelSet, Kind, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord,
 };
-use rushlight_kernels::quantized::{Axis, Filter, OutputRange, Requantization, Travel};
+use rushlight_kernels::quantized::{
+    Axis, BlockScaling, Filter, OutputRange, RectifiedScale, Requantization, Travel,
+};
 
 use rushlight_kernels::{Error, Isa, Result};
 
@@ -59,8 +61,29 @@ impl Words {
         }));
     }
 
+    /// Turns the folded biases, the multipliers and the shifts, which are all that it holds, into what the
+    /// heads of blocks have. `None` if a channel has no rectified form.
+    fn scale_blocks(&mut self, scaling: BlockScaling, zero_point: i8) -> Option<()> {
+        let channels = self.len / 3;
+        for at in (0..channels).map(|channel| [0, 1, 2].map(|part| part * channels + channel)) {
+            let [bias, multiplier, shift] = at.map(|at| self.buffer[at]);
+            let stored = match scaling {
+                BlockScaling::Regular => [bias, multiplier.wrapping_mul(2), -shift - 1],
+                BlockScaling::Shifted if shift < 0 => [bias, multiplier, 1 - 256 * shift],
+                BlockScaling::Shifted => [bias, multiplier, 1 + shift],
+                BlockScaling::Rectified => {
+                    let form =
+                        RectifiedScale::fit(Requantization { multiplier, shift }, zero_point)?;
+                    [bias + form.offset, multiplier, form.addend]
+                }
+            };
+            at.into_iter().zip(stored).for_each(|(at, word)| self.buffer[at] = word);
+        }
+        Some(())
+    }
+
     /// The heads and the blocks, for groups of `each` channels and runs of `run` weights. They take
-    /// the place of the folded biases, the multipliers and the shifts, which are all that it holds.
+    /// the place of the folded biases and of both words of the scales, which are all that it holds.
     fn blocks(&mut self, weights: &[i8], depth: usize, each: usize, run: usize) {
         let channels = self.len / 3;
         let firsts = (0..channels).filter(|channel| (channel % each).is_multiple_of(4));
@@ -70,14 +93,12 @@ impl Words {
             [low, low + 1, end - 2, end - 1]
         });
         for lanes in blocks.clone() {
-            let [bias, multipliers, shifts] =
+            let [bias, first, second] =
                 [0, 1, 2].map(|part| lanes.map(|channel| self.buffer[part * channels + channel]));
             for pair in bias.chunks(2) {
                 self.extend([pair[0].wrapping_add(pair[1].wrapping_mul(256)), pair[1]]);
             }
-            for (multiplier, shift) in multipliers.into_iter().zip(shifts) {
-                self.extend([multiplier.wrapping_mul(2), -shift - 1]);
-            }
+            self.extend(first.into_iter().zip(second).flat_map(<[i32; 2]>::from));
         }
         for lanes in blocks {
             let block: &mut [i16] = cast_slice_mut(self.take(2 * depth / run * run_words(run)));
@@ -249,12 +270,38 @@ pub fn make_regular(filter: &mut Filter<'static>, fences: &mut Fences) {
     (filter.multipliers, filter.shifts, filter.is_regular) = (multipliers, shifts, true);
 }
 
+/// Brings a filter within the bounds of rectified or shifted scales.
+fn make_bounded(filter: &mut Filter<'static>, scaling: BlockScaling, fences: &mut Fences) {
+    let [multipliers, shifts] =
+        [filter.multipliers, filter.shifts].map(|all| fences.unfenced(|it| fenced_copy(it, all)));
+    let mut bias = filter.bias.map(|all| fences.unfenced(|it| fenced_copy(it, all)));
+    for (channel, weights) in filter.weights.chunks(filter.weights.len() / shifts.len()).enumerate()
+    {
+        let products = 255 * weights.iter().map(|&it| i32::from(it).abs()).sum::<i32>();
+        let shift = &mut shifts[channel];
+        if scaling == BlockScaling::Rectified {
+            (multipliers[channel], *shift) =
+                (multipliers[channel].max(1 << 28), (*shift).clamp(-24, -1));
+        }
+        *shift = (*shift).min(products.leading_zeros() as i32 - 3);
+        let room = (1 << 29 >> (*shift).max(0)) - products;
+        bias.iter_mut().for_each(|bias| bias[channel] = bias[channel].clamp(-room, room));
+    }
+    (filter.multipliers, filter.shifts, filter.bias) = (multipliers, shifts, bias.map(|it| &*it));
+    if scaling == BlockScaling::Rectified {
+        let [zero_point, min, max] = filter.output.to_array().map(i32::from);
+        filter.output = OutputRange::new(zero_point.min(min), min, max).unwrap();
+    }
+}
+
 fn convolve(random: &mut Rng, fences: &mut Fences, kind: Kind) {
-    let is_blocked = kind == Kind::BlockedConvolution;
+    let (scaling, is_blocked) = (kind.block_scaling(), kind.block_scaling().is_some());
     let (is_paired, is_depthwise) =
         (is_blocked || kind == Kind::PairedConvolution, kind == Kind::Depthwise);
     let mut case = fences.unfenced(|it| convolution::Case::draw(random, it, is_depthwise));
-    if is_paired || random.bool() {
+    if let Some(scaling @ (BlockScaling::Rectified | BlockScaling::Shifted)) = scaling {
+        make_bounded(&mut case.filter, scaling, fences);
+    } else if is_paired || random.bool() {
         make_regular(&mut case.filter, fences);
     }
     let (shape, filter, mut words) = (case.shape, case.filter, Words::new(fences));
@@ -265,6 +312,9 @@ fn convolve(random: &mut Rng, fences: &mut Fences, kind: Kind) {
     let zero_point = if is_depthwise { 0 } else { filter.input_zero_point.into() };
     words.folded_bias(filter.bias, filter.weights, depth, zero_point);
     words.extend(filter.multipliers.iter().chain(filter.shifts).copied());
+    if scaling.is_some_and(|it| words.scale_blocks(it, filter.output.to_array()[0]).is_none()) {
+        return;
+    }
     let (rows, columns) = (*shape.window.rows, *shape.window.columns);
     let taps = rows.kernel * columns.kernel;
     if is_paired {
@@ -310,6 +360,14 @@ pub fn paired_convolution(random: &mut Rng, fences: &mut Fences) {
 
 pub fn blocked_convolution(random: &mut Rng, fences: &mut Fences) {
     convolve(random, fences, Kind::BlockedConvolution);
+}
+
+pub fn rectified_convolution(random: &mut Rng, fences: &mut Fences) {
+    convolve(random, fences, Kind::RectifiedConvolution);
+}
+
+pub fn shifted_convolution(random: &mut Rng, fences: &mut Fences) {
+    convolve(random, fences, Kind::ShiftedConvolution);
 }
 
 pub fn column_convolution(random: &mut Rng, fences: &mut Fences) {

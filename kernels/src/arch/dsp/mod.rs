@@ -39,13 +39,15 @@ mod dot;
 mod elementwise;
 pub(super) mod interleaved;
 mod pairs;
+mod pool;
 mod product;
 mod spaced;
 mod winograd;
 
 use super::{Loops, Native, im2col, plan, requantizer};
 use crate::layer::{
-    Add, BlockedJob, ConvolutionJob, CrossedJob, ExpandedJob, Expansion, LinearJob, Source,
+    Add, BlockScaling, BlockedJob, ConvolutionJob, CrossedJob, ExpandedJob, Expansion, LinearJob,
+    Source,
 };
 use crate::{Error, Result};
 pub(super) use bytes::{clamp_words, copy_runs, widen};
@@ -61,8 +63,8 @@ impl Loops for Native {
     }
 
     #[inline(always)]
-    fn convolve_blocked(job: &mut BlockedJob) -> Result<()> {
-        blocked::convolve(job)
+    fn convolve_blocked(job: &mut BlockedJob, scaling: BlockScaling) -> Result<()> {
+        blocked::convolve(job, scaling)
     }
 
     #[inline(always)]
@@ -137,6 +139,11 @@ impl Loops for Native {
         unsafe { add_turns(&turns, [left.start(to), right.start(to)], to, len) };
         requantizer::clamp(output, add.output);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn accumulate(input: &[i8], sums: &mut [i32]) {
+        pool::accumulate(input, sums);
     }
 
     #[inline(always)]

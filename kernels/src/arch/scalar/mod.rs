@@ -4,7 +4,7 @@
 
 mod pool;
 
-pub(super) use pool::{accumulate, average, maximum};
+pub(super) use pool::{accumulate, accumulate_rest, average, maximum};
 
 use super::broadcast;
 use super::strided::{self, Axis};

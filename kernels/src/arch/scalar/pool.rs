@@ -107,10 +107,16 @@ pub(crate) fn accumulate(mut input: &[i8], sums: &mut [i32]) {
                 *sum = sum.wrapping_add(part as i32 - 128 * count as i32);
             }
         }
-        for (mut at, sum) in (channels & !3..).zip(rest) {
-            while let Some(&value) = pixels.get(at) {
-                (*sum, at) = (sum.wrapping_add(value.into()), at + channels);
-            }
+        accumulate_rest(pixels, channels, rest);
+    }
+}
+
+/// Adds those last channels of `pixels` that fill no word to their `sums`.
+#[inline(always)]
+pub(crate) fn accumulate_rest(pixels: &[i8], channels: usize, sums: &mut [i32]) {
+    for (mut at, sum) in (channels & !3..).zip(sums) {
+        while let Some(&value) = pixels.get(at) {
+            (*sum, at) = (sum.wrapping_add(value.into()), at + channels);
         }
     }
 }

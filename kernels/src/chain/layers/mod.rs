@@ -54,6 +54,8 @@ pub(super) const FUNCTIONS: &[LayerFunction] = &[
     any("convolution", Kind::Convolution, weighted::convolution),
     any("paired_convolution", Kind::PairedConvolution, weighted::paired_convolution),
     any("blocked_convolution", Kind::BlockedConvolution, weighted::blocked_convolution),
+    any("rectified_convolution", Kind::RectifiedConvolution, weighted::rectified_convolution),
+    any("shifted_convolution", Kind::ShiftedConvolution, weighted::shifted_convolution),
     any("sliding_depthwise", Kind::Depthwise, weighted::sliding_depthwise::<1>)
         .only(weighted::slides::<1>),
     any("strided_depthwise", Kind::Depthwise, weighted::sliding_depthwise::<2>)

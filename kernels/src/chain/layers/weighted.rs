@@ -6,8 +6,8 @@ use crate::chain::format::LayerRecord;
 use crate::chain::memory::Operands;
 use crate::chain::step::Step;
 use crate::layer::{
-    BlockedJob, BlockedShape, Convolution, ConvolutionJob, LinearJob, Measured, PairLayout,
-    PairedJob, Window,
+    BlockScaling, BlockedJob, BlockedShape, Convolution, ConvolutionJob, LinearJob, Measured,
+    PairLayout, PairedJob, Window,
 };
 use crate::quantized::{self, TransposedAxis, TransposedConvolution};
 use crate::{Error, Isa, Result};
@@ -126,7 +126,11 @@ pub(super) fn paired_convolution(step: &mut Step, constants: &mut StoredConstant
 }
 
 #[inline(always)]
-pub(super) fn blocked_convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+fn in_blocks(
+    scaling: BlockScaling,
+    step: &mut Step,
+    constants: &mut StoredConstants,
+) -> Result<()> {
     let shape = &band(step, constants)?;
     let sizes = Measured::new(shape)?;
     let blocked = &BlockedShape::new(sizes)?;
@@ -134,7 +138,25 @@ pub(super) fn blocked_convolution(step: &mut Step, constants: &mut StoredConstan
     let least = |isa| Ok(scratch::least_blocked_convolution(shape, isa));
     let Some(it) = step.operands(sizes.lengths(), least)? else { return Ok(()) };
     let job = &mut BlockedJob::new(blocked, filter, it.input, it.output, it.scratch)?;
-    Native::convolve_blocked(job)
+    Native::convolve_blocked(job, scaling)
+}
+
+#[inline(always)]
+pub(super) fn blocked_convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    in_blocks(BlockScaling::Regular, step, constants)
+}
+
+#[inline(always)]
+pub(super) fn rectified_convolution(
+    step: &mut Step,
+    constants: &mut StoredConstants,
+) -> Result<()> {
+    in_blocks(BlockScaling::Rectified, step, constants)
+}
+
+#[inline(always)]
+pub(super) fn shifted_convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    in_blocks(BlockScaling::Shifted, step, constants)
 }
 
 #[inline(always)]

@@ -19,9 +19,19 @@ pub struct Constants {
     offsets: HashMap<Vec<i32>, u32>,
     /// Where each layer's weights start, for later layers that differ only in bias or scales.
     weights: HashMap<Vec<i32>, u32>,
-    /// The place and the flags of a filter in each form that it has been stored in, which spares
-    /// encoding it for each band. The filter is kept so that no other takes its address.
-    filters: HashMap<Form, ((u32, u8), Arc<Filter>)>,
+    /// A filter in each form that it has been stored in, which spares encoding it for each band. The
+    /// filter is kept so that no other takes its address.
+    filters: HashMap<Form, (Stored, Arc<Filter>)>,
+}
+
+/// What a layer's record says of its constants.
+#[derive(Clone, Copy)]
+struct Stored {
+    kind: Kind,
+    /// The word at which they start.
+    start: u32,
+    /// The flag that says if its weights lie elsewhere.
+    shared: u8,
 }
 
 /// A filter, the kind of its layer, and the layout of its pairs.
@@ -86,7 +96,7 @@ fn words(layer: &Layer) -> Vec<i32> {
         [bias, multipliers, shifts].concat()
     };
     match &layer.operation {
-        Operation::Convolution { filter, groups, paired: true } => blocks::heads(filter, *groups),
+        Operation::Convolution { filter, groups, paired: true } => blocks::heads(filter, *groups).1,
         Operation::Convolution { filter, .. } | Operation::Expanded { filter, .. } => {
             by_channel(filter, filter.folded_bias(filter.input_zero_point.into(), 0))
         }
@@ -182,18 +192,26 @@ impl Constants {
         })
     }
 
-    /// Returns where a layer's constants start, and the flag that says if its weights lie elsewhere.
-    fn add_layer(&mut self, layer: &Layer, by_columns: bool) -> (u32, u8) {
-        let (head, weights) = (words(layer), weight_words(layer, by_columns));
+    /// Of a convolution in blocks, the `kind` is still to be narrowed down by its scales.
+    fn add_layer(&mut self, layer: &Layer, kind: Kind) -> Stored {
+        let (kind, head) = match &layer.operation {
+            Operation::Convolution { filter, groups, paired: true } => {
+                let (scaling, heads) = blocks::heads(filter, *groups);
+                (Kind::in_blocks(scaling), heads)
+            }
+            _ => (kind, words(layer)),
+        };
+        let weights = weight_words(layer, kind == Kind::ColumnConvolution);
         let whole = [&head[..], &weights].concat();
         match self.weights.get(&weights) {
             Some(&start) if weights.len() > 1 && !self.offsets.contains_key(&whole) => {
-                (self.add([head, vec![start as i32]].concat()), LayerRecord::SHARES_WEIGHTS)
+                let start = self.add([head, vec![start as i32]].concat());
+                Stored { kind, start, shared: LayerRecord::SHARES_WEIGHTS }
             }
             _ => {
                 let start = self.add(whole);
                 self.weights.entry(weights).or_insert(start + head.len() as u32);
-                (start, 0)
+                Stored { kind, start, shared: 0 }
             }
         }
     }
@@ -203,15 +221,15 @@ impl Constants {
     pub fn encode(&mut self, layer: &Layer, by_columns: bool) -> Vec<LayerRecord> {
         let (kind, detail, output) = describe(layer);
         let kind = if by_columns { Kind::ColumnConvolution } else { kind };
-        let (constants, shared) = match layer.filter() {
+        let Stored { kind, start: constants, shared } = match layer.filter() {
             Some(filter) => {
                 let key = (Arc::as_ptr(filter), kind as u8, pair_layout(layer));
                 let known = self.filters.get(&key).map(|it| it.0);
-                let place = known.unwrap_or_else(|| self.add_layer(layer, by_columns));
+                let place = known.unwrap_or_else(|| self.add_layer(layer, kind));
                 self.filters.insert(key, (place, filter.clone()));
                 place
             }
-            None => self.add_layer(layer, false),
+            None => self.add_layer(layer, kind),
         };
         let is_regular = layer.filter().is_some_and(|filter| filter.is_regular());
         let record = LayerRecord {

@@ -197,10 +197,12 @@ impl Raiser<'_> {
             Kind::Convolution
             | Kind::PairedConvolution
             | Kind::BlockedConvolution
+            | Kind::RectifiedConvolution
+            | Kind::ShiftedConvolution
             | Kind::ColumnConvolution => Operation::Convolution {
                 filter: filter()?,
                 groups: detail,
-                paired: kind == Kind::BlockedConvolution,
+                paired: kind.block_scaling().is_some(),
             },
             Kind::WinogradConvolution | Kind::SpacedConvolution | Kind::FittedConvolution => {
                 let (filter, shape) = (filter()?, constants.shape(record.window().ok()?));
@@ -306,10 +308,10 @@ impl Raiser<'_> {
                 Filter { bias, input_zero_point: zero_point, ..filter }
             }
             Kind::CrossedLinear => uncross(&constants.crossed().ok()?, record.input_zero_point)?,
-            Kind::BlockedConvolution => {
+            _ if let Some(scaling) = kind.block_scaling() => {
                 let shape = constants.shape(record.window().ok()?.band(0..rows.output).ok()?.1);
                 let layout = PairLayout::of(&shape);
-                unblock(&constants.blocks(&shape).ok()?, &layout, outputs, groups)?
+                unblock((&constants.blocks(&shape).ok()?, scaling), &layout, outputs, groups)?
             }
             Kind::PairedConvolution => {
                 let shape = constants.shape(record.window().ok()?.band(0..rows.output).ok()?.1);

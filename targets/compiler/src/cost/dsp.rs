@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use rushlight_kernels::quantized::{Axis, Convolution, PairLayout, Window, scratch};
+use rushlight_kernels::quantized::{Axis, BlockScaling, Convolution, PairLayout, Window, scratch};
 
 use super::scalar::{clamped, padded_pixels, untuned};
 use super::{Work, expanded, total};
+use crate::chain::blocks::likely_scaling;
 use crate::ir::{Layer, Operation};
 
 pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
@@ -50,6 +51,11 @@ fn blocked(layer: &Layer, rows: &Range<usize>) -> u64 {
     let (pairs, runs) = (groups * work.pixels.div_ceil(2), layout.across * layout.down);
     let blocks = pairs * (layer.output_channels / groups).div_ceil(4);
     let is_pointwise = window.rows.is_pointwise() && window.columns.is_pointwise();
+    let (block, unroll) = match layer.filter().map(|filter| likely_scaling(filter)) {
+        Some(BlockScaling::Rectified) => (69.0, 16),
+        Some(BlockScaling::Regular) => (86.0, 15),
+        _ => (106.0, 14),
+    };
     let lines = if is_pointwise { 1 } else { window.rows.inside().len() };
     total(&[
         (1, 700.0),
@@ -57,8 +63,8 @@ fn blocked(layer: &Layer, rows: &Range<usize>) -> u64 {
         (pairs, 47.0),
         (pairs * runs, 13.0),
         (pairs * layout.words(), 8.4),
-        (blocks, if is_signed(layer) { 92.0 } else { 79.0 }),
-        (blocks * layout.words().div_ceil(14), 7.0),
+        (blocks, block),
+        (blocks * layout.words().div_ceil(unroll), 7.0),
         (blocks * layout.words(), 15.0),
         (padded, 680.0),
         (padded * runs, 15.0),

@@ -8,9 +8,6 @@ use crate::arch::patches::Patches;
 use crate::arch::plan;
 use crate::layer::{BlockHead, BlockedJob, BlockedParts, Window};
 
-/// The words in one turn of the loop. With more, a block's code would not fit a cache of 1 KB.
-pub(super) const UNROLL: usize = 14;
-
 /// The bytes of code that a word takes.
 const WORD_CODE: usize = 50;
 
@@ -57,8 +54,7 @@ pub(super) struct Frame<'a> {
     pub overlap: usize,
     /// Those by which the pairs of a group's only block overlap.
     pub shortfall: usize,
-    /// The widened patches, as the first turn and the last index them. The second is one less if a
-    /// negative tie has to round away from zero, which does not matter under a ReLU.
+    /// The widened patches, as the first turn and the last index them.
     pub first_turn: *const i32,
     pub last_turn: *const i32,
     /// Where the first turn starts.
@@ -99,11 +95,12 @@ pub(super) struct Frame<'a> {
     staging_bytes: usize,
 }
 
-/// Fills the frame for the first pixels. `code` is the address of the loop.
+/// Fills the frame for the first pixels. `code` is the address of the loop, which has `unroll` words.
 pub(super) extern "C" fn start<'a>(
     frame: &mut MaybeUninit<Frame<'a>>,
     job: &mut BlockedJob<'a>,
     code: usize,
+    unroll: usize,
 ) -> Progress {
     let parts @ BlockedParts { shape, layout, words, filter, group_outputs, .. } = **job;
     let (Window { rows, columns }, (output, scratch)) = (&shape.window, job.buffers());
@@ -112,9 +109,11 @@ pub(super) extern "C" fn start<'a>(
         return Progress::ScratchTooSmall;
     };
     let (widened, heads) = (scratch.as_mut_ptr(), filter.heads.as_ptr());
-    let (skipped, ahead) = ((UNROLL - words % UNROLL) % UNROLL, widened.wrapping_add(2 * AHEAD));
+    let (skipped, ahead) = (
+        unroll - 1 - (words - 1).checked_rem(unroll).unwrap_or(0),
+        widened.wrapping_add(2 * AHEAD),
+    );
     let (whole, odd) = ((layout.length + 2) & !3, usize::from(layout.length % 4 == 1));
-    let is_signed = filter.output.min < filter.output.zero_point;
     let blocks = group_outputs.div_ceil(BlockHead::CHANNELS);
     let beside = shape.input_channels.wrapping_mul(columns.dilation);
     let down = shape.input_channels.wrapping_mul(columns.input).wrapping_mul(rows.dilation);
@@ -137,9 +136,7 @@ pub(super) extern "C" fn start<'a>(
         overlap: BlockHead::CHANNELS * blocks - group_outputs,
         shortfall: BlockHead::CHANNELS.saturating_sub(group_outputs),
         first_turn: ahead.wrapping_sub(2 * skipped),
-        last_turn: ahead
-            .wrapping_add(2 * words)
-            .wrapping_byte_sub(8 * UNROLL + usize::from(is_signed)),
+        last_turn: ahead.wrapping_add(2 * words).wrapping_sub(2 * unroll),
         entry: code + WORD_CODE * skipped,
         rounding: 2 * i32::from(filter.output.zero_point) + 1,
         output: ptr::null_mut(),

@@ -2,19 +2,32 @@
 
 use core::mem::offset_of;
 
-use super::frame::{self, AHEAD, Frame, Progress, UNROLL};
+use super::frame::{self, AHEAD, Frame, Progress};
+use crate::layer::BlockScaling::{self, Rectified, Regular, Shifted};
 use crate::layer::{BlockHead, BlockedJob};
 
-/// Under a ReLU, an output that stands for less than zero may be one step too high.
+/// The words in one turn of the loop. With more, a block's code would not fit a cache of 1 KB.
+const fn unroll(scaling: u8) -> usize {
+    [16, 15, 14][scaling as usize]
+}
+
+/// Its outputs are only saturated, and not yet clamped.
 #[inline(always)]
-pub(super) fn convolve(job: &mut BlockedJob) -> Progress {
+pub(super) fn convolve(job: &mut BlockedJob, scaling: BlockScaling) -> Progress {
     // SAFETY: the kernel touches only what its frame names. `frame` checks the scratch, and finds patches
     // that can be read to their reach. The job has every pixel, and every block's head and words.
-    unsafe { blocks(job) }
+    unsafe {
+        match scaling {
+            Rectified => blocks::<{ Rectified as u8 }>(job),
+            Regular => blocks::<{ Regular as u8 }>(job),
+            Shifted => blocks::<{ Shifted as u8 }>(job),
+        }
+    }
 }
 
 /// Two pixels by four channels. A word takes 15 cycles for 16 MACs, or 8 on a Cortex-M7. A block takes
-/// 86 more, or 99 without a ReLU, and widening takes 2.1 an element.
+/// 76 more with rectified scales, 93 with regular ones and 113 with shifted ones. Widening takes 2.1 an
+/// element.
 ///
 /// | Registers | In widening | In a block |
 /// |---|---|---|
@@ -25,71 +38,52 @@ pub(super) fn convolve(job: &mut BlockedJob) -> Progress {
 /// | r6, r7 and r8, r9 | elements and the corrections | the first pair's sums of halfwords, and of high bytes |
 /// | r10, r11 and r12, lr | the offset, the runs left and their steps | the same of the second pair |
 #[unsafe(naked)]
-unsafe extern "C" fn blocks(job: &mut BlockedJob) -> Progress {
+unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress {
     naked_asm!(
-        // One step of `Requantizer::apply` on both sums of a channel.
-        ".macro both operation, a, b, operands:vararg",
-        "\\operation \\a, \\a, \\operands",
-        "\\operation \\b, \\b, \\operands",
-        ".endm",
-        ".macro scale a, b, multiplier",
-        "smmlar \\a, \\a, \\multiplier, \\a",
-        "smmlar \\b, \\b, \\multiplier, \\b",
-        ".endm",
-        ".macro narrow signed, a, b, shift",
-        ".if \\signed",
-        "add \\a, \\a, \\a, asr #31",
-        "add \\b, \\b, \\b, asr #31",
+        // Requantizes a channel's sums `a` and `b` into `p` and `q`, with its scale in r2 and r3.
+        ".macro channel a, b, p, q",
+        ".if {scaling} == {rectified}",
+        "smmlar r7, \\b, r2, r3",
+        "smmlar r2, \\a, r2, r3",
+        "asrs r7, r3",
+        "asrs r2, r3",
+        "ssat \\q, #8, r7",
+        "ssat \\p, #8, r2",
+        ".else",
+        ".if {scaling} == {regular}",
+        "smmlar r7, \\b, r2, \\b",
+        "smmlar r2, \\a, r2, \\a",
+        ".else",
+        "lsls r7, \\b, r3",
+        "lsls \\a, \\a, r3",
+        "smmulr r7, r7, r2",
+        "smmulr r2, \\a, r2",
+        "lsrs r3, r3, #8",
+        "adds r7, r7, r7",
+        "adds r2, r2, r2",
         ".endif",
-        "both asr, \\a, \\b, \\shift",
-        "add \\a, r4",
-        "add \\b, r4",
-        "ssat \\a, #8, \\a, asr #1",
-        "ssat \\b, #8, \\b, asr #1",
-        ".endm",
-        // Requantizes a block, and stores its first pair. Loads follow stores, which saves a cycle.
-        ".macro finish signed",
-        "ldr r0, [sp, #{head}]",
-        "ldr r4, [sp, #{rounding}]",
-        "ldr r5, [sp, #{output}]",
-        "ldr r2, [r0, #16]",
-        "ldr r3, [r0, #20]",
-        "sub r6, r6, r8, lsl #8",
-        "sub r7, r7, r9, lsl #8",
-        "scale r6, r7, r2",
-        "sub r10, r10, r12, lsl #8",
-        "sub r11, r11, lr, lsl #8",
-        "narrow \\signed, r6, r7, r3",
-        "strb r6, [r5]",
-        "ldr r2, [r0, #24]",
-        "ldr r3, [r0, #28]",
-        "ldr r6, [sp, #{second}]",
-        "scale r8, r9, r2",
-        "add r6, r5",
-        "narrow \\signed, r8, r9, r3",
-        "strb r7, [r6]",
-        "strb r8, [r5, #1]",
-        "strb r9, [r6, #1]",
-        "ldr r2, [r0, #32]",
-        "ldr r3, [r0, #36]",
-        "ldr r7, [r0, #40]",
-        "ldr r8, [r0, #44]",
-        "ldr r9, [sp, #{stop}]",
-        "scale r10, r11, r2",
-        "scale r12, lr, r7",
-        "narrow \\signed, r10, r11, r3",
-        "narrow \\signed, r12, lr, r8",
+        // The right shift, with ties away from zero.
+        "add r7, r7, r7, asr #31",
+        "add r2, r2, r2, asr #31",
+        "asrs r7, r3",
+        "asrs r2, r3",
+        "adds r7, r4",
+        "adds r2, r4",
+        "ssat \\q, #8, r7, asr #1",
+        "ssat \\p, #8, r2, asr #1",
+        ".endif",
         ".endm",
         ".macro store_second_pair",
         "strb r10, [r5, #2]",
         "strb r11, [r6, #2]",
-        "strb r12, [r5, #3]",
-        "strb lr, [r6, #3]",
+        "strb r3, [r5, #3]",
+        "strb r7, [r6, #3]",
         ".endm",
         enter!(),
         "mov r1, r0",
         "mov r0, sp",
         "adr r2, 31f + 1",
+        "movs r3, #{unroll}",
         "bl {start}",
         "9:",
         "cbz r0, 11f",
@@ -100,10 +94,10 @@ unsafe extern "C" fn blocks(job: &mut BlockedJob) -> Progress {
         "b 9b",
         // The last block has ended, or is next and overlaps this one.
         "10:",
-        "ldr r3, [sp, #{shortfall}]",
-        "subs r5, r5, r3",
-        "subs r6, r6, r3",
-        "subs r2, r2, r3",
+        "ldr r4, [sp, #{shortfall}]",
+        "subs r5, r5, r4",
+        "subs r6, r6, r4",
+        "subs r2, r2, r4",
         "store_second_pair",
         "ldr r3, [sp, #{heads_end}]",
         "ldr r4, [sp, #{skip}]",
@@ -186,12 +180,14 @@ unsafe extern "C" fn blocks(job: &mut BlockedJob) -> Progress {
         "add r1, r3",
         "add r2, r4",
         "b 12b",
+        // A block's code starts a line of the cache, and its words are aligned to 4.
+        ".p2align 5",
+        "nop",
         // Each turn starts with flags that say whether it is the last.
         "30:",
         "ldr r3, [sp, #{last_turn}]",
         "adds r0, #8 * {unroll}",
         "cmp r0, r3",
-        ".p2align 2",
         "31:",
         ".set .Lword, 0",
         ".rept {unroll}",
@@ -231,9 +227,35 @@ unsafe extern "C" fn blocks(job: &mut BlockedJob) -> Progress {
         ".set .Lword, .Lword + 1",
         ".endr",
         "bmi 30b",
-        "bne 35f",
-        "finish 0",
-        "32:",
+        // Requantizes the block. Loads follow stores, which saves a cycle.
+        "ldr r0, [sp, #{head}]",
+        "ldr r5, [sp, #{output}]",
+        ".if {scaling} != {rectified}",
+        "ldr r4, [sp, #{rounding}]",
+        ".endif",
+        "ldr r2, [r0, #16]",
+        "ldr r3, [r0, #20]",
+        "sub r7, r7, r9, lsl #8",
+        "sub r6, r6, r8, lsl #8",
+        "channel r6, r7, r2, r7",
+        "strb r2, [r5]",
+        "ldr r6, [sp, #{second}]",
+        "ldr r2, [r0, #24]",
+        "ldr r3, [r0, #28]",
+        "adds r6, r5",
+        "sub r11, r11, lr, lsl #8",
+        "strb r7, [r6]",
+        "channel r8, r9, r2, r9",
+        "strb r2, [r5, #1]",
+        "ldr r2, [r0, #32]",
+        "ldr r3, [r0, #36]",
+        "sub r10, r10, r12, lsl #8",
+        "channel r10, r11, r10, r11",
+        "strb r9, [r6, #1]",
+        "ldr r2, [r0, #40]",
+        "ldr r3, [r0, #44]",
+        "ldr r9, [sp, #{stop}]",
+        "channel r12, lr, r3, r7",
         "adds r0, #{head_bytes}",
         "adds r2, r5, #4",
         "cmp r0, r9",
@@ -270,13 +292,12 @@ unsafe extern "C" fn blocks(job: &mut BlockedJob) -> Progress {
         ".endif",
         "mov lr, r12",
         "bx r3",
-        "35:",
-        "finish 1",
-        "b 32b",
-        ".irp name, both, scale, narrow, finish, store_second_pair",
-        ".purgem \\name",
-        ".endr",
-        unroll = const UNROLL,
+        ".purgem channel",
+        ".purgem store_second_pair",
+        scaling = const SCALING,
+        rectified = const Rectified as u8,
+        regular = const Regular as u8,
+        unroll = const unroll(SCALING),
         ahead = const AHEAD,
         head_bytes = const size_of::<BlockHead>(),
         frame = const size_of::<Frame>(),

@@ -7,14 +7,14 @@ mod frame;
 mod kernel;
 
 use crate::arch::requantizer;
-use crate::layer::BlockedJob;
+use crate::layer::{BlockScaling, BlockedJob};
 use crate::{Error, Result};
 use frame::Progress;
 
 #[inline(always)]
-pub(super) fn convolve(job: &mut BlockedJob) -> Result<()> {
+pub(super) fn convolve(job: &mut BlockedJob, scaling: BlockScaling) -> Result<()> {
     // The job has proved every other length.
-    Error::ScratchTooSmall.unless(kernel::convolve(job) == Progress::Done)?;
+    Error::ScratchTooSmall.unless(kernel::convolve(job, scaling) == Progress::Done)?;
     let range = job.filter.output;
     requantizer::clamp(job.buffers().0, range);
     Ok(())
