@@ -113,30 +113,65 @@ impl<'a> Patches<'a> {
         x: usize,
         staging: &'s mut [i8],
     ) -> &'s [i8] {
-        let (Window { rows, columns }, channels) = (self.window, self.channels);
-        let (down, across) = (clip(rows, y), clip(columns, x));
-        let pixel = down.position.wrapping_mul(columns.input).wrapping_add(across.position);
-        let mut from = self.input.as_ptr().wrapping_add(pixel.wrapping_mul(self.pixel_step));
-        let (length, runs) = match self.is_adjacent() {
-            true => (across.taps * channels, across.taps.min(1)),
-            false => (channels, across.taps),
-        };
-        if down.taps < rows.kernel || across.taps < columns.kernel {
+        let (clips @ [_, across], first) = self.find(y, x);
+        if !self.is_whole(clips) {
             staging.fill(self.zero_point);
-        } else if length == staging.len() {
+        } else if self.run(across)[0] == staging.len() {
             // SAFETY: the one run lies in the image.
-            return unsafe { core::slice::from_raw_parts(from, length) };
+            return unsafe {
+                core::slice::from_raw_parts(self.input.as_ptr().add(first), staging.len())
+            };
         }
-        let (line, row_length) = (columns.input * self.pixel_step, columns.kernel * channels);
-        let mut at = down.skipped * row_length + across.skipped * channels;
+        // SAFETY: it has this function's contract.
+        unsafe { self.copy_taps((clips, first), staging.as_mut_ptr()) };
+        staging
+    }
+
+    /// The taps of an output that lie in the image, down and across, and where the first of them starts.
+    #[inline(always)]
+    pub(crate) fn find(&self, y: usize, x: usize) -> ([Clip; 2], usize) {
+        let Window { rows, columns } = self.window;
+        let clips @ [down, across] = [clip(rows, y), clip(columns, x)];
+        let pixel = down.position.wrapping_mul(columns.input).wrapping_add(across.position);
+        (clips, pixel.wrapping_mul(self.pixel_step))
+    }
+
+    /// Whether a patch with these taps has no padding.
+    #[inline(always)]
+    pub(crate) fn is_whole(&self, [down, across]: [Clip; 2]) -> bool {
+        down.taps == self.window.rows.kernel && across.taps == self.window.columns.kernel
+    }
+
+    /// The length and the number of the runs in a row of a patch.
+    #[inline(always)]
+    fn run(&self, across: Clip) -> [usize; 2] {
+        match self.is_adjacent() {
+            true => [across.taps * self.channels, across.taps.min(1)],
+            false => [self.channels, across.taps],
+        }
+    }
+
+    /// Copies the taps that were [found](Self::find) to their places in `patch`, and leaves its padding.
+    ///
+    /// # Safety
+    ///
+    /// The fields are as the type describes, and `patch` has room for every tap.
+    #[inline(always)]
+    pub(crate) unsafe fn copy_taps(
+        &self,
+        ([down, across], first): ([Clip; 2], usize),
+        patch: *mut i8,
+    ) {
+        let (Window { rows, columns }, channels) = (self.window, self.channels);
+        let ([length, runs], row_length) = (self.run(across), columns.kernel * channels);
+        let step = (columns.input * self.pixel_step).wrapping_mul(rows.dilation);
+        let mut from = self.input.as_ptr().wrapping_add(first);
+        let mut to = patch.wrapping_add(down.skipped * row_length + across.skipped * channels);
         for _ in (0..runs).take_while(|_| down.taps != 0) {
-            let (to, step) =
-                (staging.as_mut_ptr().wrapping_add(at), line.wrapping_mul(rows.dilation));
-            // SAFETY: these taps lie in the image, and `staging` has room for all.
+            // SAFETY: these taps lie in the image, and `patch` has room for all.
             unsafe { copy_runs(from, to, length, down.taps, step, row_length) };
             from = from.wrapping_add(columns.dilation.wrapping_mul(self.pixel_step));
-            at += channels;
+            to = to.wrapping_add(channels);
         }
-        staging
     }
 }

@@ -16,9 +16,8 @@ pub(super) fn accumulate(mut input: &[i8], sums: &mut [i32]) {
         for (index, sums) in fours.iter_mut().enumerate() {
             // SAFETY: these are four channels of the first of `count` whole pixels.
             let [even, odd] = unsafe { four(pixels.as_ptr().add(4 * index), channels, count) };
-            for (sum, part) in sums.iter_mut().zip([even << 16, odd << 16, even, odd]) {
-                *sum = sum.wrapping_add(part >> 16);
-            }
+            let add = |lane: usize, part: i32| sums[lane].wrapping_add(part >> 16);
+            *sums = [add(0, even << 16), add(1, odd << 16), add(2, even), add(3, odd)];
         }
         scalar::accumulate_rest(pixels, channels, rest);
     }

@@ -4,7 +4,9 @@
 
 mod pool;
 
-pub(super) use pool::{accumulate, accumulate_rest, average, maximum};
+#[cfg(arm_dsp)]
+pub(super) use pool::accumulate_rest;
+pub(super) use pool::{accumulate, average, maximum};
 
 use super::broadcast;
 use super::strided::{self, Axis};

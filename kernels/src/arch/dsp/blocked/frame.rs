@@ -1,7 +1,7 @@
 //! What the kernel keeps on its stack, and the functions that fill that in.
 
 use core::mem::MaybeUninit;
-use core::{ptr, slice};
+use core::ptr;
 
 use crate::arch::dsp::both_halves;
 use crate::arch::patches::Patches;
@@ -90,9 +90,9 @@ pub(super) struct Frame<'a> {
     length: usize,
     /// Whether the patches of a row go on into the next at the same step.
     is_pointwise: bool,
-    /// The first of two patches of bytes, and their length. That is 0 if there is no room for them.
-    staging: *mut i8,
-    staging_bytes: usize,
+    /// The first of two patches of bytes, and their words. Those are 0 if there is no room for them.
+    staging: *mut i32,
+    staging_words: usize,
 }
 
 /// Fills the frame for the first pixels. `code` is the address of the loop, which has `unroll` words.
@@ -157,8 +157,8 @@ pub(super) extern "C" fn start<'a>(
         in_image: [run_step, down.wrapping_sub(beside.wrapping_mul(layout.across))],
         length: layout.length,
         is_pointwise: rows.is_pointwise() && columns.is_pointwise(),
-        staging: widened.wrapping_add(widened_words).cast(),
-        staging_bytes: if room / 2 >= patch_words { 4 * patch_words } else { 0 },
+        staging: widened.wrapping_add(widened_words),
+        staging_words: if room / 2 >= patch_words { patch_words } else { 0 },
     });
     next(frame)
 }
@@ -181,13 +181,30 @@ pub(super) extern "C" fn next(frame: &mut Frame) -> Progress {
         frame.heads_end = frame.heads_end.wrapping_byte_add(bytes);
     }
     let (pixel, left) = (frame.pixel, pixels - frame.pixel);
-    let Some(more) = frame.find(pixel, 0) else { return Progress::ScratchTooSmall };
-    let count = (more + 1).min(left).max(2) & !1;
-    if more > 0 && left > 1 {
-        frame.sources[1] = frame.sources[0].wrapping_add(frame.patches.pixel_step * columns.stride);
+    let Some(y) = pixel.checked_div(columns.output) else { return Progress::Done };
+    let x = pixel - y * columns.output;
+    let Some(slack) = frame.find([y, x], 0) else { return Progress::ScratchTooSmall };
+    // How many more patches lie in the image at even steps.
+    let (mut more, step) = (0, frame.advance / 2);
+    if slack != 0 {
+        more = left - 1;
+        if !frame.is_pointwise {
+            let room = columns.input - columns.position(x, 0) - columns.span();
+            more = room.checked_div(columns.stride).unwrap_or(0).min(columns.output - 1 - x);
+        }
+        while more.wrapping_mul(step) > slack {
+            more -= 1;
+        }
+    }
+    let count = (more + 1).max(2) & !1;
+    if more > 0 {
+        frame.sources[1] = frame.sources[0].wrapping_add(step);
         (frame.run_steps[1], frame.round_steps[1]) = (frame.run_steps[0], frame.round_steps[0]);
-    } else if frame.find((pixel + 1).min(pixels - 1), 1).is_none() {
-        return Progress::ScratchTooSmall;
+    } else {
+        let after = if x + 1 == columns.output { [y + 1, 0] } else { [y, x + 1] };
+        if frame.find(if left > 1 { after } else { [y, x] }, 1).is_none() {
+            return Progress::ScratchTooSmall;
+        }
     }
     frame.second = if left > 1 { frame.channels } else { 0 };
     frame.output = frame.image.wrapping_add(pixel * frame.channels + frame.channel);
@@ -197,39 +214,61 @@ pub(super) extern "C" fn next(frame: &mut Frame) -> Progress {
 }
 
 impl Frame<'_> {
-    /// Makes the patch of `pixel` the source in `lane`, and returns how many more follow it at even
-    /// steps. It fails if the patch has to be put together, and there is no room for that.
+    /// Makes the patch of a pixel the source in `lane`. Returns the bytes of input after all that the kernel
+    /// reads of it, or 0 if it is put together. That fails if there is no room for it.
     #[inline(never)]
-    fn find(&mut self, pixel: usize, lane: usize) -> Option<usize> {
-        let Patches { window: Window { rows, columns }, input, pixel_step, .. } = self.patches;
-        let (y, x) = (pixel.checked_div(columns.output)?, pixel.checked_rem(columns.output)?);
-        let (top, left) = (rows.position(y, 0), columns.position(x, 0));
-        let is_inside = |start: usize, span: usize, end: usize| start < end && span <= end - start;
-        let start = top.wrapping_mul(columns.input).wrapping_add(left).wrapping_mul(pixel_step);
-        let (first, steps, more) = if is_inside(top, rows.span(), rows.input)
-            && is_inside(left, columns.span(), columns.input)
-            && self.reach <= input.len() - start
-        {
-            // The columns by which the window can move on.
-            let mut room = (input.len() - start - self.reach).checked_div(pixel_step)?;
-            if !self.is_pointwise {
-                room = room.min(columns.input - left - columns.span());
-                room = room.min((columns.output - 1 - x) * columns.stride);
-            }
-            (input.as_ptr().wrapping_add(start), self.in_image, room.checked_div(columns.stride)?)
-        } else if self.staging_bytes == 0 {
-            return None;
-        } else {
+    fn find(&mut self, [y, x]: [usize; 2], lane: usize) -> Option<usize> {
+        let (patches, words) = (&self.patches, self.staging_words);
+        let taps @ (clips, start) = patches.find(y, x);
+        let slack = patches.input.len().wrapping_sub(start).checked_sub(self.reach);
+        let (first, steps, slack) = match slack.filter(|_| patches.is_whole(clips)) {
+            Some(slack) => (patches.input.as_ptr().wrapping_add(start), self.in_image, slack),
+            None if words == 0 => return None,
             // SAFETY: the job has the whole image, and each lane has a patch of the scratch to itself.
-            // That is longer than the taps, so that they are always copied there.
-            let patch = unsafe {
-                let staging = self.staging.add(lane * self.staging_bytes);
-                self.patches.gather(y, x, slice::from_raw_parts_mut(staging, self.staging_bytes))
-            };
-            (patch.as_ptr(), [self.length, 0], 0)
+            None => unsafe {
+                let patch = self.staging.add(lane * words);
+                fill_words(patch, words, u32::from(patches.zero_point as u8) * 0x0101_0101);
+                patches.copy_taps(taps, patch.cast());
+                (patch.cast_const().cast(), [self.length, 0], 0)
+            },
         };
         self.sources[lane % 2] = first.wrapping_offset(-self.first_index);
         [self.run_steps[lane % 2], self.round_steps[lane % 2]] = steps;
-        Some(more)
+        Some(slack)
+    }
+}
+
+/// Sets `count` words to `word`, at 1.5 cycles each. A call of `memset` takes three times as long.
+///
+/// # Safety
+///
+/// So many are writable at `to`.
+#[inline(always)]
+unsafe fn fill_words(to: *mut i32, count: usize, word: u32) {
+    // SAFETY: it writes eight words at a time, after entering its first turn at the rest.
+    unsafe {
+        core::arch::asm!(
+            "and {rest}, {count}, #7",
+            "adr {entry}, 3f + 1",
+            "sub {entry}, {entry}, {rest}, lsl #2",
+            "add {to}, {to}, {rest}, lsl #2",
+            "bx {entry}",
+            // `adr` needs the function to be aligned.
+            ".p2align 2",
+            "2:",
+            "adds {to}, #32",
+            ".irp at, 32,28,24,20,16,12,8,4",
+            "str {word}, [{to}, #-\\at]",
+            ".endr",
+            "3:",
+            "subs {count}, #8",
+            "bcs 2b",
+            to = inout(reg) to => _,
+            count = inout(reg) count => _,
+            word = in(reg) word,
+            rest = out(reg) _,
+            entry = out(reg) _,
+            options(nostack),
+        );
     }
 }
