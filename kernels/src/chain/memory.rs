@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use core::hint::cold_path;
 use core::marker::PhantomData;
 use core::slice;
 
@@ -25,7 +24,7 @@ pub struct Banks<'a> {
     borrow: PhantomData<&'a mut [u8]>,
 }
 
-/// Where empty runs outside the banks lie. It is aligned for scratch.
+/// Where empty runs lie. It is aligned for scratch.
 const NOWHERE: *mut u8 = core::ptr::dangling_mut::<i32>().cast();
 
 impl Default for Banks<'_> {
@@ -58,15 +57,7 @@ pub(super) struct Elements<'a> {
 #[inline(always)]
 fn are_apart((first, first_len): (u32, usize), (second, second_len): (u32, usize)) -> bool {
     let (ahead, behind) = (second.wrapping_sub(first), first.wrapping_sub(second));
-    if (ahead as usize) < first_len {
-        cold_path();
-        return second_len == 0;
-    }
-    if (behind as usize) < second_len {
-        cold_path();
-        return first_len == 0;
-    }
-    true
+    (ahead as usize >= first_len && behind as usize >= second_len) || first_len.min(second_len) == 0
 }
 
 impl<'a> Banks<'a> {
@@ -92,12 +83,12 @@ impl<'a> Banks<'a> {
     /// The first of `len` bytes at `address`.
     #[inline(always)]
     fn locate(&self, (address, len): (u32, usize)) -> Result<*mut u8> {
+        if len == 0 {
+            return Ok(NOWHERE);
+        }
         let (start, size) = self.banks[(address >> OFFSET_BITS) as usize];
         let offset = (address % (1 << OFFSET_BITS)) as usize;
-        if offset >= size || len > size - offset {
-            cold_path();
-            return Error::BufferTooSmall.unless(len == 0).map(|()| NOWHERE);
-        }
+        Error::BufferTooSmall.unless(offset <= size && len <= size - offset)?;
         Ok(start.wrapping_add(offset))
     }
 
