@@ -19,6 +19,8 @@ pub struct Network<'a> {
     images: Vec<(ValueId, Sizes)>,
     /// One in so many channels is dead, or none if this is 0.
     pub dead_one_in: u32,
+    /// Whether weights are tiny, and their scales so large that the quickest loops do not take them.
+    pub has_large_scales: bool,
 }
 
 /// A convolution's geometry along the rows and the columns.
@@ -68,6 +70,7 @@ pub fn random_bundle(seed: u64) -> AlignedBytes {
     let sizes = [random.i32(1..6), height, random.i32(1..if height == 1 { 80 } else { 12 })];
     bundle(random, sizes, |network| {
         network.dead_one_in = network.random.choice([0, 2, 5]).unwrap();
+        network.has_large_scales = seed % 8 == 7;
         for _ in 0..network.random.usize(1..9) {
             network.random_layer();
         }
@@ -87,7 +90,7 @@ pub fn bundle(random: &mut Rng, sizes: Sizes, build: impl FnOnce(&mut Network)) 
     let mut program = ProgramBuilder::new();
     let method = program.method("forward");
     let images = vec![(method.input(image(sizes)), sizes)];
-    let mut network = Network { method, random, images, dead_one_in: 0 };
+    let mut network = Network { method, random, images, dead_one_in: 0, has_large_scales: false };
     build(&mut network);
     network.method.output(network.last().0);
 
@@ -243,14 +246,17 @@ impl Network<'_> {
             0 => i8::MIN,
             _ => random.i8(..),
         };
-        let weights: Vec<i8> = (0..len).map(weight).collect();
+        // What the weights and the biases lose, the scales make up for.
+        let bits = if self.has_large_scales { 7 } else { 0 };
+        let weights: Vec<i8> =
+            (0..len).map(weight).map(|it| it >> bits | i8::from(bits > 0 && it > 0)).collect();
         let bias = |&is_saturated: &bool| match is_saturated {
             true => random.choice([-1, 1]).unwrap() << 26,
-            false => random.i32(-5000..5000),
+            false => random.i32(-5000..5000) >> bits,
         };
         let bias: Vec<i32> = saturated.iter().map(bias).collect();
         // The shift keeps the outputs spread over the range, so that a wrong row shows.
-        let shift = -6 - (len / count).ilog2() as i32 / 2;
+        let shift = bits - 6 - (len / count).ilog2() as i32 / 2;
         let is_irregular = random.u8(..8) == 0;
         let multiplier = |_| random.i32(if is_irregular { 1 << 29 } else { 1 << 30 }..);
         Constants {

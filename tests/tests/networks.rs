@@ -165,6 +165,27 @@ fn a_file_with_a_budget_of_flash_is_not_expanded_for_another_core() {
 }
 
 #[test]
+fn blocks_take_any_scale_and_are_read_back() {
+    let mut seen = 0;
+    for seed in 0..6 {
+        let bundle = networks::bundle(&mut Rng::with_seed(seed), [6, 7, 5], |network| {
+            for (kernel, has_large_scales) in [(3, false), (1, true), (1, false), (1, true)] {
+                network.has_large_scales = has_large_scales;
+                network.convolve(Geometry::same(kernel, 1), Some(7));
+            }
+        });
+        let blocked = checked(Optimizer::new(Goal::Balanced), &bundle).bytes;
+        let program = program(&blocked);
+        seen |= chain_at(&program, &program.method("forward").unwrap(), 0).unwrap().kinds();
+        // With a bank, the file as it came is no candidate.
+        checked(Optimizer::new(Goal::Balanced).isa(Isa::Rv32).bank(1 << 20), &blocked);
+    }
+    for kind in [Kind::BlockedConvolution, Kind::RectifiedConvolution, Kind::ShiftedConvolution] {
+        assert_ne!(seen >> kind as u8 & 1, 0, "{kind:?}");
+    }
+}
+
+#[test]
 fn layers_of_few_rows_get_crossed_weights_with_one_scale_or_many_and_are_read_back() {
     let bundle = network([83, 1, 1], |network| {
         network.convolve(Geometry::same(1, 1), Some(23));

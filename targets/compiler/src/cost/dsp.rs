@@ -7,7 +7,7 @@ use rushlight_kernels::quantized::{Axis, BlockScaling, Convolution, PairLayout, 
 use super::scalar::{clamped, padded_pixels, untuned};
 use super::{Work, expanded, total};
 use crate::chain::blocks::likely_scaling;
-use crate::ir::{Layer, Operation};
+use crate::ir::{Layer, Operation, Pooling};
 
 pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
     match layer.operation {
@@ -20,6 +20,10 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
             total(&[(1, 950.0), (sixes * depth, 7.09), (sixes, 230.0), (outputs, 51.0)])
         }
         Operation::Depthwise(_) => depthwise(layer, rows),
+        Operation::Global(Pooling::Average | Pooling::Sum { .. }) => {
+            let Work { outputs, .. } = Work::of(layer, rows);
+            total(&[(1, 600.0), (layer.output_channels, 14.0), (outputs, 1.4)])
+        }
         _ => untuned(layer, rows),
     }
 }
@@ -52,25 +56,26 @@ fn blocked(layer: &Layer, rows: &Range<usize>) -> u64 {
     let blocks = pairs * (layer.output_channels / groups).div_ceil(4);
     let is_pointwise = window.rows.is_pointwise() && window.columns.is_pointwise();
     let (block, unroll) = match layer.filter().map(|filter| likely_scaling(filter)) {
-        Some(BlockScaling::Rectified) => (69.0, 16),
-        Some(BlockScaling::Regular) => (86.0, 15),
-        _ => (106.0, 14),
+        Some(BlockScaling::Rectified) => (70.0, 16),
+        Some(BlockScaling::Regular) => (87.0, 15),
+        _ => (107.0, 14),
     };
     let lines = if is_pointwise { 1 } else { window.rows.inside().len() };
     total(&[
-        (1, 700.0),
-        (groups * lines, 170.0),
+        (1, 800.0),
+        (groups * lines, 230.0),
         (pairs, 47.0),
         (pairs * runs, 13.0),
-        (pairs * layout.words(), 8.4),
+        (pairs * layout.words(), 8.9),
         (blocks, block),
         (blocks * layout.words().div_ceil(unroll), 7.0),
         (blocks * layout.words(), 15.0),
-        (padded, 680.0),
-        (padded * runs, 15.0),
+        (padded, 330.0),
+        (padded * layout.across, 60.0),
+        (padded * runs, 12.0),
         (
             padded * work.depth,
-            if (layer.input_channels / groups).is_multiple_of(4) { 1.0 } else { 2.2 },
+            if (layer.input_channels / groups).is_multiple_of(4) { 0.8 } else { 1.8 },
         ),
         (clamped(layer, work.outputs), 3.92),
     ])
