@@ -50,6 +50,7 @@ use crate::layer::{
 };
 pub(crate) use paired::{convolve as convolve_paired, linear as linear_paired};
 pub(crate) use plan::add::adds_in_turns;
+pub(crate) use requantizer::requantize_all;
 
 /// The instruction set of this build.
 pub(crate) struct Native;

@@ -1,8 +1,8 @@
 //! Sums and means along a dimension, into a scale of their own.
 
 use super::convolution::words;
-use super::{Integer, MOST_TAPS, Requantization};
-use crate::arch::{Loops, Native};
+use super::{MOST_TAPS, OutputRange, Requantization};
+use crate::arch::{Loops, Native, requantize_all};
 use crate::{Error, Result};
 
 /// A sum over the middle dimension of `[outer, terms, inner]`. A mean has the count in its scale.
@@ -35,6 +35,7 @@ pub fn sum(layer: &Sum, mut input: &[i8], mut output: &mut [i8], scratch: &mut [
     Error::InvalidArgument.unless(inner != 0)?;
     let sums = words(scratch, Sum::scratch_bytes(inner))?;
     let start = -i32::from(layer.input_zero_point) * terms as i32;
+    let range = OutputRange { zero_point: layer.output_zero_point, min: i8::MIN, max: i8::MAX };
     while let Some(results) = output.split_off_mut(..inner) {
         let block = input.split_off(..terms.saturating_mul(inner)).ok_or(Error::ShapeMismatch)?;
         if let [only] = sums {
@@ -43,10 +44,7 @@ pub fn sum(layer: &Sum, mut input: &[i8], mut output: &mut [i8], scratch: &mut [
             sums.fill(start);
             Native::accumulate(block, sums);
         }
-        for (slot, &sum) in results.iter_mut().zip(&*sums) {
-            let steps = requantization.apply(sum);
-            *slot = i8::saturated(steps.saturating_add(layer.output_zero_point.into()));
-        }
+        requantize_all(sums, requantization, range, results);
     }
     Error::OutputShape.unless(input.is_empty() && output.is_empty())
 }

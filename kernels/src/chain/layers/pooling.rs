@@ -1,7 +1,7 @@
 //! Pooling over windows, and over the whole image as its rows arrive.
 
 use super::StoredConstants;
-use crate::arch::{Loops, Native};
+use crate::arch::{Loops, Native, requantize_all};
 use crate::chain::memory::Operands;
 use crate::chain::step::Step;
 use crate::layer::{Axis, Convolution, Travel, Window};
@@ -74,9 +74,7 @@ pub(super) fn global_sum(step: &mut Step, constants: &mut StoredConstants) -> Re
         it.scratch.fill(-i32::from(zero_point) * count as i32);
     }
     Native::accumulate(it.input, it.scratch);
-    for (slot, &mut sum) in it.output.iter_mut().zip(it.scratch) {
-        *slot = range.narrow(scale.apply(sum));
-    }
+    requantize_all(it.scratch, scale, range, it.output);
     Ok(())
 }
 
