@@ -4,7 +4,10 @@
 //! A stock call gets what suits its loop. A step of a chain gets what the optimizer gave it, which
 //! has to be at least what the `least_` functions say.
 
-pub use super::plan::depthwise::{is_dense as is_dense_on_dsp, sliding_stride, tile_columns};
+pub use super::plan::depthwise::{
+    Loop as DepthwiseLoop, is_dense as is_dense_on_dsp, plane_cycles, sliding_stride, tap_cycles,
+    tile_columns,
+};
 pub use super::plan::expanded::{has_even_runs, staged_triples};
 use super::plan::im2col::{Plan, is_dense};
 pub use super::plan::tiled;

@@ -43,7 +43,7 @@ impl Words {
         words.into_iter().for_each(|word| self.take(1)[0] = word);
     }
 
-    fn bytes(&mut self, bytes: &[i8]) {
+    pub fn bytes(&mut self, bytes: &[i8]) {
         cast_slice_mut(self.take(bytes.len().div_ceil(4)))[..bytes.len()].copy_from_slice(bytes);
     }
 

@@ -18,6 +18,7 @@ mod floats;
 mod linear;
 mod machine;
 mod mixed;
+mod planes;
 mod planted;
 mod pool;
 mod random;
@@ -49,6 +50,7 @@ const TESTS: &[(&str, u64, Test)] = &[
     ("fitted convolution", 400, expanded::fitted),
     ("column convolution", 400, chain::column_convolution),
     ("depthwise in a chain", 1200, chain::depthwise),
+    ("depthwise planes", 600, planes::depthwise),
     ("linear in a chain", 500, chain::linear),
     ("crossed linear", 400, crossed::linear),
     ("int4 weights", 300, mixed::int4),

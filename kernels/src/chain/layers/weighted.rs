@@ -87,8 +87,8 @@ pub(super) fn slides<const STRIDE: usize>(
     isa: Isa,
 ) -> bool {
     let Ok(window @ Window { rows, .. }) = layer.window() else { return false };
-    // No band lies wholly in the padding.
-    let has_rows = rows.padding.max(rows.padding_after()) < rows.kernel;
+    // No band lies wholly in the padding, or is an image of two rows, which has too little scratch.
+    let has_rows = rows.padding.max(rows.padding_after()) <= 1 && rows.input > 2;
     let is_regular = layer.flags & LayerRecord::REGULAR != 0;
     isa == Isa::Dsp
         && has_rows

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use rushlight_kernels::quantized::{Axis, BlockScaling, Convolution, PairLayout, Window, scratch};
+use rushlight_kernels::quantized::scratch::{self, DepthwiseLoop};
+use rushlight_kernels::quantized::{Axis, BlockScaling, Convolution, PairLayout, Window};
 
 use super::scalar::{clamped, padded_pixels, untuned};
 use super::{Work, expanded, total};
@@ -84,14 +85,39 @@ fn blocked(layer: &Layer, rows: &Range<usize>) -> u64 {
 fn depthwise(layer: &Layer, rows: &Range<usize>) -> u64 {
     let (shape, work) = (&layer.shape(rows), Work::of(layer, rows));
     let scales = layer.filter().map_or(&[][..], |filter| &filter.scales);
-    let irregular = work.pixels * scales.iter().filter(|scale| !scale.is_regular()).count();
-    let stride = scratch::sliding_stride(shape).filter(|_| irregular == 0);
-    stride.map_or_else(|| by_taps(shape), |stride| sliding(shape, stride, is_signed(layer)))
-        + total(&[
-            (1, 600.0),
-            ((4 * irregular).min(work.outputs), 90.0),
-            (clamped(layer, work.outputs), 3.92),
-        ])
+    let irregular = scales.iter().filter(|scale| !scale.is_regular()).count();
+    let planes = |channels| total(&[(scratch::plane_cycles(shape, channels), 1.0)]);
+    let again = if irregular == 0 { 0 } else { planes(irregular) };
+    let own = match DepthwiseLoop::of(shape, irregular) {
+        DepthwiseLoop::Sliding { stride } => sliding(shape, stride, is_signed(layer)) + again,
+        DepthwiseLoop::Taps => total(&[(scratch::tap_cycles(shape), 1.0)]) + again,
+        DepthwiseLoop::Pixels => by_pixels(shape, irregular != 0),
+        DepthwiseLoop::Planes => planes(layer.output_channels),
+    };
+    own + total(&[
+        (1, 600.0),
+        // Choosing between the taps and the planes takes time too, and so does counting the scales.
+        (usize::from(DepthwiseLoop::by_shape(shape).is_none()), 1400.0),
+        (scales.len() * irregular.min(1), 20.0),
+        (clamped(layer, work.outputs), 3.92),
+    ])
+}
+
+/// A few pixels, one at a time.
+fn by_pixels(shape: &Convolution, has_any_scales: bool) -> u64 {
+    let Window { rows, columns } = &shape.window;
+    let inside = |axis: &Axis| {
+        let places = (0..axis.output).flat_map(|at| (0..axis.kernel).map(move |tap| (at, tap)));
+        places.filter(|&(at, tap)| axis.position(at, tap) < axis.input).count()
+    };
+    let (pixels, taps) = (rows.output * columns.output, inside(rows) * inside(columns));
+    let words = shape.input_channels.div_ceil(4);
+    total(&[
+        (pixels, 150.0),
+        (taps, 20.0),
+        (words * pixels, if has_any_scales { 320.0 } else { 78.0 }),
+        (words * taps, 18.0),
+    ])
 }
 
 /// A 3x3 window, two rows at a time.
@@ -105,36 +131,5 @@ fn sliding(shape: &Convolution, stride: usize, is_signed: bool) -> u64 {
         (tiles * sweeps, if stride == 1 { 175.0 } else { 290.0 }),
         (sweeps * width, if stride == 1 { 155.0 } else { 205.0 }),
         (sweeps * width * usize::from(is_signed), 8.0),
-    ])
-}
-
-/// Any window, from a table of its taps.
-fn by_taps(shape: &Convolution) -> u64 {
-    let Window { rows, columns } = &shape.window;
-    // The taps that lie in the image, and the runs of outputs that have the same ones.
-    let count = |axis: &Axis| {
-        let inside = axis.inside();
-        let edges = axis.output - inside.len();
-        let runs = edges + usize::from(!inside.is_empty());
-        (axis.output * axis.kernel - edges * axis.kernel.div_ceil(4), runs)
-    };
-    let ((down, bands), (across, runs)) = (count(rows), count(columns));
-    let words = shape.input_channels.div_ceil(4) * (shape.output_channels / shape.input_channels);
-    // Plain Rust takes the last pixels, if one is less than a word.
-    let last = |axis: &Axis, margin: usize| {
-        (axis.padding_after() + margin).div_ceil(axis.stride).min(axis.output)
-    };
-    let margin = 3 / shape.input_channels;
-    let corner = if margin == 0 { 0 } else { last(rows, 1) * last(columns, margin) };
-    total(&[
-        (corner * shape.output_channels, 200.0),
-        (corner * shape.output_channels * rows.kernel * columns.kernel, 45.0),
-        (1, 300.0),
-        (runs + bands, 60.0),
-        (words * bands, 220.0),
-        (words * bands * rows.kernel * columns.kernel, 20.0),
-        (words * rows.output * runs.min(2 * columns.kernel + 1), 45.0),
-        (words * rows.output * columns.output, 61.0),
-        (words * down * across, 11.0),
     ])
 }

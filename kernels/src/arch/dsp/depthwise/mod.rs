@@ -1,59 +1,46 @@
-//! Depthwise convolution, four channels at a time.
+//! Depthwise convolution.
 //!
-//! Stock calls link only `patch`, which is a fifth of the code. In a chain,
-//! `sliding` takes the usual 3x3 windows with regular scales, and `taps` all others. That leaves to plain
-//! Rust the last pixels of an image of under four channels.
+//! Stock calls link only `patch`, which is a small part of the code. In a chain, the layer's shape
+//! decides between the other [loops](Loop). `sliding` and `taps` take every scale as regular, and
+//! `planes` then computes again the channels that have another.
 
 mod patch;
+mod pixels;
+mod planes;
 mod sliding;
 mod taps;
 
 pub(crate) use patch::{ChannelGroup, GROUP_CHANNELS};
 
+use crate::arch::plan::depthwise::Loop;
 use crate::arch::{plan, requantizer};
-use crate::layer::{ConvolutionJob, ConvolutionParts, Requantization, Window};
+use crate::layer::{Axis, Clip, ConvolutionJob, ConvolutionParts, Filter, Requantization};
 use crate::{Error, Result};
 
-/// The sum of one output.
-#[inline(always)]
-fn sum(parts: &ConvolutionParts, [y, x]: [usize; 2], channel: usize) -> Option<i32> {
-    let &ConvolutionParts { shape, filter, input, group_outputs, .. } = parts;
-    let Window { rows, columns } = &shape.window;
-    let mut sum = filter.bias.map_or(Some(&0), |bias| bias.get(channel)).copied()?;
-    let (own, mut at) = (channel.checked_div(group_outputs)?, channel);
-    for i in 0..rows.kernel {
-        let row = rows.position(y, i);
-        for j in 0..columns.kernel {
-            let column = columns.position(x, j);
-            if row < rows.input && column < columns.input {
-                let value =
-                    input.get((row * columns.input + column) * shape.input_channels + own)?;
-                let value = i32::from(*value) - i32::from(filter.input_zero_point);
-                sum = sum.wrapping_add(value * i32::from(*filter.weights.get(at)?));
-            }
-            at += shape.output_channels;
+/// The taps of `output` that lie in the image, and how many outputs from it on have the same ones.
+#[inline(never)]
+fn same_taps(axis: &Axis, output: usize) -> (Clip, usize) {
+    let (clip, mut count) = axis.run(output);
+    // Without a dilation, neighbours that both read padding differ, unless they read nothing else.
+    while axis.dilation > 1 && clip.taps < axis.kernel && output + count < axis.output {
+        let next = axis.clip(output + count, axis.kernel);
+        if (next.skipped, next.taps) != (clip.skipped, clip.taps) {
+            break;
         }
+        count += 1;
     }
-    Some(sum)
+    (clip, count)
 }
 
-/// Computes the corner that starts at a row and a column.
-#[inline(never)]
-fn corner(parts: &ConvolutionParts, output: &mut [i8], [top, left]: [usize; 2]) -> Option<()> {
-    let (filter, Window { rows, columns }) = (parts.filter, &parts.shape.window);
-    for y in top..rows.output {
-        for x in left..columns.output {
-            let pixel = output.get_mut((y * columns.output + x) * filter.shifts.len()..)?;
-            for (channel, (&multiplier, &shift)) in
-                filter.multipliers.iter().zip(filter.shifts).enumerate()
-            {
-                let (sum, scale) =
-                    (sum(parts, [y, x], channel)?, Requantization { multiplier, shift });
-                *pixel.get_mut(channel)? = requantizer::requantize(sum, scale, filter.output);
-            }
-        }
+/// How many channels have a scale that is not regular.
+#[inline(always)]
+fn irregular_channels(filter: &Filter) -> usize {
+    let is_irregular =
+        |&(&multiplier, &shift): &(&i32, &i32)| !Requantization { multiplier, shift }.is_regular();
+    match filter.is_regular {
+        true => 0,
+        false => filter.multipliers.iter().zip(filter.shifts).filter(is_irregular).count(),
     }
-    Some(())
 }
 
 #[inline(always)]
@@ -65,13 +52,20 @@ pub(super) fn convolve(job: &mut ConvolutionJob) -> Result<()> {
 
 #[inline(always)]
 fn run(parts: &ConvolutionParts, output: &mut [i8], scratch: &mut [i32]) -> Option<()> {
-    // SAFETY: these are the buffers of a job, and the window has that stride.
+    let irregular = irregular_channels(parts.filter);
+    let chosen = Loop::of(parts.shape, irregular);
+    // SAFETY: these are the buffers of a job, and the loop takes its shape.
     unsafe {
-        match plan::depthwise::sliding_stride(parts.shape).filter(|_| parts.filter.is_regular) {
-            Some(1) => sliding::convolve::<1>(parts, output, scratch),
-            Some(2) => sliding::convolve::<2>(parts, output, scratch),
-            _ => taps::convolve(parts, output, scratch).and_then(|it| corner(parts, output, it)),
-        }?;
+        match chosen {
+            Loop::Sliding { stride: 1 } => sliding::convolve::<1>(parts, output, scratch)?,
+            Loop::Sliding { .. } => sliding::convolve::<2>(parts, output, scratch)?,
+            Loop::Taps => taps::convolve(parts, output, scratch)?,
+            Loop::Pixels => pixels::convolve(parts, irregular == 0, output, scratch)?,
+            Loop::Planes => {}
+        }
+        if chosen == Loop::Planes || irregular != 0 && chosen != Loop::Pixels {
+            planes::convolve(parts, chosen != Loop::Planes, output, scratch)?;
+        }
     }
     requantizer::clamp(output, parts.filter.output);
     Some(())

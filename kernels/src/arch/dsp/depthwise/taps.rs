@@ -1,4 +1,4 @@
-//! Any depthwise window, from a table of its taps.
+//! Any depthwise window, four channels at a time, from a table of its taps.
 //!
 //! The table has the offset and the widened weights of each tap of four channels. It holds the rows of
 //! the window that lie in the image, and goes column by column, so that the columns that do are a range
@@ -9,10 +9,10 @@ use core::ptr;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::same_taps;
 use crate::arch::dsp::both_halves;
 use crate::arch::plan::depthwise::{LANES, most_runs, tap_words};
-use crate::arch::requantizer::requantize;
-use crate::layer::{Axis, ConvolutionParts, OutputRange, Requantization, Window};
+use crate::layer::{Axis, ConvolutionParts, Window};
 
 /// The taps in one turn of the loop.
 const UNROLL: usize = 9;
@@ -51,10 +51,9 @@ struct Frame {
     bias: [i32; LANES],
     /// Twice the multiplier, and one less than the right shift.
     scales: [[i32; 2]; LANES],
-    /// Twice the zero point, plus one. It is 0 if one of the scales is not regular, and they are then
-    /// the multiplier and the shift.
+    /// Twice the zero point, plus one.
     rounding: i32,
-    /// From the first lane's output to each one's. A lane with no channel lands on the first.
+    /// From the first lane's output to each one's.
     lanes: [usize; LANES],
     /// From a pixel to the next.
     input_step: usize,
@@ -71,7 +70,6 @@ struct Frame {
     next_run: *const Run,
     /// The first lane of the pixel after the last.
     end: *mut i8,
-    range: OutputRange,
 }
 
 /// Divides the columns into runs, and returns how many there are.
@@ -93,34 +91,17 @@ fn list_runs(columns: &Axis, pixel_bytes: usize, runs: &mut [Run]) -> Option<usi
     Some(count)
 }
 
-/// The first row and the first column of the outputs whose windows may hold a pixel that starts less than
-/// a word before the input's end.
-#[inline(always)]
-fn near_the_end(Window { rows, columns }: &Window, channels: usize) -> [usize; 2] {
-    let before = |axis: &Axis, margin: usize| {
-        let last = (axis.padding + axis.input.saturating_sub(margin)).checked_sub(axis.span());
-        last.map_or(0, |last| last / axis.stride.max(1) + 1).min(axis.output)
-    };
-    match (LANES - 1) / channels.max(1) {
-        0 => [rows.output, columns.output],
-        pixels => {
-            [before(rows, if columns.input < pixels { pixels } else { 1 }), before(columns, pixels)]
-        }
-    }
-}
-
-/// Returns the first row and the first column of the corner that it leaves out. That is empty unless a
-/// pixel is less than a word.
+/// It takes every scale as regular.
 ///
 /// # Safety
 ///
-/// The parts and the output are those of a depthwise job.
+/// The parts and the output are those of a depthwise job with at least four input channels.
 #[inline(never)]
 pub(super) unsafe fn convolve(
     parts: &ConvolutionParts,
     output: &mut [i8],
     scratch: &mut [i32],
-) -> Option<[usize; 2]> {
+) -> Option<()> {
     let &ConvolutionParts { shape, filter, input, group_outputs: multiplier, .. } = parts;
     let window @ Window { rows, columns } = &shape.window;
     let (inputs, outputs) = (shape.input_channels, shape.output_channels);
@@ -129,7 +110,6 @@ pub(super) unsafe fn convolve(
     let (runs, table) =
         (bytemuck::must_cast_slice_mut(runs.as_chunks_mut::<3>().0), table.as_mut_ptr());
     let count = list_runs(columns, outputs, runs)?;
-    let [whole_rows, safe_columns] = near_the_end(window, inputs);
 
     let (line, input_step) =
         (inputs.wrapping_mul(columns.input), inputs.wrapping_mul(columns.stride));
@@ -142,8 +122,8 @@ pub(super) unsafe fn convolve(
         run_end: ptr::null_mut(),
         bias: [0; _],
         scales: [[0; 2]; _],
-        rounding: 0,
-        lanes: [0; _],
+        rounding: 2 * i32::from(filter.output.zero_point) + 1,
+        lanes: [0, multiplier, 2 * multiplier, 3 * multiplier],
         input_step,
         output_step: outputs,
         row_skip: line
@@ -156,30 +136,22 @@ pub(super) unsafe fn convolve(
         runs_end: runs.as_ptr().wrapping_add(count),
         next_run: ptr::null(),
         end: ptr::null_mut(),
-        range: filter.output,
     };
-    (1..inputs.min(LANES)).for_each(|lane| frame.lanes[lane] = lane * multiplier);
 
     let mut y = 0;
     while y < rows.output {
-        let (clip, height) = rows.run(y);
+        let (clip, height) = same_taps(rows, y);
         let corner =
             clip.position.wrapping_mul(line).wrapping_sub(columns.padding.wrapping_mul(inputs));
-        let (height, width) = if y < whole_rows {
-            (height.min(whole_rows - y), columns.output)
-        } else {
-            (1, safe_columns)
-        };
-        let (start, end) = (y * columns.output, (y + height - 1) * columns.output + width);
+        let (start, end) = (y * columns.output, (y + height) * columns.output);
         frame.rows = clip.taps;
         let mut next = 0;
-        while next < inputs && width > 0 {
+        while next < inputs {
             // The last four inputs overlap the ones before them.
-            let own = next.min(inputs.saturating_sub(LANES));
+            let own = next.min(inputs - LANES);
             for channel in own * multiplier..(own + 1) * multiplier {
                 // SAFETY: every lane has a channel, and so a scale and a weight for each tap. The table
-                // has room for all taps, and a word more. Those of a run lie in the image, and a word
-                // can be read of each outside the corner.
+                // has room for all taps, and a word more. Those of a run lie in the image.
                 unsafe {
                     frame.take_scales(parts, channel);
                     let weights = filter.weights.as_ptr().add(channel);
@@ -195,7 +167,7 @@ pub(super) unsafe fn convolve(
         }
         y += height;
     }
-    Some([whole_rows, safe_columns])
+    Some(())
 }
 
 impl Frame {
@@ -208,26 +180,15 @@ impl Frame {
         ConvolutionParts { filter, .. }: &ConvolutionParts,
         channel: usize,
     ) {
-        for lane in 0..LANES {
-            // SAFETY: the filter has an element for each channel.
-            let of = |values: &[i32]| unsafe { *values.get_unchecked(channel + self.lanes[lane]) };
-            self.bias[lane] = filter.bias.map_or(0, of);
-            self.scales[lane] = [of(filter.multipliers), of(filter.shifts)];
+        let step = self.lanes[1];
+        // SAFETY: the filter has an element for each channel.
+        let of =
+            |values: &[i32], lane: usize| unsafe { *values.get_unchecked(channel + lane * step) };
+        let scale = |lane| [of(filter.multipliers, lane) << 1, !of(filter.shifts, lane)];
+        self.scales = [scale(0), scale(1), scale(2), scale(3)];
+        if let Some(bias) = filter.bias {
+            self.bias = [of(bias, 0), of(bias, 1), of(bias, 2), of(bias, 3)];
         }
-        let is_regular =
-            |&[multiplier, shift]: &[i32; 2]| Requantization { multiplier, shift }.is_regular();
-        self.rounding = 0;
-        if filter.is_regular || self.scales.iter().all(is_regular) {
-            self.scales.iter_mut().for_each(|it| *it = [it[0] << 1, !it[1]]);
-            self.rounding = 2 * i32::from(filter.output.zero_point) + 1;
-        }
-    }
-}
-
-/// Requantizes the sums of channels whose scales the kernel does not cover.
-extern "C" fn finish(sums: &mut [i32; LANES], frame: &Frame) {
-    for (sum, &[multiplier, shift]) in sums.iter_mut().zip(&frame.scales) {
-        *sum = requantize(*sum, Requantization { multiplier, shift }, frame.range).into();
     }
 }
 
@@ -261,7 +222,7 @@ unsafe fn fill(
 }
 
 /// Computes four channels of whole rows, and stops at the frame's `end`. A tap takes 11 cycles, a pixel
-/// 61 more, and a run 45.
+/// 59 more, and a run 45.
 ///
 /// | Registers | Hold |
 /// |---|---|
@@ -347,8 +308,6 @@ unsafe extern "C" fn sweep(window: *const i8, output: *mut i8, frame: &mut Frame
         "ldr r4, [r7, #{scales} + 8]",
         "ldr r5, [r7, #{scales} + 12]",
         "ldr r6, [r7, #{rounding}]",
-        "cmp r6, #0",
-        "beq 11f",
         "requantize r8, r9",
         "ldr r2, [r7, #{scales} + 16]",
         "ldr r3, [r7, #{scales} + 20]",
@@ -356,7 +315,6 @@ unsafe extern "C" fn sweep(window: *const i8, output: *mut i8, frame: &mut Frame
         "ldr r5, [r7, #{scales} + 28]",
         "ldr r1, [r7, #{lanes} + 12]",
         "requantize r10, r11",
-        "12:",
         "strb r11, [r12, r1]",
         "ldr r1, [r7, #{lanes} + 8]",
         "ldr r2, [r7, #{lanes} + 4]",
@@ -388,16 +346,7 @@ unsafe extern "C" fn sweep(window: *const i8, output: *mut i8, frame: &mut Frame
         "b 2b",
         "10:",
         "pop {{r4-r11, pc}}",
-        "11:",
-        "push {{r0, r8-r12, lr}}",
-        "add r0, sp, #4",
-        "mov r1, r7",
-        "bl {finish}",
-        "pop {{r0, r8-r12, lr}}",
-        "ldr r1, [r7, #{lanes} + 12]",
-        "b 12b",
         ".purgem requantize",
-        finish = sym finish,
         unroll = const UNROLL,
         tap_bytes = const size_of::<Tap>(),
         tap_code_bits = const TAP_CODE.ilog2(),
