@@ -3,6 +3,8 @@
 
 use std::rc::Rc;
 
+use rushlight_kernels::tensor::MAX_RANK;
+
 use super::arithmetic::combine;
 use super::emit::{Emitter, View};
 use super::filter::{Slide, scaled_sums};
@@ -10,6 +12,10 @@ use super::form::{Affine, Coded, Form, Operand, Pending};
 use super::grid::Target;
 use super::node::Node;
 use super::strides::inverse;
+use crate::ir::Value;
+
+/// The most bands that each get a layer of their own.
+const MOST_SUB_BANDS: usize = 16;
 
 /// A pending operation whose target is changed on the way.
 fn retargeted(input: Form, change: impl Fn(Target) -> Option<Target> + 'static) -> Option<Form> {
@@ -96,18 +102,44 @@ fn by_channel(node: &mut Node, input: Form, dim: usize, affines: Vec<Affine>) ->
         Pending::with_channels(&view.sizes(), Some(dim), move |emitter, target, later| {
             let affines =
                 Vec::from_iter(affines.iter().enumerate().map(|(at, it)| it.then(later, at)));
-            with_channels_last(emitter, &view, dim, |emitter, view| {
-                scaled_sums(
-                    emitter,
-                    &Operand { view, grid },
-                    ([Slide::POINT; 2], 1.0),
-                    &affines,
-                    target,
-                )
-            })
+            let apply = |emitter: &mut Emitter, view: &View, dim, affines: &[Affine]| {
+                with_channels_last(emitter, view, dim, |emitter, view| {
+                    let window = ([Slide::POINT; 2], 1.0);
+                    scaled_sums(emitter, &Operand { view, grid }, window, affines, target)
+                })
+            };
+            let Some((banded, order)) = in_sub_bands(&view, dim) else {
+                return apply(emitter, &view, dim, &affines);
+            };
+            let (sizes, mut pieces) = (banded.sizes(), Vec::new());
+            for band in 0..sizes[0] {
+                let own = Vec::from_iter(affines.iter().skip(band).step_by(sizes[0]).copied());
+                let part = banded.with(banded.strides.slice(0, band, 1, 1)?);
+                let result = apply(emitter, &part, sizes.len() - 1, &own)?;
+                pieces.push(emitter.dense(&result)?);
+            }
+            let (dtype, pieces) = (target.grid.dtype, Value::TensorList(pieces));
+            let joined = emitter.call_as(dtype, "aten::cat.out", &[&pieces, &0usize], &sizes)?;
+            joined.permute(&inverse(&order)).reshape(&view.sizes())
         });
     pending.factors = factors;
     Some(Form::Pending(pending))
+}
+
+/// If `dim` stands for a channels-last image's channels together with bands of its rows, as in
+/// sub-spectral normalization: the view as `[bands, ..., channels]`, which lies in row-major order. Also
+/// the permutation that gives it, from the view with `dim` split in two.
+///
+/// Each band is then an image with its own constants, and nothing has to be transposed.
+fn in_sub_bands(view: &View, dim: usize) -> Option<(View, Vec<usize>)> {
+    let (sizes, [channels, bands]) =
+        (view.sizes(), view.strides.axis_sizes(dim..dim + 1).try_into().ok()?);
+    let split = view.reshape(&[&sizes[..dim], &[channels, bands], &sizes[dim + 1..]].concat())?;
+    let mut order = split.strides.order();
+    order.sort_by_key(|&other| (other != dim + 1, other == dim));
+    let banded = split.permute(&order);
+    let suits = bands <= MOST_SUB_BANDS && order.len() <= MAX_RANK && banded.strides.is_row_major();
+    suits.then_some((banded, order))
 }
 
 /// Runs an operation that keeps the shape on one NHWC image, whose channels are the positions along

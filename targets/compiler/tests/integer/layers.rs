@@ -65,6 +65,19 @@ fn transposed_convolutions_with_all_options() {
     assert_lowered(30, 0.02, |net| convolution(net, true));
 }
 
+/// Batch normalization of each channel in each band of rows, whatever the image's dim order.
+#[test]
+fn sub_spectral_normalization() {
+    assert_lowered(40, 0.02, |net| {
+        let [channels, bands, rows, width] = [2..=5, 2..=4, 1..=3, 2..=4].map(|it| net.size(it));
+        let sizes = [1, channels, bands * rows, width];
+        let x = net.input(&sizes);
+        let banded = net.reshape(&x, &[1, channels * bands, rows, width]);
+        let normal = net.batch_norm(&banded);
+        net.reshape(&normal, &sizes)
+    });
+}
+
 #[test]
 fn linear_layers_as_each_is_exported() {
     assert_lowered(30, 0.02, |net| {
