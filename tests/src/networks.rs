@@ -289,6 +289,11 @@ impl Network<'_> {
 
     /// Convolves the latest image with so many `filters`, or depthwise, if the kernel fits it.
     pub fn convolve(&mut self, geometry: Geometry, filters: Option<i32>) {
+        self.convolve_groups(geometry, filters, 1);
+    }
+
+    /// Likewise with filters that each read one of so many `groups` of the channels.
+    pub fn convolve_groups(&mut self, geometry: Geometry, filters: Option<i32>, groups: i32) {
         let [channels, height, width] = self.last().1;
         let Geometry { kernel, stride, dilation, padding } = geometry;
         let room = |axis: usize, size: i32| {
@@ -298,7 +303,7 @@ impl Network<'_> {
         if room[0] < 0 || room[1] < 0 {
             return;
         }
-        let shape = [filters.unwrap_or(1), kernel[0], kernel[1], channels];
+        let shape = [filters.unwrap_or(1), kernel[0], kernel[1], channels / groups];
         let constants = self.constants(&shape, filters.is_none());
         let sizes = [filters.unwrap_or(channels), room[0] / stride[0] + 1, room[1] / stride[1] + 1];
         let (stride, dilation) = (stride.map(i64::from), dilation.map(i64::from));
@@ -334,9 +339,15 @@ impl Network<'_> {
     }
 
     fn convolve_transposed(&mut self) {
-        let ([channels, height, width], filters) = (self.last().1, self.random.i32(1..10));
+        let filters = self.random.i32(1..10);
         let [kernel, stride] = [4, 2].map(|most| [(); 2].map(|()| self.random.i32(1..=most)));
         let padding = kernel.map(|kernel| self.random.i32(0..=(kernel - 1) / 2));
+        self.spread([kernel, stride, padding], filters);
+    }
+
+    /// Adds a transposed convolution of the latest image.
+    pub fn spread(&mut self, [kernel, stride, padding]: [[i32; 2]; 3], filters: i32) {
+        let [channels, height, width] = self.last().1;
         let size = |axis: usize, size| (size - 1) * stride[axis] + kernel[axis] - 2 * padding[axis];
         let sizes = [filters, size(0, height), size(1, width)];
         let constants = self.constants(&[filters, kernel[0], kernel[1], channels], false);

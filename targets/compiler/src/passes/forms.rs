@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rushlight::Isa;
+use rushlight_kernels::quantized::Travel;
 
 use crate::chain::{blocks::can_block, constant_bytes, crossing::can_cross, pairing::can_pair};
 use crate::cost;
@@ -14,11 +15,16 @@ use crate::mixed;
 /// Enough scratch for any loop to show its speed.
 const SCRATCH: usize = 4096;
 
+/// The cycles that each byte has to save, of those that a form takes beyond a [small](Appetite::Small)
+/// appetite. The weights of a few channels in a group fill their blocks badly, and are used often.
+const CYCLES_FOR_A_BYTE: u64 = 64;
+
 /// How much flash the rewrites may spend on speed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Appetite {
     None,
-    /// On a layer: an eighth of its constants, or a few hundred bytes.
+    /// On a layer: an eighth of its constants, or a few hundred bytes. Up to as much again as its
+    /// constants if that saves [many](CYCLES_FOR_A_BYTE) cycles.
     Small,
     Large,
 }
@@ -37,6 +43,7 @@ pub fn choose_forms(graph: &mut Graph, appetite: Appetite, isa: Isa) -> u64 {
             if is_affordable { quickest(layer, appetite, isa) } else { unpaired(layer) }
         });
         let form = Layer { operation: operation.clone(), ..layer.clone() }.checked()?;
+        let form = if is_affordable { flattened_if_quicker(form, isa) } else { form };
         if let Operation::Mixed(_) = operation {
             lost += cycles(&form, isa).saturating_sub(cycles(layer, isa));
         }
@@ -69,6 +76,7 @@ fn quickest(layer: &Layer, appetite: Appetite, isa: Isa) -> Operation {
         }
         _ => None,
     });
+    forms.extend(with_merged_groups(layer));
     let int4 = forms.iter().find_map(|form| mixed::with_int4_weights(form, layer));
     for mut form in forms.clone().into_iter().filter(|_| isa == Isa::Dsp) {
         match &mut form {
@@ -87,17 +95,73 @@ fn quickest(layer: &Layer, appetite: Appetite, isa: Isa) -> Operation {
     let with = |operation| Layer { operation, ..layer.clone() };
     let (forms, int4) = (Vec::from_iter(forms.into_iter().map(with)), int4.map(with));
     let plain = int4.iter().map(constant_bytes).fold(constant_bytes(&forms[0]), usize::min);
+    let takes_bargains = int4.is_none() && appetite == Appetite::Small;
     let most = match appetite {
         Appetite::None => plain + 16,
         // Whoever gave up accuracy for int4 weights did so for flash.
         Appetite::Large if int4.is_none() => usize::MAX,
         Appetite::Small | Appetite::Large => plain + (plain / 8).max(512),
     };
-    let affordable = forms.into_iter().chain(int4).filter(|form| constant_bytes(form) <= most);
-    affordable
-        .min_by_key(|form| cycles(form, isa))
-        .expect("the smallest form is among them")
-        .operation
+    let priced =
+        forms.into_iter().chain(int4).map(|it| (cycles(&it, isa), constant_bytes(&it), it));
+    let (affordable, others): (Vec<_>, _) = priced.partition(|&(_, bytes, _)| bytes <= most);
+    let best =
+        affordable.into_iter().min_by_key(|it| it.0).expect("the smallest form is among them");
+    let is_bargain = |&(cycles, bytes, _): &(u64, usize, Layer)| {
+        let saved = best.0.saturating_sub(cycles);
+        takes_bargains && bytes <= 2 * plain && saved >= CYCLES_FOR_A_BYTE * (bytes - best.1) as u64
+    };
+    let bargain = others.into_iter().filter(is_bargain).min_by_key(|it| it.0);
+    bargain.unwrap_or(best).2.operation
+}
+
+/// The cycles of a layer with weights in the form that it will get.
+pub(super) fn quickest_cycles(layer: &Layer, appetite: Appetite, isa: Isa) -> u64 {
+    let form = Layer { operation: quickest(layer, appetite, isa), ..layer.clone() };
+    cycles(&flattened_if_quicker(form, isa), isa)
+}
+
+/// A convolution that has one output in each group, with the fewest groups taken as one. The loops
+/// compute several outputs from each input that they load, so the zeros between them cost little time.
+fn with_merged_groups(layer: &Layer) -> Option<Operation> {
+    let Operation::Convolution { ref filter, groups, .. } = layer.operation else { return None };
+    let inputs = layer.input_channels / groups;
+    let merged = (2..=3).find(|&count| groups.is_multiple_of(count));
+    let merged = merged.filter(|_| layer.output_channels == groups && inputs > 1)?;
+    let mut weights = vec![0; merged * filter.weights.len()];
+    for (tap, own) in filter.weights.chunks(inputs).enumerate() {
+        let place = tap * inputs / filter.depth() % merged;
+        weights[(tap * merged + place) * inputs..][..inputs].copy_from_slice(own);
+    }
+    let filter = Arc::new(Filter { weights, ..Filter::clone(filter) });
+    Some(Operation::Convolution { filter, groups: groups / merged, paired: false })
+}
+
+/// A convolution with one output channel is also a depthwise one over an image of one channel, whose
+/// columns are the bytes of a row. The DSP extension's loop for that wastes nothing on further channels.
+fn flattened_if_quicker(layer: Layer, isa: Isa) -> Layer {
+    let (Layer { columns, input_channels: bytes, .. }, Some(filter)) = (&layer, layer.filter())
+    else {
+        return layer;
+    };
+    let is_dense = matches!(
+        layer.operation,
+        Operation::Convolution { .. }
+            | Operation::Linear { weight_offset: 0, .. }
+            | Operation::Crossed(_)
+    );
+    if !(is_dense && isa == Isa::Dsp && layer.output_channels == 1 && columns.dilation == 1) {
+        return layer;
+    }
+    let [input, kernel, stride, padding] =
+        [columns.input, columns.kernel, columns.stride, columns.padding].map(|it| it * bytes);
+    let flat = Layer {
+        columns: Travel { input, kernel, stride, padding, ..*columns },
+        input_channels: 1,
+        operation: Operation::Depthwise(filter.clone()),
+        ..layer.clone()
+    };
+    flat.checked().filter(|flat| cycles(flat, isa) < cycles(&layer, isa)).unwrap_or(layer)
 }
 
 /// The form for a linear layer, or a pointwise convolution of one or two pixels. With more pixels, the

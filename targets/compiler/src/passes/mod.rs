@@ -3,6 +3,7 @@
 pub mod bands;
 mod calls;
 mod channels_last;
+mod crop;
 mod dead;
 mod dead_channels;
 mod expand;
@@ -11,6 +12,7 @@ mod forms;
 mod in_place;
 mod pads;
 mod permutations;
+mod phases;
 mod ranges;
 mod rows;
 mod scratch;
@@ -64,8 +66,10 @@ pub fn simplify(graph: &mut Graph, recipe: Recipe, isa: Isa) -> Findings {
     pads::fold_pads(graph);
     dead::remove_dead_calls(graph);
     let left_alone = layers::lift(graph);
+    crop::crop_windows(graph);
     let dead_channels =
         if recipe.keeps_dead_channels { 0 } else { dead_channels::remove_dead_channels(graph) };
+    phases::split_transposed(graph, recipe.appetite, isa);
     let int4_cycles = forms::choose_forms(graph, recipe.appetite, isa);
     if recipe.reorders {
         channels_last::store_channels_last(graph);

@@ -1,0 +1,80 @@
+//! Layers of unusual shapes become other layers that give the same bits, and are read back as those.
+
+use fastrand::Rng;
+use rushlight::kernels::chain::{Kind, LayerRecord};
+use rushlight::{Bundle, Isa, Program};
+use rushlight_compiler::selection::chain_at;
+use rushlight_compiler::{Goal, Optimizer};
+use rushlight_tests::networks::{self, Geometry, Network, Sizes, passes};
+
+/// The layers of a network after it is optimized for a Cortex-M4.
+#[track_caller]
+fn layers(goal: Goal, sizes: Sizes, build: impl FnOnce(&mut Network)) -> Vec<LayerRecord> {
+    let bundle = networks::bundle(&mut Rng::with_seed(0), sizes, build);
+    let optimized = Optimizer::new(goal).optimize(&bundle).unwrap().bytes;
+    let again = Optimizer::new(goal).isa(Isa::Helium).optimize(&optimized).unwrap().bytes;
+    assert!(passes(&optimized) && passes(&again));
+    let program = Program::parse(Bundle::parse(&optimized).unwrap().program()).unwrap();
+    chain_at(&program, &program.method("forward").unwrap(), 0).unwrap().layers().to_vec()
+}
+
+fn has(layers: &[LayerRecord], kind: Kind) -> bool {
+    layers.iter().any(|layer| layer.kind == kind as u8)
+}
+
+#[test]
+fn taps_that_only_see_padding_go() {
+    for (image, taps) in [([1, 1], 1), ([1, 2], 3), ([9, 1], 5), ([2, 3], 15), ([3, 3], 25)] {
+        for filters in [None, Some(6)] {
+            let build = |network: &mut Network| network.convolve(Geometry::same(5, 1), filters);
+            let [rows, columns] = layers(Goal::Speed, [8, image[0], image[1]], build)[0].travels();
+            assert_eq!(rows.kernel * columns.kernel, taps, "{image:?}, {filters:?}");
+        }
+    }
+}
+
+#[test]
+fn a_transposed_convolution_becomes_ordinary_ones_if_its_phases_are_equally_long() {
+    // The image, the kernel, the stride and the padding.
+    for (shape @ [image, kernel, stride, padding], is_split) in [
+        ([[6, 6], [4, 4], [2, 2], [1, 1]], true),
+        ([[6, 5], [2, 2], [2, 2], [0, 0]], true),
+        ([[7, 8], [5, 3], [3, 1], [1, 1]], true),
+        ([[1, 40], [1, 8], [1, 4], [0, 2]], true),
+        ([[6, 6], [3, 3], [2, 2], [1, 1]], false),
+    ] {
+        let build = |network: &mut Network| network.spread([kernel, stride, padding], 8);
+        let layers = layers(Goal::Speed, [16, image[0], image[1]], build);
+        assert_eq!(has(&layers, Kind::Transposed), !is_split, "{shape:?}");
+    }
+}
+
+#[test]
+fn the_default_keeps_a_transposed_convolution_whose_output_need_not_exist_whole() {
+    let build = |network: &mut Network| {
+        network.spread([[2; 2], [2; 2], [0; 2]], 16);
+        network.convolve(Geometry::same(1, 2), Some(2));
+    };
+    let is_kept = |goal| has(&layers(goal, [8, 16, 16], build), Kind::Transposed);
+    assert_eq!([Goal::Balanced, Goal::Speed].map(is_kept), [true, false]);
+}
+
+#[test]
+fn one_output_channel_is_a_depthwise_layer_over_the_bytes_of_a_row() {
+    for (channels, kernel, stride) in [(16, 3, 1), (32, 1, 1), (12, 3, 2), (1, 3, 1)] {
+        let build =
+            |network: &mut Network| network.convolve(Geometry::same(kernel, stride), Some(1));
+        let layers = layers(Goal::Speed, [channels, 24, 24], build);
+        assert!(has(&layers, Kind::Depthwise) && layers[0].input_channels == 1, "{channels}");
+    }
+}
+
+#[test]
+fn groups_of_one_output_channel_are_merged() {
+    for (groups, merged) in [(4, 2), (9, 3)] {
+        let build = |network: &mut Network| {
+            network.convolve_groups(Geometry::same(3, 1), Some(groups), groups)
+        };
+        assert_eq!(layers(Goal::Speed, [4 * groups, 12, 12], build)[0].detail, merged);
+    }
+}
