@@ -205,7 +205,9 @@ pub(crate) fn whole_axis(shape: &Convolution) -> Option<bool> {
             && 5 * axis.output.next_multiple_of(LANES) <= 6 * axis.output
     };
     let Window { rows, columns } = &shape.window;
-    if suits(columns) { Some(false) } else { suits(rows).then_some(true) }
+    // Whole words of inputs are quicker than shared ones, and their table is smaller.
+    let has_words = has_runs(shape) && columns.kernel.is_multiple_of(4);
+    if suits(columns) { Some(false) } else { (suits(rows) && !has_words).then_some(true) }
 }
 
 /// How the loop over planes goes through a rectangle of outputs.
@@ -343,4 +345,41 @@ pub fn plane_cycles(shape: &Convolution, channels: usize) -> usize {
 #[inline(always)]
 fn dot<const N: usize>(terms: [[usize; 2]; N]) -> usize {
     terms.into_iter().fold(0, |sum, [count, cycles]| sum.wrapping_add(count.wrapping_mul(cycles)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_of_every_rectangle_fits_the_least_scratch() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            // Columns that are the bytes of pixels, as the optimizer makes them of one output channel.
+            let bytes = random.choice([1, 1, 3, 4, 8]).unwrap();
+            let mut axis = |unit: usize| {
+                let [input, kernel, stride] = [20, 5, 2].map(|most| unit * random.usize(1..=most));
+                let half = unit * (kernel / unit / 2);
+                let padding = [(); 2].map(|()| random.choice([0, half, half, kernel]).unwrap());
+                Axis::new(input, kernel, stride, 1, padding)
+            };
+            let (Ok(rows), Ok(columns)) = (axis(1), axis(bytes)) else { continue };
+            let (window, groups) = (Window { rows, columns }, random.choice([1, 1, 3, 8]).unwrap());
+            let shape =
+                &Convolution { window, input_channels: groups, output_channels: groups, groups };
+            let whole = whole_axis(shape);
+            let [(down, height), (beside, width)] =
+                [(rows, true), (columns, false)].map(|(axis, is_rows)| {
+                    let (clip, count) = axis.run(random.usize(..axis.output));
+                    if whole == Some(is_rows) {
+                        (axis.kernel, axis.output)
+                    } else {
+                        (clip.taps, count)
+                    }
+                });
+            let taps = Course::of(shape, whole, [height, width], [down, beside]).entry_taps;
+            let words = (down * beside / taps).max(1) * entry_words(taps);
+            assert!(words <= scratch_words(shape), "{shape:?}");
+        }
+    }
 }
