@@ -17,6 +17,7 @@ impl Convolution {
 }
 
 /// Runs `kernel` on each image of the batch.
+#[cfg_attr(arm_helium, inline(always))]
 pub(super) fn each_image(
     shape: &Convolution,
     filter: &Filter,
@@ -46,6 +47,7 @@ pub(crate) fn words(scratch: &mut [u8], bytes: usize) -> Result<&mut [i32]> {
 }
 
 /// Convolves a batch of NHWC images. `scratch` is aligned to 4.
+#[cfg_attr(arm_helium, inline(always))]
 pub fn convolve(
     shape: &Convolution,
     filter: &Filter,
@@ -58,6 +60,7 @@ pub fn convolve(
 }
 
 /// Convolves each channel of a batch of NHWC images on its own. `scratch` is aligned to 4.
+#[cfg_attr(arm_helium, inline(always))]
 pub fn depthwise(
     shape: &Convolution,
     filter: &Filter,

@@ -13,9 +13,10 @@ impl Linear<'_> {
 }
 
 /// Applies `layer` to each row of `input`. `scratch` is aligned to 4.
+#[cfg_attr(arm_helium, inline(always))]
 pub fn linear(layer: &Linear, input: &[i8], output: &mut [i8], scratch: &mut [u8]) -> Result<()> {
     layer.requantization.check()?;
     let scratch = words(scratch, scratch.len() & !3)?;
-    LinearJob::new(layer, input, output, scratch)?
-        .map_or(Ok(()), |mut job| Native::linear(&mut job))
+    let Some(mut job) = LinearJob::new(layer, input, output, scratch)? else { return Ok(()) };
+    Native::linear(&mut job)
 }

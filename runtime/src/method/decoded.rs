@@ -9,7 +9,7 @@ use rushlight_kernels::quantized::Source;
 use crate::ErrorKind;
 use crate::format::MethodInfo;
 use crate::memory::{Fragment, Frame, Memory};
-use crate::ops::decoder::{Constants, Operands, Words};
+use crate::ops::decoder::{Constants, Decoder, Operands, Words};
 use crate::ops::{Args, Result};
 use crate::resolve::{Callee, LinkedProgram, ResolvedCall};
 
@@ -113,28 +113,62 @@ impl<'a> Decoded<'a> {
             self.records.get(self.done).filter(|record| u32::from(record.next) == index + 1)?;
         self.done += 1;
         let Memory::Exclusive(bank) = &mut memory.first_mut()?.memory else { return None };
-        let planned =
-            if record.scratch[1] as usize > scratch.len() { record.scratch } else { [0; 2] };
-        let (gaps, output, planned) = lend(bank, record.output, planned)?;
-        let source = |extent: Extent| match extent == record.output {
-            true => Some(Source::InPlace),
-            false => read(&gaps, extent).map(|bytes| Source::Slice(must_cast_slice(bytes))),
-        };
-        let first = source(record.inputs[0])?;
+        let decoder = linked.operator(record.operator.into())?.decoder()?;
+        let call = (decoder, Constants(linked.program.constant_segment()));
+        if record.scratch[1] as usize > scratch.len() {
+            return record.run_with_planned_scratch(call, bank);
+        }
+        let [before, output, after] = cut(bank, record.output)?;
+        let end = record.output[0] + record.output[1];
+        record.run(call, &[(before, 0), (&[], end), (after, end)], output, scratch)
+    }
+}
+
+impl Record {
+    #[inline(never)]
+    fn run_with_planned_scratch(
+        &self,
+        call: (&Decoder, Constants<'_>),
+        bank: &mut [u8],
+    ) -> Option<Result<()>> {
+        let (gaps, output, scratch) = lend(bank, self.output, self.scratch)?;
+        self.run(call, &gaps, output, scratch)
+    }
+
+    #[inline(always)]
+    fn run(
+        &self,
+        (decoder, constants): (&Decoder, Constants<'_>),
+        gaps: &Gaps<'_>,
+        output: &mut [u8],
+        scratch: &mut [u8],
+    ) -> Option<Result<()>> {
+        let first = self.source(self.inputs[0], gaps)?;
         let second =
-            if record.inputs[1] == record.inputs[0] { first } else { source(record.inputs[1])? };
-        let operands = Operands {
-            constants: Constants(linked.program.constant_segment()),
-            inputs: [first, second],
-            output: must_cast_slice_mut(output),
-            scratch: if planned.is_empty() { scratch } else { planned },
-        };
-        Some((linked.operator(record.operator.into())?.decoder()?.run)(&record.words, operands))
+            if decoder.second_input == 0 { first } else { self.source(self.inputs[1], gaps)? };
+        let (inputs, output) = ([first, second], must_cast_slice_mut(output));
+        Some((decoder.run)(&self.words, Operands { constants, inputs, output, scratch }))
+    }
+
+    #[inline(always)]
+    fn source<'a>(&self, extent: Extent, gaps: &Gaps<'a>) -> Option<Source<'a>> {
+        match read(gaps, extent) {
+            Some(bytes) => Some(Source::Slice(must_cast_slice(bytes))),
+            None => (extent == self.output).then_some(Source::InPlace),
+        }
     }
 }
 
 /// What is left to read of a bank, in order: each part, and where it starts.
 type Gaps<'a> = [(&'a [u8], u32); 3];
+
+/// The bytes before an extent, in it, and after it.
+#[inline(always)]
+fn cut(bytes: &mut [u8], [start, len]: Extent) -> Option<[&mut [u8]; 3]> {
+    let (before, rest) = bytes.split_at_mut_checked(start as usize)?;
+    let (taken, after) = rest.split_at_mut_checked(len as usize)?;
+    Some([before, taken, after])
+}
 
 /// Takes two parts of `bank`, unless they overlap.
 #[inline(always)]
@@ -143,12 +177,6 @@ fn lend(
     first: Extent,
     second: Extent,
 ) -> Option<(Gaps<'_>, &mut [u8], &mut [u8])> {
-    #[inline(always)]
-    fn cut(bytes: &mut [u8], [start, len]: Extent) -> Option<[&mut [u8]; 3]> {
-        let (before, rest) = bytes.split_at_mut_checked(start as usize)?;
-        let (taken, after) = rest.split_at_mut_checked(len as usize)?;
-        Some([before, taken, after])
-    }
     let is_ordered = first[0] < second[0];
     let (low, high) = if is_ordered { (first, second) } else { (second, first) };
     let [below, upper, after] = cut(bank, high)?;

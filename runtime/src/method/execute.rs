@@ -23,6 +23,8 @@ pub(super) struct Machine<'m, 'a> {
     pub chain: Option<Entered<'a>>,
     /// The number of instructions.
     pub count: u32,
+    /// The value of each input. Finding these in the file takes a tenth as long as a small layer.
+    pub inputs: &'a [u32],
     /// Holds dynamic outputs' sizes until their instruction has succeeded.
     pub staging: &'m mut [u32],
     pub scratch: &'m mut [u8],

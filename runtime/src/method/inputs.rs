@@ -191,7 +191,7 @@ impl<'a> Method<'_, 'a> {
             self.cancel();
         }
         let info = &self.machine.info;
-        for (index, &value) in info.input_values().iter().enumerate() {
+        for (index, &value) in self.machine.inputs.iter().enumerate() {
             let set = self.is_set(index);
             if !(set || FULL && matches!(info.values.tag(value), Tag::NONE | Tag::STRING)) {
                 return Err(self.input_error(ErrorKind::InputNotSet, index));

@@ -204,6 +204,7 @@ impl<'a> Instance<'a> {
             decoded,
             chain: None,
             count: info.instruction_count(),
+            inputs: info.input_values(),
             staging,
             scratch,
             memory,

@@ -90,6 +90,12 @@ impl<'a> Constants<'a> {
         let bytes = rest.and_then(|rest| rest.get(..count.wrapping_mul(size_of::<T>())));
         bytes.and_then(|bytes| bytemuck::try_cast_slice(bytes).ok()).ok_or(ErrorKind::NoStorage)
     }
+
+    /// As [`get`](Self::get), or `None` at [`ABSENT`](Self::ABSENT).
+    #[inline(always)]
+    pub fn optional<T: Element>(self, offset: u32, count: usize) -> Result<Option<&'a [T]>> {
+        if offset == Self::ABSENT { Ok(None) } else { self.get(offset, count).map(Some) }
+    }
 }
 
 impl Args<'_> {

@@ -3,13 +3,15 @@
 use bytemuck::{Pod, Zeroable, must_cast, must_cast_ref};
 use rushlight_kernels::quantized::{
     self, Convolution, Filter, Linear, Requantization, TransposedAxis, TransposedConvolution,
+    zero_point_of,
 };
 
 use super::{
     Axes, check_images, check_rows, pack_range, pack_sizes, pack_window, unpack_range,
     unpack_window,
 };
-use crate::ops::cortex_m::convolution::{Form, Kernel};
+use crate::ErrorKind;
+use crate::ops::cortex_m::convolution::Form;
 use crate::ops::cortex_m::image::{CHANNELS_LAST, NHWC, Order};
 use crate::ops::cortex_m::{linear, transposed};
 use crate::ops::decoder::{Constants, Decoder, Operands, Words};
@@ -37,12 +39,12 @@ struct LinearWords {
     bias: u32,
     inputs: u32,
     outputs: u32,
-    input_offset: i32,
-    weight_offset: i32,
+    /// Those of the input and of the weights.
+    zero_points: [i8; 4],
     multiplier: i32,
     shift: i32,
     output: [i8; 4],
-    unused: [u32; 4],
+    unused: [u32; 5],
 }
 
 impl ConvolutionWords {
@@ -72,7 +74,7 @@ impl ConvolutionWords {
         let outputs = usize::from(self.channels[1]);
         Ok(Filter {
             weights: constants.get(self.weights, depth.wrapping_mul(outputs))?,
-            bias: constants.get(self.bias, outputs).ok(),
+            bias: constants.optional(self.bias, outputs)?,
             multipliers: constants.get(self.multipliers, outputs)?,
             shifts: constants.get(self.shifts, outputs)?,
             input_zero_point: self.input_zero_point[0],
@@ -88,10 +90,7 @@ pub(in crate::ops) const fn convolution<const IS_NHWC: bool, const DEPTHWISE: bo
     const {
         &Decoder::new(
             |args, output| decode_convolution(Form::of(IS_NHWC, DEPTHWISE), args, output),
-            |words, operands| {
-                let kernel = if DEPTHWISE { quantized::depthwise } else { quantized::convolve };
-                run_convolution(must_cast_ref(words), operands, kernel)
-            },
+            run_convolution::<DEPTHWISE>,
         )
     }
 }
@@ -106,8 +105,9 @@ fn decode_convolution(form: Form, args: &Args<'_>, output: usize) -> Result<Word
     ConvolutionWords::pack(args, &filter, pack_window(&window)?, channels, shape.depth())
 }
 
-#[inline(never)]
-fn run_convolution(words: &ConvolutionWords, operands: Operands<'_>, kernel: Kernel) -> Result<()> {
+fn run_convolution<const DEPTHWISE: bool>(words: &Words, operands: Operands<'_>) -> Result<()> {
+    let words: &ConvolutionWords = must_cast_ref(words);
+    let kernel = if DEPTHWISE { quantized::depthwise } else { quantized::convolve };
     let [inputs, outputs, groups] = words.channels;
     let shape = Convolution {
         window: unpack_window(&words.axes)?,
@@ -166,12 +166,16 @@ fn decode_linear(args: &Args<'_>, output: usize) -> Result<Words> {
         bias: constants.optional_offset(layer.bias, layer.outputs)?,
         inputs: layer.inputs as u32,
         outputs: layer.outputs as u32,
-        input_offset: layer.input_offset,
-        weight_offset: layer.weight_offset,
+        zero_points: [
+            zero_point_of(layer.input_offset)?,
+            zero_point_of(layer.weight_offset)?,
+            0,
+            0,
+        ],
         multiplier: layer.requantization.multiplier,
         shift: layer.requantization.shift,
         output: pack_range(layer.output),
-        unused: [0; 4],
+        unused: [0; 5],
     }))
 }
 
@@ -181,10 +185,11 @@ fn run_linear(words: &Words, operands: Operands<'_>) -> Result<()> {
     let layer = Linear {
         inputs,
         outputs,
-        weights: constants.get(words.weights, inputs.wrapping_mul(outputs))?,
-        bias: constants.get(words.bias, outputs).ok(),
-        input_offset: words.input_offset,
-        weight_offset: words.weight_offset,
+        weights: constants
+            .get(words.weights, inputs.checked_mul(outputs).ok_or(ErrorKind::NoStorage)?)?,
+        bias: constants.optional(words.bias, outputs)?,
+        input_offset: -i32::from(words.zero_points[0]),
+        weight_offset: -i32::from(words.zero_points[1]),
         requantization: Requantization { multiplier: words.multiplier, shift: words.shift },
         output: unpack_range(words.output)?,
     };

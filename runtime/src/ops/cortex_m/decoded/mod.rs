@@ -6,14 +6,14 @@ pub(super) mod layers;
 pub(super) mod pool;
 
 use rushlight_kernels::Error;
-use rushlight_kernels::quantized::{Axis, OutputRange, Window};
+use rushlight_kernels::quantized::{Axis, OutputRange, Travel, Window};
 use rushlight_kernels::tensor::DType;
 
 use super::image::{self, Order};
 use crate::TensorInfo;
 use crate::ops::{Args, Result};
 
-/// For the rows and the columns: the six numbers that make an axis.
+/// For the rows and the columns: the six numbers of an axis.
 type Axes = [[u16; 6]; 2];
 
 fn pack_sizes<const N: usize>(sizes: [usize; N]) -> Result<[u16; N]> {
@@ -22,16 +22,23 @@ fn pack_sizes<const N: usize>(sizes: [usize; N]) -> Result<[u16; N]> {
 }
 
 fn pack_window(window: &Window) -> Result<Axes> {
-    Ok([pack_sizes(window.rows.to_array())?, pack_sizes(window.columns.to_array())?])
+    let axis = |axis: &Axis| {
+        let Travel { input, output, kernel, stride, dilation, padding } = **axis;
+        pack_sizes([input, output, kernel, stride, dilation, padding])
+    };
+    Ok([axis(&window.rows)?, axis(&window.columns)?])
+}
+
+#[inline(always)]
+fn unpack_axis(&[input, output, kernel, stride, dilation, padding]: &[u16; 6]) -> Result<Axis> {
+    let (input, output, kernel) = (input.into(), output.into(), kernel.into());
+    let (stride, dilation, padding) = (stride.into(), dilation.into(), padding.into());
+    Ok(Axis::checked(Travel { input, output, kernel, stride, dilation, padding })?)
 }
 
 #[inline(always)]
 fn unpack_window([rows, columns]: &Axes) -> Result<Window> {
-    let axis = |&[input, kernel, stride, dilation, before, after]: &[u16; 6]| {
-        let padding = [before.into(), after.into()];
-        Axis::new(input.into(), kernel.into(), stride.into(), dilation.into(), padding)
-    };
-    Ok(Window { rows: axis(rows)?, columns: axis(columns)? })
+    Ok(Window { rows: unpack_axis(rows)?, columns: unpack_axis(columns)? })
 }
 
 fn pack_range(range: OutputRange) -> [i8; 4] {
