@@ -10,8 +10,8 @@ pub use super::plan::depthwise::{
 };
 pub use super::plan::expanded::{has_even_runs, staged_triples};
 use super::plan::im2col::{Plan, is_dense};
-pub use super::plan::tiled;
 use super::plan::{depthwise as dsp, expanded, helium, paired};
+pub use super::plan::{in_place, tiled};
 use crate::Isa;
 use crate::layer::{Convolution, Expansion, saturated};
 

@@ -17,6 +17,17 @@ struct Travel {
 }
 
 impl Travel {
+    fn new(
+        input: usize,
+        kernel: usize,
+        stride: usize,
+        dilation: usize,
+        padding: [usize; 2],
+    ) -> Option<Self> {
+        let axis = Axis::new(input, kernel, stride, dilation, padding).ok()?;
+        Some(Self { axis, stride, dilation, before: padding[0] })
+    }
+
     fn draw(random: &mut Rng, kernel: usize, stride: usize) -> Option<Self> {
         let dilation = if random.u8(..6) == 0 { random.usize(2..=4) } else { 1 };
         let padding = match random.u8(..4) {
@@ -30,15 +41,13 @@ impl Travel {
             1 => random.usize(1..=70),
             _ => random.usize(1..=9),
         };
-        let axis = Axis::new(input, kernel, stride, dilation, padding).ok()?;
-        Some(Self { axis, stride, dilation, before: padding[0] })
+        Self::new(input, kernel, stride, dilation, padding)
     }
 
     /// Three taps, as most depthwise layers have, over at most so many `inputs`.
     fn usual(random: &mut Rng, stride: usize, inputs: usize, most_padding: usize) -> Option<Self> {
         let padding = [(); 2].map(|()| random.usize(..=most_padding));
-        let axis = Axis::new(random.usize(1..=inputs), 3, stride, 1, padding).ok()?;
-        Some(Self { axis, stride, dilation: 1, before: padding[0] })
+        Self::new(random.usize(1..=inputs), 3, stride, 1, padding)
     }
 
     /// Each tap of `output` that lies in the image, with the input that it reads.
@@ -68,8 +77,46 @@ fn channels(random: &mut Rng) -> usize {
     }
 }
 
+/// A shape for the loops that read their windows in the image: a few pixels of many channels, or a
+/// depthwise row with a long kernel, a large stride or a large dilation.
+fn draw_in_place(random: &mut Rng, depthwise: bool) -> Option<(Convolution, [Travel; 2])> {
+    let tiny = |random: &mut Rng| {
+        let (kernel, before) = [(1, 0), (1, 0), (2, 1), (3, 1)][random.usize(..4)];
+        Travel::new(random.usize(1..=2), kernel, 1, 1, [before, kernel - 1 - before])
+    };
+    let is_row = depthwise && random.bool();
+    let travels = if is_row {
+        let [kernel, stride, dilation] = match random.u8(..3) {
+            0 => [random.usize(250..=260), 1, 1],
+            1 => [random.usize(1..=15), random.usize(1..=17), 1],
+            _ => [random.usize(2..=6), random.usize(1..=3), random.usize(5..=17)],
+        };
+        let span = (kernel - 1) * dilation;
+        let padding = [(); 2].map(|()| random.usize(..=span.min(40)));
+        let input = (span + 1 + random.usize(..=20 * stride)).saturating_sub(padding[0]);
+        [Travel::new(1, 1, 1, 1, [0; 2])?, Travel::new(input, kernel, stride, dilation, padding)?]
+    } else {
+        [tiny(random)?, tiny(random)?]
+    };
+    let many = |random: &mut Rng| match random.u8(..4) {
+        0 => 128 * random.usize(1..=2),
+        1 => random.usize(1..=256),
+        _ => channels(random),
+    };
+    let inputs = if is_row { channels(random) } else { many(random) };
+    let (outputs, groups) = if depthwise { (inputs, inputs) } else { (many(random), 1) };
+    let window = Window { rows: travels[0].axis, columns: travels[1].axis };
+    Some((
+        Convolution { window, input_channels: inputs, output_channels: outputs, groups },
+        travels,
+    ))
+}
+
 /// A shape that may be impossible or too large.
 fn draw_shape(random: &mut Rng, depthwise: bool) -> Option<(Convolution, [Travel; 2])> {
+    if random.u8(..6) == 0 {
+        return draw_in_place(random, depthwise);
+    }
     if depthwise && random.u8(..3) == 0 {
         let (stride, width) = (random.usize(1..=2), [6, 60][random.usize(..2)]);
         let (rows, columns) =

@@ -8,8 +8,9 @@ use super::copy::{Rows, copy, copy_rows, fill, scatter_rows};
 use super::offset::fold_offset;
 use super::products::{Tile, multiply, overheads};
 use super::requantize::VectorRequantizer;
-use super::{Direction, even_part, indirect};
+use super::{Direction, even_part, few_pixels, indirect};
 use crate::arch::plan::helium::{CONVOLUTION_SPARE, PIXEL_SUMS};
+use crate::arch::plan::in_place::has_few_pixels;
 use crate::layer::{Convolution, ConvolutionJob, ConvolutionParts, Filter, Travel, Window};
 use crate::{Error, Result};
 
@@ -18,6 +19,8 @@ struct Group<'a> {
     tile: Tile<'a>,
     shape: &'a Convolution,
     input: *const i8,
+    /// The end of the whole input.
+    input_end: *const i8,
     output: *mut i8,
     /// The channels of this group.
     inputs: usize,
@@ -28,11 +31,16 @@ struct Group<'a> {
 }
 
 pub(crate) fn convolve(job: &mut ConvolutionJob) -> Result<()> {
+    if has_few_pixels(job.shape, job.filter.is_folded) {
+        few_pixels::convolve(job);
+        return Ok(());
+    }
     let Convolution { window: Window { rows, columns }, groups, .. } = job.shape;
     // The windows are evenly spaced runs of the input, in a pointwise layer and along one row.
     let is_line =
         || rows.output == 1 && rows.padding == 0 && rows.input > 0 && columns.dilation == 1;
-    let is_in_place = (*groups, rows.kernel) == (1, 1)
+    let is_in_place = rows.kernel == 1
+        && (*groups == 1 || columns.kernel == 1)
         && (rows.is_pointwise() && columns.is_pointwise() || is_line() && !columns.is_padded());
     for_each_group(job, if is_in_place { Group::in_place } else { Group::by_rows })
 }
@@ -74,6 +82,7 @@ fn for_each_group<'a>(job: &mut ConvolutionJob<'a>, run: unsafe fn(&mut Group<'a
         },
         shape,
         input: input.as_ptr(),
+        input_end: input.as_ptr_range().end,
         output: output.as_mut_ptr(),
         inputs,
         outputs,
@@ -197,19 +206,21 @@ impl Group<'_> {
         self.tile.sums.wrapping_byte_add((pixels + 2) * PIXEL_SUMS).cast()
     }
 
-    /// For one group whose windows are evenly spaced runs of the input. It reads them there, except
+    /// For a group whose windows are evenly spaced runs of the input. It reads them there, except
     /// where the kernel would read beyond it.
     unsafe fn in_place(&mut self) {
         let Window { rows, columns } = &self.shape.window;
         let (depth, mut left) = (self.tile.depth, rows.output * columns.output);
-        let stride = if left > 1 { columns.stride * self.inputs } else { depth };
+        let stride = if left > 1 { columns.stride * self.shape.input_channels } else { depth };
         let mut most = even_part(left, self.space / PIXEL_SUMS);
         let overread = self.tile.choose_kernel(most);
         (self.tile.stride, self.tile.output) = (stride, self.output);
-        self.tile.requantizer.stride = self.outputs;
+        self.tile.requantizer.stride = self.shape.output_channels;
         // The last pixels are staged: a tile of them, or all that would be read beyond the input.
         let (mut last, mut staged) = (0, 0);
-        if overread > 0 {
+        if overread > 0
+            && self.input.wrapping_add((left - 1) * stride + depth + overread) > self.input_end
+        {
             last = (1 + (self.space - PIXEL_SUMS - depth) / (PIXEL_SUMS + stride).max(1)).min(left);
             staged = last.max(overread.div_ceil(stride.max(1))).min(left);
             most = even_part(left - staged, self.space / PIXEL_SUMS);
@@ -228,7 +239,8 @@ impl Group<'_> {
                 multiply(&self.tile);
             }
             windows = windows.wrapping_add(self.tile.pixels * stride);
-            self.tile.output = self.tile.output.wrapping_add(self.tile.pixels * self.outputs);
+            self.tile.output =
+                self.tile.output.wrapping_add(self.tile.pixels * self.tile.requantizer.stride);
             left -= self.tile.pixels;
         }
     }

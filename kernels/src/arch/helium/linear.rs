@@ -10,7 +10,7 @@ use crate::layer::{Linear, LinearJob};
 use crate::{Error, Result};
 
 /// The sums that the stack holds, so that a layer with a folded bias needs no scratch.
-const OWN_SUMS: usize = 128;
+pub(super) const OWN_SUMS: usize = 128;
 
 /// Rows of weights to multiply by one input, in the order of the registers that hold them. No count
 /// is zero.
@@ -32,38 +32,78 @@ struct Rows<'a> {
     layer: Option<&'a Linear<'a>>,
 }
 
-#[inline(never)]
-pub(crate) fn linear(job: &mut LinearJob) -> Result<()> {
-    let (layer @ &Linear { inputs, outputs, .. }, _, input) = job.parts();
-    let (output, scratch) = job.buffers();
-    let mut own = MaybeUninit::<[i32; OWN_SUMS]>::uninit();
-    let mut rows = Rows {
-        input: input.as_ptr(),
-        length: inputs,
-        bias: core::ptr::null(),
-        sums: own.as_mut_ptr().cast(),
-        block: OWN_SUMS,
-        output: output.as_mut_ptr(),
-        weights: layer.weights.as_ptr(),
-        count: outputs,
-        layer: Some(layer),
-    };
-    let Some(bias) = layer.bias.filter(|_| layer.input_offset | layer.weight_offset == 0) else {
-        // SAFETY: the rows describe the job, and the stack has their sums.
-        return unsafe { with_offsets(job, &mut rows) };
-    };
-    rows.bias = bias.as_ptr();
-    if scratch.len() > OWN_SUMS {
-        (rows.sums, rows.block) = (scratch.as_mut_ptr(), scratch.len() & !7);
+impl<'a> Rows<'a> {
+    /// Those of a job's first row of input, with room for a `block` of `sums` and no bias yet.
+    #[inline(always)]
+    fn first(job: &mut LinearJob<'a>, sums: *mut i32, block: usize) -> Self {
+        let (layer, _, input) = job.parts();
+        Self {
+            input: input.as_ptr(),
+            length: layer.inputs,
+            bias: core::ptr::null(),
+            sums,
+            block,
+            output: job.buffers().0.as_mut_ptr(),
+            weights: layer.weights.as_ptr(),
+            count: layer.outputs,
+            layer: Some(layer),
+        }
     }
+}
+
+/// The bias, if it has all that the zero points add to the sums.
+#[inline(always)]
+fn folded_bias<'a>(layer: &Linear<'a>) -> Option<&'a [i32]> {
+    layer.bias.filter(|_| layer.input_offset | layer.weight_offset == 0)
+}
+
+#[inline(always)]
+pub(crate) fn linear(job: &mut LinearJob) -> Result<()> {
+    let (layer, scratch) = (job.parts().0, job.buffers().1);
+    let (sums, block) = (scratch.as_mut_ptr(), scratch.len() & !7);
+    if block == 0 {
+        return with_own_sums(job);
+    }
+    match folded_bias(layer) {
+        Some(bias) if block >= layer.outputs.min(OWN_SUMS) => {
+            let mut rows = Rows::first(job, sums, block);
+            // SAFETY: the scratch has a block of sums, which is not empty.
+            unsafe { each_row(job, &mut rows, bias) };
+            Ok(())
+        }
+        _ => with_own_sums(job),
+    }
+}
+
+#[inline(never)]
+fn with_own_sums(job: &mut LinearJob) -> Result<()> {
+    let mut own = MaybeUninit::<[i32; OWN_SUMS]>::uninit();
+    let mut rows = Rows::first(job, own.as_mut_ptr().cast(), OWN_SUMS);
+    // SAFETY: the stack has the sums of the rows.
+    unsafe {
+        match folded_bias(job.parts().0) {
+            Some(bias) => each_row(job, &mut rows, bias),
+            None => with_offsets(job, &mut rows)?,
+        }
+    }
+    Ok(())
+}
+
+/// # Safety
+///
+/// `rows` are those of the job's first row of input, with room for a block of sums. `bias` is the job's.
+#[inline(always)]
+unsafe fn each_row(job: &LinearJob, rows: &mut Rows, bias: &[i32]) {
+    let end = job.parts().2.as_ptr_range().end;
+    rows.bias = bias.as_ptr();
     loop {
         // SAFETY: a job's slices have the lengths of its shape, and at least one row.
-        unsafe { multiply(&rows) };
-        (rows.input, rows.output) =
-            (rows.input.wrapping_add(inputs), rows.output.wrapping_add(outputs));
-        if rows.input >= input.as_ptr_range().end {
-            return Ok(());
+        unsafe { multiply(rows) };
+        rows.input = rows.input.wrapping_add(rows.length);
+        if rows.input >= end {
+            return;
         }
+        rows.output = rows.output.wrapping_add(rows.count);
     }
 }
 
@@ -124,21 +164,31 @@ pub(crate) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option
     sums.fill(0);
     if !weights.is_empty() {
         let (count, sums) = (sums.len(), sums.as_mut_ptr());
-        let rows = Rows {
-            input: input.as_ptr(),
-            length: input.len(),
-            bias: sums,
-            sums,
-            block: count,
-            output: core::ptr::null_mut(),
-            weights: weights.as_ptr(),
-            count,
-            layer: None,
-        };
         // SAFETY: `weights` has a row as long as `input` for each sum, and no count is zero.
-        unsafe { multiply(&rows) };
+        unsafe { add_products(input.as_ptr(), input.len(), weights.as_ptr(), count, sums, sums) };
     }
     Some(())
+}
+
+/// Sets each of `count` sums to its `bias` plus the product of `length` inputs with its row of weights.
+///
+/// # Safety
+///
+/// All of those exist, and no count is zero. The bias may be the sums.
+#[inline(always)]
+pub(super) unsafe fn add_products(
+    input: *const i8,
+    length: usize,
+    weights: *const i8,
+    count: usize,
+    bias: *const i32,
+    sums: *mut i32,
+) {
+    let (block, output) = (count, core::ptr::null_mut());
+    // SAFETY: the rows are one block, and without a layer nothing is written to the output.
+    unsafe {
+        multiply(&Rows { input, length, bias, sums, block, output, weights, count, layer: None })
+    }
 }
 
 /// The products of the inputs in `$x` with the weights at `$offset` of two rows.
@@ -248,12 +298,16 @@ macro_rules! rest {
     };
 }
 
-/// The rows after the block's last whole four, from the last one back: 4 cycles a vector.
+/// The rows after the block's last whole four. Three take 8 cycles a vector together, and fewer take 4
+/// each, from the last one back.
 macro_rules! odd_rows {
     () => {
         lines!(
             "ldm sp, {{r0, r2, r3, r5-r7, r9}}",
             "mov r6, r11",
+            "mvn r4, r11",
+            "lsls r4, #30",
+            "beq 3f",
             "1:",
             "subs r6, #1",
             "ldr r4, [r3, r6, lsl #2]",
@@ -268,6 +322,26 @@ macro_rules! odd_rows {
             "str r4, [r5, r6, lsl #2]",
             "tst r6, #3",
             "bne 1b",
+            "b 13b",
+            "3:",
+            "subs r6, #3",
+            "add r3, r3, r6, lsl #2",
+            "add r5, r5, r6, lsl #2",
+            "mla r1, r6, r2, r9",
+            "ldm r3, {{r4, r6, r8}}",
+            "adds r3, r1, r2",
+            "adds r7, r3, r2",
+            "dlstp.8 lr, r2",
+            "4:",
+            "vldrb.u8 q0, [r0], #16",
+            "vldrb.u8 q1, [r1], #16",
+            "vmlava.s8 r4, q1, q0",
+            "vldrb.u8 q1, [r3], #16",
+            "vmlava.s8 r6, q1, q0",
+            "vldrb.u8 q1, [r7], #16",
+            "vmlava.s8 r8, q1, q0",
+            "letp lr, 4b",
+            "stm r5, {{r4, r6, r8}}",
         )
     };
 }

@@ -13,6 +13,7 @@
 use core::marker::PhantomData;
 use core::mem::offset_of;
 
+use super::requantize_across::{FEW_CHANNELS, narrow_across};
 use crate::layer::{Linear, OutputRange};
 
 /// The scales and limits of a layer's channels.
@@ -36,7 +37,8 @@ pub(super) struct VectorRequantizer<'a> {
 }
 
 impl<'a> VectorRequantizer<'a> {
-    /// Where assembly finds these two fields.
+    /// Where assembly finds these fields.
+    pub const MIN: usize = offset_of!(Self, min);
     pub const ZERO_POINT: usize = offset_of!(Self, zero_point);
     pub const CHANNELS: usize = offset_of!(Self, channels);
 
@@ -128,7 +130,8 @@ macro_rules! pixels {
 /// It keeps r7 to r11, and no vector register.
 ///
 /// A pixel takes 11 cycles, or 13 if negative values need their own step. With narrower limits than
-/// int8's or fewer channels it takes 16, and with a shift that is not to the right 40.
+/// int8's or fewer channels it takes 16, and with a shift that is not to the right 40. Up to
+/// [`FEW_CHANNELS`] channels of a greater number of pixels go to [`narrow_across`].
 ///
 /// Registers: q0 and q1 the even and odd sums, q4 and q5 their multipliers, q6 and q7 their factors;
 /// r3 the zero point, r6 the factor 1, r12 the stride.
@@ -178,6 +181,11 @@ pub(super) unsafe extern "C" fn narrow() {
         "pop {{pc}}",
         "4:",
         "ldr r5, [r3, #{channels}]",
+        "sub r6, r5, r8",
+        "cmp r6, #{few} + 1",
+        "it lo",
+        "cmplo r6, r11",
+        "blo.w {across}",
         "mov r6, r8",
         "vidup.u32 q0, r6, #2",
         "add r6, r8, #1",
@@ -227,6 +235,8 @@ pub(super) unsafe extern "C" fn narrow() {
         min = const offset_of!(VectorRequantizer, min),
         channels = const VectorRequantizer::CHANNELS,
         any_scales = sym any_scales,
+        few = const FEW_CHANNELS,
+        across = sym narrow_across,
     )
 }
 
@@ -283,8 +293,8 @@ pub(super) unsafe extern "C" fn any_scales() {
 /// Narrows the r11 sums at r0, which have the one scale of the [`Linear`] in r3, to r1. It keeps r7, r9
 /// and r11.
 ///
-/// Eight take 10 cycles as in [`narrow`], if they have the limits of int8 and negative values need no
-/// step of their own. All others go four at a time, as in [`any_scales`]. r8 and r10 hold the limits.
+/// Eight take 10 to 14 cycles as in [`narrow`], if they have the limits of int8 and their shift is to the
+/// right. All others go four at a time, as in [`any_scales`]. r8 and r10 hold the limits.
 #[unsafe(naked)]
 pub(super) unsafe extern "C" fn narrow_alike() {
     assembly!(
@@ -306,19 +316,29 @@ pub(super) unsafe extern "C" fn narrow_alike() {
         "ble 3f",
         "mov lr, #0x80000000",
         "lsr r6, lr, r6",
-        "mov lr, r11",
         "cmn r5, #11",
         "cinc r6, r6, ge",
+        "vdup.32 q6, r6",
+        "sub r2, #1",
+        "vdup.32 q7, r6",
+        "and r10, r11, #7",
+        "6:",
         "it lt",
         "cmplt r8, r3",
-        "blt 3f",
-        "vdup.32 q6, r6",
-        "subs r2, #1",
-        "vdup.32 q7, r6",
+        "blt 4f",
         pixels!(skip, "vqmovnb.s16 q2, q2", "vstrb.16 q2, [r1], #8", "", ""),
-        "ands lr, r11, #7",
+        "5:",
+        "cmp r10, #0",
         "it eq",
         "bxeq r12",
+        // The last eight overlap those before.
+        "subs r2, r10, #8",
+        "add r0, r0, r2, lsl #2",
+        "add r1, r2",
+        "movs r2, #0",
+        "mov r10, r2",
+        "cmn r5, #11",
+        "b 6b",
         "3:",
         "bic r2, r5, r5, asr #31",
         "subs r5, r2",
@@ -343,6 +363,9 @@ pub(super) unsafe extern "C" fn narrow_alike() {
         "vstrb.32 q0, [r1], #4",
         "letp lr, 1b",
         "bx r12",
+        "4:",
+        pixels!(concat, "vqmovnb.s16 q2, q2", "vstrb.16 q2, [r1], #8", "", ""),
+        "b 5b",
         multiplier = const offset_of!(Linear, requantization.multiplier),
         shift = const offset_of!(Linear, requantization.shift),
         zero_point = const offset_of!(Linear, output.zero_point),

@@ -1,6 +1,7 @@
 //! The scratch of the Helium kernels, in bytes. They fit their tiles to what they are given, so
 //! each size only has to hold the smallest tile, and to grow with the image.
 
+use super::in_place::TAP_BYTES;
 use crate::layer::{Axis, Convolution, Window};
 
 /// What a layer takes unless it needs less, or its smallest tile needs more.
@@ -11,9 +12,6 @@ pub(crate) const PIXEL_SUMS: usize = 32;
 
 /// A spare pixel of sums at each end, and a vector that may be read after the last window.
 pub(crate) const CONVOLUTION_SPARE: usize = 2 * PIXEL_SUMS + 16;
-
-/// The bias of eight channels, in vectors.
-pub(crate) const DEPTHWISE_BIAS: usize = 2;
 
 /// The outputs of a linear layer whose sums are held at once, for one row and for several.
 const fn linear_block(rows: usize) -> usize {
@@ -40,29 +38,29 @@ pub(crate) fn least_convolution(shape: &Convolution) -> usize {
     (shape.depth().saturating_add(PIXEL_SUMS + CONVOLUTION_SPARE + 3) & !3).saturating_add(bias)
 }
 
-/// The weights, the bias, and the inputs and sums of one output.
+/// The taps, the bias, and the sums of two pixels.
 pub(crate) fn least_depthwise(shape: &Convolution) -> usize {
     let taps = shape.window.rows.kernel.saturating_mul(shape.window.columns.kernel);
-    taps.saturating_mul(2).saturating_add(2 + DEPTHWISE_BIAS + 3).saturating_mul(16)
+    taps.saturating_mul(TAP_BYTES).saturating_add(3 * PIXEL_SUMS)
 }
 
 pub(crate) fn depthwise(shape: &Convolution) -> usize {
     let Window { rows, columns } = shape.window;
     let reach = |axis: Axis| (axis.output - 1) * axis.stride + axis.kernel;
+    // Half of a pixel's sums for each input, and more for each output of a line and each tap.
+    let (inputs, line) =
+        (reach(rows).saturating_mul(reach(columns)), rows.output.max(columns.output));
     let taps = rows.kernel.saturating_mul(columns.kernel);
-    // In vectors: the inputs, the sums of a line, the weights, the bias and one spare.
-    let tile = |inputs: usize, line: usize| {
-        let vectors = inputs.saturating_add(taps).saturating_add(2 * line + DEPTHWISE_BIAS + 3);
-        vectors.saturating_mul(16)
-    };
-    let whole = tile(reach(rows).saturating_mul(reach(columns)), rows.output.max(columns.output));
+    let whole = inputs.saturating_add(taps).saturating_add(2 * line + 5).saturating_mul(16);
     // The 3x3 kernel takes up to three times as much for a small image.
     let whole = if taps == 9 {
         whole.saturating_mul(3).saturating_add(shape.input_channels & !3)
     } else {
         whole
     };
-    whole.min(BUDGET.max(tile(taps.saturating_mul(2), 16))).max(tile(taps, 1))
+    // A long kernel still gets tiles of 16 pixels.
+    let least = least_depthwise(shape);
+    whole.min(BUDGET.max(least.saturating_add(14 * PIXEL_SUMS))).max(least)
 }
 
 pub(crate) fn linear(rows: usize, outputs: usize) -> usize {

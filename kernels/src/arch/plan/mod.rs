@@ -5,6 +5,7 @@ pub(crate) mod depthwise;
 pub(crate) mod expanded;
 pub(crate) mod helium;
 pub(crate) mod im2col;
+pub mod in_place;
 pub(crate) mod interleaved;
 pub(crate) mod paired;
 pub mod tiled;

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use rushlight_kernels::quantized::{Axis, Convolution, Window};
+use rushlight_kernels::quantized::scratch::in_place::{has_few_pixels, prefers_in_place};
+use rushlight_kernels::quantized::{Convolution, Window};
 
-use super::{Work, for_another_core, total};
+use super::{Work, for_another_core, in_place, total};
 use crate::ir::{Filter, Layer, Operation, Pooling};
 
 pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
@@ -15,6 +16,9 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
         | Operation::Linear { paired: true, .. }
         | Operation::Crossed(_)
         | Operation::Expanded { .. } => for_another_core(layer, rows),
+        Operation::Convolution { ref filter, .. } if has_few_pixels(&layer.shape(rows), true) => {
+            in_place::few_pixels(&layer.shape(rows), Scales::of(filter), true)
+        }
         Operation::Convolution { ref filter, .. } => {
             let (shape, groups) = (layer.shape(rows), layer.shape(rows).groups);
             let [by_rows, by_columns] = convolution(&shape, scratch);
@@ -25,7 +29,7 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
             let shape = layer.shape(rows);
             let scales = Scales::of(filter);
             gathered(&shape, scales, scratch)
-                .unwrap_or_else(|| depthwise(&shape, scratch) + narrowing(scales, channels, pixels))
+                .unwrap_or_else(|| in_place::depthwise(&shape, scales, scratch))
         }
         Operation::Transposed(_) => total(&[
             (1, 7000.0),
@@ -74,7 +78,7 @@ pub fn is_quicker_by_columns(
 }
 
 impl Scales {
-    fn of(filter: &Filter) -> Self {
+    pub fn of(filter: &Filter) -> Self {
         let share = |holds: fn(i32) -> bool| {
             let blocks = filter.scales.chunks(8);
             let all = blocks.len().max(1);
@@ -97,43 +101,58 @@ fn parts(total: usize, most: usize) -> usize {
 
 /// What decides how quickly a layer's sums are requantized.
 #[derive(Clone, Copy)]
-struct Scales {
+pub struct Scales {
     /// Whether its limits are narrower than int8's.
     is_limited: bool,
     /// The share of its blocks of eight channels whose negative values need a step of their own.
     signed: f64,
     /// The share that has a shift which is not to the right.
-    unusual: f64,
+    pub unusual: f64,
 }
 
 /// Requantizing so many channels of so many pixels, eight at a time.
-fn narrowing(scales: Scales, channels: usize, pixels: usize) -> u64 {
+pub fn narrowing(scales: Scales, channels: usize, pixels: usize) -> u64 {
+    // Up to three last channels go one at a time, with pixels in the lanes.
+    let few = if channels % 8 <= 3 && channels % 8 < pixels { channels % 8 } else { 0 };
+    let channels = channels - few;
     let whole = if scales.is_limited { 0 } else { channels / 8 };
     total(&[
+        (pixels * few, 4.),
         (pixels * whole, 11. + 2. * scales.signed),
         (pixels * (channels.div_ceil(8) - whole), 16.),
         (pixels * channels.div_ceil(8), 26. * scales.unusual),
     ])
 }
 
-/// A linear layer: blocks of 128 outputs, four at a time, against chunks of 128 inputs.
-fn linear(inputs: usize, outputs: usize, rows: usize, scales: Scales) -> u64 {
+/// The sums of a linear layer: blocks of 128 outputs, four at a time, against chunks of 128 inputs.
+pub fn linear_products(inputs: usize, outputs: usize, rows: usize) -> u64 {
     let (blocks, fours) = (rows * outputs.div_ceil(128), rows * (outputs / 4));
-    let is_quick = !scales.is_limited && scales.signed + scales.unusual == 0.;
-    let eights = if is_quick { outputs / 8 } else { 0 };
     let (chunks, rest) = (inputs / 128, (inputs % 128).div_ceil(16));
     total(&[
-        (1, 323.0),
-        (rows, 36.0),
-        (blocks, 82.0),
+        (blocks, 48.0),
         (blocks * chunks, 21.0),
         (fours * chunks * if inputs == 128 { 70 } else { 74 }, 1.),
         (fours * (10 * rest + 16 * rest.min(1)), 1.),
-        (rows * (outputs % 4) * (4 * inputs.div_ceil(16) + 10), 1.),
-        (rows * eights, 10.),
-        (rows * (outputs - 8 * eights).div_ceil(4), 13.),
-        (rows * (outputs - 8 * eights).min(1), 9.27),
+        (rows * (outputs % 4).min(2) * (4 * inputs.div_ceil(16) + 10), 1.),
     ])
+}
+
+fn linear(inputs: usize, outputs: usize, rows: usize, scales: Scales) -> u64 {
+    let eights = if !scales.is_limited && scales.unusual == 0. && outputs >= 8 {
+        outputs.div_ceil(8)
+    } else {
+        0
+    };
+    let fours = if eights == 0 { outputs.div_ceil(4) } else { 0 };
+    linear_products(inputs, outputs, rows)
+        + total(&[
+            (1, 323.0),
+            (rows, 36.0),
+            (rows * outputs.div_ceil(128), 34.0),
+            (rows * eights, 10. + 4. * scales.signed),
+            (rows * fours, 13.),
+            (rows * fours.min(1), 9.27),
+        ])
 }
 
 /// The cycles of the dot products of so many channels and pixels, in so many tiles.
@@ -189,10 +208,12 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
     };
     let is_line = rows.output == 1 && rows.kernel == 1 && columns.dilation == 1;
     let is_line = is_line && !shape.window.is_padded();
-    if groups == 1 && (is_line || rows.is_pointwise() && columns.is_pointwise()) {
+    if (groups == 1 || columns.kernel == 1)
+        && (is_line || rows.is_pointwise() && columns.is_pointwise())
+    {
         // The last pixels are staged if a window's last vector reads beyond it.
-        let stride = columns.stride * inputs;
-        let is_staged = depth <= 64 && !depth.is_multiple_of(16);
+        let stride = columns.stride * shape.input_channels;
+        let is_staged = groups == 1 && depth <= 64 && !depth.is_multiple_of(16);
         let staged = if is_staged {
             pixels.min(1 + space.saturating_sub(32 + depth) / (32 + stride))
         } else {
@@ -294,12 +315,6 @@ fn indirect(shape: &Convolution, space: usize) -> Option<u64> {
     ]))
 }
 
-/// The longer axis of a window first.
-fn by_length(shape: &Convolution, length: impl Fn(&Axis) -> usize) -> [Axis; 2] {
-    let Window { rows, columns } = shape.window;
-    if length(&rows) > length(&columns) { [rows, columns] } else { [columns, rows] }
-}
-
 /// A depthwise layer of up to 3x3 taps, if enough windows fit the scratch. A strip gives two rows of outputs, or one
 /// with a stride.
 fn gathered(shape: &Convolution, scales: Scales, scratch: usize) -> Option<u64> {
@@ -316,7 +331,10 @@ fn gathered(shape: &Convolution, scales: Scales, scratch: usize) -> Option<u64> 
     let rounds = parts(lines, space / (rest + parts(width, pieces) * each));
     let (taps, tile) =
         (rows.kernel * columns.kernel, parts(width, pieces) * parts(lines, rounds) * side);
-    if rows.kernel.max(columns.kernel) > 3 || taps < 9 && (taps < 3 || height == 1 || tile < 16) {
+    if prefers_in_place(shape)
+        || rows.kernel.max(columns.kernel) > 3
+        || taps < 9 && (taps < 3 || height == 1 || tile < 16)
+    {
         return None;
     }
     let (pieces, lines) = (across * pieces, down * lines);
@@ -357,36 +375,4 @@ fn gathered(shape: &Convolution, scales: Scales, scratch: usize) -> Option<u64> 
         (pixels * blocks, 27. * scales.unusual),
         (pixels * channels * usize::from(scales.is_limited), 0.4),
     ]))
-}
-
-/// Any other depthwise layer: eight channels of a tile at a time.
-fn depthwise(shape: &Convolution, scratch: usize) -> u64 {
-    let undilated = |axis: &Axis| axis.output.div_ceil(axis.dilation);
-    let ([along, across], taps) =
-        (by_length(shape, undilated), shape.window.rows.kernel * shape.window.columns.kernel);
-    let (space, reach) =
-        ((scratch / 16).saturating_sub(taps + 5), |axis: &Axis, outputs: usize| {
-            (outputs - 1) * axis.stride + axis.kernel
-        });
-    // The tiles along an axis whose windows lie within so many points, and the outputs of each.
-    let within = |axis: &Axis, points: usize| {
-        let tiles = parts(undilated(axis), points.saturating_sub(axis.kernel) / axis.stride + 1);
-        (tiles * axis.dilation.min(axis.output), parts(undilated(axis), tiles))
-    };
-    let (pieces, pixels) =
-        within(&along, space / (reach(&across, undilated(&across)).min(across.kernel + 8) + 2));
-    let (rounds, lines) = within(&across, space.saturating_sub(2 * pixels) / reach(&along, pixels));
-    let blocks = shape.output_channels.div_ceil(8);
-    let (tiles, pairs) = (pieces * rounds, blocks * pieces * across.output * pixels.div_ceil(2));
-    total(&[
-        (1, 971.0),
-        (tiles, 278.0),
-        (tiles * blocks, 221.0),
-        (tiles * blocks * reach(&across, lines), 9.94),
-        (tiles * blocks * (reach(&along, pixels) * reach(&across, lines) + taps), 4.15),
-        (blocks * pieces * across.output, 48.0),
-        (pairs, 23.0),
-        (pairs * across.kernel, 7.16),
-        (pairs * taps, 11.0),
-    ])
 }

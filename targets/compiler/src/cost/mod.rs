@@ -10,6 +10,7 @@ mod dsp;
 mod expanded;
 mod flash;
 mod helium;
+mod in_place;
 mod integer;
 mod mixed;
 mod scalar;
@@ -118,6 +119,11 @@ fn stock(layer: &Layer, isa: Isa) -> u64 {
         _ => return scalar::stock(layer, rows) * PORTABLE,
     }
     let scratch = match layer.operation {
+        Operation::Convolution { ref filter, .. }
+            if scratch::in_place::has_few_pixels(&layer.shape(rows), false) =>
+        {
+            return in_place::few_pixels(&layer.shape(rows), helium::Scales::of(filter), false);
+        }
         Operation::Convolution { .. } => scratch::convolution(&layer.shape(rows), isa),
         Operation::Depthwise(_) => scratch::depthwise(&layer.shape(rows), isa),
         _ => 0,
