@@ -54,8 +54,10 @@ pub(super) struct Frame<'a> {
     pub overlap: usize,
     /// Those by which the pairs of a group's only block overlap.
     pub shortfall: usize,
-    /// The widened patches, as the first turn and the last index them.
-    pub first_turn: *const i32,
+    /// Half the address by which the first turn indexes the widened patches. Its top bit is set if that turn
+    /// is also the last, so that doubling it sets the carry.
+    pub first_turn: usize,
+    /// The whole address, for the last turn.
     pub last_turn: *const i32,
     /// Where the first turn starts.
     pub entry: usize,
@@ -135,7 +137,9 @@ pub(super) extern "C" fn start<'a>(
         heads_end: heads.wrapping_add(blocks),
         overlap: BlockHead::CHANNELS * blocks - group_outputs,
         shortfall: BlockHead::CHANNELS.saturating_sub(group_outputs),
-        first_turn: ahead.wrapping_sub(2 * skipped),
+        first_turn: (ahead.wrapping_sub(2 * skipped).expose_provenance()
+            | usize::from(words <= unroll))
+        .rotate_right(1),
         last_turn: ahead.wrapping_add(2 * words).wrapping_sub(2 * unroll),
         entry: code + WORD_CODE * skipped,
         rounding: 2 * i32::from(filter.output.zero_point) + 1,

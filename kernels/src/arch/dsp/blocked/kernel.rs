@@ -183,7 +183,7 @@ unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress
         // A block's code starts a line of the cache, and its words are aligned to 4.
         ".p2align 5",
         "nop",
-        // Each turn starts with flags that say whether it is the last.
+        // Each turn starts with a carry that says whether it is the last.
         "30:",
         "ldr r3, [sp, #{last_turn}]",
         "adds r0, #8 * {unroll}",
@@ -226,7 +226,7 @@ unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress
         ".endif",
         ".set .Lword, .Lword + 1",
         ".endr",
-        "bmi 30b",
+        "bcc 30b",
         // Requantizes the block. Loads follow stores, which saves a cycle.
         "ldr r0, [sp, #{head}]",
         "ldr r5, [sp, #{output}]",
@@ -273,7 +273,6 @@ unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress
         "ldr r10, [r0, #8]",
         "ldr r12, [r0, #12]",
         "ldr r0, [sp, #{first_turn}]",
-        "ldr r2, [sp, #{last_turn}]",
         "ldr r3, [sp, #{entry}]",
         "adds r7, r6, r5",
         "add r6, r4",
@@ -281,13 +280,13 @@ unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress
         "add r10, r4",
         ".if {ahead}",
         "ldr r5, [sp, #{widened}]",
-        "cmp r0, r2",
+        "lsls r0, r0, #1",
         "ldr r2, [r1]",
         "mov r9, r8",
         "ldr r4, [r5]",
         "ldr r5, [r5, #4]",
         ".else",
-        "cmp r0, r2",
+        "lsls r0, r0, #1",
         "mov r9, r8",
         ".endif",
         "mov lr, r12",
