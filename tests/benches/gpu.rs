@@ -11,10 +11,10 @@ use rushlight_tests::{read, with_instance};
 
 #[derive(Parser)]
 struct Options {
-    /// Bundles (.bpte) to time beside unique and sort, each on its first case
+    /// Bundles (.bpte) to time beside the single operators, each on its first case
     bundles: Vec<PathBuf>,
-    /// The number of int32 elements for unique and sort
-    #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(i32).range(1..=1 << 24))]
+    /// The elements that the single operators take; a product or a convolution takes fewer
+    #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(i32).range(1024..=1 << 24))]
     elements: i32,
     /// Executions to take the fastest of, after one that compiles pipelines and sends weights
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
@@ -30,6 +30,8 @@ struct Job<'a> {
     program: &'a [u8],
     method: &'a str,
     inputs: &'a [Value<'a>],
+    /// The bytes that its calls read and write on the device, if its speed is that of memory.
+    traffic: Option<f64>,
 }
 
 impl Job<'_> {
@@ -61,27 +63,99 @@ impl Job<'_> {
         Ok(times)
     }
 
-    fn report(&self, gpu: &Gpu, runs: u32) -> Result<()> {
+    /// The fastest of so many `runs` on each side, in milliseconds, and the instructions of one on the GPU.
+    fn fastest(&self, gpu: &Gpu, runs: u32) -> Result<([[f64; 2]; 2], String)> {
         with_instance(self.program, |on_cpu| {
             with_instance(self.program, |on_gpu| {
                 on_gpu.use_gpu(gpu)?;
                 let times = (0..=runs).map(|_| self.time_both(on_cpu, on_gpu));
                 let times = times.collect::<Result<Vec<_>>>()?;
-                let [[cpu, _], [gpu, transfer]] = [0, 1].map(|side| {
+                let fastest = [0, 1].map(|side| {
                     let fastest = times[1..].iter().map(|run| run[side]).min().unwrap_or_default();
                     fastest.map(|time| time.as_secs_f64() * 1e3)
                 });
                 let activity = on_gpu.gpu_activity().unwrap_or_default();
                 let [there, all] = [activity.delegated, activity.delegated + activity.on_cpu]
                     .map(|count| count / u64::from(runs + 1));
-                let (name, ratio) = (self.name, cpu / gpu);
-                println!(
-                    "| {name} | {cpu:.2} | {gpu:.2} | {transfer:.2} | {ratio:.2} | {there} of {all} |"
-                );
-                Ok(())
+                Ok((fastest, format!("{there} of {all}")))
             })
         })
     }
+
+    /// Prints the times with all that the GPU can take, and then with what it chooses to.
+    fn report(&self, gpu: &Gpu, runs: u32) -> Result<()> {
+        let ([[cpu, _], [forced, transfer]], most) =
+            self.fastest(&gpu.clone().with_threshold(0), runs)?;
+        let ([[beside, _], [chosen, _]], share) = self.fastest(gpu, runs)?;
+        let rate = self.traffic.map(|bytes| format!("{:.1}", bytes / (forced - transfer) / 1e6));
+        let (name, rate, ratios) =
+            (self.name, rate.unwrap_or_default(), [cpu / forced, beside / chosen]);
+        println!(
+            "| {name} | {cpu:.2} | {forced:.2} | {transfer:.2} | {rate} | {:.2} | {most} | {:.2} | {share} |",
+            ratios[0], ratios[1]
+        );
+        Ok(())
+    }
+}
+
+/// The calls in each program of [`resident`]. They share one round trip.
+const CALLS: i32 = 16;
+
+/// A program that calls `operator` again and again on constants, which stay on the device, and returns
+/// one element of the last result.
+fn resident(
+    operator: &str,
+    operands: &[&[i32]],
+    flags: &[&dyn Argument],
+    out: &[i32],
+) -> AlignedBytes {
+    let (mut program, mut random) = (ProgramBuilder::new(), fastrand::Rng::with_seed(1));
+    let forward = program.method("forward");
+    let operands = Vec::from_iter(operands.iter().map(|sizes| {
+        let values = (0..sizes.iter().product()).map(|_: i32| random.f32());
+        forward.value(Tensor::of(sizes, &Vec::from_iter(values)))
+    }));
+    let operands = operands.iter().map(|it| it as &dyn Argument);
+    let arguments = Vec::from_iter(operands.chain(flags.iter().copied()));
+    let mut result = forward.tensor(Tensor::new(DType::F32, out));
+    (0..CALLS).for_each(|_| _ = forward.call(operator, &arguments, &[result]));
+    for rank in (0..out.len()).rev() {
+        let rest = Tensor::new(DType::F32, &out[out.len() - rank..]);
+        result = forward.compute("aten::select_copy.int_out", &[&result, &0, &0], rest);
+    }
+    forward.output(result);
+    program.build()
+}
+
+/// Operators on floats that lie on the device: each one's name, program, and elements read and written.
+fn on_the_device(len: i32) -> Vec<(&'static str, AlignedBytes, Option<i32>)> {
+    let (rows, side) = (len / 1024, (len / 40).isqrt());
+    let (matrix, square, image) = ([rows, 1024], [side; 2], [1, 32, side / 8 + 1, side / 8 + 1]);
+    let sum = |dim: i64, out| {
+        resident("aten::sum.IntList_out", &[&matrix], &[&[dim], &false, &()], &[out])
+    };
+    let window: [&dyn Argument; _] = [&(), &[1, 1], &[1, 1], &[1, 1], &false, &[0, 0], &1];
+    let (all, filter) = (Some(rows * 1024), [32, 32, 3, 3]);
+    vec![
+        ("sum of each row", sum(1, rows), all),
+        ("sum of each column", sum(0, 1024), all),
+        (
+            "add a row to each",
+            resident("aten::add.out", &[&matrix, &[1024]], &[&1], &matrix),
+            all.map(|it| 2 * it),
+        ),
+        (
+            "repeat a row",
+            resident("aten::repeat.out", &[&[1, 1024]], &[&[i64::from(rows), 1]], &matrix),
+            all,
+        ),
+        ("matrix product", resident("aten::mm.out", &[&square, &square], &[], &square), None),
+        (
+            "3x3 convolution",
+            resident("aten::convolution.out", &[&image, &filter], &window, &image),
+            None,
+        ),
+    ]
 }
 
 /// A program that calls `operator` on `len` integers, then `flags`.
@@ -97,12 +171,12 @@ fn call(operator: &str, len: i32, flags: &[&dyn Argument], outputs: &[Tensor]) -
 
 fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
     let Options { bundles, elements: len, runs, .. } = Options::parse();
-    let gpu = Gpu::new().map_err(|error| error.to_string())?.with_threshold(0);
-    println!("{gpu}; unique and sort of {len} int32 elements\n");
+    let gpu = Gpu::new().map_err(|error| error.to_string())?;
+    println!("{gpu}; {len} elements; {CALLS} calls in each case of floats\n");
     println!(
-        "| Case | CPU ms | GPU ms | of which transfer | CPU / GPU | Instructions on the GPU |"
+        "| Case | CPU ms | GPU ms | of which transfer | GB/s of the rest | CPU / GPU | On the GPU | CPU / its choice | On the GPU |"
     );
-    println!("|---|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
 
     let [values, indices] =
         [DType::I32, DType::I64].map(|dtype| Tensor::new(dtype, &[len]).dynamic());
@@ -123,7 +197,13 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         let (data, sizes): (Vec<_>, _) =
             ((0..len).map(|_| rng.i32(range.clone())).collect(), [len as u32]);
         let inputs = [TensorRef::new(&data, &sizes).map_err(rushlight::Error::from)?.into()];
-        Job { name, program: &program, method: "forward", inputs: &inputs }.report(&gpu, runs)?;
+        Job { name, program: &program, method: "forward", inputs: &inputs, traffic: None }
+            .report(&gpu, runs)?;
+    }
+    for (name, program, elements) in on_the_device(len) {
+        let traffic = elements.map(|count| 4.0 * f64::from(CALLS) * f64::from(count));
+        Job { name, program: &program, method: "forward", inputs: &[], traffic }
+            .report(&gpu, runs)?;
     }
     for path in bundles {
         let (bytes, name) = (read(&path), path.file_stem().unwrap_or_default().to_string_lossy());
@@ -131,8 +211,13 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
         let suite = bundle.suites().next().ok_or("the bundle has no cases")??;
         let case = suite.cases().next().ok_or("the bundle has no cases")??;
         let inputs = case.inputs().collect::<Result<Vec<_>>>()?;
-        let job =
-            Job { name: &name, program: bundle.program(), method: suite.method(), inputs: &inputs };
+        let job = Job {
+            name: &name,
+            program: bundle.program(),
+            method: suite.method(),
+            inputs: &inputs,
+            traffic: None,
+        };
         job.report(&gpu, runs)?;
     }
     Ok(())

@@ -1,13 +1,14 @@
 //! What runs where, and what moves between the host and the GPU.
 
 use fastrand::Rng;
+use rushlight::delegate::Gpu;
 use rushlight::ops::{self, Kind, Operator};
-use rushlight::{Arena, Buffer, Loader, Program};
+use rushlight::{Arena, Buffer, Loader, Program, TensorRef};
 use rushlight_compiler::DType::{self, *};
 use rushlight_compiler::{MethodBuilder, Tensor, ValueId};
 use rushlight_tests::with_instance;
 
-use crate::{EXACT, compare, constant, gpu, open_gpu, program, room};
+use crate::{CLOSE, EXACT, compare, constant, gpu, open_gpu, program, room};
 
 fn vector(dtype: DType, len: i32) -> Tensor {
     Tensor::new(dtype, &[len])
@@ -70,6 +71,66 @@ fn a_run_below_the_threshold_stays_on_the_cpu() {
         });
         assert_eq!(activity.map(|it| (it.delegated, it.on_cpu)), Ok((delegated, 4 - delegated)));
     }
+}
+
+#[test]
+fn a_run_is_claimed_if_it_saves_more_than_its_round_trips() {
+    let Some(gpu) = gpu() else { return };
+    // Two products and two activations, of which only the last result comes back.
+    let work = f64::from(2 * (64 * 64 + 64));
+    for (round_trip, delegated) in [(work - 1.0, 4), (work + 1.0, 0)] {
+        let activity = with_instance(&program(network), |instance| {
+            instance.use_gpu(&gpu.clone().with_round_trip(round_trip))?;
+            let mut forward = instance.method("forward")?;
+            forward.set_input(0, &[1f32; 64])?;
+            assert_eq!(forward.execute()?.get::<f32>(0)?, [1024.0; 64]);
+            Ok(forward.gpu_activity().unwrap().delegated)
+        });
+        assert_eq!(activity, Ok(delegated));
+    }
+}
+
+#[test]
+fn a_dynamic_input_that_is_too_small_stays_on_the_cpu() {
+    let Some(gpu) = gpu() else { return };
+    let program = program(|forward| {
+        let x = forward.input(room(F32, 1, 1000));
+        let x = forward.compute("aten::neg.out", &[&x], room(F32, 1, 1000));
+        let x = forward.compute("aten::abs.out", &[&x], room(F32, 1, 1000));
+        forward.output(x);
+    });
+    with_instance(&program, |instance| {
+        instance.use_gpu(&gpu.clone().with_round_trip(500.0))?;
+        for (len, delegated) in [(1000, 2), (249, 2), (251, 4), (3, 4)] {
+            let (mut forward, values, sizes) =
+                (instance.method("forward")?, vec![2f32; len], [len as u32]);
+            forward.set_value(0, TensorRef::new(&values, &sizes)?.into())?;
+            assert_eq!(forward.execute()?.get::<f32>(0)?, values);
+            assert_eq!(forward.gpu_activity().unwrap().delegated, delegated, "{len}");
+        }
+        Ok(())
+    })
+    .unwrap();
+}
+
+/// Which side is quicker depends on the machine, so this demands only that measuring works.
+#[test]
+fn every_kind_of_work_can_be_measured() {
+    let Ok(gpu) = Gpu::new() else { return };
+    let (matrix, mut random) = (Tensor::new(F32, &[128, 128]), Rng::with_seed(1));
+    let program = program(|forward| {
+        let x = forward.value(constant(&[128, 128], || f32::from(random.i8(-2..3))));
+        let product = forward.compute("aten::mm.out", &[&x, &x], matrix.clone());
+        let sorted = [F32, I64].map(|dtype| forward.tensor(Tensor::new(dtype, &[128, 128])));
+        forward.call("aten::sort.values", &[&product, &1, &false], &sorted);
+        let x = forward.compute("aten::abs.out", &[&sorted[0]], matrix.clone());
+        let x = forward.compute("aten::tanh.out", &[&x], matrix.clone());
+        let x = forward.compute("aten::amax.out", &[&x, &[1], &false], vector(F32, 128));
+        forward.output(x);
+    });
+    let activity = compare(&gpu, &program, 1, CLOSE, "measured");
+    assert!([(5, 0), (0, 5)].contains(&(activity.delegated, activity.on_cpu)));
+    assert_eq!(gpu.last_fault(), None);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! it that can fail is made inside [`Gpu::guard`].
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -10,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use pollster::block_on;
 use wgpu::wgt::PollType;
 
+use super::cost::{Pace, Task, Work};
 use super::shader::Shader;
 use crate::ErrorKind;
 use crate::ops::Result;
@@ -39,9 +41,10 @@ pub struct Gpu {
     pub(super) queue: wgpu::Queue,
     /// The parameters, then [`BINDINGS`] buffers to read and as many to write.
     pub(super) bindings: wgpu::BindGroupLayout,
-    pub(super) threshold: usize,
+    pub(super) threshold: Option<usize>,
     pub(super) memory_limit: usize,
     pipelines: Arc<Mutex<HashMap<Shader, wgpu::ComputePipeline>>>,
+    paces: Arc<Mutex<HashMap<Task, Pace>>>,
     health: Arc<Health>,
     /// Held from a submission's first write until it is submitted.
     submitting: Arc<Mutex<()>>,
@@ -66,8 +69,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Gpu {
-    /// The [threshold](Self::with_threshold) unless another is set.
-    pub const DEFAULT_THRESHOLD: usize = 1 << 16;
     /// The [memory limit](Self::with_memory_limit) unless another is set: 2 GiB.
     pub const DEFAULT_MEMORY_LIMIT: usize = 1 << 31;
 
@@ -94,24 +95,24 @@ impl Gpu {
             on_loss.note(&message);
         });
         let bindings = bindings(&device);
-        let (threshold, memory_limit) = (Self::DEFAULT_THRESHOLD, Self::DEFAULT_MEMORY_LIMIT);
         Ok(Self {
             device,
             queue,
             bindings,
-            threshold,
-            memory_limit,
+            threshold: None,
+            memory_limit: Self::DEFAULT_MEMORY_LIMIT,
             pipelines: Arc::default(),
+            paces: Arc::default(),
             health,
             submitting: Arc::default(),
         })
     }
 
-    /// Leaves to the CPU each run of instructions that reads and writes fewer `elements` than this
-    /// in all, since a round trip to the GPU would cost more. Zero delegates all that it can.
+    /// Delegates each run of instructions that reads and writes at least so many `elements` in all, and
+    /// so with zero all that it can. Otherwise the choice is by times that are measured on this machine.
     #[must_use]
     pub fn with_threshold(self, elements: usize) -> Self {
-        Self { threshold: elements, ..self }
+        Self { threshold: Some(elements), ..self }
     }
 
     /// Leaves to the CPU an instruction that would take an instance's tensors on the GPU past this
@@ -144,10 +145,35 @@ impl Gpu {
         self.health.doomed.swap(number, Ordering::Relaxed) != 0
     }
 
+    /// Replaces the measurements, so that tests can tell what is claimed. A unit of work takes the CPU a
+    /// second. On the GPU, only reading back takes time: so many `seconds` for each tensor.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_round_trip(self, seconds: f64) -> Self {
+        let [free, second] = [0.0, 1.0].map(|per_unit| Pace { fixed: 0.0, per_unit });
+        let work = Work::ALL.map(|it| [(Task::Cpu(it), second), (Task::Gpu(it), free)]);
+        let transfers = [(Task::Upload, free), (Task::Download, Pace { fixed: seconds, ..free })];
+        let paces = Mutex::new(work.into_iter().flatten().chain(transfers).collect());
+        Self { threshold: None, paces: paces.into(), ..self }
+    }
+
     /// The name and the WGSL of every shader variant, for tests that translate them.
     #[doc(hidden)]
     pub fn shaders() -> impl Iterator<Item = (String, String)> {
         Shader::all().into_iter().map(|shader| (format!("{shader:?}"), shader.source()))
+    }
+
+    /// The pace of `task`, which `measure` gives the first time that it is asked for.
+    pub(super) fn pace(
+        &self,
+        task: Task,
+        measure: fn(&Self, Task) -> Result<Pace>,
+    ) -> Result<Pace> {
+        // The lock also keeps two threads' measurements from slowing each other.
+        Ok(match lock(&self.paces).entry(task) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(slot) => *slot.insert(measure(self, task)?),
+        })
     }
 
     /// Calls `work`, and fails if anything that it asked of the device did.

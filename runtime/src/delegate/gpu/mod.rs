@@ -5,22 +5,26 @@
 //! | Module | Job |
 //! |---|---|
 //! | `offload`, `claims` | which instructions run on the GPU, and what happens around each |
+//! | `probe` | timing both sides |
 //! | `ops`, `call` | argument binding, as [`crate::ops`] is for the CPU |
 //! | `mirror` | which bytes of the instance's memory are on the GPU |
 //! | `kernels`, `shader` | tensors in, dispatches of WGSL out |
 //! | `stream`, `serial`, `device` | buffers, submission and errors: all that touches `wgpu` |
+//! | `cost` | whether work pays on the GPU, given its paces |
 //!
 //! A kernel writes only new buffers, so an operator can give up at any point. The CPU then runs the
 //! instruction, and is also the one to report an argument that is wrong.
 
 mod call;
 mod claims;
+mod cost;
 mod device;
 mod function;
 mod kernels;
 mod mirror;
 mod offload;
 mod ops;
+mod probe;
 mod serial;
 mod shader;
 mod stream;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rushlight_kernels::Error as KernelError;
 
 use super::call::Call;
-use super::claims::{Claims, claims, tensor_arguments};
+use super::claims::{Claims, tensor_arguments};
 use super::mirror::Mirror;
 use super::ops::Run;
 use super::stream::{Buffer, Stream};
@@ -42,8 +42,7 @@ struct Staged<'a> {
 impl Offload {
     pub fn new(gpu: &Gpu, linked: &LinkedProgram<'_>) -> crate::Result<Self> {
         let claims = linked.program.methods().map(|method| {
-            claims(linked, &method, gpu.threshold)
-                .map_err(|kind| kind.at(method.index, Place::Method))
+            Claims::new(gpu, linked, &method).map_err(|kind| kind.at(method.index, Place::Method))
         });
         let claims = claims.collect::<crate::Result<_>>()?;
         Ok(Self { claims, mirror: Mirror::default(), stream: Stream::new(gpu)? })
@@ -97,7 +96,8 @@ impl Offload {
         frame: &Frame<'_>,
         host: &mut [Fragment<'_>],
     ) -> Result<Option<Resized>> {
-        let claim = self.claims.get(method.index).and_then(|claims| *claims.get(index as usize)?);
+        let claim =
+            self.claims.get_mut(method.index).and_then(|it| it.operator(index as usize, frame));
         if let Some(run) = claim {
             if let Ok(resized) = self.delegate(run, resolved, frame, host) {
                 self.stream.count(|activity| activity.delegated += 1);

@@ -13,7 +13,7 @@ pub struct GpuFlags {
     /// Run on the host's GPU what it has operators for, and the rest on the CPU
     #[arg(long = "gpu", id = "gpu", conflicts_with = "board")]
     pub wanted: bool,
-    /// Leave to the CPU a run of instructions with fewer elements [default: 65536, or 0 in verify]
+    /// Delegate each run of instructions with this many elements [default: by measured times, or 0 in verify]
     #[arg(long = "gpu-threshold", value_name = "N", requires = "gpu")]
     pub threshold: Option<usize>,
 }
@@ -62,7 +62,7 @@ mod device {
             // It is never dropped, so that no worker is closing the driver while the process exits.
             static GPU: OnceLock<rushlight::Result<Gpu>> = OnceLock::new();
             let gpu = GPU.get_or_init(Gpu::new).clone().context("cannot use --gpu")?;
-            Ok(Self(gpu.with_threshold(flags.threshold.unwrap_or(Gpu::DEFAULT_THRESHOLD))))
+            Ok(Self(flags.threshold.into_iter().fold(gpu, Gpu::with_threshold)))
         }
 
         pub fn attach(&self, instance: &mut Instance<'_>) -> rushlight::Result<()> {

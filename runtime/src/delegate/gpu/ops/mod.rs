@@ -12,6 +12,7 @@ mod reduction;
 use rushlight_kernels::tensor::DTypes;
 
 use super::call::Call;
+use super::cost::Work;
 use super::kernels::{COMPUTED, MOVED};
 use super::tensor::Tensor;
 use crate::TensorInfo;
@@ -22,20 +23,29 @@ pub type Run = fn(&Call<'_>) -> Outputs;
 /// Operators, each with all the names under which programs call it.
 type Table = &'static [(&'static [&'static str], Run)];
 
-/// Each family, with the dtypes that any of its tensors may have.
-const FAMILIES: [(Table, DTypes); 5] = [
-    (elementwise::OPERATORS, COMPUTED),
-    (layers::OPERATORS, COMPUTED),
-    (movement::OPERATORS, MOVED),
-    (order::OPERATORS, MOVED),
-    (reduction::OPERATORS, COMPUTED),
+/// Each family, with the dtypes that any of its tensors may have, and the work of most of its operators.
+const FAMILIES: [(Table, DTypes, Work); 5] = [
+    (elementwise::OPERATORS, COMPUTED, Work::Arithmetic),
+    (layers::OPERATORS, COMPUTED, Work::Reduction),
+    (movement::OPERATORS, MOVED, Work::Arithmetic),
+    (order::OPERATORS, MOVED, Work::Order),
+    (reduction::OPERATORS, COMPUTED, Work::Reduction),
 ];
 
-/// The operator called `name`, if it takes the dtypes of `tensors`.
-pub fn find(name: &str, tensors: &[TensorInfo<'_>]) -> Option<Run> {
-    FAMILIES.iter().find_map(|(table, dtypes)| {
+/// The operators whose work is not their family's, without namespace and overload.
+const OTHER_WORK: [(Work, &[&str]); 2] = [
+    (Work::Function, &["exp", "log", "tanh", "erf", "sigmoid", "gelu", "_softmax", "_log_softmax"]),
+    (Work::Product, &["mm", "bmm", "addmm", "linear", "convolution"]),
+];
+
+/// The operator called `name` and its work, if it takes the dtypes of `tensors`.
+pub fn find(name: &str, tensors: &[TensorInfo<'_>]) -> Option<(Run, Work)> {
+    let stem = name.split([':', '.']).nth(2)?;
+    let other = OTHER_WORK.iter().find(|(_, stems)| stems.contains(&stem));
+    FAMILIES.iter().find_map(|&(table, dtypes, work)| {
         let &(_, run) = table.iter().find(|(names, _)| names.contains(&name))?;
-        tensors.iter().all(|tensor| dtypes.contains(tensor.dtype)).then_some(run)
+        let work = other.map_or(work, |&(work, _)| work);
+        tensors.iter().all(|tensor| dtypes.contains(tensor.dtype)).then_some((run, work))
     })
 }
 
@@ -44,7 +54,7 @@ mod tests {
     #[test]
     fn every_name_is_that_of_one_operator_of_the_cpu() {
         let mut left: Vec<_> = crate::ops::all().iter().map(|operator| operator.name()).collect();
-        let tables = super::FAMILIES.iter().flat_map(|(table, _)| *table);
+        let tables = super::FAMILIES.iter().flat_map(|(table, ..)| *table);
         for name in tables.flat_map(|(names, _)| *names) {
             let found = left.iter().position(|other| other == name);
             left.remove(found.unwrap_or_else(|| panic!("{name} is unknown or listed twice")));
