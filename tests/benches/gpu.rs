@@ -118,7 +118,7 @@ fn resident(
     let operands = operands.iter().map(|it| it as &dyn Argument);
     let arguments = Vec::from_iter(operands.chain(flags.iter().copied()));
     let mut result = forward.tensor(Tensor::new(DType::F32, out));
-    (0..CALLS).for_each(|_| _ = forward.call(operator, &arguments, &[result]));
+    (0..CALLS).for_each(|_| forward.call(operator, &arguments, &[result]));
     for rank in (0..out.len()).rev() {
         let rest = Tensor::new(DType::F32, &out[out.len() - rank..]);
         result = forward.compute("aten::select_copy.int_out", &[&result, &0, &0], rest);

@@ -152,9 +152,9 @@ impl Filter<'_> {
 
 /// What a job lets a loop read.
 #[derive(Clone, Copy)]
-pub(crate) struct ConvolutionParts<'a> {
+pub(crate) struct ConvolutionParts<'a, F = Filter<'a>> {
     pub shape: &'a Convolution,
-    pub filter: &'a Filter<'a>,
+    pub filter: &'a F,
     /// The input channels of one group.
     pub group_inputs: usize,
     /// The output channels of one group.

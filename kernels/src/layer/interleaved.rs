@@ -13,7 +13,7 @@ use core::ops::Deref;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Convolution, Requantization};
+use super::{Convolution, ConvolutionParts, Requantization};
 use crate::{Error, Result};
 
 /// The words of a pair of channels that have `depth` weights each.
@@ -112,16 +112,7 @@ impl Requantization {
 }
 
 /// What a job lets a loop read.
-#[derive(Clone, Copy)]
-pub(crate) struct InterleavedParts<'a> {
-    pub shape: &'a Convolution,
-    pub filter: &'a InterleavedFilter<'a>,
-    /// The input channels of one group.
-    pub group_inputs: usize,
-    /// The output channels of one group.
-    pub group_outputs: usize,
-    pub input: &'a [i8],
-}
+pub(crate) type InterleavedParts<'a> = ConvolutionParts<'a, InterleavedFilter<'a>>;
 
 /// A convolution of one image: of int8 with `INT4` weights, or else of int16 with int8 weights. The
 /// pairs of a `DEPTHWISE` one cross its groups, which have one channel each.

@@ -40,6 +40,10 @@ pub fn build(board: Board, contents: &Contents) -> Result<Vec<u8>> {
     if !path.exists() {
         let _progress = spinner(format!("building the library for {board}"));
         let claim = cache.claim(SELECTION).context("cannot write the library's sources")?;
+        // Another process may have built it while this one waited for the claim.
+        if path.exists() {
+            return Ok(fs::read(path)?);
+        }
         write_files(&cache.workspace(), [(SELECTION, contents.source().as_bytes())])?;
         let outputs = [emit("obj", OBJECT), emit("link", "unused.a")];
         let mut cargo = cargo(&cache, board, CRATE, contents.feature);

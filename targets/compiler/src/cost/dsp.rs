@@ -57,9 +57,9 @@ fn blocked(layer: &Layer, rows: &Range<usize>) -> u64 {
     let blocks = pairs * (layer.output_channels / groups).div_ceil(4);
     let is_pointwise = window.rows.is_pointwise() && window.columns.is_pointwise();
     let (block, unroll) = match layer.filter().map(|filter| likely_scaling(filter)) {
-        Some(BlockScaling::Rectified) => (70.0, 16),
-        Some(BlockScaling::Regular) => (87.0, 15),
-        _ => (107.0, 14),
+        Some(BlockScaling::Rectified) => (69.0, 16),
+        Some(BlockScaling::Regular) => (86.0, 15),
+        _ => (106.0, 14),
     };
     let lines = if is_pointwise { 1 } else { window.rows.inside().len() };
     total(&[
@@ -128,7 +128,7 @@ fn sliding(shape: &Convolution, stride: usize, is_signed: bool) -> u64 {
     total(&[
         (tiles, 200.0),
         (tiles * words, 125.0),
-        (tiles * sweeps, if stride == 1 { 175.0 } else { 290.0 }),
+        (tiles * sweeps, if stride == 1 { 165.0 } else { 285.0 }),
         (sweeps * width, if stride == 1 { 155.0 } else { 205.0 }),
         (sweeps * width * usize::from(is_signed), 8.0),
     ])

@@ -46,10 +46,14 @@ impl Aim {
 
     /// The most cycles that a method may take, given those of its fastest plan and of the program as it
     /// came. The bound by the latter is tighter than promised, since estimates err.
-    pub fn most_cycles(self, fastest: u64, before: u64) -> u64 {
+    ///
+    /// Where a method `has_cheap_bands`, a tenth would buy bands of one row. Their table takes about as
+    /// much flash as they save RAM, so the default does not pay cycles for them too.
+    pub fn most_cycles(self, fastest: u64, before: u64, has_cheap_bands: bool) -> u64 {
         let (over_fastest, over_before) = match self.goal {
             Goal::Speed => (fastest / 200, 0),
             Goal::Ram => (fastest / 5 * 2, before / 3),
+            Goal::Balanced if has_cheap_bands => (fastest / 40, before / 12),
             Goal::Balanced | Goal::Portable => (fastest / 10, before / 12),
         };
         (fastest + over_fastest).min(before + over_before).max(fastest)

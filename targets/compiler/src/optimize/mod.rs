@@ -355,7 +355,7 @@ impl<'a> Optimizer<'a> {
             }
             Some(_) => {
                 let tight = searcher.fastest(Aim { ram: Some(original.ram()), ..aim })?.ok();
-                let most = aim.most_cycles(original.cycles, original.cycles);
+                let most = aim.most_cycles(original.cycles, original.cycles, false);
                 return Ok(tight
                     .filter(|it| it.cycles <= most)
                     .unwrap_or_else(|| original.clone()));

@@ -136,13 +136,9 @@ impl<'a, 'g> Searcher<'a, 'g> {
             let mut variant = self.variant(appetite, reorders, aim.allowance())?;
             let before = self.before.iter().zip(&variant.findings).map(|(a, b)| a + b.int4_cycles);
             let most = variant.searches.iter().zip(before).map(|(search, before)| {
-                let fastest = search.fastest().cycles;
-                let most = aim.most_cycles(fastest, before);
-                // With blocked convolutions, a tenth buys bands of one row, whose table takes more flash
-                // than they save RAM. Whoever feeds a model by rows wants such bands.
-                let is_tight =
-                    aim.goal == Goal::Balanced && search.has_blocks() && self.by_rows.is_none();
-                if is_tight { most.min(fastest + fastest / 40) } else { most }
+                // Whoever feeds a model by rows wants the lowest bands.
+                let has_cheap_bands = search.has_blocks() && self.by_rows.is_none();
+                aim.most_cycles(search.fastest().cycles, before, has_cheap_bands)
             });
             let most: Vec<u64> = most.collect();
             let mut candidates = variant
@@ -173,7 +169,8 @@ impl<'a, 'g> Searcher<'a, 'g> {
                 own = roomy.into_iter().find(is_better).or(own);
             }
             let before = self.before.iter().sum();
-            let own = own.filter(|it| !reorders || it.cycles <= aim.most_cycles(before, before));
+            let own =
+                own.filter(|it| !reorders || it.cycles <= aim.most_cycles(before, before, false));
             best = best.into_iter().chain(own).min_by_key(Candidate::ram);
         }
         Ok(best)

@@ -26,7 +26,7 @@ pub(super) fn convolve(job: &mut BlockedJob, scaling: BlockScaling) -> Progress 
 }
 
 /// Two pixels by four channels. A word takes 15 cycles for 16 MACs, or 8 on a Cortex-M7. A block takes
-/// 76 more with rectified scales, 93 with regular ones and 113 with shifted ones. Widening takes 2.1 an
+/// 75 more with rectified scales, 92 with regular ones and 112 with shifted ones. Widening takes 2.1 an
 /// element.
 ///
 /// | Registers | In widening | In a block |
