@@ -70,10 +70,10 @@ fn one_output_channel_is_a_depthwise_layer_over_the_bytes_of_a_row() {
 }
 
 #[test]
-fn groups_of_one_output_channel_are_merged() {
-    for (groups, merged) in [(4, 2), (9, 3)] {
+fn groups_of_few_output_channels_are_merged() {
+    for (groups, outputs, merged) in [(4, 1, 2), (9, 1, 3), (6, 2, 3)] {
         let build = |network: &mut Network| {
-            network.convolve_groups(Geometry::same(3, 1), Some(groups), groups)
+            network.convolve_groups(Geometry::same(3, 1), Some(outputs * groups), groups)
         };
         assert_eq!(layers(Goal::Speed, [4 * groups, 12, 12], build)[0].detail, merged);
     }

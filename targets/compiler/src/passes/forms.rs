@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rushlight::Isa;
-use rushlight_kernels::quantized::Travel;
+use rushlight_kernels::quantized::{BlockHead, Travel};
 
 use crate::chain::{blocks::can_block, constant_bytes, crossing::can_cross, pairing::can_pair};
 use crate::cost;
@@ -121,16 +121,16 @@ pub(super) fn quickest_cycles(layer: &Layer, appetite: Appetite, isa: Isa) -> u6
     cycles(&flattened_if_quicker(form, isa), isa)
 }
 
-/// A convolution that has one output in each group, with the fewest groups taken as one. The loops
-/// compute several outputs from each input that they load, so the zeros between them cost little time.
+/// A convolution whose groups have fewer outputs than a block, with two or three groups taken as one. The
+/// loops compute a whole block from each input that they load, so the zeros cost little time.
 fn with_merged_groups(layer: &Layer) -> Option<Operation> {
     let Operation::Convolution { ref filter, groups, .. } = layer.operation else { return None };
-    let inputs = layer.input_channels / groups;
+    let (inputs, outputs) = (layer.input_channels / groups, layer.output_channels / groups);
     let merged = (2..=3).find(|&count| groups.is_multiple_of(count));
-    let merged = merged.filter(|_| layer.output_channels == groups && inputs > 1)?;
+    let merged = merged.filter(|_| outputs < BlockHead::CHANNELS && inputs > 1)?;
     let mut weights = vec![0; merged * filter.weights.len()];
     for (tap, own) in filter.weights.chunks(inputs).enumerate() {
-        let place = tap * inputs / filter.depth() % merged;
+        let place = tap * inputs / filter.depth() / outputs % merged;
         weights[(tap * merged + place) * inputs..][..inputs].copy_from_slice(own);
     }
     let filter = Arc::new(Filter { weights, ..Filter::clone(filter) });
