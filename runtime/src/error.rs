@@ -123,6 +123,12 @@ impl ErrorKind {
     }
 }
 
+/// Borrows a result's value where it lies. `?` would copy a large one, which costs code and time.
+#[inline(always)]
+pub(crate) fn in_place<T>(result: &KindResult<T>) -> KindResult<&T> {
+    result.as_ref().map_err(|&kind| kind)
+}
+
 impl From<kernels::Error> for ErrorKind {
     #[inline(always)]
     fn from(error: kernels::Error) -> Self {

@@ -63,15 +63,17 @@ impl<'a> TensorInfo<'a> {
     }
 
     /// The number of elements.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn numel(&self) -> usize {
         self.sizes.iter().fold(1, |numel, &size| numel.wrapping_mul(size as usize))
     }
 
     /// The number of bytes.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub fn byte_len(&self) -> usize {
-        self.numel().wrapping_mul(self.dtype.width())
+        self.sizes.iter().fold(self.dtype.width(), |len, &size| len.wrapping_mul(size as usize))
     }
 
     /// The sizes, as the kernels take them.

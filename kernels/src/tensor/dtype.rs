@@ -18,13 +18,13 @@ macro_rules! dtypes {
             /// The dtype with PyTorch's `ScalarType` number `code`.
             #[inline]
             pub const fn from_code(code: u8) -> Option<Self> {
-                const BY_CODE: &[Option<DType>; 32] = &{
-                    let mut dtypes = [None; 32];
-                    $(dtypes[$code] = Some(DType::$variant);)*
-                    dtypes
-                };
-
-                if code < 32 { BY_CODE[code as usize] } else { None }
+                const CODES: u32 = 0 $(| 1 << $code)*;
+                if code >= 32 || CODES >> code & 1 == 0 {
+                    return None;
+                }
+                // SAFETY: it is one of the discriminants. A `match` would link a table of them.
+                #[allow(unsafe_code)]
+                Some(unsafe { core::mem::transmute::<u32, Self>(code as u32) })
             }
 
             /// Bytes in one element: a power of two.

@@ -25,29 +25,41 @@ pub fn follow(words: &[u32], pointer: u32) -> u32 {
     pointer.wrapping_add(word(words, pointer))
 }
 
+/// The length of the vector that `pointer` leads to, and the rest of the file after it.
+#[inline(always)]
+fn vector(words: &[u32], pointer: u32) -> Option<(u32, &[u32])> {
+    let offset = *words.get(pointer.rotate_right(2) as usize)?;
+    let start = pointer.wrapping_add(offset).rotate_right(2) as usize;
+    Some((*words.get(start)?, words.get(start + 1..)?))
+}
+
 /// The words of the vector that `pointer` leads to, which has `1 << shift` of them an item.
 #[cfg_attr(target_os = "none", inline(never))]
 fn items(words: &[u32], pointer: u32, shift: u32) -> &[u32] {
-    let rest = words.get(follow(words, pointer).rotate_right(2) as usize..);
-    let Some([len, items @ ..]) = rest else { return &[] };
+    let Some((len, items)) = vector(words, pointer) else { return &[] };
     items.get(..len.wrapping_shl(shift) as usize).unwrap_or_default()
 }
 
 /// The vector of bytes that `pointer` leads to.
 #[cfg_attr(target_os = "none", inline(never))]
 fn bytes(words: &[u32], pointer: u32) -> &[u8] {
-    let rest = words.get(follow(words, pointer).rotate_right(2) as usize..);
-    let Some([len, items @ ..]) = rest else { return &[] };
-    must_cast_slice(items).get(..*len as usize).unwrap_or_default()
+    let Some((len, items)) = vector(words, pointer) else { return &[] };
+    must_cast_slice(items).get(..len as usize).unwrap_or_default()
 }
 
-/// The vtable of the table at `at`, or nothing if it is not all in the file.
+/// The halfwords from the start of the vtable of the table at `at` to the end of the file.
+#[inline(always)]
+fn from_vtable(words: &[u32], at: u32) -> Option<&[u16]> {
+    let back = words.get(at.rotate_right(2) as usize)?;
+    let (halves, start) = (must_cast_slice(words), at.wrapping_sub(*back).rotate_right(1) as usize);
+    if start < halves.len() { halves.get(start..) } else { None }
+}
+
+/// As much of the vtable of the table at `at` as is in the file.
 #[inline(always)]
 fn vtable(words: &[u32], at: u32) -> &[u16] {
-    let Some(back) = words.get(at.rotate_right(2) as usize) else { return &[] };
-    let rest = must_cast_slice(words).get(at.wrapping_sub(*back).rotate_right(1) as usize..);
-    let Some(rest @ [size, ..]): Option<&[u16]> = rest else { return &[] };
-    rest.get(..usize::from(*size) / 2).unwrap_or_default()
+    let Some(rest @ [size, ..]) = from_vtable(words, at) else { return &[] };
+    rest.get(..rest.len().min(usize::from(*size) / 2)).unwrap_or_default()
 }
 
 /// A table. Its readers are calls; [`open`](Self::open) gives inlined ones.
@@ -61,8 +73,7 @@ pub struct Table<'a> {
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {
     table: Table<'a>,
-    /// Empty if it is not all in the file.
-    pub vtable: &'a [u16],
+    vtable: &'a [u16],
 }
 
 impl<'a> Fields<'a> {
@@ -113,6 +124,13 @@ impl<'a> Table<'a> {
         Fields { table: *self, vtable: vtable(self.words, self.at) }
     }
 
+    /// Whether it has a vtable, all of which is in the file.
+    #[inline(always)]
+    pub fn has_vtable(&self) -> bool {
+        let Some(rest @ [size, ..]) = from_vtable(self.words, self.at) else { return false };
+        (1..=rest.len()).contains(&(usize::from(*size) / 2))
+    }
+
     /// Where the field lies, or [`NOWHERE`].
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn position(&self, field: usize) -> u32 {
@@ -137,7 +155,10 @@ impl<'a> Table<'a> {
     #[cfg_attr(target_os = "none", inline(never))]
     pub fn i64(&self, field: usize) -> i64 {
         let at = self.position(field).rotate_right(2) as usize;
-        self.words.get(at..).and_then(<[u32]>::first_chunk).map_or(0, |&halves| Long(halves).int())
+        match (self.words.get(at), self.words.get(at.wrapping_add(1))) {
+            (Some(&low), Some(&high)) => Long([low, high]).int(),
+            _ => 0,
+        }
     }
 
     #[inline]
@@ -194,15 +215,19 @@ impl<'a> Tables<'a> {
     }
 
     #[inline(always)]
-    fn item_inline(&self, index: u32) -> u32 {
+    fn item_inline(&self, index: u32) -> Option<u32> {
         let Table { words, at } = self.0;
-        let pointer = at.wrapping_add(4).wrapping_add(index << 2);
-        if index < word(words, at) { follow(words, pointer) } else { NOWHERE }
+        let length = at.rotate_right(2) as usize;
+        if index >= *words.get(length)? {
+            return None;
+        }
+        let slot = (length + 1).wrapping_add(index as usize);
+        words.get(slot).map(|offset| offset.wrapping_add((slot << 2) as u32))
     }
 
     #[cfg_attr(target_os = "none", inline(never))]
     fn item(&self, index: u32) -> u32 {
-        self.item_inline(index)
+        self.item_inline(index).unwrap_or(NOWHERE)
     }
 
     /// Past the end, a table with no fields.
@@ -216,11 +241,25 @@ impl<'a> Tables<'a> {
         Some(self.at(index)).filter(|table| table.at != NOWHERE)
     }
 
-    /// Every instruction and every argument goes through here, so its parts are inlined.
+    /// Every instruction and every argument goes through here, so it reads both fields at once.
     #[cfg_attr(target_os = "none", inline(never))]
     fn member(&self, index: u32) -> (u8, u32) {
-        let fields = Table { at: self.item_inline(index), ..self.0 }.open();
-        (fields.u8(0), fields.target(1).unwrap_or(NOWHERE))
+        let words = self.0.words;
+        let read = || {
+            let at = self.item_inline(index)?;
+            let &[size, _, kind, ref rest @ ..] = from_vtable(words, at)? else { return None };
+            if size < 6 || kind == 0 {
+                return None;
+            }
+            let kind = *must_cast_slice(words).get(at.wrapping_add(kind.into()) as usize)?;
+            Some(match rest {
+                &[body @ 1..=u16::MAX, ..] if size >= 8 => {
+                    (kind, follow(words, at.wrapping_add(body.into())))
+                }
+                _ => (kind, NOWHERE),
+            })
+        };
+        read().unwrap_or((0, NOWHERE))
     }
 
     /// The kind and the body of an item whose only field is a union. The kind is 0 past the end.

@@ -11,7 +11,8 @@ impl Fuel {
     /// For a file of `len` bytes. An exported one spends at least four on each item, so it never runs
     /// out.
     pub fn for_bytes(len: usize) -> Self {
-        Self(len.saturating_mul(4).saturating_add(1 << 16))
+        const SPARE: usize = 1 << 14;
+        Self(4 * len.min(usize::MAX / 4 - SPARE) + 4 * SPARE)
     }
 
     #[inline(never)]

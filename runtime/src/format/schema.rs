@@ -47,7 +47,7 @@ impl Check<'_> {
     fn table(&mut self, at: u32, row: usize) -> Result<()> {
         let table = Table { words: self.words, at };
         self.fuel.spend(0)?;
-        Malformed.unless(!table.open().vtable.is_empty())?;
+        Malformed.unless(table.has_vtable())?;
         for (number, &field) in self.schema.get(row).copied().unwrap_or(&[]).iter().enumerate() {
             let at = table.position(number);
             if at == NOWHERE {

@@ -4,7 +4,7 @@ use rushlight_kernels::tensor::DType;
 
 use super::{Entry, Fuel, Instruction, MethodInfo, Program, Tag, TensorEntry, Values};
 use crate::ErrorKind::{self, BadIndex};
-use crate::error::KindResult as Result;
+use crate::error::{KindResult as Result, in_place};
 use crate::limits::{MAX_BANKS, MAX_METHODS, MAX_PORTS};
 use crate::{FULL, Place, TensorInfo};
 
@@ -120,10 +120,11 @@ fn value(
     let tag = values.tag(index);
     BadIndex.unless(tag.is_in(Tag::ALL))?;
     if tag == Tag::TENSOR {
-        let entry = values.tensor(index)?;
+        let entry = values.tensor(index);
+        let entry = in_place(&entry)?;
         let is_inline = entry.data_index != 0 && program.has_inline_constants();
         plain.only_if(entry.is_plain() && !is_inline)?;
-        tensor(program, method, &entry)?;
+        tensor(program, method, entry)?;
     }
     let (ints, tensors) = (values.int_list(index), values.tensor_list(index));
     let (ints, tensors) = (ints.unwrap_or_default(), tensors.unwrap_or_default());

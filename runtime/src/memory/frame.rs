@@ -3,7 +3,7 @@
 use rushlight_kernels::tensor::Scalar;
 
 use super::{Fragment, Records, Slot, ValueTable};
-use crate::error::KindResult as Result;
+use crate::error::{KindResult as Result, in_place};
 use crate::format::{Allocation, Entry, MethodInfo, Tag, TensorEntry, Values};
 use crate::limits::BANKS;
 use crate::{ErrorKind, FULL, Program, TensorInfo, TensorRef, Value};
@@ -132,7 +132,7 @@ impl<'a> Frame<'a> {
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn tensor(&self, index: u32) -> Result<Located<'a>> {
-        self.locate(index, &self.values.tensor(index)?)
+        self.locate(index, in_place(&self.values.tensor(index))?)
     }
 
     pub fn read(&self, tensor: &Located<'a>) -> Result<TensorRef<'a>> {

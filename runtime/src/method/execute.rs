@@ -6,6 +6,7 @@ use rushlight_kernels::tensor::{Bool, Scalar};
 
 use super::Decoded;
 use super::chain::{Entered, Pace};
+use crate::error::in_place;
 use crate::format::MethodInfo;
 use crate::limits::DEFAULT_BUDGET;
 use crate::memory::{ArenaSplit, Banks, Fragment, Frame, Location, Records, Slot};
@@ -268,8 +269,9 @@ impl<'a> Machine<'_, 'a> {
             Call::new(Args::new(&frame, resolved.args, argument), part, scratch, self.random);
         let (mut staging, mut any_dynamic) = (&mut *self.staging, false);
         for &index in outputs {
-            let entry = values.tensor(index)?;
-            let (now, capacity) = (frame.locate(index, &entry)?, entry.info.byte_len());
+            let entry = values.tensor(index);
+            let entry = in_place(&entry)?;
+            let (now, capacity) = (frame.locate(index, entry)?, entry.info.byte_len());
             // A view's upper bound may exceed its base's, and it can only be changed in place.
             let len = if frame.base(index) == index { capacity } else { now.info.byte_len() };
             let (address, bytes) = match now.location {

@@ -83,8 +83,9 @@ impl<'a> Instance<'a> {
             return Err(ErrorKind::ArenaTooSmall.with_sizes(needed.arena(banks.len()), arena.len()));
         }
 
-        let [directory, records, scratch] = [needed.directory, needed.records, needed.scratch]
-            .map(|len| arena.split_off_mut(..len).unwrap_or_default());
+        let mut take = |len| arena.split_off_mut(..len).unwrap_or_default();
+        let [directory, records, scratch] =
+            [take(needed.directory), take(needed.records), take(needed.scratch)];
         let directory = cast_elements_mut(directory)?;
         directory.iter_mut().take_while(|_| FULL && is_new).for_each(|entry| needed.place(entry));
         let mut instance = Self {

@@ -4,9 +4,12 @@ use core::cell::Cell;
 
 use bytemuck::Pod;
 use rushlight_kernels::Error as KernelError;
-use rushlight_kernels::tensor::{DType, Element, MAX_RANK, Scalar, Tensor, TensorSlot};
+use rushlight_kernels::tensor::{
+    DType, Element, MAX_RANK, Scalar, Tensor, TensorSlot, cast_elements,
+};
 
 use super::Result;
+use crate::error::in_place;
 use crate::format::{Long, Tag, Values};
 use crate::memory::{Located, ValueTable};
 use crate::{ErrorKind, FULL, TensorInfo, TensorRef};
@@ -127,8 +130,11 @@ impl<'a> Args<'a> {
             let items: &[Long] = items(self.table, index, Tag::INT_LIST.bit())?;
             let fits = items.len() == words.len() || (1..3.min(words.len())).contains(&items.len());
             KernelError::InvalidArgument.unless(fits)?;
-            for (word, item) in words.iter_mut().zip(items.iter().cycle()) {
-                *word = word_at(self.table, item.index())?;
+            for at in 0..words.len() {
+                words[at] = match items.get(at) {
+                    Some(item) => word_at(self.table, item.index())?,
+                    None => words.get(at - items.len()).copied().unwrap_or(0),
+                };
             }
             Ok(())
         })
@@ -247,13 +253,23 @@ impl<'a> Args<'a> {
         if let Some(copy) = self.staged(position) {
             return copy.read(self.table.memory());
         }
-        self.read(position, |index| self.table.tensor(index)?.read(self.table.memory()))
+        self.read(position, |index| in_place(&self.table.tensor(index))?.read(self.table.memory()))
     }
 
     /// A tensor's elements in memory order, if its dtype is `T`'s.
     pub fn data<T: Element>(&self, position: usize) -> Result<&'a [T]> {
-        let tensor = self.raw(position)?;
-        self.read(position, |_| tensor.data())
+        let bytes = self.bytes_of(position, T::DTYPE)?;
+        cast_elements(bytes).map_err(|error| self.blamed(position, error.into()))
+    }
+
+    /// The bytes of a tensor, which must be of this dtype.
+    #[inline(never)]
+    fn bytes_of(&self, position: usize, dtype: DType) -> Result<&'a [u8]> {
+        match &self.raw(position) {
+            Ok(tensor) if tensor.info.dtype == dtype => Ok(tensor.bytes),
+            Ok(_) => Err(self.blamed(position, KernelError::DtypeMismatch.into())),
+            &Err(kind) => Err(kind),
+        }
     }
 
     /// The only element of a tensor whose dtype is in the mask `D`.
@@ -291,7 +307,9 @@ fn items<T: Pod>(table: &dyn ValueTable, index: u32, tags: u16) -> Result<&[T]> 
 
 #[inline(never)]
 fn word_at(table: &dyn ValueTable, index: u32) -> Result<i32> {
-    narrow(table.int(index)?)
+    let value = table.int(index)?;
+    KernelError::InvalidArgument.unless(value == (value as i32).into())?;
+    Ok(value as i32)
 }
 
 fn narrow<T: TryFrom<i64>>(value: i64) -> Result<T> {

@@ -79,8 +79,14 @@ impl Kind {
 
     #[inline]
     pub(crate) fn accepts(self, tag: Tag) -> bool {
+        tag.is_in(self.tags())
+    }
+
+    /// As a call, it is one look-up in a table.
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn tags(self) -> u16 {
         const NONE: u16 = Tag::NONE.bit();
-        tag.is_in(match self {
+        match self {
             Self::Tensor | Self::Out | Self::InOut | Self::View => Tag::TENSOR.bit(),
             Self::OptTensor => Tag::TENSOR.bit() | NONE,
             Self::Tensors => Tag::TENSOR_LISTS,
@@ -94,7 +100,7 @@ impl Kind {
             Self::Bools => Tag::BOOL_LIST.bit(),
             Self::Str => Tag::STRING.bit() | NONE,
             Self::Any | Self::Unused | Self::Later => Tag::ALL,
-        })
+        }
     }
 }
 

@@ -4,6 +4,7 @@ use core::cell::Cell;
 
 use rushlight_kernels::Isa;
 
+use crate::error::in_place;
 use crate::format::{Fuel, MethodInfo, Plain, Tag, TensorEntry, Values};
 use crate::memory::Frame;
 use crate::ops::{self, Args, Kind, Overlap, Result};
@@ -110,7 +111,8 @@ fn arguments(
             continue;
         }
         for &written in members {
-            let output = values.tensor(written)?;
+            let output = values.tensor(written);
+            let output = in_place(&output)?;
             ErrorKind::WriteToConstant.unless(!output.is_constant())?;
             if PLANNED_SCRATCH && resolved.overlap() == Overlap::Any {
                 continue;
@@ -122,12 +124,12 @@ fn arguments(
                 let members = self::members(values, arg);
                 fuel.spend(members.len())?;
                 for &read in members {
-                    let Ok(input) = values.tensor(read) else { continue };
+                    let Ok(input) = &values.tensor(read) else { continue };
                     mutates |= read == written;
                     let shared =
                         position == resolved.outputs.start && !resolved.outputs.contains(&other);
                     let rule = if shared { resolved.overlap() } else { Overlap::None };
-                    ErrorKind::Overlap.unless(may_coexist(&output, &input, rule))?;
+                    ErrorKind::Overlap.unless(may_coexist(output, input, rule))?;
                 }
             }
         }

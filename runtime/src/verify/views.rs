@@ -40,8 +40,8 @@ fn static_views(method: &MethodInfo<'_>, fuel: &mut Fuel, value: &mut u32) -> Re
     // A Bloom filter of the tensors that are not row-major, which spares most searches.
     let mut filter = 0u32;
     for index in 0..method.values.count() {
-        let Ok(tensor) = method.tensor(index) else { continue };
-        let own @ [id, at, numel, _] = storage(&tensor);
+        let Ok(tensor) = &method.tensor(index) else { continue };
+        let own @ [id, at, numel, _] = storage(tensor);
         let bit = 1 << ((at ^ numel << 8).wrapping_mul(0x9e37_79b9) >> 27);
         if !tensor.info.is_contiguous() {
             filter |= bit;
@@ -52,8 +52,8 @@ fn static_views(method: &MethodInfo<'_>, fuel: &mut Fuel, value: &mut u32) -> Re
         *value = index;
         for earlier in (0..index).rev() {
             fuel.spend(0)?;
-            let Ok(base) = method.tensor(earlier) else { continue };
-            if storage(&base) != own {
+            let Ok(base) = &method.tensor(earlier) else { continue };
+            if storage(base) != own {
                 continue;
             } else if !base.info.is_contiguous() {
                 ErrorKind::WrongView.unless(is_written(method, index, fuel)?)?;

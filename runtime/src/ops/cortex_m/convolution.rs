@@ -6,6 +6,7 @@ use rushlight_kernels::{Error, Isa};
 
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
 use super::{decoded, general};
+use crate::error::in_place;
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
 use crate::ops::scratch::planned_isa;
 use crate::ops::{Args, Call, Operator, Result};
@@ -80,15 +81,16 @@ impl Form {
     /// The batch and the shape of one image's convolution.
     #[inline(never)]
     pub fn shape(self, args: &Args<'_>) -> Result<(usize, Convolution)> {
-        let [batch, height, width, input_channels] = image::sizes(&args.info(0)?, self.order)?;
-        let sizes @ [_, rows, columns, _] = image::sizes(&args.info(1)?, NHWC)?;
+        let [batch, height, width, input_channels] = image::sizes_at(args, 0, self.order)?;
+        let sizes @ [_, rows, columns, _] = image::sizes_at(args, 1, NHWC)?;
         let window = image::window(args, 3, [height, width], [rows, columns])?;
         Ok((batch, shape_of(window, input_channels, sizes, self.depthwise)?))
     }
 
     #[inline(never)]
     fn scratch(self, args: &Args<'_>, isa: Isa) -> Result<usize> {
-        let ((_, shape), isa) = (&self.shape(args)?, planned_isa(isa)?);
+        let shape = self.shape(args);
+        let ((_, shape), isa) = (in_place(&shape)?, planned_isa(isa)?);
         Ok(if self.depthwise {
             shape.depthwise_scratch_bytes(isa)
         } else {
@@ -109,7 +111,8 @@ impl Form {
 
     #[inline(never)]
     fn run(self, call: &mut Call<'_>, kernel: Kernel) -> Result<()> {
-        let (batch, shape) = &self.shape(call)?;
+        let shape = self.shape(call);
+        let (batch, shape) = in_place(&shape)?;
         let filter = self.filter(call, shape)?;
         let (height, width) = (shape.window.rows.output, shape.window.columns.output);
         let output =

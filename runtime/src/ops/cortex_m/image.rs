@@ -4,6 +4,7 @@ use rushlight_kernels::Error;
 use rushlight_kernels::quantized::{Axis, Filter, OutputRange, Window, zero_point_of};
 
 use crate::TensorInfo;
+use crate::error::in_place;
 use crate::ops::{Args, Call, Result};
 
 /// Which of a tensor's dimensions are its batch, rows, columns and channels. They lie in memory in
@@ -17,11 +18,20 @@ pub(in crate::ops) const CHANNELS_LAST: Order = &[0, 2, 3, 1];
 pub(in crate::ops) const NHWC: Order = &[0, 1, 2, 3];
 
 /// The batch, height, width and channels of a tensor, which must lie in `order`.
-#[inline(never)]
 pub(in crate::ops) fn sizes(info: &TensorInfo<'_>, order: Order) -> Result<[usize; 4]> {
     let sizes: &[u32; 4] = info.sizes().try_into().map_err(|_| Error::ShapeMismatch)?;
     Error::UnsupportedLayout.unless(info.has_dim_order(order))?;
     Ok(order.map(|dim| sizes[usize::from(dim & 3)] as usize))
+}
+
+/// The same of a tensor argument.
+#[inline(never)]
+pub(in crate::ops) fn sizes_at(
+    args: &Args<'_>,
+    position: usize,
+    order: Order,
+) -> Result<[usize; 4]> {
+    sizes(&in_place(&args.locate(position))?.info, order)
 }
 
 /// Takes the output, with this batch, height, width and channels.

@@ -5,6 +5,7 @@ use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK};
 use rushlight_kernels::{Error, Isa};
 
 use crate::TensorInfo;
+use crate::error::in_place;
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor};
 use crate::ops::scratch::planned_isa;
 use crate::ops::{Args, Call, Operator, Result};
@@ -55,7 +56,8 @@ pub(in crate::ops) fn output<'a>(
 
 #[inline(always)]
 pub(super) fn layer<'a>(args: &Args<'a>) -> Result<Linear<'a>> {
-    let weights = args.raw(1)?;
+    let weights = args.raw(1);
+    let weights = in_place(&weights)?;
     let [outputs, inputs] = lengths(weights.info())?;
     Error::UnsupportedLayout.unless(weights.info().has_dim_order(&[0, 1]))?;
     // A kernel sum is the bias with the input's offset folded into it.
@@ -79,7 +81,8 @@ pub(super) fn layer<'a>(args: &Args<'a>) -> Result<Linear<'a>> {
 }
 
 fn linear(call: &mut Call<'_>) -> Result<()> {
-    let (input, layer) = (call.raw(0)?, layer(call)?);
+    let input = call.raw(0);
+    let (input, layer) = (in_place(&input)?, layer(call)?);
     let output = output(call, input.info(), [layer.outputs, layer.inputs])?;
     Ok(quantized::linear(&layer, input.data()?, output, call.scratch())?)
 }

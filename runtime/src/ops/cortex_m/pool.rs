@@ -56,7 +56,7 @@ pub(super) struct Pooling {
 impl Pooling {
     #[inline(always)]
     fn new(args: &Args<'_>, order: Order, dilation: [usize; 2], ceil_mode: bool) -> Result<Self> {
-        let [batch, height, width, channels] = image::sizes(&args.info(0)?, order)?;
+        let [batch, height, width, channels] = image::sizes_at(args, 0, order)?;
         let mut lists = [[0; 2]; 3];
         (1..).zip(&mut lists).try_for_each(|(position, list)| args.repeated(position, list))?;
         let [kernel, stride, padding] = lists;
