@@ -79,17 +79,15 @@ fn dsp_kernels_on_cortex_m4() {
     run_on("thumbv7em-none-eabihf");
 }
 
-/// Only these loops have another order there.
+/// Only convolutions have another order there.
 #[test]
 fn dsp_kernels_in_the_order_for_cortex_m7() {
     let flags = "build.rustflags=['--cfg=rushlight_cortex_m7']";
     // Another target keeps this build apart from the Cortex-M4's.
     let run =
         ["run", "--target", "thumbv7em-none-eabi", "--config", flags, "--", "-plugin", &PLUGIN];
-    for name in ["blocked", "Winograd", "spaced", "fitted"] {
-        let (has_passed, log) = cargo("boards", &[&run[..], &["-append", name]].concat());
-        assert!(has_passed && log.contains("all cases pass"), "{log}");
-    }
+    let (has_passed, log) = cargo("boards", &[&run[..], &["-append", "convolution"]].concat());
+    assert!(has_passed && log.contains("all cases pass"), "{log}");
 }
 
 #[test]

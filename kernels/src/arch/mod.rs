@@ -15,8 +15,6 @@ mod blocked;
 mod broadcast;
 mod columns;
 mod crossed;
-#[cfg(not(any(arm_helium, tiled)))]
-mod depthwise;
 #[cfg(arm_dsp)]
 mod dsp;
 mod expanded;

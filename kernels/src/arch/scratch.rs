@@ -19,7 +19,7 @@ use crate::layer::{Convolution, Expansion, saturated};
 #[inline]
 pub fn convolution(shape: &Convolution, isa: Isa) -> usize {
     match isa {
-        Isa::Portable | Isa::Dsp => Plan::new(shape, false).scratch_bytes(),
+        Isa::Portable | Isa::Dsp => Plan::new(shape, false).scratch_bytes,
         Isa::Helium => helium::convolution(shape),
         _ => tiled::tile_bytes(shape, isa),
     }
@@ -30,12 +30,20 @@ pub fn convolution(shape: &Convolution, isa: Isa) -> usize {
 pub fn depthwise(shape: &Convolution, isa: Isa) -> usize {
     match isa {
         Isa::Helium => helium::depthwise(shape),
-        Isa::Dsp if dsp::is_dense(shape) => Plan::new(shape, true).scratch_bytes(),
-        Isa::Dsp => depthwise_patch(shape),
+        Isa::Dsp => depthwise_on_dsp(shape),
         _ if isa.is_tiled() && is_dense(shape) => tiled::tile_bytes(shape, isa),
         _ if isa.is_tiled() => 0,
-        _ if is_dense(shape) => Plan::new(shape, true).scratch_bytes(),
+        _ if is_dense(shape) => Plan::new(shape, true).scratch_bytes,
         _ => depthwise_patch(shape),
+    }
+}
+
+#[inline(never)]
+fn depthwise_on_dsp(shape: &Convolution) -> usize {
+    if dsp::is_dense(shape) {
+        Plan::new(shape, true).scratch_bytes
+    } else {
+        dsp::compact_bytes(&shape.window)
     }
 }
 

@@ -38,6 +38,7 @@ pub(super) fn each_image(
 }
 
 /// The first `bytes` of `scratch`, as words.
+#[inline(never)]
 pub(crate) fn words(scratch: &mut [u8], bytes: usize) -> Result<&mut [i32]> {
     if bytes == 0 {
         return Ok(&mut []);

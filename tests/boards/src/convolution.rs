@@ -143,6 +143,7 @@ fn draw_shape(random: &mut Rng, depthwise: bool) -> Option<(Convolution, [Travel
         |random: &mut Rng, most| if random.u8(..4) == 0 { random.usize(2..=most) } else { 1 };
     let (groups, inputs, outputs) = match (depthwise, random.u8(..8)) {
         (true, 0) => (1, 1, channels(random)),
+        (true, 1) if random.u8(..4) == 0 => (random.usize(2..=3), 1, random.usize(30..=35)),
         (true, _) => (channels(random), 1, rarely(random, 9)),
         // Helium reads such windows through a table, whose tiles need many pixels to differ.
         (false, 0 | 1) if kernel[1] == 3 => (1, 16 * random.usize(1..=3), random.usize(1..=5)),

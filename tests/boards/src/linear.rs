@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use rushlight_kernels::Isa;
-use rushlight_kernels::quantized::{self, Linear};
+use rushlight_kernels::quantized::{self, Linear, Requantization, Svdf};
 
 use crate::fence::Fences;
 use crate::random::{self, Scales};
@@ -61,4 +61,32 @@ pub fn linear(random: &mut Rng, fences: &mut Fences) {
     let scratch = fences.scratch(Linear::scratch_bytes(rows, layer.outputs, Isa::NATIVE));
     quantized::linear(&layer, input, output, scratch).unwrap();
     case.check(output);
+}
+
+/// The loop that gives plain sums of rows, through a layer whose state shows them.
+pub fn sums_of_rows(random: &mut Rng, fences: &mut Fences) {
+    let (inputs, filters) = (random.usize(1..=80), random.usize(1..=30));
+    // The state has 16 bits: a sum's high ones, or all of a small one.
+    let shift = [-6, 1][random.usize(..2)];
+    let feature_scale = Requantization { multiplier: 1 << 30, shift };
+    let weights = &*fences.buffer(inputs * filters, || random::value(random));
+    let input = &*fences.buffer(inputs, || random::value(random));
+    let zeros = [0; 30];
+    let layer = Svdf {
+        feature_weights: weights,
+        feature_bias: &zeros[..filters],
+        feature_scale,
+        state_zero_point: 0,
+        time_weights: &[0i16; 30][..filters],
+        bias: &[0],
+        output_scale: feature_scale,
+        output: random::output_range(random),
+    };
+    let state = fences.buffer(filters, || 0x5555);
+    quantized::svdf(&layer, input, state, &mut [0]).unwrap();
+    for (filter, (&found, row)) in state.iter().zip(weights.chunks(inputs)).enumerate() {
+        let sum = input.iter().zip(row).map(|(&x, &w)| i32::from(x) * i32::from(w)).sum();
+        let expected = feature_scale.apply(sum).clamp(i16::MIN.into(), i16::MAX.into());
+        assert_eq!(i32::from(found), expected, "filter {filter} of {inputs} to {filters}");
+    }
 }

@@ -38,6 +38,7 @@ const TESTS: &[(&str, u64, Test)] = &[
     ("convolution", 1500, convolution::dense),
     ("depthwise", 1500, convolution::depthwise),
     ("linear", 600, linear::linear),
+    ("sums of rows", 200, linear::sums_of_rows),
     ("add", 600, add::add),
     ("transposed convolution", 300, transposed::transposed),
     ("convolution in a chain", 600, chain::convolution),

@@ -1,9 +1,7 @@
-//! Loops that move, widen and clamp bytes.
+//! Loops that move and clamp bytes.
 
 use core::arch::asm;
 
-use super::both_halves;
-use crate::arch::im2col::Columns;
 use crate::layer::OutputRange;
 
 /// Copies `rows` runs of `length` bytes with no unaligned access: at 2 cycles a word if all are whole
@@ -124,54 +122,6 @@ pub(super) unsafe extern "C" fn move_bytes(to: *mut u8, from: *const u8, len: us
         "pop {{r4-r11, pc}}",
         ".purgem pieces",
     )
-}
-
-/// Stores `values` less `zero_point` as patch `pixel` of the first `columns`: elements 0 and 2 of
-/// each four, then 1 and 3, as `sxtb16` also splits the weights. It takes 2 cycles an element.
-#[inline(always)]
-pub(crate) fn widen(
-    values: &[[i8; 4]],
-    columns: &mut Columns,
-    pixel: usize,
-    zero_point: i8,
-) -> Option<()> {
-    (pixel < 3 && values.len() <= columns.len()).then_some(())?;
-    // SAFETY: it reads `values` and writes that many of `columns`, at `pixel`.
-    unsafe {
-        asm!(
-            "lsrs {count}, {count}, #1",
-            "bcc 3f",
-            "ldr {b}, [{from}], #4",
-            "subs {to}, #24",
-            "b 4f",
-            "2:",
-            "ldr {b}, [{from}, #4]",
-            "ldr {a}, [{from}], #8",
-            "sxtab16 {even}, {offset}, {a}",
-            "sxtab16 {a}, {offset}, {a}, ror #8",
-            "str {even}, [{to}]",
-            "str {a}, [{to}, #4]",
-            // An odd count starts here.
-            "4:",
-            "sxtab16 {even}, {offset}, {b}",
-            "sxtab16 {b}, {offset}, {b}, ror #8",
-            "str {even}, [{to}, #24]",
-            "str {b}, [{to}, #28]",
-            "adds {to}, #48",
-            "3:",
-            "subs {count}, #1",
-            "bcs 2b",
-            from = inout(reg) values.as_ptr() => _,
-            to = inout(reg) columns.as_mut_ptr().cast::<[i32; 2]>().wrapping_add(pixel) => _,
-            count = inout(reg) values.len() => _,
-            offset = in(reg) both_halves(-i32::from(zero_point)),
-            a = out(reg) _,
-            b = out(reg) _,
-            even = out(reg) _,
-            options(nostack),
-        );
-    }
-    Some(())
 }
 
 /// Clamps four values at a time.

@@ -41,7 +41,9 @@ pub(super) mod interleaved;
 mod pairs;
 mod pool;
 mod product;
+mod requantize;
 mod spaced;
+mod widen;
 mod winograd;
 
 use super::{Loops, Native, im2col, plan, requantizer};
@@ -50,11 +52,11 @@ use crate::layer::{
     Source,
 };
 use crate::{Error, Result};
-pub(super) use bytes::{clamp_words, copy_runs, widen};
-pub(super) use depthwise::{ChannelGroup, GROUP_CHANNELS};
-pub(super) use dot::dot;
+pub(super) use bytes::{clamp_words, copy_runs};
+pub(super) use dot::multiply_one;
 pub(super) use elementwise::{add_turns, multiply_turns};
 pub(super) use product::Product;
+pub(super) use widen::widen;
 
 impl Loops for Native {
     #[inline(always)]
@@ -94,7 +96,7 @@ impl Loops for Native {
         if plan::depthwise::is_dense(job.shape) {
             im2col::convolve(job, true)
         } else {
-            super::depthwise::direct(job)
+            depthwise::compact::convolve(job)
         }
     }
 
@@ -115,7 +117,7 @@ impl Loops for Native {
 
     #[inline(always)]
     fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
-        im2col::dot_rows(input, weights, sums)
+        dot::dot_rows(input, weights, sums)
     }
 
     #[inline(always)]

@@ -1,10 +1,13 @@
 //! Convolution and linear layers as matrix products, for cores without vector registers.
 //!
 //! The patches of three output pixels are widened to 16 bits, less the zero point, and the weights
-//! then stream past them from where they lie. All geometry ends at the patches, so `micro` holds
+//! then stream past them from where they lie. All geometry ends in `stage`, so `micro` holds
 //! only the loops that differ with the DSP extension.
 
 mod linear;
+mod stage;
+
+use core::slice;
 
 #[cfg(arm_dsp)]
 use super::dsp as micro;
@@ -15,15 +18,14 @@ use super::portable as micro;
 use super::requantizer;
 use crate::layer::{ConvolutionJob, ConvolutionParts, OutputRange};
 use crate::{Error, Result};
-pub(super) use linear::{dot_rows, linear};
+pub(super) use linear::linear;
+pub(super) use stage::Runs;
+use stage::Stage;
 
 /// Three patches, four elements of each at a time, as two words in an order that `micro` chooses.
 pub(crate) type Columns = [[[i32; 2]; 3]];
 
-/// The sums that [`micro::dot`] works out at once: a multiple of its three rows.
-pub(crate) const SUMS: usize = 33;
-
-/// Some output channels. Every slice has an element, or a row, for each, except that all
+/// At least one output channel. Every slice has an element, or a row, for each, except that all
 /// channels of a linear layer share one scale.
 pub(crate) struct Tile<'a> {
     /// Rows of `depth` each.
@@ -38,92 +40,90 @@ pub(crate) struct Tile<'a> {
     pub output: OutputRange,
 }
 
-/// Computes `tile`'s channels of every pixel. `output` starts at the first of them, and has `step`
-/// elements a pixel.
+/// Computes `tile`'s channels of every pixel.
+///
+/// # Safety
+///
+/// `patches` is as its type describes. The tile's rows are a patch in whole quads, and `scratch` has seven
+/// words for each. `output` starts at the tile's first channel, and has `step` elements a pixel.
 #[inline(never)]
-fn multiply(
+unsafe fn multiply(
     patches: &Patches,
     tile: &Tile,
-    scratch: &mut [i32],
-    output: &mut [i8],
+    scratch: *mut i32,
+    mut output: *mut i8,
     step: usize,
-) -> Option<()> {
-    let (columns, staging) = scratch.split_at_mut_checked(6 * (tile.depth / 4))?;
-    let columns: &mut Columns = columns.as_chunks_mut().0.as_chunks_mut().0;
-    let staging: &mut [i8] = bytemuck::must_cast_slice_mut(staging);
-    let (product, width) = (micro::Product::new(tile), patches.window.columns.output);
-    let (pixels, mut first) = (patches.window.rows.output * width, 0);
-    let (mut y, mut x) = (0, 0);
-    for pixel in 0..pixels {
-        // SAFETY: the job has the whole image, and `staging` is as long as a row of weights.
-        let patch = unsafe { patches.gather(y, x, staging) };
-        (y, x) = if x + 1 == width { (y + 1, 0) } else { (y, x + 1) };
-        let (lane, output) = (pixel - first, output.get_mut(first * step..)?);
-        match &product {
-            // A last pixel on its own is cheaper without two idle columns.
-            Some(product) if first + 1 < pixels => {
-                micro::widen(patch.as_chunks().0, columns, lane, tile.zero_point)?;
-                if lane < 2 && pixel + 1 < pixels {
-                    continue;
+) {
+    let quads = tile.depth / 4;
+    let mut pixels = patches.window.rows.output * patches.window.columns.output;
+    // SAFETY: the caller vouches for the lengths, and `pixels` counts those that are left.
+    unsafe {
+        let columns: &mut Columns = slice::from_raw_parts_mut(scratch.cast(), quads);
+        let staging = slice::from_raw_parts_mut(scratch.add(6 * quads).cast(), tile.depth);
+        let mut stage = Stage::new(patches, staging, -i32::from(tile.zero_point));
+        if let Some(product) = micro::Product::new(tile, step) {
+            while pixels >= 3 {
+                stage.widen(columns);
+                product.run(columns, output);
+                (pixels, output) = (pixels - 3, output.wrapping_add(3 * step));
+                if pixels == 2 {
+                    // Computing one again is quicker than two on their own.
+                    stage.step_back();
+                    (pixels, output) = (3, output.sub(step));
                 }
-                product.run(columns, output, step, lane + 1)?;
             }
-            _ => tile.multiply_one(patch, 0, output)?,
         }
-        first = pixel + 1;
+        for _ in 0..pixels {
+            micro::multiply_one(tile, stage.gather(), 0, output);
+            output = output.wrapping_add(step);
+        }
     }
-    Some(())
 }
 
 /// Convolves with weights that have the output channel first, or last if `transposed`.
-#[inline(always)]
-pub(super) fn convolve(job: &mut ConvolutionJob, transposed: bool) -> Result<()> {
-    // The job has proved every other length.
-    run(job, transposed).ok_or(Error::ScratchTooSmall)
-}
-
 #[inline(never)]
-fn run(job: &mut ConvolutionJob, transposed: bool) -> Option<()> {
+pub(super) fn convolve(job: &mut ConvolutionJob, transposed: bool) -> Result<()> {
     let parts @ ConvolutionParts { shape, filter, group_outputs, .. } = **job;
     let (output, scratch) = job.buffers();
-    let (Plan { quads, tile_rows }, outputs) =
-        (Plan::new(shape, transposed), shape.output_channels);
-    let (scratch, copies) = scratch.split_at_mut_checked(7 * quads)?;
-    let copies: &mut [i8] = bytemuck::must_cast_slice_mut(copies.get_mut(..quads * tile_rows)?);
-    let depth = filter.weights.len().checked_div(outputs)?;
+    let (plan, outputs) = (Plan::new(shape, transposed), shape.output_channels);
+    Error::ScratchTooSmall.unless(size_of_val(scratch) >= plan.scratch_bytes)?;
+    let (Plan { depth, quads, tile_rows, .. }, scratch) = (plan, scratch.as_mut_ptr());
     let (row_step, step) = if transposed { (1, outputs) } else { (depth, 1) };
-    let mut first = 0;
+    let (mut first, mut group) = (0, 0);
     while first < outputs {
-        let group = first.checked_div(group_outputs)?;
         let mut count = (group + 1) * group_outputs - first;
-        let mut weights = filter.weights.get(first * row_step..)?;
-        if tile_rows != 0 {
-            count = count.min(tile_rows);
-            // Zeros end each row, so whatever ends a patch adds nothing.
-            copies.fill(0);
-            for row in 0..count {
-                for tap in 0..depth {
-                    *copies.get_mut(4 * quads * row + tap)? =
-                        *weights.get(row * row_step + tap * step)?;
-                }
-            }
-            weights = copies;
-        }
-        let channels = first..first + count;
-        let tile = Tile {
-            weights: weights.get(..4 * quads * count)?,
-            depth: 4 * quads,
-            channels: count,
-            bias: filter.bias.and_then(|bias| bias.get(channels.clone())),
-            multipliers: filter.multipliers.get(channels.clone())?,
-            shifts: filter.shifts.get(channels)?,
-            zero_point: -filter.input_offset() as i8,
-            output: filter.output,
-        };
         let patches = Patches::of_group(&parts, group);
-        multiply(&patches, &tile, scratch, output.get_mut(first..)?, outputs)?;
+        // SAFETY: the job has `depth` weights, a scale and perhaps a bias for each of the `count` channels
+        // from `first` on, and both whole images. The scratch has the parts of its plan.
+        unsafe {
+            let mut weights = filter.weights.as_ptr().add(first * row_step);
+            if tile_rows != 0 {
+                count = count.min(tile_rows);
+                let copies = scratch.add(7 * quads);
+                for row in 0..count {
+                    // Zeros end each row, so whatever ends a patch adds nothing.
+                    *copies.add((row + 1) * quads - 1) = 0;
+                    let (from, to) = (weights.add(row * row_step), copies.add(row * quads));
+                    (0..depth).for_each(|tap| *to.cast::<i8>().add(tap) = *from.add(tap * step));
+                }
+                weights = copies.cast();
+            }
+            let channels = |all: &[i32]| slice::from_raw_parts(all.as_ptr().add(first), count);
+            let tile = Tile {
+                weights: slice::from_raw_parts(weights, 4 * quads * count),
+                depth: 4 * quads,
+                channels: count,
+                bias: filter.bias.map(channels),
+                multipliers: channels(filter.multipliers),
+                shifts: channels(filter.shifts),
+                zero_point: -filter.input_offset() as i8,
+                output: filter.output,
+            };
+            multiply(&patches, &tile, scratch, output.as_mut_ptr().add(first), outputs);
+        }
         first += count;
+        group += usize::from(first == (group + 1) * group_outputs);
     }
     requantizer::clamp(output, filter.output);
-    Some(())
+    Ok(())
 }

@@ -7,7 +7,7 @@
 //! planes:  | an entry of one channel's taps | ...
 //! ```
 
-use crate::layer::{Axis, Convolution, Window};
+use crate::layer::{Axis, Convolution, Window, saturated};
 
 /// The channels that are convolved together, which are the bytes of a word; or the outputs of a plane.
 pub(crate) const LANES: usize = 4;
@@ -18,11 +18,11 @@ pub(crate) const TABLE_WORDS: usize = 7 * LANES;
 /// The most columns of input that a tile of the sliding loop moves on by.
 const TILE_INPUTS: usize = 24;
 
-/// Whether a stock call is quicker as a matrix product: with eight outputs for each input channel, or
+/// Whether a stock call is quicker as a matrix product: with 32 outputs for each input channel, or
 /// with two for the only one.
 #[inline]
 pub fn is_dense(shape: &Convolution) -> bool {
-    shape.groups <= shape.output_channels >> if shape.groups == 1 { 1 } else { 3 }
+    shape.groups <= shape.output_channels >> if shape.groups == 1 { 1 } else { 5 }
 }
 
 /// The stride, if the window is a 3x3 one that the sliding loop takes.
@@ -67,6 +67,12 @@ pub(crate) fn most_runs(Window { columns, .. }: &Window) -> usize {
 pub(crate) fn tap_words(window: &Window) -> usize {
     let taps = window.rows.kernel.saturating_mul(window.columns.kernel);
     taps.saturating_add(most_runs(window)).saturating_mul(3).saturating_add(1)
+}
+
+/// The bytes that the compact loop of stock calls needs: three words for each tap, and for one more.
+#[inline(always)]
+pub(crate) fn compact_bytes(Window { rows, columns }: &Window) -> usize {
+    saturated(saturated(rows.kernel, columns.kernel).saturating_add(1), 12) & !3
 }
 
 /// The words of scratch in a chain. What the sliding loop and that over taps need is also enough for the

@@ -15,12 +15,17 @@ pub fn is_dense(shape: &Convolution) -> bool {
 }
 
 /// Scratch holds three widened patches, one patch of bytes, and a tile of weights, in this order.
+#[cfg_attr(any(arm_helium, tiled), expect(dead_code, reason = "only its size is asked there"))]
 pub(crate) struct Plan {
-    /// A patch's elements, in fours.
+    /// A patch's elements.
+    pub depth: usize,
+    /// The same in fours.
     pub quads: usize,
     /// The channels whose weights are copied at once, into rows of whole words. It is 0 where they
     /// already lie so.
     pub tile_rows: usize,
+    /// Of all three parts.
+    pub scratch_bytes: usize,
 }
 
 impl Plan {
@@ -33,10 +38,6 @@ impl Plan {
             let outputs = shape.output_channels.checked_div(shape.groups).unwrap_or(0);
             tile_rows = outputs.min((TILE_LIMIT / 4 / quads.max(1)).max(2) & !1);
         }
-        Self { quads, tile_rows }
-    }
-
-    pub(crate) fn scratch_bytes(&self) -> usize {
-        saturated(self.quads, 4 * (7 + self.tile_rows))
+        Self { depth, quads, tile_rows, scratch_bytes: saturated(quads, 4 * (7 + tile_rows)) }
     }
 }

@@ -1,29 +1,38 @@
 //! The inner loops of the matrix product.
 
 use super::unroll;
-use crate::arch::im2col::{Columns, SUMS, Tile};
+use crate::arch::im2col::{Columns, Runs, Tile};
 use crate::arch::requantizer::Requantizer;
 use crate::layer::Requantization;
 
 /// Whether the compiler turns a plain dot product into vector code, which beats blocking.
 const VECTORIZES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
 
-/// Stores `values` less `zero_point` as patch `pixel` of the first `columns`.
-pub(crate) fn widen(
-    values: &[[i8; 4]],
-    columns: &mut Columns,
-    pixel: usize,
-    zero_point: i8,
-) -> Option<()> {
-    for (&[a, b, c, d], quads) in values.iter().zip(columns) {
-        let wide = |value| i16::from(value) - i16::from(zero_point);
-        *bytemuck::must_cast_mut(quads.get_mut(pixel)?) = [wide(a), wide(b), wide(c), wide(d)];
+/// Stores the elements of so many `patches`, plus their offset, in neighbouring lanes of the columns.
+///
+/// # Safety
+///
+/// The runs are readable. `to` is a lane of the first of the [`Columns`], which have a quad for every four
+/// elements of a patch, and there are so many lanes from that one on.
+pub(crate) unsafe fn widen(from: *const i8, to: *mut [i32; 2], patches: usize, runs: &Runs) {
+    for patch in 0..patches {
+        let (mut run, mut at) = (from.wrapping_add(patch * runs.step), 0);
+        for _ in 0..runs.count {
+            for index in 0..runs.length {
+                // SAFETY: the caller vouches for both.
+                unsafe {
+                    let quad = to.add(patch + at / 4 * 3).cast::<i16>();
+                    *quad.add(at % 4) = (i32::from(*run.add(index)) + runs.offset) as i16;
+                }
+                at += 1;
+            }
+            run = run.wrapping_add(runs.length).wrapping_add(runs.gap);
+        }
     }
-    Some(())
 }
 
 #[inline(always)]
-fn accumulate(sum: &mut i32, value: i32, weight: i8) {
+pub(super) fn accumulate(sum: &mut i32, value: i32, weight: i8) {
     *sum = sum.wrapping_add(value * i32::from(weight));
 }
 
@@ -50,28 +59,26 @@ fn block(columns: &[[[i16; 4]; 3]], rows: [&[[i8; 4]]; 2], sums: &mut [[i32; 3];
 }
 
 /// The product of three patches and a tile.
-pub(crate) struct Product<'a>(&'a Tile<'a>);
+pub(crate) struct Product<'a> {
+    tile: &'a Tile<'a>,
+    step: usize,
+}
 
 impl<'a> Product<'a> {
-    /// `None` where pixels are better computed one by one.
-    pub(crate) fn new(tile: &'a Tile) -> Option<Self> {
+    /// For output pixels that are `step` apart. `None` where they are better computed one by one.
+    pub(crate) fn new(tile: &'a Tile, step: usize) -> Option<Self> {
         (!VECTORIZES && Requantizer::covers_all(tile.multipliers, tile.shifts))
-            .then_some(Self(tile))
+            .then_some(Self { tile, step })
     }
 
-    /// Writes the first `count` pixels, `step` apart.
+    /// Computes three pixels.
+    ///
+    /// # Safety
+    ///
+    /// The columns are as long as the tile's rows, and `output` has the tile's channels of three pixels.
     #[inline(never)]
-    pub(crate) fn run(
-        &self,
-        columns: &Columns,
-        output: &mut [i8],
-        step: usize,
-        count: usize,
-    ) -> Option<()> {
-        let Self(tile @ &Tile { depth, channels, .. }) = *self;
-        // A missing pixel lands on the first, which then overwrites it.
-        let offsets = [0, if count > 1 { step } else { 0 }, if count > 2 { 2 * step } else { 0 }];
-        (offsets[1].max(offsets[2]) + channels <= output.len()).then_some(())?;
+    pub(crate) unsafe fn run(&self, columns: &Columns, output: *mut i8) {
+        let Self { tile: tile @ &Tile { depth, channels, .. }, step } = *self;
         let (columns, zero_point) = (bytemuck::must_cast_slice(columns), tile.output.zero_point);
         let mut first = 0;
         while first < channels {
@@ -95,53 +102,24 @@ impl<'a> Product<'a> {
                             multiplier,
                             shift: *tile.shifts.get_unchecked(channel),
                         };
-                        let (requantizer, output) = (
-                            Requantizer::of_any(scale, zero_point),
-                            output.as_mut_ptr().add(channel),
-                        );
-                        *output.add(offsets[2]) = requantizer.apply(sums[2]);
-                        *output.add(offsets[1]) = requantizer.apply(sums[1]);
+                        let (requantizer, output) =
+                            (Requantizer::of_any(scale, zero_point), output.add(channel));
+                        *output.add(2 * step) = requantizer.apply(sums[2]);
+                        *output.add(step) = requantizer.apply(sums[1]);
                         *output = requantizer.apply(sums[0]);
                     },
                 );
             }
             first += 2;
         }
-        Some(())
     }
-}
-
-/// `start` plus the products of `input` less `zero_point` with the first `rows` rows of `weights`,
-/// or with as many as `sums` holds.
-#[inline(never)]
-pub(crate) fn dot(
-    input: &[i8],
-    zero_point: i8,
-    weights: &[i8],
-    rows: usize,
-    start: i32,
-    sums: &mut [i32; SUMS],
-) -> Option<()> {
-    let row = |index: usize| weights.get(index.min(rows - 1) * input.len()..)?.get(..input.len());
-    for (sums, first) in sums.as_chunks_mut::<3>().0.iter_mut().zip((0..rows).step_by(3)) {
-        let [mut a, mut b, mut c] = [start; 3];
-        for (((&value, &u), &v), &w) in
-            input.iter().zip(row(first)?).zip(row(first + 1)?).zip(row(first + 2)?)
-        {
-            let value = i32::from(i16::from(value) - i16::from(zero_point));
-            accumulate(&mut a, value, u);
-            accumulate(&mut b, value, v);
-            accumulate(&mut c, value, w);
-        }
-        *sums = [a, b, c];
-    }
-    Some(())
 }
 
 #[cfg(test)]
 mod tests {
     use core::array;
 
+    use super::super::multiply_one;
     use super::*;
 
     use crate::layer::OutputRange;
@@ -151,8 +129,8 @@ mod tests {
     fn blocks_agree_with_dot_products() {
         let mut random = fastrand::Rng::with_seed(4);
         let mut quads =
-            |count| (0..count).map(|_| array::from_fn(|_| random.i8(..))).collect::<Vec<_>>();
-        let (weights, patches) = (quads(5 * 7), [quads(7), quads(7)]);
+            |count| (0..count).map(|_| array::from_fn(|_| random.i8(..))).collect::<Vec<[i8; 4]>>();
+        let (weights, patches) = (quads(5 * 7), quads(3 * 7));
         let output = OutputRange::new(3, -128, 127).unwrap();
         let (multipliers, shifts) = (&[1 << 30; 5], &[-8, -9, -2, -8, -7]);
         let (weights, depth, channels) = (weights.as_flattened(), 28, 5);
@@ -166,14 +144,16 @@ mod tests {
             zero_point: -128,
             output,
         };
-        let (mut columns, mut result, mut sums) = ([[[0; 2]; 3]; 7], [0; 10], [0; SUMS]);
-        (0..2).for_each(|pixel| widen(&patches[pixel], &mut columns, pixel, -128).unwrap());
-        Product(&tile).run(&columns, &mut result, 5, 2).unwrap();
-        for (patch, result) in patches.iter().zip(result.chunks(5)) {
-            dot(patch.as_flattened(), -128, weights, 5, 0, &mut sums).unwrap();
-            for (channel, &shift) in shifts.iter().enumerate() {
-                let scale = Requantization { multiplier: 1 << 30, shift };
-                assert_eq!(result[channel], output.narrow(scale.apply(sums[channel])));
+        let (mut columns, mut result, mut alone) = ([[[0; 2]; 3]; 7], [0; 15], [0; 5]);
+        let runs = Runs { offset: 128, count: 2, length: 14, gap: 0, step: 28 };
+        let patches: &[i8] = patches.as_flattened();
+        // SAFETY: there are three patches of seven quads, and five outputs for each.
+        unsafe {
+            widen(patches.as_ptr(), columns.as_mut_ptr().cast(), 3, &runs);
+            Product { tile: &tile, step: 5 }.run(&columns, result.as_mut_ptr());
+            for (patch, result) in patches.chunks(28).zip(result.chunks(5)) {
+                multiply_one(&tile, patch.as_ptr(), 0, alone.as_mut_ptr());
+                assert_eq!(result, alone);
             }
         }
     }

@@ -1,13 +1,16 @@
 //! Plain Rust, for hosts and for cores with no loops of their own.
 
 mod depthwise;
+mod dot;
+mod group;
 mod matrix;
 
+use super::plan::im2col::is_dense;
 use super::{Loops, Native, im2col};
 use crate::Result;
 use crate::layer::{Add, ConvolutionJob, LinearJob, Source};
-pub(super) use depthwise::{ChannelGroup, GROUP_CHANNELS};
-pub(super) use matrix::{Product, dot, widen};
+pub(super) use dot::multiply_one;
+pub(super) use matrix::{Product, widen};
 
 impl Loops for Native {
     #[inline(always)]
@@ -17,12 +20,12 @@ impl Loops for Native {
 
     #[inline(always)]
     fn depthwise(job: &mut ConvolutionJob) -> Result<()> {
-        super::depthwise::depthwise(job)
+        if is_dense(job.shape) { im2col::convolve(job, true) } else { depthwise::direct(job) }
     }
 
     #[inline(always)]
     fn depthwise_tuned(job: &mut ConvolutionJob) -> Result<()> {
-        super::depthwise::direct(job)
+        depthwise::direct(job)
     }
 
     #[inline(always)]
@@ -32,7 +35,7 @@ impl Loops for Native {
 
     #[inline(always)]
     fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
-        im2col::dot_rows(input, weights, sums)
+        dot::dot_rows(input, weights, sums)
     }
 
     #[inline(always)]

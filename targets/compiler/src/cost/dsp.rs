@@ -5,7 +5,7 @@ use std::ops::Range;
 use rushlight_kernels::quantized::scratch::{self, DepthwiseLoop};
 use rushlight_kernels::quantized::{Axis, BlockScaling, Convolution, PairLayout, Window};
 
-use super::scalar::{clamped, padded_pixels, untuned};
+use super::scalar::{clamped, compact_depthwise, padded_pixels, untuned};
 use super::{Work, expanded, total};
 use crate::chain::blocks::likely_scaling;
 use crate::ir::{Layer, Operation, Pooling};
@@ -38,6 +38,7 @@ pub fn stock(layer: &Layer, rows: &Range<usize>) -> u64 {
             let operation = Operation::Convolution { filter, groups, paired: false };
             untuned(&Layer { operation, ..layer.clone() }, rows)
         }
+        Operation::Depthwise(_) => compact_depthwise(layer, rows),
         _ => untuned(layer, rows),
     }
 }

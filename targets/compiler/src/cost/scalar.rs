@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rushlight_kernels::quantized::Window;
+use rushlight_kernels::quantized::{Axis, Window};
 
 use super::{Work, for_another_core, total};
 use crate::ir::{Layer, Operation, Pooling};
@@ -33,28 +33,63 @@ pub fn stock(layer: &Layer, rows: &Range<usize>) -> u64 {
     }
 }
 
+/// Three pixels by two channels at a time. A last pixel on its own goes as a linear layer does.
+fn product(layer: &Layer, rows: &Range<usize>, groups: usize) -> u64 {
+    let (Work { pixels, taps, depth, .. }, window) =
+        (Work::of(layer, rows), layer.shape(rows).window);
+    let (channels, quads) = (layer.output_channels, depth.div_ceil(4));
+    let triples = if pixels < 3 { 0 } else { (pixels + 1) / 3 };
+    let blocks = triples * groups * (channels / groups).div_ceil(2);
+    let alone = pixels.saturating_sub(3 * triples) * channels;
+    let has_runs = window.columns.kernel == 1 || groups == 1 && window.columns.dilation == 1;
+    let gathered = if has_runs && triples > 0 { padded_pixels(&window) } else { pixels };
+    total(&[
+        (1, 1500.0),
+        (groups, 610.0),
+        (channels, 30.0),
+        (channels * depth * usize::from(!depth.is_multiple_of(4)), 9.0),
+        (groups * triples, 230.0),
+        (groups * (pixels - gathered) * window.rows.kernel, 21.0),
+        (groups * triples * quads, 21.6),
+        (groups * gathered, 460.0),
+        (groups * gathered * quads, 5.3),
+        (groups * gathered * taps * usize::from(!has_runs), 14.0),
+        (blocks, 83.0),
+        (blocks * quads, 27.9),
+        (alone, 41.0),
+        (alone * depth, 1.7),
+    ])
+}
+
+/// A depthwise layer by the DSP extension's compact loop, which takes four channels of a rectangle of
+/// equally cut windows at a time.
+pub(super) fn compact_depthwise(layer: &Layer, rows: &Range<usize>) -> u64 {
+    let (Work { pixels, taps, .. }, window) = (Work::of(layer, rows), layer.shape(rows).window);
+    let fours = layer.input_channels.div_ceil(4) * (layer.output_channels / layer.input_channels);
+    let runs = |axis: &Axis| axis.output - axis.inside().len().saturating_sub(1);
+    let taps_inside = |axis: &Axis| {
+        let is_inside = |output, tap| axis.position(output, tap) < axis.input;
+        let count = |output| (0..axis.kernel).filter(|&tap| is_inside(output, tap)).count();
+        (0..axis.output).map(count).sum::<usize>()
+    };
+    let (bands, rectangles) = (runs(&window.rows), runs(&window.rows) * runs(&window.columns));
+    total(&[
+        (1, 4000.0),
+        (rectangles, 450.0),
+        (fours * bands * taps, 28.0),
+        (fours * rectangles, 64.0),
+        (fours * pixels, 58.0),
+        (fours * taps_inside(&window.rows) * taps_inside(&window.columns), 11.4),
+    ])
+}
+
 /// With the loops that take weights as the exporter stores them.
 pub fn untuned(layer: &Layer, rows: &Range<usize>) -> u64 {
     let work @ Work { pixels, outputs, taps, depth } = Work::of(layer, rows);
     let (channels, multiplier) =
         (layer.output_channels, layer.output_channels / layer.input_channels);
-    let product = |groups: usize| {
-        let (triples, quads) = (pixels.div_ceil(3), depth.div_ceil(4));
-        let copied = if depth.is_multiple_of(4) { 0 } else { channels * depth };
-        total(&[
-            (groups, 2000.0),
-            (channels, 20.0),
-            (copied, 3.0),
-            (groups * pixels, 100.0),
-            (groups * pixels * layer.rows.kernel * usize::from(taps > 1), 30.0),
-            (groups * pixels * quads, 10.0),
-            (groups * padded_pixels(&layer.shape(rows).window), 200.0),
-            (triples * channels.next_multiple_of(2), 60.0),
-            (triples * channels.next_multiple_of(2) * quads, 15.1),
-        ])
-    };
     match layer.operation {
-        Operation::Convolution { groups, .. } => product(groups),
+        Operation::Convolution { groups, .. } => product(layer, rows, groups),
         Operation::Expanded { .. } | Operation::Crossed(_) => for_another_core(layer, rows),
         Operation::Depthwise(_) if channels >= 4 => {
             let lanes = pixels * channels.next_multiple_of(4);
@@ -82,7 +117,7 @@ pub fn untuned(layer: &Layer, rows: &Range<usize>) -> u64 {
             (work.spread_products(layer), 1.78),
         ]),
         Operation::Linear { .. } => {
-            total(&[(1, 950.0), (pixels, 130.0), (outputs, 78.0), (outputs * depth, 1.59)])
+            total(&[(1, 950.0), (pixels, 270.0), (outputs, 19.0), (outputs * depth, 1.69)])
         }
         Operation::Pool(Pooling::Average) => {
             total(&[(1, 980.0), (pixels, 160.0), (outputs, 20.0), (outputs * taps, 3.19)])

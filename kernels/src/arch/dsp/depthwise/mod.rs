@@ -1,16 +1,14 @@
 //! Depthwise convolution.
 //!
-//! Stock calls link only `patch`, which is a small part of the code. In a chain, the layer's shape
+//! Stock calls link only `compact`, which is a small part of the code. In a chain, the layer's shape
 //! decides between the other [loops](Loop). `sliding` and `taps` take every scale as regular, and
 //! `planes` then computes again the channels that have another.
 
-mod patch;
+pub(super) mod compact;
 mod pixels;
 mod planes;
 mod sliding;
 mod taps;
-
-pub(crate) use patch::{ChannelGroup, GROUP_CHANNELS};
 
 use crate::arch::plan::depthwise::Loop;
 use crate::arch::{plan, requantizer};
