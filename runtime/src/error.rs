@@ -115,11 +115,11 @@ impl ErrorKind {
         Error { kind: self, argument: 0, method: method as u16, place, sizes: [0; 2] }
     }
 
-    /// This kind with the figure that was needed and the one that was given.
-    #[cold]
-    #[inline(never)]
+    /// This kind with the figure that was needed and the one that was given. It is inlined, so that
+    /// the compiler sees that it is no `Ok`.
+    #[inline(always)]
     pub(crate) fn with_sizes(self, needed: usize, given: usize) -> Error {
-        Error::from(self).with_sizes(needed, given)
+        self.inline_at(0, Place::Program).with_sizes(needed, given)
     }
 }
 

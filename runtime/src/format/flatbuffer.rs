@@ -198,6 +198,12 @@ impl<'a> Table<'a> {
         must_cast_slice(self.items(field, 1).as_chunks::<2>().0)
     }
 
+    /// The items of a vector.
+    #[cfg_attr(target_os = "none", inline(never))]
+    pub fn count(&self, field: usize) -> u32 {
+        self.tables(field).len()
+    }
+
     #[inline(always)]
     pub fn tables(&self, field: usize) -> Tables<'a> {
         Tables(self.table(field))

@@ -10,6 +10,7 @@ pub struct Fuel(usize);
 impl Fuel {
     /// For a file of `len` bytes. An exported one spends at least four on each item, so it never runs
     /// out.
+    #[inline(never)]
     pub fn for_bytes(len: usize) -> Self {
         const SPARE: usize = 1 << 14;
         Self(4 * len.min(usize::MAX / 4 - SPARE) + 4 * SPARE)

@@ -57,7 +57,7 @@ impl<'a> MethodInfo<'a> {
 
     /// The exporter writes one, and only the first is read.
     pub(crate) fn chain_count(&self) -> u32 {
-        self.table.tables(CHAINS).len()
+        self.table.count(CHAINS)
     }
 
     /// The method's name.
@@ -162,7 +162,7 @@ impl<'a> MethodInfo<'a> {
     }
 
     pub fn operator_count(&self) -> u32 {
-        self.table.tables(OPERATORS).len()
+        self.table.count(OPERATORS)
     }
 
     pub fn operator(&self, index: u32) -> Result<OperatorName<'a>> {

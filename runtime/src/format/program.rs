@@ -146,7 +146,7 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn method_count(&self) -> usize {
-        self.root.tables(METHODS).len() as usize
+        self.root.count(METHODS) as usize
     }
 
     #[inline(never)]

@@ -161,6 +161,7 @@ fn data(program: &Program<'_>, tensor: &TensorEntry<'_>) -> Result<()> {
     aligned(bytes.as_ptr().addr(), bytes.len(), tensor.info.dtype)
 }
 
+#[inline(never)]
 fn aligned(address: usize, len: usize, dtype: DType) -> Result<()> {
     ErrorKind::MisalignedTensor.unless(len == 0 || address & (dtype.alignment() - 1) == 0)
 }
