@@ -261,18 +261,48 @@ impl Case {
     }
 }
 
+impl Case {
+    /// Runs it as a stock call, and checks the result.
+    fn run(&self, fences: &mut Fences) {
+        let (shape, output) = (&self.shape, self.output(fences));
+        if self.depthwise {
+            let scratch = fences.scratch(shape.depthwise_scratch_bytes(Isa::NATIVE));
+            quantized::depthwise(shape, &self.filter, self.input, output, scratch).unwrap();
+        } else {
+            let scratch = fences.scratch(shape.scratch_bytes(Isa::NATIVE));
+            quantized::convolve(shape, &self.filter, self.input, output, scratch).unwrap();
+        }
+        self.check(output);
+    }
+}
+
 pub fn dense(random: &mut Rng, fences: &mut Fences) {
-    let case = Case::draw(random, fences, false);
-    let output = case.output(fences);
-    let scratch = fences.scratch(case.shape.scratch_bytes(Isa::NATIVE));
-    quantized::convolve(&case.shape, &case.filter, case.input, output, scratch).unwrap();
-    case.check(output);
+    Case::draw(random, fences, false).run(fences);
 }
 
 pub fn depthwise(random: &mut Rng, fences: &mut Fences) {
-    let case = Case::draw(random, fences, true);
-    let output = case.output(fences);
-    let scratch = fences.scratch(case.shape.depthwise_scratch_bytes(Isa::NATIVE));
-    quantized::depthwise(&case.shape, &case.filter, case.input, output, scratch).unwrap();
-    case.check(output);
+    Case::draw(random, fences, true).run(fences);
+}
+
+pub fn dilated_depthwise(random: &mut Rng, fences: &mut Fences) {
+    let is_wanted = |shape: &Convolution| {
+        let Window { rows, columns } = shape.window;
+        (rows.kernel, columns.kernel) == (3, 3) && rows.dilation.max(columns.dilation) > 1
+    };
+    Case::draw_if(random, fences, true, is_wanted).run(fences);
+}
+
+/// Scales whose multipliers are small and whose shifts are the larger for it, mostly to the left. Unlike
+/// other left shifts, they leave many outputs short of the limits.
+pub fn shifted_scales(random: &mut Rng, fences: &mut Fences) {
+    let is_depthwise = random.bool();
+    let mut case = fences.unfenced(|it| Case::draw(random, it, is_depthwise));
+    let (scales, channels) = (Scales::new(random, case.shape.depth()), case.shape.output_channels);
+    let (multipliers, shifts) = (fences.buffer(channels, || 0), fences.buffer(channels, || 0));
+    for (multiplier, shift) in multipliers.iter_mut().zip(&mut *shifts) {
+        let (scale, moved) = (scales.requantization(random), random.i32(0..=20));
+        (*multiplier, *shift) = (scale.multiplier >> moved, (scale.shift + moved).min(31));
+    }
+    (case.filter.multipliers, case.filter.shifts) = (multipliers, shifts);
+    case.run(fences);
 }

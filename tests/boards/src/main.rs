@@ -37,6 +37,8 @@ type Test = fn(&mut Rng, &mut Fences);
 const TESTS: &[(&str, u64, Test)] = &[
     ("convolution", 1500, convolution::dense),
     ("depthwise", 1500, convolution::depthwise),
+    ("dilated depthwise", 300, convolution::dilated_depthwise),
+    ("convolution and depthwise with shifted scales", 400, convolution::shifted_scales),
     ("linear", 600, linear::linear),
     ("sums of rows", 200, linear::sums_of_rows),
     ("add", 600, add::add),

@@ -6,9 +6,8 @@
 //!
 //! With less scratch than that, it computes one pixel at a time, from one patch of bytes.
 
-pub use super::im2col::is_dense;
 use crate::Isa;
-use crate::layer::Convolution;
+use crate::layer::{Axis, Convolution, Window};
 
 /// The pixels of a tile.
 #[inline(always)]
@@ -39,22 +38,45 @@ pub(crate) fn patch_bytes(shape: &Convolution) -> usize {
     shape.depth().saturating_add(3) & !3
 }
 
+/// Whether a stock depthwise layer is quickest as a matrix product, which stages each input channel for
+/// all of its outputs. Vectors instead gather each lane's input from several channels.
+#[inline(always)]
+pub fn is_dense(shape: &Convolution, isa: Isa) -> bool {
+    let multiplier = shape.output_channels.checked_div(shape.groups).unwrap_or(0);
+    let is_first_layer = shape.groups == 1 && multiplier > 1;
+    match isa {
+        Isa::Rv32Vector => is_first_layer,
+        _ => (is_first_layer || multiplier >= 8) && !slides(shape),
+    }
+}
+
 /// So many pixels, or fewer, are quicker one by one than in a tile.
 pub const FEW_PIXELS: usize = 2;
+
+/// Whether a window of three taps can slide along an axis. With a dilation, it takes the outputs that lie
+/// so far apart in turn, and a step by it has to stay within the input and the output.
+#[inline(always)]
+fn can_slide(axis: &Axis) -> bool {
+    match axis.stride {
+        1 => {
+            axis.padding <= 2 * axis.dilation
+                && (axis.dilation == 1 || axis.dilation <= axis.input.min(axis.output))
+        }
+        2 => axis.padding <= 1 && axis.dilation == 1,
+        _ => false,
+    }
+}
 
 /// Whether a depthwise layer is walked down its columns, rather than along its rows.
 #[inline(always)]
 pub fn walks_down(shape: &Convolution) -> bool {
-    shape.window.rows.output > 2 * shape.window.columns.output
+    let Window { rows, columns } = &shape.window;
+    can_slide(rows) && (rows.output > 2 * columns.output || !can_slide(columns))
 }
 
 /// Whether a depthwise layer fits the loop that keeps a 3x3 window's weights in registers.
 #[inline(always)]
 pub fn slides(shape: &Convolution) -> bool {
-    let window = &shape.window;
-    let along = if walks_down(shape) { &window.rows } else { &window.columns };
-    (window.rows.kernel, window.columns.kernel) == (3, 3)
-        && along.dilation == 1
-        && along.stride <= 2
-        && along.stride + along.padding <= 3
+    let Window { rows, columns } = &shape.window;
+    (rows.kernel, columns.kernel) == (3, 3) && (can_slide(columns) || can_slide(rows))
 }

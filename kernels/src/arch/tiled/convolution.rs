@@ -11,7 +11,6 @@ use super::{BLOCK, Channels, Outputs, PIXELS, micro};
 use crate::Isa;
 use crate::arch::patches::Patches;
 use crate::arch::plan::tiled::{FEW_PIXELS, staged_words};
-use crate::arch::requantizer;
 use crate::layer::{ConvolutionJob, ConvolutionParts, Filter, Window};
 
 /// The first taps of a tile's windows. A row or a column in the padding is too large, or has wrapped.
@@ -206,9 +205,8 @@ pub(super) fn convolve(job: &mut ConvolutionJob, transposed: bool) -> Option<()>
                 bias: &[],
                 multipliers: filter.multipliers.get(range.clone())?,
                 shifts: filter.shifts.get(range.clone())?,
-                #[cfg(not(rv32_vector))]
-                are_regular: filter.is_regular
-                    || requantizer::Requantizer::covers_all(
+                are_quick: filter.is_regular
+                    || micro::are_quick(
                         filter.multipliers.get(range.clone())?,
                         filter.shifts.get(range.clone())?,
                     ),
@@ -233,6 +231,6 @@ pub(super) fn convolve(job: &mut ConvolutionJob, transposed: bool) -> Option<()>
             one_by_one((&parts, &patches), range, in_tiles, scratch.get_mut(..depth)?, output)?;
         }
     }
-    requantizer::clamp(output, filter.output);
+    micro::clamp(output, filter.output);
     Some(())
 }

@@ -8,6 +8,8 @@
 //! |---|---|
 //! | `start` | Prepares the core. It comes before any of the others. |
 //! | `takes` | Says whether `multiply` and `depthwise` can apply a filter's scales |
+//! | `are_quick` | Says whether scales need none of the extra steps that unusual ones do |
+//! | `clamp` | Applies an activation's limits |
 //! | `stage` | Copies a run of inputs of each pixel into a staged tile |
 //! | `multiply` | Computes some [`Channels`] of a staged tile |
 //! | `add_dots` | Adds the dot products of one input with rows of weights to their sums |
@@ -30,9 +32,7 @@ use packed as micro;
 #[cfg(rv32_vector)]
 use vector as micro;
 
-use super::plan::im2col::is_dense;
-use super::plan::tiled::tile_pixels;
-use super::requantizer::clamp;
+use super::plan::tiled::{is_dense, tile_pixels};
 use super::{Loops, Native};
 use crate::layer::{Add, ConvolutionJob, LinearJob, Source};
 use crate::{Error, Isa, Result};
@@ -57,9 +57,8 @@ struct Channels<'a> {
     bias: &'a [i32],
     multipliers: &'a [i32],
     shifts: &'a [i32],
-    /// Whether every scale is known to be regular.
-    #[cfg(not(rv32_vector))]
-    are_regular: bool,
+    /// Whether every scale is known to be one that `micro::are_quick` accepts.
+    are_quick: bool,
     zero_point: i8,
 }
 
@@ -81,7 +80,8 @@ impl Loops for Native {
 
     #[inline(always)]
     fn depthwise(job: &mut ConvolutionJob) -> Result<()> {
-        if is_dense(job.shape) && micro::takes(job.filter) {
+        micro::start();
+        if is_dense(job.shape, Isa::NATIVE) && micro::takes(job.filter) {
             return convolution::convolve(job, true).ok_or(Error::ScratchTooSmall);
         }
         Self::depthwise_tuned(job)
@@ -92,7 +92,7 @@ impl Loops for Native {
         micro::start();
         micro::depthwise(job);
         let range = job.filter.output;
-        clamp(job.buffers().0, range);
+        micro::clamp(job.buffers().0, range);
         Ok(())
     }
 

@@ -43,6 +43,12 @@ pub(super) fn saturate(sum: i32, multiplier: i32, shift: i32, zero_point: i8) ->
     match Requantizer::new(scale, zero_point) {
         Some(_) if sum < 0 && zero_point == i8::MIN => i8::MIN,
         Some(requantizer) => requantizer.apply(sum),
+        // Such a product fits 32 bits after a constant shift, which takes a third as long as any shift.
+        None if shift <= 0 && multiplier >= 0 => {
+            let high = ((i64::from(sum) * i64::from(multiplier) + (1 << 30)) >> 31) as i32;
+            let halves = (high + (high >> 31)).wrapping_shr(!shift as u32);
+            range.narrow(if shift == 0 { high } else { (halves >> 1) + (halves & 1) })
+        }
         None => requantizer::requantize(sum, scale, range),
     }
 }
@@ -133,7 +139,7 @@ pub(super) fn linear(job: &mut LinearJob) -> Option<()> {
             shared = terms.fold(0, i32::wrapping_add).wrapping_mul(weight_offset);
         }
         rows.multiply(row, shared, results)?;
-        requantizer::clamp(results, layer.output);
+        micro::clamp(results, layer.output);
     }
     Some(())
 }

@@ -92,14 +92,14 @@ pub fn step(layer: &Layer, rows: &Range<usize>, isa: Isa) -> u64 {
         // The rest are estimated from a Cortex-M4's cycles.
         _ => weigh(isa, &[(scalar::untuned(layer, rows) as usize, [2.4, 1.8, 1.5, 1.0])]),
     };
-    work + weigh(isa, &[(clamped(layer, outputs), [14.0, 11.0, 7.0, 7.0])])
+    work + weigh(isa, &[(clamped(layer, outputs), [14.0, 11.0, 7.0, 0.1])])
 }
 
 /// A whole layer as a stock call runs it. A convolution first folds the input's zero point into its bias.
 pub fn stock(layer: &Layer, isa: Isa) -> u64 {
     let rows = &(0..layer.rows.output);
     let (work, weights) = match &layer.operation {
-        Operation::Depthwise(filter) if is_dense(&layer.shape(rows)) => {
+        Operation::Depthwise(filter) if is_dense(&layer.shape(rows), isa) => {
             (convolution(&layer.shape(rows), 0, true, isa), filter.weights.len())
         }
         Operation::Convolution { filter, .. } => (step(layer, rows, isa), filter.weights.len()),
@@ -191,9 +191,9 @@ fn sliding(shape: &Convolution, isa: Isa) -> u64 {
         isa,
         &[
             (1, [2500.0, 1100.0, 630.0, 0.0]),
-            (runs(across), [440.0, 330.0, 210.0, 0.0]),
-            (runs(across) * channels, [130.0, 100.0, 80.2, 0.0]),
-            (across.output * channels, [64.3, 57.7, 38.5, 0.0]),
+            (runs(across) * along.dilation, [440.0, 330.0, 210.0, 0.0]),
+            (runs(across) * along.dilation * channels, [130.0, 100.0, 80.2, 0.0]),
+            (across.output * along.dilation * channels, [64.3, 57.7, 38.5, 0.0]),
             (outputs, [74.2, 71.8, 36.0, 0.0]),
             (outputs * (along.stride - 1), [9.5, 6.48, 5.05, 0.0]),
         ],
@@ -206,7 +206,7 @@ fn any_window(shape: &Convolution, isa: Isa) -> u64 {
         [rows, columns].map(|axis| (0..axis.kernel).map(|tap| reading(axis, tap)).sum::<usize>());
     let (runs, pixels) = (rows.output * runs(columns), rows.output * columns.output);
     let passes = match isa {
-        Isa::Rv32Vector => channels / shape.groups * shape.groups.div_ceil(LANES),
+        Isa::Rv32Vector => channels.div_ceil(LANES),
         _ if channels >= 4 => channels.div_ceil(4),
         _ => {
             return weigh(
@@ -221,9 +221,12 @@ fn any_window(shape: &Convolution, isa: Isa) -> u64 {
             );
         }
     };
+    // With a depth multiplier, each lane of a vector gathers its input.
+    let gathering = if channels > shape.groups { passes } else { 0 };
     weigh(
         isa,
         &[
+            (gathering * (4 * runs + 9 * pixels + 2 * down * right), [0.0, 0.0, 0.0, 1.0]),
             (1, [2400.0, 840.0, 580.0, 630.0]),
             (runs, [130.0, 320.0, 180.0, 210.0]),
             (runs * passes, [600.0, 370.0, 160.0, 30.9]),

@@ -31,6 +31,8 @@ use super::rows::saturate;
 use super::{Channels, Outputs, PIXELS};
 pub(super) use crate::arch::add::add;
 use crate::arch::plan::tiled::slides;
+use crate::arch::requantizer::Requantizer;
+pub(super) use crate::arch::requantizer::clamp;
 use crate::layer::{ConvolutionJob, Filter, Requantization};
 pub(super) use native::add_dots;
 
@@ -96,6 +98,12 @@ pub(super) fn start() {}
 #[inline(always)]
 pub(super) fn takes(_: &Filter) -> bool {
     true
+}
+
+/// Whether every scale is regular.
+#[inline(always)]
+pub(super) fn are_quick(multipliers: &[i32], shifts: &[i32]) -> bool {
+    Requantizer::covers_all(multipliers, shifts)
 }
 
 /// Stages `count` inputs from `offset` past each source, as the elements from `at` on.
@@ -174,7 +182,7 @@ unsafe fn mend(
 /// `channels` and `outputs` are as their types describe, and a tile of that depth is staged.
 #[inline(always)]
 pub(super) unsafe fn multiply(channels: &Channels, staged: *const i32, outputs: &Outputs) {
-    let &Channels { depth, channel_step, weight_step, are_regular, zero_point, .. } = channels;
+    let &Channels { depth, channel_step, weight_step, are_quick, zero_point, .. } = channels;
     let mut sums = MaybeUninit::<[[i32; PIXELS]; BATCH]>::uninit();
     let (sums, mut first) = (sums.as_mut_ptr().cast(), 0);
     while first < channels.bias.len() {
@@ -196,7 +204,7 @@ pub(super) unsafe fn multiply(channels: &Channels, staged: *const i32, outputs: 
                 channels.multipliers.get_unchecked(batch.clone()),
                 channels.shifts.get_unchecked(batch),
             ];
-            finish((sums.cast(), PIXELS), scales, are_regular, zero_point, outputs);
+            finish((sums.cast(), PIXELS), scales, are_quick, zero_point, outputs);
         }
         first += BATCH;
     }
@@ -223,19 +231,23 @@ pub(super) unsafe fn finish_row(
 
 #[inline(never)]
 pub(super) fn depthwise(job: &mut ConvolutionJob) {
-    if !slides(job.shape) {
-        return if job.shape.output_channels < 4 {
-            by_channel(job, 0..4)
-        } else {
-            taps::convolve(job)
-        };
+    let Filter { multipliers, shifts, is_regular, .. } = *job.filter;
+    let is_irregular =
+        |(&multiplier, &shift): (&i32, &i32)| !Requantization { multiplier, shift }.is_regular();
+    let irregular = if is_regular {
+        0
+    } else {
+        multipliers.iter().zip(shifts).filter(|&it| is_irregular(it)).count()
+    };
+    // After the sliding loop, such a channel is computed again, which takes four times as long.
+    if !slides(job.shape) || irregular > shifts.len() / 3 {
+        return if shifts.len() < 4 { by_channel(job, 0..4) } else { taps::convolve(job) };
     }
     // SAFETY: the shape slides.
     unsafe { sliding::convolve(job) };
-    let Filter { multipliers, shifts, is_regular, .. } = *job.filter;
-    if !is_regular {
-        for (channel, (&multiplier, &shift)) in multipliers.iter().zip(shifts).enumerate() {
-            if !(Requantization { multiplier, shift }).is_regular() {
+    if irregular > 0 {
+        for (channel, scale) in multipliers.iter().zip(shifts).enumerate() {
+            if is_irregular(scale) {
                 by_channel(job, channel..channel + 1);
             }
         }

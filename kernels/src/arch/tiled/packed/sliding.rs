@@ -60,15 +60,28 @@ pub(super) struct Lines {
 pub(super) unsafe fn convolve(job: &mut ConvolutionJob) {
     let ConvolutionParts { shape, filter, input, group_outputs, .. } = **job;
     let (Window { rows, columns }, inputs) = (&shape.window, shape.input_channels);
-    let (channels, mut output) = (shape.output_channels, job.buffers().0.as_mut_ptr());
+    let (channels, output) = (shape.output_channels, job.buffers().0.as_mut_ptr());
     // Each axis, with its steps in the input, the output and the weights.
     let down = (rows, columns.input.wrapping_mul(inputs), columns.output * channels, 3 * channels);
     let right = (columns, inputs, channels, channels);
     let (along, across) = if walks_down(shape) { (down, right) } else { (right, down) };
     let (axis, input_step, output_step, tap_step) = along;
     let (side, side_step, output_line_step, side_tap_step) = across;
-    let mut line = 0;
+    // The outputs of a line that lie a dilation apart read one grid of inputs. Each such phase has its own
+    // first input, and so many inputs, outputs and places of padding on that grid.
+    let (mut line, mut phase, dilation) = (0, 0, axis.dilation.max(1));
+    let [mut first, mut length, mut outputs, mut padding] =
+        [0, axis.input, axis.output, axis.padding];
     while line < side.output {
+        if dilation > 1 {
+            padding = axis.padding.saturating_sub(phase).div_ceil(dilation);
+            first = phase + padding * dilation - axis.padding;
+            length = axis.input.saturating_sub(first).div_ceil(dilation);
+            outputs = (axis.output - phase).div_ceil(dilation);
+        }
+        let output = output.wrapping_add(line * output_line_step + phase * output_step);
+        let input = input.as_ptr().wrapping_add(first.wrapping_mul(input_step));
+        let (input_step, output_step) = (input_step.wrapping_mul(dilation), output_step * dilation);
         let (clip, count) = side.run(line);
         let is_inside = |tap: usize| tap.wrapping_sub(clip.skipped) < clip.taps;
         let start = |tap| {
@@ -78,16 +91,16 @@ pub(super) unsafe fn convolve(job: &mut ConvolutionJob) {
         let mask = |tap| -i32::from(is_inside(tap));
         let lines = &mut Lines {
             count,
-            input: input.as_ptr().wrapping_add(start(0)),
+            input: input.wrapping_add(start(0)),
             beside: [start(1).wrapping_sub(start(0)), start(2).wrapping_sub(start(0))],
             input_step,
-            input_length: if clip.taps == 0 { 0 } else { axis.input * input_step },
+            input_length: if clip.taps == 0 { 0 } else { length * input_step },
             input_line_step: side.stride.wrapping_mul(side_step),
-            padding: axis.padding,
+            padding,
             output,
             pixel_end: output.wrapping_add(channels),
             output_step,
-            output_length: axis.output * output_step,
+            output_length: outputs * output_step,
             output_line_step,
             weights: filter.weights.as_ptr(),
             tap_step,
@@ -107,6 +120,6 @@ pub(super) unsafe fn convolve(job: &mut ConvolutionJob) {
         unsafe {
             if axis.stride == 1 { native::slide::<1>(lines) } else { native::slide::<2>(lines) }
         }
-        (line, output) = (line + count, output.wrapping_add(count * output_line_step));
+        (line, phase) = if phase + 1 < dilation { (line, phase + 1) } else { (line + count, 0) };
     }
 }

@@ -1,6 +1,6 @@
 //! The sum of two tensors, in 48 instructions for a vector of elements.
 
-use crate::arch::{broadcast, requantizer};
+use crate::arch::broadcast;
 use crate::layer::{Add, Addend, Source};
 
 /// Loads an operand into `$group`, and brings it to the scale of the sum.
@@ -58,5 +58,5 @@ pub(in crate::arch::tiled) fn add(add: &Add, left: Source, right: Source, output
             headroom = const Addend::HEADROOM,
         );
     });
-    requantizer::clamp(output, add.output);
+    super::clamp(output, add.output);
 }

@@ -1,6 +1,6 @@
 //! The loops of convolutions and linear layers. A staged tile is six patches of bytes, one after the other.
 
-use super::shift_right;
+use super::{are_quick, saturate_early};
 use crate::arch::tiled::rows::saturate;
 use crate::arch::tiled::{Channels, Outputs, PIXELS};
 
@@ -126,8 +126,13 @@ pub(in crate::arch::tiled) unsafe fn multiply(
                 "bne {x0}, {end}, 3b",
                 "4:",
                 "vsetvli zero, zero, e32, m4, ta, ma",
-                "vle32.v v0, ({multipliers})",
                 "vle32.v v4, ({shifts})",
+                "bnez {are_quick}, 6f",
+                shift_left!("v8, v12, v16, v20, v24, v28"),
+                "vle32.v v4, ({shifts})",
+                "vmin.vx v4, v4, zero",
+                "6:",
+                "vle32.v v0, ({multipliers})",
                 scale!("v8, v12, v16, v20, v24, v28"),
                 narrow!("v8, v12, v16, v20, v24, v28"),
                 for_each!("v8, v12, v16, v20, v24":
@@ -151,6 +156,7 @@ pub(in crate::arch::tiled) unsafe fn multiply(
                 weight_step = in(reg) weight_step,
                 multipliers = in(reg) channels.multipliers.as_ptr().add(first),
                 shifts = in(reg) channels.shifts.as_ptr().add(first),
+                are_quick = in(reg) usize::from(channels.are_quick),
                 zero_point = in(reg) i32::from(channels.zero_point),
                 output = inout(reg) outputs.first.add(first) => _,
                 last = in(reg) outputs.first.add(first + (outputs.count - 1) * outputs.step),
@@ -256,20 +262,26 @@ pub(in crate::arch::tiled) unsafe fn finish_row(
     zero_point: i8,
     output: *mut i8,
 ) {
-    let (step, is_quick, mut first) =
-        (usize::from(shifts.len() > 1), are_regular || shift_right(shifts), 0);
+    let (step, mut first) = (usize::from(shifts.len() > 1), 0);
+    let is_quick = are_regular || are_quick(multipliers, shifts);
+    let is_taken = is_quick || saturate_early(multipliers, shifts);
     while let Some(sum) = sums.get(first) {
         let mut lanes = 1;
         // SAFETY: the lanes are sums that exist, with their scales and outputs.
         unsafe {
             let (multipliers, shifts) =
                 (multipliers.as_ptr().add(first * step), shifts.as_ptr().add(first * step));
-            if is_quick {
+            if is_taken {
                 vector_asm!([
                     "vsetvli {lanes}, {lanes}, e32, m4, ta, ma",
                     "vle32.v v8, ({sums})",
-                    "vlse32.v v0, ({multipliers}), {step}",
                     "vlse32.v v4, ({shifts}), {step}",
+                    "bnez {is_quick}, 2f",
+                    shift_left!("v8"),
+                    "vlse32.v v4, ({shifts}), {step}",
+                    "vmin.vx v4, v4, zero",
+                    "2:",
+                    "vlse32.v v0, ({multipliers}), {step}",
                     scale!("v8"),
                     narrow!("v8"),
                     "vse8.v v8, ({output})",
@@ -279,6 +291,7 @@ pub(in crate::arch::tiled) unsafe fn finish_row(
                     multipliers = in(reg) multipliers,
                     shifts = in(reg) shifts,
                     step = in(reg) 4 * step,
+                    is_quick = in(reg) usize::from(is_quick),
                     zero_point = in(reg) i32::from(zero_point),
                     output = in(reg) output.add(first),
                 );

@@ -41,6 +41,22 @@ macro_rules! scale {
     };
 }
 
+/// Shifts the words in `$groups` left by those shifts in v4 that are positive. A word that would overflow
+/// is first brought down to one that just fits, whose output saturates too. It overwrites v0 and v4.
+macro_rules! shift_left {
+    ($groups:literal) => {
+        concat!(
+            "vmax.vx v4, v4, zero\n",
+            "vmv.v.i v0, -1\n",
+            "vsrl.vi v0, v0, 1\n",
+            "vsrl.vv v0, v0, v4\n",
+            for_each!($groups: "vmin.vv \\sums, \\sums, v0"),
+            "vnot.v v0, v0\n",
+            for_each!($groups: "vmax.vv \\sums, \\sums, v0", "vsll.vv \\sums, \\sums, v4"),
+        )
+    };
+}
+
 /// Adds `{zero_point}` to the words in `$groups`, and saturates them to bytes in each group's first register.
 macro_rules! narrow {
     ($groups:literal) => {
@@ -61,7 +77,7 @@ pub(super) use add::add;
 pub(super) use depthwise::depthwise;
 pub(super) use matrix::{add_dots, finish_row, multiply, stage};
 
-use crate::layer::Filter;
+use crate::layer::{Filter, OutputRange};
 
 /// Turns the vector unit on. It is off after a reset, and the usual start-up code leaves it so.
 #[inline(always)]
@@ -103,13 +119,67 @@ pub(super) unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
     }
 }
 
-/// Whether no scale shifts left.
+/// Whether `shift_left!` is exact for every scale. A word that it has brought down is at least 2^30, and
+/// has to give 512 or more.
 #[inline(always)]
 pub(super) fn takes(filter: &Filter) -> bool {
-    filter.is_regular || shift_right(filter.shifts)
+    filter.is_regular
+        || are_quick(filter.multipliers, filter.shifts)
+        || saturate_early(filter.multipliers, filter.shifts)
 }
 
 #[inline(never)]
-fn shift_right(shifts: &[i32]) -> bool {
-    shifts.iter().all(|&shift| shift <= 0)
+fn saturate_early(multipliers: &[i32], shifts: &[i32]) -> bool {
+    let mut scales = multipliers.iter().zip(shifts);
+    scales
+        .all(|(multiplier, &shift)| shift <= 0 || shift <= 30 && multiplier.unsigned_abs() >= 1024)
+}
+
+/// Whether no scale shifts left.
+#[inline(never)]
+pub(super) fn are_quick(_: &[i32], mut shifts: &[i32]) -> bool {
+    let mut largest = 0;
+    while !shifts.is_empty() {
+        let lanes: usize;
+        // SAFETY: it reads at most the shifts that are left.
+        unsafe {
+            vector_asm!([
+                "vsetvli {lanes}, {lanes}, e32, m8, ta, ma",
+                "vle32.v v8, ({shifts})",
+                "vmv.s.x v0, {largest}",
+                "vredmax.vs v0, v8, v0",
+                "vmv.x.s {largest}, v0",
+            ],
+                lanes = inout(reg) shifts.len() => lanes,
+                shifts = in(reg) shifts.as_ptr(),
+                largest = inout(reg) largest,
+            );
+        }
+        shifts = shifts.get(lanes..).unwrap_or_default();
+    }
+    largest == 0
+}
+
+/// Applies an activation's limits to values that are only saturated so far.
+#[inline(always)]
+pub(super) fn clamp(mut values: &mut [i8], range: OutputRange) {
+    while (range.min, range.max) != (i8::MIN, i8::MAX) && !values.is_empty() {
+        let lanes: usize;
+        // SAFETY: it reads and writes at most the values that are left.
+        unsafe {
+            vector_asm!([
+                "vsetvli {lanes}, {lanes}, e8, m8, ta, ma",
+                "vle8.v v0, ({values})",
+                "vmax.vx v0, v0, {min}",
+                "vmin.vx v0, v0, {max}",
+                "vse8.v v0, ({values})",
+            ],
+                lanes = inout(reg) values.len() => lanes,
+                values = in(reg) values.as_mut_ptr(),
+                min = in(reg) i32::from(range.min),
+                max = in(reg) i32::from(range.max),
+            );
+        }
+        values = values.get_mut(lanes..).unwrap_or_default();
+    }
 }
