@@ -129,8 +129,8 @@ macro_rules! pixels {
 ///
 /// It keeps r7 to r11, and no vector register.
 ///
-/// A pixel takes 11 cycles, or 13 if negative values need their own step. With narrower limits than
-/// int8's or fewer channels it takes 16, and with a shift that is not to the right 40. Up to
+/// A pixel takes 11 cycles, or 13 if negative values need their own step. With fewer channels it takes
+/// 12 or 16, with narrower limits than int8's 16, and with a shift that is not to the right 40. Up to
 /// [`FEW_CHANNELS`] channels of a greater number of pixels go to [`narrow_across`].
 ///
 /// Registers: q0 and q1 the even and odd sums, q4 and q5 their multipliers, q6 and q7 their factors;
@@ -203,9 +203,31 @@ pub(super) unsafe extern "C" fn narrow() {
         "bge 5f",
         "sub r5, r8",
         "vctp.16 r5",
+        "ldrd r4, r5, [r3, #{min}]",
+        "subs r2, r5, r4",
+        "subs r2, #255",
+        "bne 6f",
+        // With the limits of int8, only the store differs from a whole block's. r2 finds the least shift.
+        "vmin.s32 q2, q6, q7",
+        "vminv.s32 r2, q2",
+        "cmn r2, #11",
+        "cset r6, ge",
+        "it lt",
+        "cmplt r4, lr",
+        "blt 6f",
+        "vmov.i32 q3, #0x80000000",
+        "mov r3, lr",
+        "vshl.u32 q6, q3, q6",
+        "add r1, r8",
+        "vshl.u32 q7, q3, q7",
+        "sub r2, r11, #1",
+        "vadd.i32 q6, q6, r6",
+        "vadd.i32 q7, q7, r6",
+        pixels!(skip, "vqmovnb.s16 q2, q2", lines!("vpst", "vstrbt.16 q2, [r1]"), "add r1, r12", ""),
+        "pop {{pc}}",
+        "6:",
         // r3 moves the lower limit to 0, where unsigned narrowing clamps. r4 then moves the upper
         // limit to 255, where unsigned addition clamps, and r5 undoes both.
-        "ldrd r4, r5, [r3, #{min}]",
         "sub r3, lr, r4",
         "subs r5, #255",
         "vmov.i32 q3, #0x80000000",

@@ -119,7 +119,10 @@ pub fn narrowing(scales: Scales, channels: usize, pixels: usize) -> u64 {
     total(&[
         (pixels * few, 4.),
         (pixels * whole, 11. + 2. * scales.signed),
-        (pixels * (channels.div_ceil(8) - whole), 16.),
+        (
+            pixels * (channels.div_ceil(8) - whole),
+            if scales.is_limited { 16. } else { 12. + 4. * scales.signed },
+        ),
         (pixels * channels.div_ceil(8), 26. * scales.unusual),
     ])
 }
