@@ -216,13 +216,15 @@ impl Group<'_> {
         let overread = self.tile.choose_kernel(most);
         (self.tile.stride, self.tile.output) = (stride, self.output);
         self.tile.requantizer.stride = self.shape.output_channels;
-        // The last pixels are staged: a tile of them, or all that would be read beyond the input.
+        // The last pixels are staged: all that would be read beyond the input, or more if that saves a tile.
         let (mut last, mut staged) = (0, 0);
         if overread > 0
             && self.input.wrapping_add((left - 1) * stride + depth + overread) > self.input_end
         {
             last = (1 + (self.space - PIXEL_SUMS - depth) / (PIXEL_SUMS + stride).max(1)).min(left);
-            staged = last.max(overread.div_ceil(stride.max(1))).min(left);
+            let room = (self.space / PIXEL_SUMS).max(1);
+            let left_over = left.saturating_sub((left - last).next_multiple_of(room));
+            staged = left_over.max(overread.div_ceil(stride.max(1))).min(left);
             most = even_part(left - staged, self.space / PIXEL_SUMS);
         }
         let mut windows = self.input;

@@ -218,7 +218,8 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
         let stride = columns.stride * shape.input_channels;
         let is_staged = groups == 1 && depth <= 64 && !depth.is_multiple_of(16);
         let staged = if is_staged {
-            pixels.min(1 + space.saturating_sub(32 + depth) / (32 + stride))
+            let last = pixels.min(1 + space.saturating_sub(32 + depth) / (32 + stride));
+            pixels.saturating_sub((pixels - last).next_multiple_of((space / 32).max(1))).max(1)
         } else {
             0
         };
