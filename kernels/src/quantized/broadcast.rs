@@ -78,6 +78,8 @@ fn for_each_run(operands: [&View<i8>; 2], out: &mut ViewMut<i8>, kernel: Kernel)
         _ => None,
     };
     let (piece, mut buffers) = (if strides == [1; 3] { len } else { PIECE }, [[0; PIECE]; 2]);
+    // Short rows share a call, whose set-up takes as long as a dozen elements do.
+    let together = if steps[0] == len as isize { (PIECE / len.max(1)).max(1) } else { 1 };
     for starts in runs {
         if let Some([left_rows, right_rows]) = row_counts {
             let result = output.get_mut(starts[0]..starts[0] + rows * len);
@@ -88,27 +90,45 @@ fn for_each_run(operands: [&View<i8>; 2], out: &mut ViewMut<i8>, kernel: Kernel)
             )?;
             continue;
         }
-        for row in 0..rows {
-            let mut done = 0;
+        for row in (0..rows).step_by(together) {
+            let (taken, mut done) = (together.min(rows - row), 0);
             while done < len {
                 let count = piece.min(len - done);
                 let start = |k: usize| advance(advance(starts[k], steps[k], row), strides[k], done);
                 let mut pieces = [&[][..]; 2];
                 for (operand, (piece, buffer)) in pieces.iter_mut().zip(&mut buffers).enumerate() {
-                    let (start, stride) = (start(operand + 1), strides[operand + 1]);
-                    let buffer = buffer.get_mut(..count).unwrap_or_default();
-                    match stride {
-                        1 => {}
-                        0 => buffer.fill(*data[operand].get(start).ok_or(Error::IndexOutOfRange)?),
-                        _ => gather_run(data[operand], start, stride, buffer, |value| value),
-                    }
-                    *piece = if stride == 1 { part(operand, start, count)? } else { buffer };
+                    let (start, stride, step) =
+                        (start(operand + 1), strides[operand + 1], steps[operand + 1]);
+                    *piece = if stride == 1 && (taken == 1 || step == len as isize) {
+                        part(operand, start, taken * count)?
+                    } else {
+                        let buffer = buffer.get_mut(..taken * count).unwrap_or_default();
+                        gather_rows(data[operand], (start, [step, stride]), count, buffer)?;
+                        buffer
+                    };
                 }
-                let result = output.get_mut(start(0)..start(0) + count);
+                let result = output.get_mut(start(0)..start(0) + taken * count);
                 kernel(pieces[0], pieces[1], result.ok_or(Error::IndexOutOfRange)?)?;
                 done += count;
             }
         }
+    }
+    Ok(())
+}
+
+/// Fills `buffer` with rows of `len` elements, which lie in `data` from `start` on at these strides.
+fn gather_rows(
+    data: &[i8],
+    (mut start, [step, stride]): (usize, [isize; 2]),
+    len: usize,
+    mut buffer: &mut [i8],
+) -> Result<()> {
+    while let Some(row) = buffer.split_off_mut(..len.max(1)) {
+        match stride {
+            0 => row.fill(*data.get(start).ok_or(Error::IndexOutOfRange)?),
+            _ => gather_run(data, start, stride, row, |value| value),
+        }
+        start = advance(start, step, 1);
     }
     Ok(())
 }
