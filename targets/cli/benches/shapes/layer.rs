@@ -73,6 +73,17 @@ impl Layer {
         self.pixels() * self.outputs * self.depth()
     }
 
+    /// Those of the taps that lie in the image for some output.
+    pub fn live_macs(&self) -> i32 {
+        let live = |axis: usize| {
+            let (kernel, dilation) = (self.kernel[axis], self.dilation[axis]);
+            let (travel, padding) =
+                ((self.image[axis] - 1) * self.stride[axis], (kernel - 1) * dilation / 2);
+            (0..kernel).filter(|tap| (tap * dilation - padding).abs() <= travel).count() as i32
+        };
+        self.macs() / self.taps() * live(0) * live(1)
+    }
+
     /// Each output channel's multiplier and shift.
     fn requantization(&self, random: &mut Rng) -> (Vec<i32>, Vec<i32>) {
         // This keeps the outputs spread over their range.

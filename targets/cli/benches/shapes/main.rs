@@ -18,6 +18,7 @@ use indicatif::HumanCount;
 use rushlight_compiler::{AlignedBytes, Goal, Isa, Optimizer};
 use serde::Deserialize;
 
+use layer::Layer;
 use series::Series;
 
 /// A layer is a cliff if a MAC takes this many times as long as in a neighbour.
@@ -110,12 +111,18 @@ fn in_variant(stock: &AlignedBytes, variant: &str, isa: Isa) -> Result<AlignedBy
 
 /// Prints the slow layers of a series, or `all`, and returns how many are slow.
 fn print(series: &Series, cycles: &[u64], isa: Isa, all: bool) -> usize {
-    let pace = |at: usize| Some(*cycles.get(at)? as f64 / f64::from(series.layers[at].1.macs()));
+    let over_neighbours = |at: usize, macs: fn(&Layer) -> i32| {
+        let pace =
+            |at: usize| Some(*cycles.get(at)? as f64 / f64::from(macs(&series.layers[at].1)));
+        let neighbours = [at.checked_sub(1).and_then(pace), pace(at + 1)];
+        pace(at).unwrap_or(0.0) / neighbours.into_iter().flatten().fold(f64::INFINITY, f64::min)
+    };
     let mut slow = 0;
     for (at, ((value, layer), &cycles)) in series.layers.iter().zip(cycles).enumerate() {
         let own = cycles as f64 / f64::from(layer.macs());
-        let neighbours = [at.checked_sub(1).and_then(pace), pace(at + 1)];
-        let over_neighbour = own / neighbours.into_iter().flatten().fold(f64::INFINITY, f64::min);
+        // A neighbour is not quick just because some of its taps only ever see padding.
+        let over_neighbour =
+            over_neighbours(at, Layer::macs).min(over_neighbours(at, Layer::live_macs));
         let over_peer = matches!(isa, Isa::Dsp | Isa::Helium)
             .then(|| cycles as f64 / peer::cycles(layer, isa == Isa::Helium));
         let is_slow = over_neighbour > CLIFF || over_peer.is_some_and(|ratio| ratio > 1.0);
