@@ -27,6 +27,7 @@ mod im2col;
 pub(crate) mod int16;
 pub(crate) mod interleaved;
 pub(crate) mod line;
+mod overlapping;
 mod paired;
 pub(crate) mod patches;
 mod plan;
@@ -44,7 +45,7 @@ mod tiled;
 use crate::Result;
 use crate::layer::{
     Add, BlockScaling, BlockedJob, ConvolutionJob, CrossedJob, ExpandedJob, Extremum, LinearJob,
-    Multiply, PoolingRun, Quantization, Source,
+    Multiply, OverlappingJob, PoolingRun, Quantization, Source,
 };
 pub(crate) use paired::{convolve as convolve_paired, linear as linear_paired};
 pub(crate) use plan::add::adds_in_turns;
@@ -62,7 +63,20 @@ pub(crate) trait Loops {
     /// A dense or grouped convolution.
     fn convolve(job: &mut ConvolutionJob) -> Result<()>;
 
-    /// The same with its constants in blocks. Only the DSP extension is quick at it.
+    /// Whether [`convolve_one_tile`](Self::convolve_one_tile) takes so many pixels of a pointwise layer
+    /// with one group and a folded bias, given its input and output `channels` and its bytes of `scratch`.
+    #[inline(always)]
+    fn is_one_tile(_pixels: usize, _channels: [usize; 2], _scratch: usize) -> bool {
+        false
+    }
+
+    /// Such a convolution, with less to do at its start.
+    #[inline(always)]
+    fn convolve_one_tile(job: &mut ConvolutionJob) -> Result<()> {
+        Self::convolve(job)
+    }
+
+    /// A convolution with its constants in blocks. Only the DSP extension is quick at it.
     fn convolve_blocked(job: &mut BlockedJob, scaling: BlockScaling) -> Result<()> {
         blocked::convolve(job, scaling)
     }
@@ -92,6 +106,11 @@ pub(crate) trait Loops {
     #[inline(always)]
     fn depthwise_sliding<const STRIDE: usize>(job: &mut ConvolutionJob) -> Result<()> {
         Self::depthwise_tuned(job)
+    }
+
+    /// A depthwise convolution that writes over its input. Only Helium is quick at it.
+    fn depthwise_overlapping(job: &mut OverlappingJob) -> Result<()> {
+        overlapping::by_rows(job)
     }
 
     fn linear(job: &mut LinearJob) -> Result<()>;

@@ -9,6 +9,7 @@ pub use super::plan::depthwise::{
     tile_columns,
 };
 pub use super::plan::expanded::{has_even_runs, staged_triples};
+pub use super::plan::helium::{has_fused_windows, is_one_tile, spread_height};
 use super::plan::im2col::{Plan, is_dense};
 use super::plan::{depthwise as dsp, expanded, helium, paired};
 pub use super::plan::{in_place, tiled};
@@ -105,4 +106,16 @@ pub fn least_depthwise(shape: &Convolution, isa: Isa) -> usize {
         Isa::Portable => depthwise_patch(shape),
         _ => 0,
     }
+}
+
+/// The least that a depthwise convolution needs whose output overlaps its input: a row of the output, and
+/// what its loop needs for any single row.
+#[inline]
+pub fn least_overlapping_depthwise(shape: &Convolution, isa: Isa) -> usize {
+    let row = shape.window.columns.output.saturating_mul(shape.output_channels);
+    let own = match isa {
+        Isa::Dsp => dsp::any_band_words(shape).saturating_mul(4),
+        _ => least_depthwise(shape, isa),
+    };
+    own.saturating_add(row.saturating_add(3) & !3)
 }

@@ -216,6 +216,9 @@ impl LayerRecord {
     pub const SOURCE_IS_LAYER: [u8; 2] = [4, 8];
     /// A flag: in place of its weights stands the word at which they start, among another layer's.
     pub const SHARES_WEIGHTS: u8 = 16;
+    /// A flag of a depthwise layer: a step's output may start its
+    /// [lead](crate::layer::Convolution::lead) before its input.
+    pub const OVERLAPS_INPUT: u8 = 32;
     /// The result of a layer whose output only ever lies in a line buffer.
     pub const NOWHERE: u32 = u32::MAX;
 
@@ -227,25 +230,26 @@ impl LayerRecord {
     /// The rows and the columns, unchecked.
     #[inline(always)]
     pub fn travels(&self) -> [Travel; 2] {
-        #[inline(always)]
-        fn travel(&[input, output, kernel, stride, dilation, padding]: &[u16; 6]) -> Travel {
-            Travel {
-                input: input.into(),
-                output: output.into(),
-                kernel: kernel.into(),
-                stride: stride.into(),
-                dilation: dilation.into(),
-                padding: padding.into(),
-            }
-        }
-        [travel(&self.rows), travel(&self.columns)]
+        [Travel::stored(&self.rows), Travel::stored(&self.columns)]
+    }
+
+    /// Whether each output reads just the input at its own position.
+    #[inline(always)]
+    pub fn is_pointwise(&self) -> bool {
+        // In words: the input and the output, the kernel and the stride, the dilation and the padding.
+        let steps: [u32; 2] = bytemuck::must_cast([1u16, 1, 1, 0]);
+        let [rows, columns]: [[u32; 3]; 2] = bytemuck::must_cast([self.rows, self.columns]);
+        let are_equal = |sizes: u32| sizes == sizes.rotate_right(16);
+        (rows[1], rows[2]) == (steps[0], steps[1])
+            && (columns[1], columns[2]) == (steps[0], steps[1])
+            && are_equal(rows[0])
+            && are_equal(columns[0])
     }
 
     /// The window of any layer but a transposed convolution.
     #[inline(always)]
     pub fn window(&self) -> Result<Window> {
-        let [rows, columns] = self.travels();
-        Ok(Window { rows: Axis::checked(rows)?, columns: Axis::checked(columns)? })
+        Ok(Window { rows: Axis::stored(&self.rows)?, columns: Axis::stored(&self.columns)? })
     }
 
     /// The output's zero point and limits.

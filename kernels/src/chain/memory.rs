@@ -17,26 +17,20 @@ pub(super) const BANKS: usize = 1 << (32 - OFFSET_BITS);
 /// Holding one proves that no size reaches the next bank's addresses and, unless it `has_only_sizes`,
 /// that each bank is borrowed mutably for `'a`.
 pub struct Banks<'a> {
-    /// Each one's start and size. Those that have not been added are empty.
+    /// Each one's end and size. Those that have not been added are empty.
     banks: [(*mut u8, usize); BANKS],
     count: usize,
     has_only_sizes: bool,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
-/// Where empty runs lie. It is aligned for scratch.
+/// Where empty banks and an empty scratch lie. It is aligned for scratch.
 const NOWHERE: *mut u8 = core::ptr::dangling_mut::<i32>().cast();
 
 impl Default for Banks<'_> {
     #[inline(always)]
     fn default() -> Self {
-        // All zeros, which one call fills in.
-        Self {
-            banks: [(core::ptr::null_mut(), 0); _],
-            count: 0,
-            has_only_sizes: false,
-            borrow: PhantomData,
-        }
+        Self { banks: [(NOWHERE, 0); _], count: 0, has_only_sizes: false, borrow: PhantomData }
     }
 }
 
@@ -56,8 +50,9 @@ pub(super) struct Elements<'a> {
 /// Whether two runs of bytes have none in common. Each lies in a bank, or is empty.
 #[inline(always)]
 fn are_apart((first, first_len): (u32, usize), (second, second_len): (u32, usize)) -> bool {
-    let (ahead, behind) = (second.wrapping_sub(first), first.wrapping_sub(second));
-    (ahead as usize >= first_len && behind as usize >= second_len) || first_len.min(second_len) == 0
+    // An empty run counts as lying before all others.
+    let end = |start: u32, len: usize| if len == 0 { 0 } else { start.wrapping_add(len as u32) };
+    end(first, first_len) <= second || end(second, second_len) <= first
 }
 
 impl<'a> Banks<'a> {
@@ -76,20 +71,18 @@ impl<'a> Banks<'a> {
     #[inline(always)]
     fn add(&mut self, start: *mut u8, len: usize) {
         if let Some(bank) = self.banks.get_mut(self.count) {
-            (*bank, self.count) = ((start, len.min(1 << OFFSET_BITS)), self.count + 1);
+            let len = len.min((1 << OFFSET_BITS) - 1);
+            (*bank, self.count) = ((start.wrapping_add(len), len), self.count + 1);
         }
     }
 
     /// The first of `len` bytes at `address`.
     #[inline(always)]
     fn locate(&self, (address, len): (u32, usize)) -> Result<*mut u8> {
-        if len == 0 {
-            return Ok(NOWHERE);
-        }
-        let (start, size) = self.banks[(address >> OFFSET_BITS) as usize];
-        let offset = (address % (1 << OFFSET_BITS)) as usize;
-        Error::BufferTooSmall.unless(offset <= size && len <= size - offset)?;
-        Ok(start.wrapping_add(offset))
+        let (end, size) = self.banks[(address >> OFFSET_BITS) as usize];
+        // An empty run may lie anywhere, and is taken to the bank's end from beyond it.
+        let room = size.saturating_sub((address % (1 << OFFSET_BITS)) as usize);
+        Error::BufferTooSmall.unless(len <= room).map(|()| end.wrapping_sub(room))
     }
 
     /// Makes a move, if the banks have more than sizes.

@@ -157,19 +157,27 @@ impl<'a> Chain<'a> {
         kernels: &KernelSet,
         banks: &mut Banks<'_>,
         spare: &mut [i32],
-        mut findings: Option<&mut Findings>,
+        findings: Option<&mut Findings>,
     ) -> Result<Option<usize>> {
         let mut rest = self.schedule.get(position..).ok_or(Error::IndexOutOfRange)?;
-        while !rest.is_empty() && steps > 0 {
-            match self.entry(&mut rest)? {
-                Entry::Move(record) => banks.copy(record)?,
-                Entry::Step(record, layer) => {
-                    let findings = findings.as_deref_mut();
-                    let step = &mut Step { layer, record, banks, spare, findings };
-                    steps -= 1;
-                    kernels.get(layer.kind)?(step, &mut self.constants(layer))?;
-                }
+        // Only the records change from step to step.
+        let (layer, record) =
+            const { (&bytemuck::must_cast([0u32; 15]), &bytemuck::must_cast([0u32; 5])) };
+        let step = &mut Step { layer, record, banks, spare, findings };
+        while steps > 0 {
+            // The moves before a step.
+            while rest.first().is_some_and(|&word| word as u16 == MoveRecord::MARK) {
+                step.banks.copy(take_one(&mut rest)?)?;
             }
+            if rest.is_empty() {
+                break;
+            }
+            step.record = take_one(&mut rest)?;
+            let layer =
+                self.layers.get(usize::from(step.record.layer)).ok_or(Error::IndexOutOfRange)?;
+            step.layer = layer;
+            kernels.get(layer.kind)?(step, &mut self.constants(layer))?;
+            steps -= 1;
         }
         Ok((!rest.is_empty()).then(|| self.schedule.len() - rest.len()))
     }

@@ -58,6 +58,18 @@ impl Convolution {
         Ok([per_group(self.input_channels)?, per_group(self.output_channels)?])
     }
 
+    /// How many bytes before its input the output of a depthwise layer starts, if the two overlap: a row
+    /// of the input for each row of padding above it. Each row of the output then ends before the
+    /// first that the next one reads. `None` if the output has longer rows, or other channels.
+    #[inline(always)]
+    pub fn lead(&self) -> Option<usize> {
+        let Window { rows, columns } = &self.window;
+        if columns.output > columns.input || self.output_channels != self.input_channels {
+            return None;
+        }
+        columns.input.checked_mul(rows.padding)?.checked_mul(self.input_channels)
+    }
+
     /// The elements of an input image and of an output image.
     #[inline]
     pub fn lengths(&self) -> [usize; 2] {

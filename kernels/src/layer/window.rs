@@ -93,6 +93,19 @@ impl Axis {
         Error::SizeOverflow.unless(fits).map(|()| Self(travel))
     }
 
+    /// Likewise for the fields of a chain's record, in their order. With fewer than 2^16 outputs, small
+    /// steps cannot reach the limit.
+    #[inline(always)]
+    pub(crate) fn stored(fields: &[u16; 6]) -> Result<Self> {
+        let travel @ Travel { output, kernel, stride, dilation, .. } = Travel::stored(fields);
+        if kernel.wrapping_sub(1) | stride.wrapping_sub(1) | dilation.wrapping_sub(1) >= 128
+            || output == 0
+        {
+            Self::checked(travel)?;
+        }
+        Ok(Self(travel))
+    }
+
     /// A pooling axis as PyTorch defines it: `padding` on both sides is at most half the kernel,
     /// and `ceil_mode` keeps a last partial window that starts before the input ends.
     pub fn pooling(
@@ -133,6 +146,19 @@ impl Axis {
 
 /// These take the numbers of an [`Axis`], on which they cannot overflow.
 impl Travel {
+    /// The fields of a chain's record, in their order and unchecked.
+    #[inline(always)]
+    pub(crate) fn stored(&[input, output, kernel, stride, dilation, padding]: &[u16; 6]) -> Self {
+        Self {
+            input: input.into(),
+            output: output.into(),
+            kernel: kernel.into(),
+            stride: stride.into(),
+            dilation: dilation.into(),
+            padding: padding.into(),
+        }
+    }
+
     /// The distance from the first tap to the last, both included.
     #[inline(always)]
     pub fn span(&self) -> usize {

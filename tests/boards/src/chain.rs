@@ -9,7 +9,8 @@ use rushlight_kernels::chain::{
     Banks, Chain, Header, KernelSet, Kind, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord,
 };
 use rushlight_kernels::quantized::{
-    Axis, BlockScaling, Filter, OutputRange, RectifiedScale, Requantization, Travel,
+    Axis, BlockScaling, Convolution, Filter, OutputRange, RectifiedScale, Requantization, Travel,
+    Window,
 };
 
 use rushlight_kernels::{Error, Isa, Result};
@@ -295,10 +296,14 @@ fn make_bounded(filter: &mut Filter<'static>, scaling: BlockScaling, fences: &mu
 }
 
 fn convolve(random: &mut Rng, fences: &mut Fences, kind: Kind) {
+    let case = fences.unfenced(|it| convolution::Case::draw(random, it, kind == Kind::Depthwise));
+    convolve_case(random, fences, kind, case);
+}
+
+fn convolve_case(random: &mut Rng, fences: &mut Fences, kind: Kind, mut case: convolution::Case) {
     let (scaling, is_blocked) = (kind.block_scaling(), kind.block_scaling().is_some());
     let (is_paired, is_depthwise) =
         (is_blocked || kind == Kind::PairedConvolution, kind == Kind::Depthwise);
-    let mut case = fences.unfenced(|it| convolution::Case::draw(random, it, is_depthwise));
     if let Some(scaling @ (BlockScaling::Rectified | BlockScaling::Shifted)) = scaling {
         make_bounded(&mut case.filter, scaling, fences);
     } else if is_paired || random.bool() {
@@ -376,6 +381,67 @@ pub fn column_convolution(random: &mut Rng, fences: &mut Fences) {
 
 pub fn depthwise(random: &mut Rng, fences: &mut Fences) {
     convolve(random, fences, Kind::Depthwise);
+}
+
+/// First layers and pointwise ones of whole blocks of channels, whose low bands have loops of their own.
+pub fn short_windows(random: &mut Rng, fences: &mut Fences) {
+    let case = fences.unfenced(|it| convolution::Case::draw_short(random, it));
+    convolve_case(random, fences, Kind::Convolution, case);
+}
+
+/// Depthwise layers whose bands each lie in one buffer with the rows that they read.
+pub fn overlapping_depthwise(random: &mut Rng, fences: &mut Fences) {
+    let is_wanted = |shape: &Convolution| {
+        let columns = shape.window.columns;
+        shape.output_channels == shape.input_channels
+            && (2..=columns.input).contains(&columns.output)
+    };
+    let case = fences.unfenced(|it| convolution::Case::draw_if(random, it, true, is_wanted));
+    let (Window { rows, columns }, filter) = (case.shape.window, case.filter);
+    let (channels, mut words) = (case.shape.input_channels, Words::new(fences));
+    words.extend((0..channels).map(|channel| filter.bias.map_or(0, |bias| bias[channel])));
+    words.extend(filter.multipliers.iter().chain(filter.shifts).copied());
+    words.bytes(filter.weights);
+    let constants = fenced_copy(fences, words.all());
+    let layer = &LayerRecord {
+        flags: LayerRecord::OVERLAPS_INPUT,
+        input_zero_point: filter.input_zero_point,
+        detail: channels as i32,
+        ..record(Kind::Depthwise, [*rows, *columns], [channels; 2], filter.output)
+    };
+    let [input_row, output_row] = [columns.input, columns.output].map(|it| it * channels);
+    let whole = fences.unfenced(|it| it.buffer(rows.output * output_row, || 0));
+    for band in two_bands(random, rows.output) {
+        let (read, travel) = rows.band(band.clone()).unwrap();
+        let (lead, outputs) = (travel.padding * input_row, band.len() * output_row);
+        let input = &case.input[read.start * input_row..read.end * input_row];
+        let len = outputs.max(lead + input.len());
+        if len.max(output_row + 4096) > CAPACITY {
+            return;
+        }
+        let image = fences.buffer(len, || 0x55i8);
+        image[lead..][..input.len()].copy_from_slice(input);
+        let table = |scratch_bytes| {
+            let mut table = table(layer, &band, scratch_bytes);
+            let step: &mut StepRecord = &mut cast_slice_mut(&mut table[19..])[0];
+            (step.input, step.output) = (lead as u32, 0);
+            table
+        };
+        let mut sizes = Banks::default();
+        sizes.push_size(len);
+        let least =
+            Chain::new(&table(0), constants).unwrap().check(&KERNELS, &mut sizes, Isa::NATIVE);
+        let more = [0, 4 * random.usize(..400), 4 * random.usize(..2000)][random.usize(..3)];
+        let scratch = fences.scratch((least.unwrap() + more).min(CAPACITY));
+        run_step(&table(scratch.len()), constants, [cast_slice_mut(image), &mut [], scratch])
+            .unwrap();
+        whole[band.start * output_row..][..outputs].copy_from_slice(&image[..outputs]);
+        // The rows that a later band reads are still there.
+        let done = (band.len() * rows.stride).saturating_sub(travel.padding) * input_row;
+        let done = done.min(input.len());
+        assert!(image[lead + done..lead + input.len()] == input[done..]);
+    }
+    case.check(whole);
 }
 
 pub fn linear(random: &mut Rng, fences: &mut Fences) {

@@ -206,6 +206,30 @@ impl Case {
         }
     }
 
+    /// A dense layer with windows of a few vectors, mostly with whole blocks of eight channels: a pointwise
+    /// one, or a first layer.
+    pub fn draw_short(random: &mut Rng, fences: &mut Fences) -> Self {
+        let (is_pointwise, stride) = (random.bool(), random.usize(1..=2));
+        let mut travel = |most: usize| {
+            let kernel = if is_pointwise { 1 } else { random.usize(2..=most) };
+            let padding = [(); 2].map(|()| random.usize(..kernel));
+            let stride = if is_pointwise { 1 } else { stride };
+            Travel::new(kernel + random.usize(..7), kernel, stride, 1, padding).unwrap()
+        };
+        let travels = [travel(10), travel(4)];
+        let input_channels = match (is_pointwise, random.bool()) {
+            (true, true) => 16 * random.usize(1..=4),
+            (true, false) => random.usize(15..=65),
+            (false, _) => random.usize(1..=4),
+        };
+        let output_channels = 8 * random.usize(1..=3) + [0, 0, 0, 1, 2][random.usize(..5)];
+        let window = Window { rows: travels[0].axis, columns: travels[1].axis };
+        let shape = Convolution { window, input_channels, output_channels, groups: 1 };
+        let filter = draw_filter(random, fences, output_channels, shape.depth());
+        let input = fences.buffer(shape.lengths()[0], || random::value(random));
+        Self { shape, filter, input, travels, batch: 1, depthwise: false }
+    }
+
     /// A buffer for the result.
     fn output(&self, fences: &mut Fences) -> &'static mut [i8] {
         let Window { rows, columns } = self.shape.window;

@@ -54,6 +54,8 @@ const TESTS: &[(&str, u64, Test)] = &[
     ("column convolution", 400, chain::column_convolution),
     ("depthwise in a chain", 1200, chain::depthwise),
     ("depthwise planes", 600, planes::depthwise),
+    ("short windows in a chain", 400, chain::short_windows),
+    ("overlapping depthwise", 800, chain::overlapping_depthwise),
     ("linear in a chain", 500, chain::linear),
     ("crossed linear", 400, crossed::linear),
     ("int4 weights", 300, mixed::int4),

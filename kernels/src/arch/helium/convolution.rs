@@ -1,4 +1,4 @@
-//! Dense and grouped convolution: lays out tiles of evenly spaced windows for [`multiply`].
+//! Dense and grouped convolution: lays out tiles of evenly spaced windows for [`Tile::multiply`].
 //!
 //! Padding is staged as the input's zero point, whose effect is folded into the bias.
 
@@ -6,9 +6,9 @@ use core::slice;
 
 use super::copy::{Rows, copy, copy_rows, fill, scatter_rows};
 use super::offset::fold_offset;
-use super::products::{Tile, multiply, overheads};
+use super::products::{Tile, overheads};
 use super::requantize::VectorRequantizer;
-use super::{Direction, even_part, few_pixels, indirect};
+use super::{Direction, even_part, few_pixels, indirect, spread};
 use crate::arch::plan::helium::{CONVOLUTION_SPARE, PIXEL_SUMS};
 use crate::arch::plan::in_place::has_few_pixels;
 use crate::layer::{Convolution, ConvolutionJob, ConvolutionParts, Filter, Travel, Window};
@@ -50,7 +50,7 @@ pub(crate) fn convolve_by_columns(job: &mut ConvolutionJob) -> Result<()> {
 }
 
 /// Gives `run` each group, with scratch for at least one pixel and its window.
-#[inline(never)]
+#[inline(always)]
 fn for_each_group<'a>(job: &mut ConvolutionJob<'a>, run: unsafe fn(&mut Group<'a>)) -> Result<()> {
     let ConvolutionParts { shape, filter, input, group_inputs: inputs, group_outputs: outputs } =
         **job;
@@ -145,7 +145,8 @@ impl Group<'_> {
         unsafe {
             let buffers = (input, output);
             if shape.groups > 1
-                || !indirect::try_convolve(&mut self.tile, shape, buffers, zero_point, space)
+                || !(indirect::try_convolve(&mut self.tile, shape, buffers, zero_point, space)
+                    || spread::try_convolve(&mut self.tile, shape, buffers, zero_point, space))
             {
                 self.staged();
             }
@@ -238,7 +239,7 @@ impl Group<'_> {
                     (self.tile.windows, self.tile.pixels) = (self.stage(last), last.min(left));
                     copy(windows, self.stage(last), (self.tile.pixels - 1) * stride + depth);
                 }
-                multiply(&self.tile);
+                self.tile.multiply();
             }
             windows = windows.wrapping_add(self.tile.pixels * stride);
             self.tile.output =
@@ -299,7 +300,7 @@ impl Group<'_> {
                         if any {
                             stage_rows(from, to, &lines);
                         }
-                        multiply(&self.tile);
+                        self.tile.multiply();
                         from = from.wrapping_add(step);
                         self.tile.output = self.tile.output.wrapping_add(across.output);
                     }
@@ -360,7 +361,7 @@ impl Group<'_> {
                     let ends_row = x == columns.axis.output;
                     let is_last = ends_row && (height == 1 || y + 1 == rows.axis.output);
                     if is_last || self.tile.pixels == height * width {
-                        multiply(&self.tile);
+                        self.tile.multiply();
                         let done = core::mem::take(&mut self.tile.pixels) * columns.output;
                         self.tile.output = self.tile.output.wrapping_add(done);
                     }

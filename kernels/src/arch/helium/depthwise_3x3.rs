@@ -7,159 +7,255 @@
 //! scratch: | what `gathered` needs | a line for each row of a tile | a pixel of padding |
 //! ```
 
-use super::copy::fill;
+use core::slice;
+
 use super::elementwise::clamp_in_place;
-use super::gathered::{self, Cell, Form, Line, Tile};
+use super::even_part;
+use super::gathered::{self, Cell, Form, Line, Tile, WEIGHT_CELLS};
 use super::requantize::VectorRequantizer;
-use super::{Direction, even_part};
+use crate::Result;
+use crate::arch::overlapping;
 use crate::arch::plan::helium::PIXEL_SUMS;
-use crate::layer::{ConvolutionJob, ConvolutionParts, OutputRange};
+use crate::layer::{
+    Axis, Convolution, ConvolutionJob, ConvolutionParts, Filter, OverlappingJob, Window,
+};
 
 const CELL: usize = size_of::<Cell>();
-
-/// The cells of weights, with one of zeros.
-const WEIGHT_CELLS: usize = 4;
 
 /// Runs a job, unless its kernel is larger, one window does not fit, or the loop for any size is quicker.
 #[inline(always)]
 pub(super) fn try_convolve(job: &mut ConvolutionJob) -> bool {
     let ConvolutionParts { shape, filter, input, group_outputs: multiplier, .. } = **job;
-    let (down, right) = Direction::both(shape);
-    let (rows, columns) = (down.axis, right.axis);
-    let (height, width) = (rows.undilated_outputs(), columns.undilated_outputs());
     let (output, scratch) = job.buffers();
-    // The rows of outputs that a strip gives, and the rows of inputs from one strip to the next.
-    let side =
-        if rows.stride == 1 && columns.stride == 1 && height > 1 && width > 1 { 2 } else { 1 };
-    let advance = side * rows.stride;
-    // A strip takes so much for each column of outputs, and so much more.
-    let each = columns.stride * CELL + side * PIXEL_SUMS;
-    let rest = 2 * CELL + advance * size_of::<Line>();
-    let pixel = shape.input_channels.next_multiple_of(4);
-    let fixed = WEIGHT_CELLS * CELL + PIXEL_SUMS + 3 * size_of::<Line>() + pixel;
-    let space = size_of_val(scratch).saturating_sub(fixed);
-    if rows.kernel.max(columns.kernel) > 3 || space < rest + each {
-        return false;
-    }
-    let width = even_part(width, (space - rest) / each.max(1));
-    let strips = even_part(height.div_ceil(side), space / (rest + width * each).max(1));
-    let taps = rows.kernel * columns.kernel;
-    if taps < 9 && (taps < 3 || height == 1 || width * strips * side < 16) {
-        return false;
-    }
-    // The cells of a strip. Those beyond a smaller kernel meet weights of zero.
-    let reach = |width: usize| (width - 1) * columns.stride + 3;
+    let (input, output) = (input.as_ptr(), output.as_mut_ptr());
+    // SAFETY: a job's slices have the lengths of its shape.
+    unsafe { Layer { shape, filter, input, output, multiplier, scratch }.convolve(false) }
+}
 
-    let cells = scratch.as_mut_ptr().cast::<Cell>();
-    let slab = cells.wrapping_add(WEIGHT_CELLS);
-    let sums = slab.wrapping_add(strips * reach(width)).wrapping_byte_add(PIXEL_SUMS);
-    let lines = sums.wrapping_byte_add(strips * side * width * PIXEL_SUMS).cast::<Line>();
-    let padding = lines.wrapping_add(strips * advance + 3).cast::<i8>();
-    let (range, channels) = (filter.output, shape.output_channels);
-    let saturating = OutputRange { min: i8::MIN, max: i8::MAX, ..range };
-    let mut tile = Tile {
-        channel: 0,
-        end: channels,
-        weights: filter.weights.as_ptr(),
-        scratch: cells,
-        channels,
-        weights_step: down.weights,
-        has_rows: [(rows.kernel > 1).into(), (rows.kernel > 2).into()],
-        columns: columns.kernel,
-        lines,
-        staged: slab,
-        strips: 0,
-        cells: 0,
-        lines_step: 0,
-        padding: 0,
-        picks: core::ptr::null(),
-        source: 0,
-        multiplier,
-        form: Form::Single,
-        row_sums: 0,
-        sums_end: core::ptr::null(),
-        strip_gap: 0,
-        sums: sums.cast(),
-        patch_step: columns.stride * CELL,
-        bias: filter.bias.unwrap_or(&[0; 8]).as_ptr(),
-        bias_step: if filter.bias.is_some() { size_of::<i32>() } else { 0 },
-        input_offset: filter.input_offset(),
-        output: core::ptr::null_mut(),
-        requantizer: VectorRequantizer::new(filter.multipliers, filter.shifts, saturating),
-        runs: 0,
-        pixels: 0,
-        run_gap: 0,
-    };
-    tile.requantizer.stride = channels.wrapping_mul(columns.dilation);
-    tile.requantizer.least_factor = VectorRequantizer::least_factor(range);
-    // SAFETY: a job's slices have the lengths of its shape, and `space` counts what a tile of so many
-    // strips and columns takes. A line starts at a pixel of the input, which has the cells that are
-    // not padding after it, or else at the pixel of padding.
-    unsafe {
-        fill(cells.add(columns.kernel).cast(), 0, (WEIGHT_CELLS - columns.kernel) * CELL);
-        fill(padding, filter.input_zero_point, pixel);
-        for (x, width) in columns.tiles(width) {
-            let reach = reach(width);
-            let inside = columns.clip(x, reach);
-            (tile.staged, tile.cells) = (slab.add(inside.skipped), inside.taps);
-            (tile.padding, tile.row_sums) = ((reach - inside.taps) * CELL, width * PIXEL_SUMS);
-            // The padding at the strips' ends stays for every tile of these columns.
-            if tile.padding > 0 {
-                pad(&tile, slab.add(strips * reach), filter.input_zero_point);
+/// A tile stages the inputs of some channels before it writes their outputs, and other channels lie in
+/// other bytes. So tiles of whole rows may write over their input, from the top down.
+#[inline(always)]
+pub(crate) fn depthwise_overlapping(job: &mut OverlappingJob) -> Result<()> {
+    let ((shape, filter), (image, lead, scratch)) = (job.layer(), job.buffers());
+    let output = image.as_mut_ptr();
+    let mut layer =
+        Layer { shape, filter, input: output.wrapping_add(lead), output, multiplier: 1, scratch };
+    let is_dilated = shape.window.rows.dilation | shape.window.columns.dilation != 1;
+    // SAFETY: the job's image holds both, and its constants have the lengths of its shape.
+    if !is_dilated && unsafe { layer.convolve(true) } {
+        return Ok(());
+    }
+    overlapping::by_rows(job)
+}
+
+struct Layer<'a> {
+    shape: &'a Convolution,
+    filter: &'a Filter<'a>,
+    input: *const i8,
+    output: *mut i8,
+    /// The output's channels for each of the input's.
+    multiplier: usize,
+    scratch: &'a mut [i32],
+}
+
+impl Layer<'_> {
+    /// Returns whether it has taken the layer. With `whole_rows`, it makes no narrower tiles.
+    ///
+    /// # Safety
+    ///
+    /// The images and the constants have the lengths that the shape implies.
+    #[inline(never)]
+    unsafe fn convolve(&mut self, whole_rows: bool) -> bool {
+        let window @ Window { rows, columns } = self.shape.window;
+        let is_usual = |axis: Axis| {
+            axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.output > 1
+        };
+        // The commonest band gets a copy of the code in which its window is constant, and it is one tile.
+        if is_usual(rows) && is_usual(columns) && self.multiplier == 1 {
+            let strip = 2 * (CELL + size_of::<Line>()) + columns.output * (CELL + 2 * PIXEL_SUMS);
+            let strips = (rows.output + 1) >> 1;
+            if strip.checked_mul(strips).is_some_and(|bytes| bytes <= self.space()) {
+                // SAFETY: the scratch holds all of these strips.
+                unsafe {
+                    self.columns::<true>(&window, 0, columns.output, 2, strips);
+                    self.clamp();
+                }
+                return true;
             }
-            // A last single column takes its rows one by one.
-            let side = if width > 1 { side } else { 1 };
-            (tile.form, tile.strip_gap) = match (side, width % 2) {
-                (1, _) => (Form::Single, (3 * CELL).wrapping_sub(tile.patch_step)),
-                (_, 0) => (Form::Even, 2 * CELL),
-                _ => (Form::Odd, CELL),
-            };
-            tile.lines_step = side * rows.stride * size_of::<Line>();
-            let corner = input.as_ptr().wrapping_add(inside.position.wrapping_mul(right.input));
-            let step = right.input.wrapping_mul(columns.dilation);
-            for (y, height) in rows.tiles(strips * side) {
+        }
+        // SAFETY: it has this function's contract.
+        unsafe { self.in_tiles(whole_rows) }
+    }
+
+    /// The bytes of scratch that the strips of a tile may take.
+    #[inline(always)]
+    fn space(&self) -> usize {
+        let pixel = (self.shape.input_channels + 3) & !3;
+        let fixed = WEIGHT_CELLS * CELL + PIXEL_SUMS + 3 * size_of::<Line>() + pixel;
+        size_of_val(self.scratch).saturating_sub(fixed)
+    }
+
+    /// Holds the output to limits that are narrower than int8's.
+    ///
+    /// # Safety
+    ///
+    /// As for [`convolve`](Self::convolve), and nothing reads the input any more.
+    #[inline(always)]
+    unsafe fn clamp(&mut self) {
+        let (Window { rows, columns }, range) = (&self.shape.window, self.filter.output);
+        if (range.min, range.max) != (i8::MIN, i8::MAX) {
+            let len = rows.output * columns.output * self.shape.output_channels;
+            // SAFETY: this is the output.
+            clamp_in_place(unsafe { slice::from_raw_parts_mut(self.output, len) }, range);
+        }
+    }
+
+    /// As [`convolve`](Self::convolve), for any window and scratch.
+    #[inline(never)]
+    unsafe fn in_tiles(&mut self, whole_rows: bool) -> bool {
+        let Window { rows, columns } = &self.shape.window;
+        let (height, mut width) = (rows.undilated_outputs(), columns.undilated_outputs());
+        // The rows of outputs that a strip gives.
+        let side = 1 + usize::from(rows.stride | columns.stride == 1 && height > 1 && width > 1);
+        // A strip takes so much for each column of outputs, and so much more.
+        let each = columns.stride * CELL + side * PIXEL_SUMS;
+        let rest = 2 * CELL + side * rows.stride * size_of::<Line>();
+        let space = self.space();
+        if rows.kernel | columns.kernel > 3 {
+            return false;
+        }
+        let mut strips = (height + side - 1) >> (side - 1);
+        let strip = rest as u64 + width as u64 * each as u64;
+        if strip > space as u64 || u64::from(strip as u32) * strips as u64 > space as u64 {
+            if space < rest + each || whole_rows && strip > space as u64 {
+                return false;
+            }
+            width = even_part(width, (space - rest) / each.max(1));
+            strips = even_part(strips, space / (rest + width * each).max(1));
+        }
+        let taps = rows.kernel * columns.kernel;
+        if taps < 9 && (taps < 3 || height == 1 || width * strips * side < 16) {
+            return false;
+        }
+        // SAFETY: `space` holds so many strips of that width. A last single column takes its rows one by
+        // one, in as many strips.
+        unsafe {
+            for (x, width) in columns.tiles(width) {
+                self.any_columns(x, width, if width > 1 { side } else { 1 }, strips);
+            }
+            self.clamp();
+        }
+        true
+    }
+
+    /// As [`columns`](Self::columns), in one copy for all windows.
+    #[inline(never)]
+    unsafe fn any_columns(&mut self, x: usize, width: usize, side: usize, strips: usize) {
+        // SAFETY: it has this function's contract.
+        unsafe { self.columns::<false>(&self.shape.window, x, width, side, strips) }
+    }
+
+    /// Computes `width` columns from `x` on, from the top down, in tiles of so many `strips` that each give
+    /// `side` rows. `ALL` says that one tile is the whole image, and that there is no depth multiplier.
+    ///
+    /// # Safety
+    ///
+    /// As for [`convolve`](Self::convolve). The window is the layer's, and the scratch holds such a tile.
+    #[inline(always)]
+    unsafe fn columns<const ALL: bool>(
+        &mut self,
+        window: &Window,
+        x: usize,
+        width: usize,
+        side: usize,
+        strips: usize,
+    ) {
+        let (Window { rows, columns }, filter) = (window, self.filter);
+        let (inputs, channels) = (self.shape.input_channels, self.shape.output_channels);
+        // The cells of a strip. Those beyond a smaller kernel meet weights of zero.
+        let reach = (width - 1) * columns.stride + 3;
+        let inside = columns.clip(x, reach);
+        let (advance, row_sums) = (side * rows.stride, width * PIXEL_SUMS);
+        let cells = self.scratch.as_mut_ptr().cast::<Cell>();
+        let sums = cells.wrapping_add(WEIGHT_CELLS + strips * reach).wrapping_byte_add(PIXEL_SUMS);
+        let lines = sums.wrapping_byte_add(strips * side * row_sums).cast::<Line>();
+        let (form, strip_gap) = match (side, width % 2) {
+            (1, _) => (Form::Single, 3usize.wrapping_sub(columns.stride).wrapping_mul(CELL)),
+            (_, 0) => (Form::Even, 2 * CELL),
+            _ => (Form::Odd, CELL),
+        };
+        let (pixel_step, output_row) =
+            (channels.wrapping_mul(columns.dilation), columns.output * channels);
+        let mut tile = Tile {
+            channel: 0,
+            end: channels,
+            weights: filter.weights.as_ptr(),
+            scratch: cells,
+            channels,
+            weights_step: columns.kernel * channels,
+            has_rows: [(rows.kernel > 1).into(), (rows.kernel > 2).into()],
+            columns: columns.kernel,
+            lines,
+            staged: cells.wrapping_add(WEIGHT_CELLS + inside.skipped),
+            cells: inside.taps,
+            lines_step: advance * size_of::<Line>(),
+            padding: (reach - inside.taps) * CELL,
+            strips,
+            picks: core::ptr::null(),
+            source: 0,
+            multiplier: self.multiplier,
+            form,
+            row_sums,
+            sums_end: core::ptr::null(),
+            strip_gap,
+            sums: sums.cast(),
+            patch_step: columns.stride * CELL,
+            bias: filter.bias.unwrap_or(&[0; 8]).as_ptr(),
+            bias_step: if filter.bias.is_some() { size_of::<i32>() } else { 0 },
+            output: core::ptr::null_mut(),
+            runs: 1,
+            pixels: width,
+            run_gap: (output_row.wrapping_mul(rows.dilation))
+                .wrapping_sub((width - 1).wrapping_mul(pixel_step)),
+            requantizer: VectorRequantizer::saturating(filter, pixel_step),
+            input_offset: filter.input_offset(),
+        };
+        let padding = lines.wrapping_add(strips * advance + 3).cast::<i8>();
+        let corner = self.input.wrapping_add(inside.position.wrapping_mul(inputs));
+        let (input_row, step) = (columns.input * inputs, inputs.wrapping_mul(columns.dilation));
+        // SAFETY: the scratch has the cells, the sums and the lines of so many strips, and a pixel. A line
+        // starts at a pixel of the input, which has the cells that are not padding after it, or else at
+        // that pixel of padding.
+        unsafe {
+            gathered::pad(&tile, filter.input_zero_point, padding, inputs);
+            let mut next = if ALL { (0, rows.output) } else { rows.tile(0, strips * side) };
+            loop {
+                let (y, height) = next;
                 tile.strips = (height + side - 1) >> (side - 1);
-                let mut row = rows.position(y, 0);
-                for index in 0..(tile.strips - 1) * side * rows.stride + 4 {
+                tile.sums_end = tile.sums.byte_add(height * row_sums);
+                tile.output = self.output.add(y * output_row + x * channels);
+                match ALL || tile.run_gap == tile.requantizer.stride {
+                    true => tile.pixels = height * width,
+                    false => tile.runs = height,
+                }
+                let (mut row, count) =
+                    (rows.position(y, 0), ((height - 1) >> (side - 1)) * advance + 4);
+                for index in 0..count {
                     *lines.add(index) = match row < rows.input {
-                        true => Line { start: corner.wrapping_add(row * down.input), step },
+                        true => Line { start: corner.wrapping_add(row * input_row), step },
                         false => Line { start: padding, step: 0 },
                     };
                     row = row.wrapping_add(rows.dilation);
                 }
-                tile.sums_end = tile.sums.byte_add(height * tile.row_sums);
-                tile.output = output.as_mut_ptr().add(y * down.output + x * channels);
-                let gap = (down.output.wrapping_mul(rows.dilation))
-                    .wrapping_sub((width - 1).wrapping_mul(tile.requantizer.stride));
-                (tile.runs, tile.pixels, tile.run_gap) = match gap == tile.requantizer.stride {
-                    true => (1, height * width, gap),
-                    false => (height, width, gap),
-                };
-                tile.channel = 0;
-                if multiplier == 1 { gathered::convolve(&mut tile) } else { picked(&mut tile) }
+                if ALL || tile.multiplier == 1 {
+                    gathered::convolve(&mut tile)
+                } else {
+                    picked(&mut tile)
+                }
+                let Some(y) = rows.after_tile(y, height).filter(|_| !ALL) else { return };
+                (next, tile.channel) = (rows.tile(y, strips * side), 0);
             }
         }
-    }
-    if (range.min, range.max) != (i8::MIN, i8::MAX) {
-        clamp_in_place(output, range);
-    }
-    true
-}
-
-/// Fills the cells of padding in the strips before `end`. The end of one strip and the start of the
-/// next are filled together.
-///
-/// # Safety
-///
-/// The tile's scratch reaches `end`.
-#[inline(never)]
-unsafe fn pad(tile: &Tile, end: *mut Cell, zero_point: i8) {
-    let (mut from, mut to) = (tile.scratch.wrapping_add(WEIGHT_CELLS), tile.staged);
-    while from < end {
-        // SAFETY: these cells lie before the end.
-        unsafe { fill(from.cast(), zero_point, to.min(end).addr() - from.addr()) };
-        from = to.wrapping_add(tile.cells);
-        to = from.wrapping_byte_add(tile.padding);
     }
 }
 

@@ -19,6 +19,9 @@ use super::requantize::{VectorRequantizer, any_scales};
 /// A word for each of 16 channels.
 pub(super) type Cell = [i32; 16];
 
+/// The cells of weights, with one of zeros.
+pub(super) const WEIGHT_CELLS: usize = 4;
+
 /// Where the pixels of an input row lie. A row of padding is one pixel, with a step of 0.
 #[repr(C)]
 pub(super) struct Line {
@@ -96,6 +99,64 @@ pub(super) struct Tile<'a> {
     /// It has the limits of int8.
     pub requantizer: VectorRequantizer<'a>,
     pub input_offset: i32,
+}
+
+/// Fills what stays the same for all channels and for every tile of the same columns: the cells of zeros
+/// after the weights, the padding at both ends of each strip, and a `pixel` of padding with so many `channels`.
+///
+/// It takes 8 cycles a cell and 6 a strip. Registers: q0 the zero point; r1 the next cell, r2 the bytes
+/// to fill there, r3 those of a strip that are not padding, r4 those between two strips, r5 the strips left.
+///
+/// # Safety
+///
+/// The scratch has the tile's strips, and the pixel is writable.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn pad(tile: &Tile, zero_point: i8, pixel: *mut i8, channels: usize) {
+    assembly!(
+        "push {{r4-r6, lr}}",
+        "vdup.8 q0, r1",
+        "dlstp.8 lr, r3",
+        "1:",
+        "vstrb.8 q0, [r2], #16",
+        "letp lr, 1b",
+        "vmov.i32 q1, #0",
+        "ldr r1, [r0, #{scratch}]",
+        "ldr r2, [r0, #{columns}]",
+        "add r1, r1, r2, lsl #6",
+        "rsb r2, r2, #{weight_cells}",
+        "lsl lr, r2, #2",
+        "1:",
+        "vstrw.32 q1, [r1], #16",
+        "le lr, 1b",
+        "ldrd r4, r5, [r0, #{padding}]",
+        "cbz r4, 4f",
+        "ldrd r6, r3, [r0, #{staged}]",
+        "subs r6, r1",
+        "mov r2, r6",
+        "2:",
+        "wlstp.8 lr, r2, 3f",
+        "1:",
+        "vstrb.8 q0, [r1], #16",
+        "letp lr, 1b",
+        "3:",
+        "add r1, r1, r3, lsl #6",
+        "mov r2, r4",
+        "subs r5, #1",
+        "bne 2b",
+        // The last strip has only its own end.
+        "subs r2, r6",
+        "wlstp.8 lr, r2, 4f",
+        "1:",
+        "vstrb.8 q0, [r1], #16",
+        "letp lr, 1b",
+        "4:",
+        "pop {{r4-r6, pc}}",
+        scratch = const offset_of!(Tile, scratch),
+        columns = const offset_of!(Tile, columns),
+        padding = const offset_of!(Tile, padding),
+        staged = const offset_of!(Tile, staged),
+        weight_cells = const WEIGHT_CELLS,
+    )
 }
 
 /// Interleaves q0 to q3 into a cell, between four lines of scalar work.

@@ -70,17 +70,19 @@ pub(super) mod interleaved;
 pub(super) mod line;
 mod linear;
 mod offset;
+mod pointwise;
 mod pool;
 mod products;
 mod requantize;
 mod requantize_across;
 mod requantize_pixel;
+mod spread;
 
 use super::{Loops, Native, strided};
 use crate::Result;
 use crate::layer::{
-    Add, Axis, Convolution, ConvolutionJob, Extremum, LinearJob, Multiply, PoolingRun,
-    Quantization, Source, Window,
+    Add, Axis, Convolution, ConvolutionJob, Extremum, LinearJob, Multiply, OverlappingJob,
+    PoolingRun, Quantization, Source, Window,
 };
 
 /// Implements each function of [`Loops`] by the one of the same name in a module.
@@ -97,7 +99,9 @@ impl Loops for Native {
     implement! {
         convolution::convolve(job: &mut ConvolutionJob) -> Result<()>;
         convolution::convolve_by_columns(job: &mut ConvolutionJob) -> Result<()>;
+        pointwise::convolve_one_tile(job: &mut ConvolutionJob) -> Result<()>;
         depthwise::depthwise(job: &mut ConvolutionJob) -> Result<()>;
+        depthwise_3x3::depthwise_overlapping(job: &mut OverlappingJob) -> Result<()>;
         linear::linear(job: &mut LinearJob) -> Result<()>;
         linear::dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
         add::add(add: &Add, left: Source, right: Source, output: &mut [i8]);
@@ -110,6 +114,11 @@ impl Loops for Native {
         pool::average(run: &mut PoolingRun);
         pool::maximum(run: &mut PoolingRun, limits: [i8; 2]);
         pool::accumulate(input: &[i8], sums: &mut [i32]);
+    }
+
+    #[inline(always)]
+    fn is_one_tile(pixels: usize, channels: [usize; 2], scratch: usize) -> bool {
+        super::plan::helium::is_one_tile(pixels, channels, scratch)
     }
 
     #[inline(always)]
@@ -180,23 +189,32 @@ impl Axis {
         (outputs - 1) * self.stride + self.kernel
     }
 
+    /// The tile of at most `most` outputs, a dilation apart, that starts at `first`: that, and their number.
+    #[inline(always)]
+    fn tile(&self, first: usize, most: usize) -> (usize, usize) {
+        let left = self.output - first;
+        (first, most.min(if self.dilation > 1 { left.div_ceil(self.dilation) } else { left }))
+    }
+
+    /// Where the tile after that of `count` outputs from `first` on starts, unless all are covered.
+    #[inline(always)]
+    fn after_tile(&self, first: usize, count: usize) -> Option<usize> {
+        let next = first + count * self.dilation;
+        if next < self.output {
+            return Some(next);
+        }
+        let phase = if self.dilation > 1 { first % self.dilation + 1 } else { return None };
+        (phase < self.dilation.min(self.output)).then_some(phase)
+    }
+
     /// Covers the outputs with tiles of at most `most` that lie a dilation apart. Yields the first
     /// output of each, and their number.
     fn tiles(&self, most: usize) -> impl Iterator<Item = (usize, usize)> {
-        let (mut phase, mut first) = (0, 0);
+        let mut next = Some(0);
         core::iter::from_fn(move || {
-            if first >= self.output {
-                phase += 1;
-                first = phase;
-            }
-            if phase >= self.dilation || first >= self.output {
-                return None;
-            }
-            let left = self.output - first;
-            let left = if self.dilation > 1 { left.div_ceil(self.dilation) } else { left };
-            let tile = (first, left.min(most).max(1));
-            first += tile.1 * self.dilation;
-            Some(tile)
+            let (first, count) = self.tile(next?, most.max(1));
+            next = self.after_tile(first, count);
+            Some((first, count))
         })
     }
 }

@@ -14,7 +14,7 @@ use core::marker::PhantomData;
 use core::mem::offset_of;
 
 use super::requantize_across::{FEW_CHANNELS, narrow_across};
-use crate::layer::{Linear, OutputRange};
+use crate::layer::{Filter, Linear, OutputRange};
 
 /// The scales and limits of a layer's channels.
 #[derive(Clone, Copy)]
@@ -60,9 +60,23 @@ impl<'a> VectorRequantizer<'a> {
         }
     }
 
+    /// For a loop that clamps only to int8, and leaves the filter's limits to its caller.
+    #[inline(always)]
+    pub fn saturating(filter: &Filter<'a>, stride: usize) -> Self {
+        let whole = OutputRange { min: i8::MIN, max: i8::MAX, ..filter.output };
+        let least_factor = Self::least_factor(filter.output);
+        Self { least_factor, stride, ..Self::new(filter.multipliers, filter.shifts, whole) }
+    }
+
     #[inline(always)]
     pub fn least_factor(range: OutputRange) -> i32 {
         if range.min >= range.zero_point { 1 } else { 1 << 20 }
+    }
+
+    /// Whether its channels are whole blocks of eight, with the limits of int8.
+    #[inline(always)]
+    pub fn is_whole(&self) -> bool {
+        self.whole == self.channels
     }
 
     /// Moves on to the same number of channels after its last, which [`narrow`] needs to exist.
@@ -95,6 +109,8 @@ macro_rules! pass {
         )
     };
 }
+
+pub(super) use pass;
 
 /// One pixel, and r2 more. With `started`, the first has been scaled.
 macro_rules! pixels {

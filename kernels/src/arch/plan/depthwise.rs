@@ -86,6 +86,14 @@ pub(crate) fn scratch_words(shape: &Convolution) -> usize {
     }
 }
 
+/// The most [`scratch_words`] of any band of a shape. The planes need less than the loop over taps.
+#[inline]
+pub(crate) fn any_band_words(shape: &Convolution) -> usize {
+    sliding_stride(shape)
+        .map_or(0, |stride| sliding_words(shape, stride))
+        .max(tap_words(&shape.window))
+}
+
 /// The words of an entry of the planes' table that has so many taps.
 #[inline(always)]
 pub(crate) const fn entry_words(taps: usize) -> usize {

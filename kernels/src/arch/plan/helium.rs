@@ -38,6 +38,42 @@ pub(crate) fn least_convolution(shape: &Convolution) -> usize {
     (shape.depth().saturating_add(PIXEL_SUMS + CONVOLUTION_SPARE + 3) & !3).saturating_add(bias)
 }
 
+/// Whether the matrix product has a function for windows of this length that also narrows the sums.
+#[inline(always)]
+pub fn has_fused_windows(depth: usize) -> bool {
+    matches!(depth, 17..=48 | 64)
+}
+
+/// Whether so many `pixels` of a pointwise layer with a folded bias are a single tile in so much `scratch`,
+/// whose windows are up to four whole vectors. Fewer than five pixels have a loop of their own.
+#[inline(always)]
+pub fn is_one_tile(pixels: usize, [inputs, outputs]: [usize; 2], scratch: usize) -> bool {
+    let room = scratch.saturating_sub(CONVOLUTION_SPARE) / PIXEL_SUMS;
+    matches!(inputs, 16 | 32 | 48 | 64) && outputs.is_multiple_of(2) && (5..=room).contains(&pixels)
+}
+
+/// The rows of a tile, if a convolution is quickest with strips whose windows are then spread over tiles of
+/// whole rows. `space` is the scratch less the bias and the spare part.
+#[inline(always)]
+pub fn spread_height(shape: &Convolution, space: usize) -> Option<usize> {
+    let Window { rows, columns } = &shape.window;
+    let (width, line) = (columns.output, columns.kernel.wrapping_mul(shape.input_channels));
+    let is_plain = shape.groups | rows.dilation | columns.dilation == 1;
+    // Longer rows are copied as quickly to each window. These bounds also keep every product below small.
+    let is_small = line <= 16 && rows.kernel <= 16 && width <= 256 && rows.output <= 256;
+    if !is_plain || !is_small || rows.kernel <= rows.stride || width == 1 {
+        return None;
+    }
+    let vectors = (rows.kernel * line).div_ceil(16);
+    let row = width * (PIXEL_SUMS + 16 * vectors + rows.stride * line);
+    let most = space.checked_sub(width * (rows.kernel - rows.stride) * line)? / row.max(1);
+    let tiles = rows.output.div_ceil(most.max(1)).max(1);
+    // The cycles that a tile takes to start. Strips that are not spread make a tile of each column.
+    let start = 90 + shape.output_channels.min(1024) * (16 + 3 * vectors);
+    let is_quicker = tiles * start + rows.output * width * 4 * vectors < width * start;
+    (most > 1 && rows.output > 1 && is_quicker).then(|| rows.output.div_ceil(tiles))
+}
+
 /// The taps, the bias, and the sums of two pixels.
 pub(crate) fn least_depthwise(shape: &Convolution) -> usize {
     let taps = shape.window.rows.kernel.saturating_mul(shape.window.columns.kernel);

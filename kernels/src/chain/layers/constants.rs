@@ -10,6 +10,7 @@ use crate::quantized::Softmax;
 use crate::{Error, Result};
 
 /// The words from a layer's constants on. Each function takes the next of them.
+#[derive(Clone)]
 pub struct StoredConstants<'a> {
     layer: &'a LayerRecord,
     words: &'a [i32],

@@ -22,7 +22,8 @@ fn elements(step: &Step) -> Result<usize> {
 fn binary<'s>(step: &'s mut Step) -> Result<Option<Elements<'s>>> {
     let output = elements(step)?;
     let second = if step.layer.detail == 0 { output } else { step.layer.detail as u32 as usize };
-    Error::ShapeMismatch.unless(output != 0 && output.checked_rem(second) == Some(0))?;
+    let divides = step.layer.detail == 0 || output.checked_rem(second) == Some(0);
+    Error::ShapeMismatch.unless(output != 0 && divides)?;
     step.elements(output, second)
 }
 

@@ -60,7 +60,9 @@ pub(super) const FUNCTIONS: &[LayerFunction] = &[
         .only(weighted::slides::<1>),
     any("strided_depthwise", Kind::Depthwise, weighted::sliding_depthwise::<2>)
         .only(weighted::slides::<2>),
-    any("depthwise", Kind::Depthwise, weighted::depthwise),
+    any("depthwise", Kind::Depthwise, weighted::depthwise)
+        .only(|layer, _, _| layer.flags & LayerRecord::OVERLAPS_INPUT == 0),
+    any("overlapping_depthwise", Kind::Depthwise, weighted::overlapping_depthwise),
     any("transposed_convolution", Kind::Transposed, weighted::transposed),
     any("linear", Kind::Linear, weighted::linear),
     any("paired_linear", Kind::PairedLinear, weighted::paired_linear),

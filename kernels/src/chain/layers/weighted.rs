@@ -6,8 +6,8 @@ use crate::chain::format::LayerRecord;
 use crate::chain::memory::Operands;
 use crate::chain::step::Step;
 use crate::layer::{
-    BlockScaling, BlockedJob, BlockedShape, Convolution, ConvolutionJob, LinearJob, Measured,
-    PairLayout, PairedJob, Window,
+    Axis, BlockScaling, BlockedJob, BlockedShape, Convolution, ConvolutionJob, LinearJob, Measured,
+    OverlappingJob, PairLayout, PairedJob, Travel, Window,
 };
 use crate::quantized::{self, TransposedAxis, TransposedConvolution};
 use crate::{Error, Isa, Result};
@@ -29,7 +29,8 @@ struct Plain {
 fn plain(step: &mut Step, constants: &mut StoredConstants, kind: &Plain) -> Result<()> {
     let shape = &band(step, constants)?;
     let sizes = Measured::new(shape)?;
-    let filter = &constants.filter(sizes.depth()?, kind.is_folded)?;
+    // A copy stays in registers, and nothing reads on.
+    let filter = &constants.clone().filter(sizes.depth()?, kind.is_folded)?;
     match step.operands(sizes.lengths(), |isa| Ok((kind.least_scratch)(shape, isa)))? {
         Some(Operands { input, output, scratch }) => {
             (kind.run)(&mut ConvolutionJob::measured(sizes, filter, input, output, scratch)?)
@@ -44,6 +45,34 @@ fn own(isa: Isa) -> Isa {
     if cfg!(target_os = "none") { Isa::NATIVE } else { isa }
 }
 
+/// The pixels of a step that is run, if its layer is pointwise and the loops take it as one tile.
+#[inline(always)]
+fn one_tile(step: &Step) -> Option<usize> {
+    let layer = step.layer;
+    if !layer.is_pointwise() || layer.detail != 1 || step.findings.is_some() {
+        return None;
+    }
+    let channels = [layer.input_channels as usize, layer.output_channels as usize];
+    let scratch = 4 * usize::from(step.record.scratch_words);
+    step.pixels().ok().filter(|&pixels| Native::is_one_tile(pixels, channels, scratch))
+}
+
+/// Such a step, as one row of pixels. Most of that shape is constant, which spares the arithmetic of windows.
+#[inline(always)]
+fn pointwise(step: &mut Step, constants: &StoredConstants, pixels: usize) -> Result<()> {
+    let columns = Axis::checked(Travel { input: pixels, output: pixels, ..*Axis::SINGLE })?;
+    let [input_channels, output_channels] =
+        [step.layer.input_channels as usize, step.layer.output_channels as usize];
+    let window = Window { rows: Axis::SINGLE, columns };
+    let shape = &Convolution { window, input_channels, output_channels, groups: 1 };
+    let sizes = Measured::new(shape)?;
+    let filter = &constants.clone().filter(input_channels, true)?;
+    let Some(it) = step.own_operands(sizes.lengths())? else { return Ok(()) };
+    Native::convolve_one_tile(&mut ConvolutionJob::measured(
+        sizes, filter, it.input, it.output, it.scratch,
+    )?)
+}
+
 #[inline(always)]
 pub(super) fn convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     const KIND: Plain = Plain {
@@ -51,6 +80,9 @@ pub(super) fn convolution(step: &mut Step, constants: &mut StoredConstants) -> R
         least_scratch: |shape, isa| scratch::least_convolution(shape, own(isa)),
         run: Native::convolve,
     };
+    if let Some(pixels) = one_tile(step) {
+        return pointwise(step, constants, pixels);
+    }
     plain(step, constants, &KIND)
 }
 
@@ -80,6 +112,39 @@ pub(super) fn depthwise(step: &mut Step, constants: &mut StoredConstants) -> Res
     depthwise_by(Native::depthwise_tuned, step, constants)
 }
 
+/// As [`depthwise`], for any layer: also one whose steps may write over their input.
+#[inline(always)]
+pub(super) fn overlapping_depthwise(
+    step: &mut Step,
+    constants: &mut StoredConstants,
+) -> Result<()> {
+    Error::ShapeMismatch.unless(step.layer.detail as u32 == step.layer.input_channels)?;
+    let shape = &band(step, constants)?;
+    let sizes = Measured::new(shape)?;
+    let filter = &constants.clone().filter(sizes.depth()?, false)?;
+    let distance = step.record.input.wrapping_sub(step.record.output) as usize;
+    if step.layer.flags & LayerRecord::OVERLAPS_INPUT != 0
+        && distance < sizes.lengths()[1]
+        && let Some([lead, len]) = OverlappingJob::extent(sizes)
+        && lead == distance
+    {
+        let least = |isa| Ok(scratch::least_overlapping_depthwise(shape, own(isa)));
+        if let Some(it) = step.operands([0, len], least)? {
+            return Native::depthwise_overlapping(&mut OverlappingJob::new(
+                sizes, filter, it.output, it.scratch,
+            )?);
+        }
+    } else {
+        let least = |isa| Ok(scratch::least_depthwise(shape, own(isa)));
+        if let Some(Operands { input, output, scratch }) = step.operands(sizes.lengths(), least)? {
+            return Native::depthwise_tuned(&mut ConvolutionJob::measured(
+                sizes, filter, input, output, scratch,
+            )?);
+        }
+    }
+    step.check_scales(filter)
+}
+
 /// Whether [`sliding_depthwise`] takes every band of a layer.
 pub(super) fn slides<const STRIDE: usize>(
     layer: &LayerRecord,
@@ -90,8 +155,10 @@ pub(super) fn slides<const STRIDE: usize>(
     // No band lies wholly in the padding, or is an image of two rows, which has too little scratch.
     let has_rows = rows.padding.max(rows.padding_after()) <= 1 && rows.input > 2;
     let is_regular = layer.flags & LayerRecord::REGULAR != 0;
+    let is_apart = layer.flags & LayerRecord::OVERLAPS_INPUT == 0;
     isa == Isa::Dsp
         && has_rows
+        && is_apart
         && is_regular
         && scratch::sliding_stride(&constants.shape(window)) == Some(STRIDE)
 }
@@ -134,7 +201,7 @@ fn in_blocks(
     let shape = &band(step, constants)?;
     let sizes = Measured::new(shape)?;
     let blocked = &BlockedShape::new(sizes)?;
-    let filter = &constants.blocks_of(blocked)?;
+    let filter = &constants.clone().blocks_of(blocked)?;
     let least = |isa| Ok(scratch::least_blocked_convolution(shape, isa));
     let Some(it) = step.operands(sizes.lengths(), least)? else { return Ok(()) };
     let job = &mut BlockedJob::new(blocked, filter, it.input, it.output, it.scratch)?;

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use rushlight_kernels::quantized::scratch::in_place::{has_few_pixels, prefers_in_place};
-use rushlight_kernels::quantized::{Convolution, Window};
+use rushlight_kernels::quantized::{Convolution, Window, scratch};
 
-use super::{Work, for_another_core, in_place, total};
+use super::{Order, Work, for_another_core, in_place, total};
 use crate::ir::{Filter, Layer, Operation, Pooling};
 
-pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
+pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize, order: Order) -> u64 {
     let work @ Work { pixels, outputs, taps, depth } = Work::of(layer, rows);
     let (channels, vectors) = (layer.output_channels, pixels * layer.output_channels.div_ceil(16));
     match layer.operation {
@@ -21,9 +21,13 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
         }
         Operation::Convolution { ref filter, .. } => {
             let (shape, groups) = (layer.shape(rows), layer.shape(rows).groups);
-            let [by_rows, by_columns] = convolution(&shape, scratch);
-            by_rows.min(by_columns)
-                + narrowing(Scales::of(filter), channels / groups, groups * pixels)
+            let [by_rows, by_columns] = convolution(&shape, Scales::of(filter), scratch);
+            let sums = match order {
+                Order::Best => by_rows.min(by_columns),
+                Order::Rows => by_rows,
+                Order::Columns => by_columns,
+            };
+            sums + narrowing(Scales::of(filter), channels / groups, groups * pixels)
         }
         Operation::Depthwise(ref filter) => {
             let shape = layer.shape(rows);
@@ -47,12 +51,12 @@ pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
         }
         Operation::Global(_) => {
             let finished = if rows.end == layer.rows.output { channels } else { 0 };
-            total(&[(1, 400.0), (channels, 2.0), (finished, 15.0), (vectors, 6.0)])
+            total(&[(1, 320.0), (channels, 2.0), (finished, 15.0), (vectors, 6.0)])
         }
         Operation::Add { ref add, period } => {
             let each =
                 if add.output.to_array() == [i8::MIN, i8::MIN, i8::MAX] { 3.0 } else { 3.75 };
-            total(&[(1, 400.0), (outputs, each), (work.repeats(period), 60.0)])
+            total(&[(1, 375.0), (outputs, each), (work.repeats(period), 60.0)])
         }
         Operation::Multiply { period, .. } => {
             total(&[(1, 1100.0), (outputs, 2.1), (work.repeats(period), 63.0)])
@@ -71,8 +75,11 @@ pub fn is_quicker_by_columns(
     layer: &Layer,
     bands: impl Iterator<Item = (Range<usize>, usize)>,
 ) -> bool {
-    let Operation::Convolution { paired: false, .. } = layer.operation else { return false };
-    let both = bands.map(|(rows, scratch)| convolution(&layer.shape(&rows), scratch));
+    let Operation::Convolution { paired: false, ref filter, .. } = layer.operation else {
+        return false;
+    };
+    let scales = Scales::of(filter);
+    let both = bands.map(|(rows, scratch)| convolution(&layer.shape(&rows), scales, scratch));
     let sums = both.fold([0; 2], |sums, both| [sums[0] + both[0], sums[1] + both[1]]);
     sums[1] < sums[0]
 }
@@ -175,7 +182,7 @@ fn products(depth: usize, channels: usize, pixels: usize, tiles: usize) -> usize
     let pair = match streams {
         true => 16 * tiles + (pixels + odd) * (9 + 4 * vectors),
         false => {
-            let start = 21 + 10 * chunks.min(1) + 17 * chunks;
+            let start = 21 + 2 * usize::from(vectors == 4) + 10 * chunks.min(1) + 17 * chunks;
             let stall = usize::from(vectors - 3 * chunks == 2);
             start * tiles + 2 * (1 + chunks) * odd + pixels * (4 * vectors + stall)
         }
@@ -186,7 +193,7 @@ fn products(depth: usize, channels: usize, pixels: usize, tiles: usize) -> usize
 /// The sums of a convolution. A tile of pixels goes through all channels. Its windows lie in the input,
 /// or are staged in strips that overlap or as patches that do not, whichever is quicker. Returns the
 /// cycles with weights by rows, whose strips run down the image, and by columns, whose strips run across.
-fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
+fn convolution(shape: &Convolution, scales: Scales, scratch: usize) -> [u64; 2] {
     let (Window { rows, columns }, groups, depth) = (shape.window, shape.groups, shape.depth());
     let (inputs, outputs, pixels) = (
         shape.input_channels / groups,
@@ -196,8 +203,18 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
     let space = scratch.saturating_sub(80 + 4 * (outputs + 1) * (outputs % 2));
     // So many `tiles`, for which `pieces` of `length` bytes are staged in so many `planes`.
     let cycles = |tiles: usize, planes: usize, [pieces, length]: [usize; 2], filled: usize| {
+        // Tiles of an even number of pixels may be summed and narrowed in one function.
+        let each = parts(pixels, tiles);
+        let even = (tiles - 1) * (1 - each % 2) + 1 - pixels.saturating_sub((tiles - 1) * each) % 2;
+        let is_fused =
+            scratch::has_fused_windows(depth) && outputs.is_multiple_of(8) && !scales.is_limited;
+        let fused = if is_fused { groups * even } else { 0 };
+        let saved = [46., 34., 59.][depth.div_ceil(16).clamp(2, 4) - 2]
+            - 34. * (scales.signed + scales.unusual).min(1.);
         total(&[
-            (1, 680.0),
+            (fused, 28.0),
+            (fused * outputs / 8, -saved),
+            (1, 600.0),
             (groups, 2.92),
             (groups * (outputs % 2), 193.0),
             (groups * tiles, 129.0),
@@ -225,7 +242,10 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
         };
         let copies = usize::from(is_staged);
         let tiles = parts(pixels - staged, space / 32) + copies;
-        return [cycles(tiles, 0, [copies, staged * stride], 0); 2];
+        let is_direct =
+            columns.is_pointwise() && scratch::is_one_tile(pixels, [depth, outputs], scratch);
+        let planning = if is_direct { 340 } else { 0 };
+        return [cycles(tiles, 0, [copies, staged * stride], 0) - planning; 2];
     }
     let together = if columns.dilation == 1 && groups == 1 { columns.kernel } else { 1 };
     let most = space / (32 + depth);
@@ -270,6 +290,20 @@ fn convolution(shape: &Convolution, scratch: usize) -> [u64; 2] {
     if let Some(by_rows) = indirect(shape, space) {
         return [by_rows, if rows.kernel == 1 { by_rows } else { by_columns }];
     }
+    if let Some(height) = scratch::spread_height(shape, space) {
+        let (tiles, line) = (parts(rows.output, height), columns.kernel * inputs);
+        let strips = tiles * columns.output;
+        let lines = (pixels - strips) * rows.stride + strips * rows.kernel;
+        let spread = cycles(tiles, strips, [lines, line], lines * line)
+            + total(&[
+                (1, 150.0),
+                (tiles, 90.0),
+                (tiles * (1 + edges), 75.0),
+                (strips * depth.div_ceil(16), 8.0),
+                (pixels * depth.div_ceil(16), 4.0),
+            ]);
+        return [spread, by_columns];
+    }
     match rows.kernel {
         1 if columns.kernel > columns.stride => [patches.min(by_columns); 2],
         _ if rows.kernel <= rows.stride || rows.kernel == 1 => [patches, by_columns],
@@ -304,11 +338,11 @@ fn indirect(shape: &Convolution, space: usize) -> Option<u64> {
         (tiles * rows.kernel + (rows.output - tiles) * fresh, (rows.output - tiles).min(tiles));
     let (pairs, blocks) = (shape.output_channels.div_ceil(2), shape.output_channels.div_ceil(8));
     Some(total(&[
-        (1, 775.0),
+        (1, 665.0),
         (tiles, 187.0),
-        (tall, 137.0),
+        (tall, 86.0),
         (tiles * blocks, 79.0),
-        (pairs * (tiles * (4 + 14 * chunks) + pixels * 12 * chunks), 1.),
+        (pairs * (tiles * (4 + 14 * chunks - (chunks - 1) / 2 * 2) + pixels * 12 * chunks), 1.),
         (lines, 7.34),
         (tall * (rows.kernel - fresh) * run / 48, 16.0),
         (lines * run / 48, 22.0),
@@ -319,16 +353,25 @@ fn indirect(shape: &Convolution, space: usize) -> Option<u64> {
     ]))
 }
 
-/// A depthwise layer of up to 3x3 taps, if enough windows fit the scratch. A strip gives two rows of outputs, or one
-/// with a stride.
-fn gathered(shape: &Convolution, scales: Scales, scratch: usize) -> Option<u64> {
+/// How a depthwise layer of up to 3x3 taps is cut, among the outputs that lie a dilation apart.
+struct Tiling {
+    /// The rows of outputs that a strip gives: two, or one with a stride.
+    side: usize,
+    /// The strips, and the tiles that they make, from top to bottom.
+    lines: usize,
+    rounds: usize,
+    /// The tiles from left to right.
+    pieces: usize,
+}
+
+/// `None` if the layer is another, or too few windows fit the scratch.
+fn tiling(shape: &Convolution, scratch: usize) -> Option<Tiling> {
     let Window { rows, columns } = shape.window;
     let [height, width] = [rows, columns].map(|axis| axis.output.div_ceil(axis.dilation));
     let side = 1 + usize::from(rows.stride == 1 && columns.stride == 1 && height.min(width) > 1);
     let space = scratch.checked_sub(312 + shape.input_channels.next_multiple_of(4))?;
     let (each, rest) = (64 * columns.stride + 32 * side, 128 + 8 * side * rows.stride);
     let most = Some(space.checked_sub(rest)? / each).filter(|&most| most > 0)?;
-    let [down, across] = [rows, columns].map(|axis| axis.dilation.min(axis.output));
     let pieces = parts(width, most);
     let side = if parts(width, pieces) > 1 { side } else { 1 };
     let lines = height.div_ceil(side);
@@ -341,6 +384,20 @@ fn gathered(shape: &Convolution, scales: Scales, scratch: usize) -> Option<u64> 
     {
         return None;
     }
+    Some(Tiling { side, lines, rounds, pieces })
+}
+
+/// Whether a depthwise layer stages whole rows of its input before it writes their outputs.
+pub fn stages_whole_rows(shape: &Convolution, scratch: usize) -> bool {
+    let is_dilated = shape.window.rows.dilation > 1 || shape.window.columns.dilation > 1;
+    !is_dilated && tiling(shape, scratch).is_some_and(|it| it.pieces == 1)
+}
+
+/// A depthwise layer that has a [`Tiling`].
+fn gathered(shape: &Convolution, scales: Scales, scratch: usize) -> Option<u64> {
+    let Window { rows, columns } = shape.window;
+    let Tiling { side, lines, rounds, pieces } = tiling(shape, scratch)?;
+    let [down, across] = [rows, columns].map(|axis| axis.dilation.min(axis.output));
     let (pieces, lines) = (across * pieces, down * lines);
     let (tiles, strips) = (pieces * down * rounds, pieces * lines);
 
@@ -357,13 +414,23 @@ fn gathered(shape: &Convolution, scales: Scales, scratch: usize) -> Option<u64> 
         _ => 40,
     };
     let quick = channels / 8;
+    let is_usual = side == 2 && rows.kernel * columns.kernel == 9 && !is_picked;
     let runs = if pieces > 1 || down > 1 { pieces * rows.output } else { tiles };
     Some(total(&[
-        (1, 947.0),
-        (pieces, 74.0),
-        (tiles, 128.0),
-        (strips, 11.0),
-        (strips / rounds * usize::from(columns.is_padded()), 48.0),
+        (
+            1,
+            if tiles > 1 {
+                640.0
+            } else if is_usual {
+                370.0
+            } else {
+                580.0
+            },
+        ),
+        (pieces, 265.0),
+        (tiles, 120.0),
+        (strips, 20.0),
+        (strips / rounds * usize::from(columns.is_padded()), 22.0),
         (tiles * sixteens, 69.),
         (tiles * sixteens * usize::from(is_picked), 127.0),
         (strips * sixteens, 17.),

@@ -50,7 +50,8 @@ pub fn copy(len: usize, isa: Isa) -> u64 {
     if isa.is_tiled() {
         return tiled::copy(len, isa);
     }
-    total(&[(1, 85.0), (len, if isa == Isa::Helium { 0.25 } else { 0.77 })])
+    let (start, each) = if isa == Isa::Helium { (50.0, 0.25) } else { (85.0, 0.77) };
+    total(&[(1, start), (len, each)])
 }
 
 /// A call that copies so many bytes which do not lie in one piece.
@@ -93,10 +94,47 @@ pub fn gains_by_scratch(layer: &Layer, isa: Isa) -> bool {
     }
 }
 
+/// How far before its input a step's output starts, if the two can overlap at no cost in cycles.
+pub fn lead(layer: &Layer, rows: &Range<usize>, scratch: usize, isa: Isa) -> Option<usize> {
+    let is_candidate = isa == Isa::Helium && matches!(layer.operation, Operation::Depthwise(_));
+    let shape = is_candidate.then(|| layer.shape(rows))?;
+    let fits = scratch >= scratch::least_overlapping_depthwise(&shape, isa);
+    shape.lead().filter(|_| fits && helium::stages_whole_rows(&shape, scratch))
+}
+
 /// A step that computes `rows` of a layer, with at least the [least](least_scratch) `scratch`.
 pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize, isa: Isa) -> u64 {
+    ordered_step(layer, rows, scratch, isa, Order::Best)
+}
+
+/// How a convolution's weights are stored. All steps of a layer have to agree on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// Whichever suits the step.
+    Best,
+    Rows,
+    Columns,
+}
+
+/// The orders among which a layer has to choose.
+pub fn orders(layer: &Layer, isa: Isa) -> &'static [Order] {
+    let is_plain = matches!(layer.operation, Operation::Convolution { paired: false, .. });
+    match isa == Isa::Helium && is_plain && layer.rows.kernel > 1 {
+        true => &[Order::Rows, Order::Columns],
+        false => &[Order::Best],
+    }
+}
+
+/// As [`step`], with the weights in that `order`.
+pub fn ordered_step(
+    layer: &Layer,
+    rows: &Range<usize>,
+    scratch: usize,
+    isa: Isa,
+    order: Order,
+) -> u64 {
     match isa {
-        Isa::Helium => helium::step(layer, rows, scratch),
+        Isa::Helium => helium::step(layer, rows, scratch, order),
         Isa::Dsp => dsp::step(layer, rows, scratch),
         _ if isa.is_tiled() => tiled::step(layer, rows, isa),
         _ => scalar::untuned(layer, rows) * PORTABLE,
