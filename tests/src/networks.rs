@@ -357,7 +357,7 @@ impl Network<'_> {
     }
 
     /// Pools the latest image, and adds linear layers and a softmax. Its input is an output too.
-    fn classify(&mut self) {
+    pub fn classify(&mut self) {
         let [mut length, height, width] = self.last().1;
         self.pool([height, width], [1, 1], [0, 0]);
         let view: [&dyn Argument; 2] = [&self.last().0, &[1, length.into()]];

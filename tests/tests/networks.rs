@@ -1,7 +1,7 @@
 //! int8 networks give the same bits after `optimize`, and each goal and budget keeps its promise.
 
 use fastrand::Rng;
-use rushlight::kernels::chain::Kind;
+use rushlight::kernels::chain::{Kind, LayerRecord};
 use rushlight::{Bundle, Isa, Loader, Program, ops};
 use rushlight_compiler::selection::chain_at;
 use rushlight_compiler::{AlignedBytes, Error, Goal, Optimized, Optimizer, lay_out_for};
@@ -97,6 +97,29 @@ fn the_goals_lie_in_order_and_the_default_is_within_a_tenth_of_the_fastest() {
         // The tenth is over the fastest plan without expanded weights, which no goal gives on DSP.
         assert!(isa == Isa::Dsp || default.cycles <= speed.cycles + speed.cycles / 10, "{isa:?}");
     }
+}
+
+/// Narrow separable layers keep few bytes between rounds, so budgets give them a few high bands. In those
+/// the first and the last round are higher than the others, and a depthwise layer writes over its input.
+#[test]
+fn high_bands_share_their_memory_and_keep_their_bits() {
+    let bundle = network([1, 21, 4], |network| {
+        network.convolve(Geometry::same(3, 1), Some(32));
+        for filters in [32, 32, 1] {
+            network.convolve(Geometry::same(3, 1), None);
+            network.convolve(Geometry::same(1, 1), Some(filters));
+        }
+        network.classify();
+    });
+    let overlaps = |bytes: &usize| {
+        let optimized =
+            checked(Optimizer::new(Goal::Balanced).isa(Isa::Helium).ram(*bytes), &bundle);
+        assert!(optimized.after.ram <= *bytes);
+        let program = program(&optimized.bytes);
+        let chain = chain_at(&program, &program.method("forward").unwrap(), 0).unwrap();
+        chain.layers().iter().any(|layer| layer.flags & LayerRecord::OVERLAPS_INPUT != 0)
+    };
+    assert!((2500..5000).step_by(500).filter(overlaps).count() > 1);
 }
 
 #[test]

@@ -142,7 +142,7 @@ fn stored_files_cover_every_kind_of_layer_and_every_flag() {
             flags = chain.layers().iter().fold(flags, |flags, layer| flags | layer.flags);
         }
     }
-    assert_eq!((kinds, flags), ((1 << rushlight::kernels::chain::Kind::ALL.len()) - 1, 31));
+    assert_eq!((kinds, flags), ((1 << rushlight::kernels::chain::Kind::ALL.len()) - 1, 63));
 }
 
 #[test]

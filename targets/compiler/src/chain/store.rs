@@ -192,7 +192,15 @@ impl Table<'_, '_> {
             |step: &&Step| (step.rows.clone(), step.scratch.map_or(0, |id| self.len(id) as usize));
         let by_columns =
             self.is_for_helium && cost::is_quicker_by_columns(&call.layer, steps.iter().map(band));
-        let pieces = constants.encode(&call.layer, by_columns);
+        let mut pieces = constants.encode(&call.layer, by_columns);
+        let overlaps = |step: &&Step| {
+            let [input, output] =
+                [Some(step.inputs[0]), step.output].map(|id| self.graph.extent(id?));
+            input.zip(output).is_some_and(|(input, output)| input.overlaps(&output))
+        };
+        if matches!(call.layer.operation, Operation::Depthwise(_)) && steps.iter().any(overlaps) {
+            pieces[0].flags |= LayerRecord::OVERLAPS_INPUT;
+        }
         let mut operands = 0..call.inputs.len();
         let each = operands.len() / pieces.len();
         for mut record in pieces {

@@ -252,8 +252,11 @@ impl Variant<'_, '_> {
         while let Some(caution) = cautions.pop() {
             let mut is_limited = false;
             let division = |(method, search): (usize, &Search)| {
-                let exact =
-                    if let Caution::Shrink(_) = caution { caution } else { Caution::Nothing };
+                let exact = if let Caution::Blocks | Caution::Shrink(_) = caution {
+                    caution
+                } else {
+                    Caution::Nothing
+                };
                 let limit = limit(method, search, exact);
                 is_limited |= limit < u64::MAX;
                 search.within(limit, caution).unwrap_or_else(|| search.fastest())
@@ -288,7 +291,10 @@ impl Variant<'_, '_> {
                 match (gaps.max_by_key(|&(gap, _)| gap), caution) {
                     (_, Caution::Shrink(_)) => {}
                     (None | Some((..=PADDING, _)), _) => break,
-                    (Some((gap, division)), Caution::Nothing) => {
+                    (Some((_, division)), Caution::Nothing) if division.needs_one_gap() => {
+                        cautions.push(Caution::Blocks)
+                    }
+                    (Some((gap, division)), Caution::Nothing | Caution::Blocks) => {
                         cautions.extend(division.suspects(gap).take(SUSPECTS).map(Caution::Shrink));
                     }
                     _ => {}

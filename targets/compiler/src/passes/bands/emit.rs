@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::buffers::{Buffers, alignment};
 use super::group::{Group, Home};
+use super::pieces::Places;
 use super::schedule::{Event, Schedule};
 use super::stage::{Rows, Task};
 use crate::DType;
@@ -15,11 +16,20 @@ use crate::ir::{Call, Instruction, LayerCall, Step, Tensor, Turn, Value, ValueId
 pub struct Arrangement<'a> {
     pub group: &'a Group<'a>,
     pub schedule: &'a Schedule,
-    pub buffers: &'a Buffers,
-    /// The size of the working block.
-    pub working_bytes: u64,
-    /// Each member's scratch, which fits that block beside its buffers and its temporaries.
-    pub scratch: &'a [u64],
+    pub memory: Memory<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Memory<'a> {
+    Blocks {
+        buffers: &'a Buffers,
+        /// The size of the working block.
+        working_bytes: u64,
+        /// Each member's scratch, which fits that block beside its buffers and its temporaries.
+        scratch: &'a [u64],
+    },
+    /// The working block alone, in [pieces](super::pieces) with places for each event. All members are layers.
+    Pieces(&'a [Places]),
 }
 
 /// Where a stream's rows lie now.
@@ -44,7 +54,7 @@ struct Emitter<'a, 'g> {
 }
 
 pub fn emit(graph: &mut Graph, it: &Arrangement) -> Vec<Instruction> {
-    let Arrangement { group, schedule, .. } = it;
+    let group = it.group;
     let [lasting, working] =
         [(); 2].map(|()| graph.add_storage(Kind::Reused, group.members[0].stage.output.value));
     let frame = |rows: Rows| {
@@ -64,39 +74,79 @@ pub fn emit(graph: &mut Graph, it: &Arrangement) -> Vec<Instruction> {
 
     let mut emitter =
         Emitter { graph, it, lasting, working, free: 0, frames, instructions: Vec::new() };
-    for event in &schedule.events {
-        match *event {
-            Event::Band { member, ref rows, kept_from } => {
-                emitter.make_room(group.members[member].output, kept_from..rows.start, rows.end);
-                emitter.compute(member, rows);
-            }
-            Event::Rest { stream, ref kept } if it.buffers.slots[stream].is_some() => {
-                let offset = it.buffers.lasting_offsets[stream];
-                emitter.relocate(
-                    stream,
-                    kept,
-                    Frame { storage: lasting, offset, rows: kept.clone() },
-                );
-            }
-            Event::Rest { .. } => {}
+    match it.memory {
+        Memory::Blocks { buffers, working_bytes, scratch } => {
+            emitter.in_blocks(buffers, working_bytes, scratch)
         }
+        Memory::Pieces(places) => emitter.in_pieces(places),
     }
     emitter.instructions
 }
 
+/// The scratch of a turn.
+#[derive(Clone, Copy)]
+struct Scratch {
+    bytes: u64,
+    /// The storage and the offset of the running sums, which a global pooling has in its place.
+    sums: (usize, u64),
+}
+
 impl Emitter<'_, '_> {
-    /// Puts the rows that are `kept` at the front of a line buffer, unless they lie in it already, with
-    /// room up to row `end`.
-    fn make_room(&mut self, stream: usize, kept: Range<usize>, end: usize) {
-        let Arrangement { group, schedule, buffers, working_bytes, .. } = *self.it;
-        let (storage, offset) = match buffers.slots[stream] {
-            _ if group.streams[stream].home != Home::Buffer => return,
-            None if end <= self.frames[stream].rows.end && !kept.is_empty() => return,
-            None => (self.lasting, buffers.lasting_offsets[stream]),
-            Some(slot) => (self.working, slot.offset(working_bytes)),
-        };
-        let rows = kept.start..kept.start + schedule.capacities[stream];
-        self.relocate(stream, &kept, Frame { storage, offset, rows });
+    fn in_blocks(&mut self, buffers: &Buffers, working_bytes: u64, scratch: &[u64]) {
+        let Arrangement { group, schedule, .. } = *self.it;
+        for event in &schedule.events {
+            match *event {
+                Event::Band { member, ref rows, kept_from } => {
+                    let stream = group.members[member].output;
+                    let lasting = (self.lasting, buffers.lasting_offsets[stream]);
+                    let slot =
+                        buffers.slots[stream].map(|it| (self.working, it.offset(working_bytes)));
+                    // The kept rows go to the front of a line buffer, unless they lie in it with room after them.
+                    let kept = kept_from..rows.start;
+                    let has_room = slot.is_none()
+                        && rows.end <= self.frames[stream].rows.end
+                        && !kept.is_empty();
+                    if group.streams[stream].home == Home::Buffer && !has_room {
+                        let (storage, offset) = slot.unwrap_or(lasting);
+                        let rows = kept_from..kept_from + schedule.capacities[stream];
+                        self.relocate(stream, &kept, Frame { storage, offset, rows });
+                    }
+                    self.free = buffers.taken[member][0];
+                    self.compute(member, rows, Scratch { bytes: scratch[member], sums: lasting });
+                }
+                Event::Rest { stream, ref kept } if buffers.slots[stream].is_some() => {
+                    let (storage, offset) = (self.lasting, buffers.lasting_offsets[stream]);
+                    self.relocate(stream, kept, Frame { storage, offset, rows: kept.clone() });
+                }
+                Event::Rest { .. } => {}
+            }
+        }
+    }
+
+    fn in_pieces(&mut self, places: &[Places]) {
+        let (&Arrangement { group, schedule, .. }, storage) = (self.it, self.working);
+        for (event, places) in schedule.events.iter().zip(places) {
+            let frame = |rows| Frame { storage, offset: places.frame, rows };
+            match *event {
+                Event::Band { member, ref rows, kept_from } => {
+                    let (stream, step) = (group.members[member].output, self.instructions.len());
+                    if group.streams[stream].home == Home::Buffer {
+                        self.relocate(stream, &(kept_from..rows.start), frame(kept_from..rows.end));
+                    }
+                    self.free = places.scratch;
+                    self.compute(
+                        member,
+                        rows,
+                        Scratch { bytes: places.scratch_bytes, sums: (storage, places.scratch) },
+                    );
+                    // The step comes before the move.
+                    self.instructions[step..].rotate_right(1);
+                }
+                Event::Rest { stream, ref kept } => {
+                    self.relocate(stream, kept, frame(kept.clone()))
+                }
+            }
+        }
     }
 
     /// Gives a stream a new frame, and copies `rows` there.
@@ -156,10 +206,9 @@ impl Emitter<'_, '_> {
         self.graph.add_planned(tensor, self.working, offset)
     }
 
-    fn compute(&mut self, index: usize, rows: &Range<usize>) {
-        let Arrangement { group, schedule, buffers, .. } = *self.it;
+    fn compute(&mut self, index: usize, rows: &Range<usize>, scratch: Scratch) {
+        let Arrangement { group, schedule, .. } = *self.it;
         let (member, stage) = (&group.members[index], group.members[index].stage);
-        self.free = buffers.taken[index][0];
         let mut parts = Vec::new();
         for (operand, &input) in stage.operands.iter().zip(&member.inputs) {
             let read = schedule.reads(operand, rows, stage.rows);
@@ -182,10 +231,10 @@ impl Emitter<'_, '_> {
         let instruction = match &stage.task {
             // The order in which rows are summed does not matter, and the first step starts the sum.
             Task::Layer(call) if stage.is_global() => {
-                Instruction::Step(self.step(index, call, rows.clone(), &parts, output))
+                Instruction::Step(self.step(index, call, rows.clone(), (&parts, output), scratch))
             }
             Task::Layer(call) => {
-                Instruction::Step(self.step(index, call, positions, &parts, output))
+                Instruction::Step(self.step(index, call, positions, (&parts, output), scratch))
             }
             Task::Call { call, by_products, padded } => {
                 let mut call = call.clone();
@@ -208,10 +257,9 @@ impl Emitter<'_, '_> {
                         *argument = output.unwrap_or(*argument);
                     }
                 }
-                let bytes = self.it.scratch[index];
-                call.scratch =
-                    (bytes > 0).then(|| self.temporary(Tensor::new(DType::U8, &[bytes as i32])));
-                self.graph.storages[self.working].has_scratch |= bytes > 0;
+                call.scratch = (scratch.bytes > 0)
+                    .then(|| self.temporary(Tensor::new(DType::U8, &[scratch.bytes as i32])));
+                self.graph.storages[self.working].has_scratch |= scratch.bytes > 0;
                 Instruction::Kernel(call)
             }
         };
@@ -224,10 +272,10 @@ impl Emitter<'_, '_> {
         index: usize,
         call: &Arc<LayerCall>,
         rows: Range<usize>,
-        parts: &[ValueId],
-        output: Option<ValueId>,
+        (parts, output): (&[ValueId], Option<ValueId>),
+        scratch: Scratch,
     ) -> Step {
-        let Arrangement { group, buffers, scratch, .. } = *self.it;
+        let group = self.it.group;
         let member = &group.members[index];
         let (mut inputs, mut sources) = (call.inputs.clone(), vec![None; call.inputs.len()]);
         for ((operand, &stream), &part) in
@@ -238,15 +286,12 @@ impl Emitter<'_, '_> {
         }
         let scratch = match member.stage.is_global() {
             true => {
+                let (storage, offset) = scratch.sums;
                 let sums = Tensor::words_of(call.layer.output_channels);
-                Some(self.graph.add_planned(
-                    sums,
-                    self.lasting,
-                    buffers.lasting_offsets[member.output],
-                ))
+                Some(self.graph.add_planned(sums, storage, offset))
             }
-            false => (scratch[index] > 0)
-                .then(|| self.temporary(Tensor::words_of(scratch[index] as usize / 4))),
+            false => (scratch.bytes > 0)
+                .then(|| self.temporary(Tensor::words_of(scratch.bytes as usize / 4))),
         };
         // Among calls, each band is a chain's whole layer, since a table cannot refer to another.
         if let Some(output) = output.filter(|_| !group.is_all_layers) {

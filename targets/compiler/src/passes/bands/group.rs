@@ -101,6 +101,11 @@ impl<'a> Group<'a> {
         Some(group)
     }
 
+    /// The rows of the member that has the most.
+    pub fn tallest(&self) -> usize {
+        self.members.iter().map(|member| member.stage.rows).max().unwrap_or(1)
+    }
+
     /// The members whose results outlive the group.
     pub fn outputs(&self) -> impl Iterator<Item = &Member<'a>> {
         self.members.iter().filter(|member| self.streams[member.output].home == Home::Whole)

@@ -11,6 +11,8 @@ mod buffers;
 mod drift;
 mod emit;
 mod group;
+mod packing;
+mod pieces;
 mod price;
 mod schedule;
 mod stage;
@@ -24,8 +26,9 @@ use rushlight::Isa;
 
 use self::buffers::Buffers;
 use self::drift::Drift;
-use self::emit::{Arrangement, emit};
+use self::emit::{Arrangement, Memory, emit};
 use self::group::Group;
+use self::pieces::Pieces;
 use self::price::Pricer;
 use self::schedule::{Direction, Schedule};
 use self::stage::Stage;
@@ -37,10 +40,13 @@ use crate::ir::{Instruction, Step, Tensor};
 const MAX_ADDED_EVENTS: u64 = 1 << 16;
 
 /// Tensors that overlap cannot choose their place, and so may leave a gap on either side. This says
-/// what is done about blocks that may fit neither gap.
+/// what is done about blocks that may fit neither gap. Any caution also leaves out the ways that
+/// [need one gap](Way::needs_one_gap).
 #[derive(Clone, Copy)]
 pub enum Caution {
     Nothing,
+    /// No more than that.
+    Blocks,
     /// One group has to do with fewer bytes.
     Shrink(Suspect),
     /// The blocks of groups are kept small enough for half of the free memory.
@@ -72,6 +78,11 @@ impl Division {
     /// The most bytes that are live at once.
     pub fn peak(&self) -> u64 {
         self.ways.iter().map(|(_, way)| way.bytes).max().unwrap_or(0)
+    }
+
+    /// Whether [`Caution::Blocks`] would change it.
+    pub fn needs_one_gap(&self) -> bool {
+        self.ways.iter().any(|(_, way)| way.needs_one_gap())
     }
 
     /// The groups that have blocks to place beside overlapping tensors, the most cramped first. Each
@@ -130,6 +141,9 @@ impl<'g> Search<'g> {
         for stretch in &self.stretches {
             let Range { start, end } = stretch.instructions;
             let Some(((risk, cycles), _)) = best[start] else { continue };
+            if !matches!(caution, Caution::Nothing) && stretch.ways[0].needs_one_gap() {
+                continue;
+            }
             let most = match caution {
                 Caution::Shrink(Suspect(first, bytes)) if first == start => bytes.min(limit),
                 _ => limit,
@@ -139,7 +153,8 @@ impl<'g> Search<'g> {
             let has_doubts = matches!(caution, Caution::Buffers | Caution::Results);
             for way in fitting.iter().rev().take(if has_doubts { fitting.len() } else { 1 }) {
                 let doubt = match (caution, way.banding) {
-                    (Caution::Nothing | Caution::Shrink(_), _) | (Caution::Buffers, None) => 0,
+                    (Caution::Nothing | Caution::Blocks | Caution::Shrink(_), _)
+                    | (Caution::Buffers, None) => 0,
                     _ => way.loose_bytes,
                 };
                 let cost = (risk + (way.bytes + doubt).saturating_sub(limit), cycles + way.cycles);
@@ -166,7 +181,7 @@ impl<'g> Search<'g> {
         let (mut graph, mut replacements) = (self.graph.clone(), HashMap::new());
         let mut drift = Drift::default();
         for (instructions, way) in &division.ways {
-            let Some(Banding { height, parked }) = way.banding else {
+            let Some(Banding { pace, parked }) = way.banding else {
                 if let Some(step) =
                     self.graph.step(instructions.start).filter(|_| way.working_bytes > 0)
                 {
@@ -185,24 +200,27 @@ impl<'g> Search<'g> {
             };
             let group = &Group::new(&self.graph, &self.uses, &self.stages, instructions.clone())
                 .expect("it has a way");
-            let downward = &Schedule::new(group, height, Direction::Down);
+            let downward = &Schedule::new(group, pace, Direction::Down);
             let schedule =
-                &Schedule::new(group, height, drift.direction(&self.graph, group, downward));
-            let (buffers, prices) = (
-                &Buffers::new(group, schedule, parked),
-                self.pricer.members(&self.uses, &self.stages, group, schedule),
-            );
-            // An upward schedule can differ a little from the downward one that was priced.
-            let working_bytes = way.working_bytes.max(prices.by_working_bytes(buffers)[0].0);
-            let scratch = |(member, ladder)| {
-                price::rung(ladder, working_bytes - prices.taken_by(member, buffers)).0
+                &Schedule::new(group, pace, drift.direction(&self.graph, group, downward));
+            let steps = if let Some(parked) = parked {
+                let buffers = &Buffers::new(group, schedule, parked);
+                let prices = self.pricer.members(&self.uses, &self.stages, group, schedule);
+                // An upward schedule can differ a little from the downward one that was priced.
+                let working_bytes = way.working_bytes.max(prices.by_working_bytes(buffers)[0].0);
+                let scratch = |(member, ladder)| {
+                    price::rung(ladder, working_bytes - prices.taken_by(member, buffers)).0
+                };
+                let scratch: &Vec<_> = &prices.ladders.iter().enumerate().map(scratch).collect();
+                let memory = Memory::Blocks { buffers, working_bytes, scratch };
+                emit(&mut graph, &Arrangement { group, schedule, memory })
+            } else {
+                let pieces = Pieces::new(group, schedule, &mut self.pricer);
+                let memory = Memory::Pieces(&pieces.place(group, schedule, way.working_bytes));
+                emit(&mut graph, &Arrangement { group, schedule, memory })
             };
-            let scratch: &Vec<_> = &prices.ladders.iter().enumerate().map(scratch).collect();
             replacements.extend(instructions.clone().map(|index| (index, Vec::new())));
-            replacements.insert(
-                instructions.start,
-                emit(&mut graph, &Arrangement { group, schedule, buffers, working_bytes, scratch }),
-            );
+            replacements.insert(instructions.start, steps);
         }
         graph.method.replace(replacements);
         graph

@@ -7,11 +7,11 @@ use std::rc::Rc;
 use rushlight::Isa;
 
 use super::buffers::{Buffers, alignment};
-use super::emit::{Arrangement, emit};
+use super::emit::{Arrangement, Memory, emit};
 use super::group::{Group, Home};
-use super::schedule::{Direction, Event, Schedule};
+use super::schedule::{Direction, Event, Pace, Schedule};
 use super::stage::{Stage, Task};
-use crate::cost;
+use crate::cost::{self, Order};
 use crate::graph::{Graph, Uses};
 use crate::ir::{Instruction, Layer};
 use crate::passes::scratch;
@@ -112,30 +112,42 @@ impl Prices {
 
     /// The cycles of all members, for each size of the working block that makes a difference.
     pub fn by_working_bytes(&self, buffers: &Buffers) -> Ladder {
-        let (mut least, mut cycles, mut gains) = (0, 0, Vec::new());
-        for (member, ladder) in self.ladders.iter().enumerate() {
+        let ladders = self.ladders.iter().enumerate().map(|(member, ladder)| {
             let taken = self.taken_by(member, buffers);
-            (least, cycles) = (least.max(taken + ladder[0].0), cycles + ladder[0].1);
-            gains.extend(ladder.windows(2).map(|it| (taken + it[1].0, it[0].1 - it[1].1)));
-        }
-        gains.sort_unstable();
-        let mut all = vec![(least, cycles)];
-        for (bytes, gain) in gains {
-            cycles -= gain;
-            all.pop_if(|last| last.0 >= bytes);
-            all.push((bytes.max(least), cycles));
-        }
-        all
+            ladder.iter().map(move |&(bytes, cycles)| (taken + bytes, cycles))
+        });
+        shared(ladders, 0)
     }
+}
+
+/// The ladder of several pieces of work that take turns in the same bytes, which are at `least` so many.
+pub fn shared(
+    ladders: impl Iterator<Item = impl Iterator<Item = (u64, u64)>>,
+    mut least: u64,
+) -> Ladder {
+    let (mut cycles, mut gains) = (0, Vec::new());
+    for mut ladder in ladders {
+        let Some((bytes, mut last)) = ladder.next() else { continue };
+        (least, cycles) = (least.max(bytes), cycles + last);
+        gains.extend(ladder.map(|(bytes, own)| (bytes, std::mem::replace(&mut last, own) - own)));
+    }
+    gains.sort_unstable();
+    let mut all = vec![(least, cycles)];
+    for (bytes, gain) in gains {
+        cycles -= gain;
+        all.pop_if(|last| last.0 >= bytes);
+        all.push((bytes.max(least), cycles));
+    }
+    all
 }
 
 /// Prices schedules, and remembers what it has worked out for each stage.
 pub struct Pricer<'g> {
-    isa: Isa,
+    pub isa: Isa,
     /// A copy of the graph, to try calls in.
     draft: Graph<'g>,
-    /// By instruction and height: the scratch and the cycles of one band, on each of its rungs.
-    bands: HashMap<(usize, usize), Rc<Rungs>>,
+    /// By instruction, height and order: the scratch and the cycles of one band, on each of its rungs.
+    bands: HashMap<(usize, usize, Order), Rc<Rungs>>,
     /// By instruction: a call's cycles for each band, and for all of its rows.
     calls: HashMap<usize, [u64; 2]>,
 }
@@ -169,7 +181,7 @@ impl<'g> Pricer<'g> {
             let mut ladder = match &member.stage.task {
                 Task::Layer(call) => {
                     extra = if group.is_all_layers { 0 } else { bands * cost::entering(self.isa) };
-                    self.layer(instruction, &call.layer, &counts)
+                    self.layer(instruction, &call.layer, Order::Best, &counts)
                 }
                 Task::Call { call, by_products, .. } => {
                     let (height, rows) = (schedule.heights[index], member.stage.rows);
@@ -213,8 +225,13 @@ impl<'g> Pricer<'g> {
         prices
     }
 
-    /// The copies that keep a schedule's rows.
-    pub fn copies(&self, group: &Group, schedule: &Schedule, buffers: &Buffers) -> u64 {
+    /// The copies that keep a schedule's rows, given which streams are parked between rounds.
+    pub fn copies(
+        &self,
+        group: &Group,
+        schedule: &Schedule,
+        is_parked: impl Fn(usize) -> bool,
+    ) -> u64 {
         let copy = |stream: usize, rows: usize| match (
             rows as u64 * group.streams[stream].row_bytes,
             group.is_all_layers,
@@ -227,18 +244,23 @@ impl<'g> Pricer<'g> {
             Event::Band { member, ref rows, kept_from } => {
                 copy(group.members[member].output, rows.start - kept_from)
             }
-            Event::Rest { stream, ref kept } => {
-                buffers.slots[stream].map_or(0, |_| copy(stream, kept.len()))
-            }
+            Event::Rest { stream, ref kept } if is_parked(stream) => copy(stream, kept.len()),
+            Event::Rest { .. } => 0,
         });
         cycles.sum()
     }
 
     /// So many bands of each height. One in the middle of the image stands for them.
-    fn layer(&mut self, instruction: usize, layer: &Layer, counts: &[(usize, u64)]) -> Ladder {
+    pub fn layer(
+        &mut self,
+        instruction: usize,
+        layer: &Layer,
+        order: Order,
+        counts: &[(usize, u64)],
+    ) -> Ladder {
         let (isa, mut sums) = (self.isa, Vec::new());
         for &(height, count) in counts {
-            let band = self.bands.entry((instruction, height)).or_insert_with(|| {
+            let band = self.bands.entry((instruction, height, order)).or_insert_with(|| {
                 let at = |first: usize| -> Range<usize> { first..first + height };
                 let (last, middle) =
                     (layer.rows.output - height, at((layer.rows.output - height) / 2));
@@ -249,7 +271,8 @@ impl<'g> Pricer<'g> {
                 let sizes = rungs(layer, isa).map(|bytes| {
                     if cost::gains_by_scratch(layer, isa) { bytes.max(least) } else { least }
                 });
-                measured(sizes, |bytes| cost::step(layer, &middle, bytes, isa)).into()
+                measured(sizes, |bytes| cost::ordered_step(layer, &middle, bytes, isa, order))
+                    .into()
             });
             sums.resize(band.len(), (0, 0));
             for (sum, &(bytes, cycles)) in sums.iter_mut().zip(band.iter()) {
@@ -279,22 +302,18 @@ impl<'g> Pricer<'g> {
         let (draft, isa) = (&mut self.draft, self.isa);
         let mut ask = || {
             let group = &Group::new(draft, uses, stages, instruction..instruction + 1)?;
-            let schedule = &mut Schedule::new(group, height, Direction::Down);
+            let schedule = &mut Schedule::new(group, Pace::Steady { height }, Direction::Down);
             schedule.events.truncate(1);
             let buffers = &Buffers::new(group, schedule, 0);
-            match emit(
-                draft,
-                &Arrangement { group, schedule, buffers, working_bytes: 0, scratch: &[0] },
-            )
-            .pop()?
-            {
+            let memory = Memory::Blocks { buffers, working_bytes: 0, scratch: &[0] };
+            match emit(draft, &Arrangement { group, schedule, memory }).pop()? {
                 Instruction::Kernel(call) => Some(scratch::bytes(draft, &call, isa) as usize),
                 _ => None,
             }
         };
         let known = self
             .bands
-            .entry((instruction, height))
+            .entry((instruction, height, Order::Best))
             .or_insert_with(|| [(ask().unwrap_or(0), 0)].into());
         known[0].0 as u64
     }

@@ -25,6 +25,38 @@ impl Direction {
     }
 }
 
+/// How many rows a round takes, counted in those of the member that has the most. The others keep pace.
+#[derive(Clone, Copy, Debug)]
+pub enum Pace {
+    /// No member computes more than `height` at a time. So the outputs start late, and rounds are added.
+    Steady { height: usize },
+    /// The outputs get `first` rows and then `height` at a time. The last of the `rounds` takes the rest.
+    Counted { first: usize, height: usize, rounds: usize },
+}
+
+impl Pace {
+    /// The paces that share the rows which `height` leaves over between the first round and the last. In
+    /// the first the early members run ahead of the outputs, and in the last the outputs catch up.
+    pub fn counted(group: &Group, height: usize) -> impl Iterator<Item = Self> + use<> {
+        let (tallest, rounds) = (group.tallest(), group.tallest() / height);
+        let pace = move |first| Self::Counted { first, height, rounds };
+        let ends = Scheduler::new(group, Direction::Down).ends(1, pace(height));
+        let reached = group.members.iter().zip(ends).map(|(it, end)| end * tallest / it.stage.rows);
+        let ahead = reached.max().unwrap_or(0).saturating_sub(height);
+        let both = (tallest % height + 2 * height).saturating_sub(ahead);
+        (both / 2..=both.div_ceil(2)).filter(move |&first| first > 0 && rounds > 1).map(pace)
+    }
+
+    /// How far the outputs are to get in so many rounds.
+    fn reach(self, round: usize, tallest: usize) -> usize {
+        match self {
+            Self::Steady { height } => round * height,
+            Self::Counted { rounds, .. } if round >= rounds => tallest,
+            Self::Counted { first, height, .. } => first + (round - 1) * height,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Event {
     /// A member computes `rows`. Its earlier ones are still needed from `kept_from` on.
@@ -55,16 +87,11 @@ struct Scheduler<'a> {
 }
 
 impl Schedule {
-    /// The member with the most rows computes `height` at a time, and the others keep pace.
-    pub fn new(group: &Group, height: usize, direction: Direction) -> Self {
-        let (streams, members) = (vec![0; group.streams.len()], vec![0; group.members.len()]);
-        let (capacities, kept, heights) = (streams.clone(), streams, members.clone());
-        let schedule = Self { direction, events: Vec::new(), capacities, kept, heights, lead: 0 };
-        let mut scheduler = Scheduler { group, done: members, schedule };
-        let tallest = group.members.iter().map(|member| member.stage.rows).max().unwrap_or(1);
+    pub fn new(group: &Group, pace: Pace, direction: Direction) -> Self {
+        let (mut scheduler, tallest) = (Scheduler::new(group, direction), group.tallest());
         for round in 1.. {
-            let mut ends = scheduler.ends(round, height, tallest);
-            if ends == scheduler.done && round * height >= tallest {
+            let mut ends = scheduler.ends(round, pace);
+            if ends == scheduler.done && pace.reach(round, tallest) >= tallest {
                 break;
             }
             scheduler.grow(&mut ends);
@@ -98,7 +125,15 @@ impl Schedule {
     }
 }
 
-impl Scheduler<'_> {
+impl<'a> Scheduler<'a> {
+    fn new(group: &'a Group<'a>, direction: Direction) -> Self {
+        let (streams, members) = (vec![0; group.streams.len()], vec![0; group.members.len()]);
+        let (capacities, kept, heights) = (streams.clone(), streams, members.clone());
+        let schedule =
+            Schedule { direction, events: Vec::new(), capacities, kept, heights, lead: 0 };
+        Self { group, done: members, schedule }
+    }
+
     /// The rows of an operand that a member needs to get as far as `end`.
     fn needs(&self, member: usize, operand: &Operand, end: usize) -> usize {
         let rows = self.group.members[member].stage.rows;
@@ -106,8 +141,8 @@ impl Scheduler<'_> {
     }
 
     /// How far each member gets in a round.
-    fn ends(&self, round: usize, height: usize, tallest: usize) -> Vec<usize> {
-        let Group { members, streams, .. } = self.group;
+    fn ends(&self, round: usize, pace: Pace) -> Vec<usize> {
+        let (Group { members, streams, .. }, tallest) = (self.group, self.group.tallest());
         // What each would like to reach, from the last to the first.
         let mut ends = self.done.clone();
         for (index, member) in members.iter().enumerate().rev() {
@@ -117,11 +152,16 @@ impl Scheduler<'_> {
                 .iter()
                 .map(|&(reader, operand)| self.needs(reader, operand, ends[reader]));
             let own = if stream.home == Home::Whole {
-                (rows * height * round).div_ceil(tallest)
+                (rows * pace.reach(round, tallest)).div_ceil(tallest)
             } else {
                 0
             };
-            let most = rows.min(self.done[index] + (rows * height).div_ceil(tallest));
+            let most = match pace {
+                Pace::Steady { height } => {
+                    rows.min(self.done[index] + (rows * height).div_ceil(tallest))
+                }
+                Pace::Counted { .. } => rows,
+            };
             ends[index] = read.fold(own, usize::max).clamp(self.done[index], most);
         }
         // What its inputs allow.

@@ -6,8 +6,9 @@ use rushlight::Isa;
 
 use super::buffers::{Buffers, parkings};
 use super::group::Group;
+use super::pieces::Pieces;
 use super::price::{self, Pricer};
-use super::schedule::{Direction, Schedule};
+use super::schedule::{Direction, Pace, Schedule};
 use super::stage::Stage;
 use crate::cost;
 use crate::graph::{Graph, Span, Uses};
@@ -21,15 +22,18 @@ const HEIGHTS: [usize; 7] = [1, 2, 3, 4, 5, 6, 8];
 const COUNTS: [usize; 9] = [2, 3, 4, 6, 8, 12, 16, 24, 32];
 /// The most rounds in a schedule.
 const MAX_ROUNDS: usize = 128;
+/// The most whose memory is in pieces. With more, the first and the last round gain too little.
+const MAX_PIECED_ROUNDS: usize = 16;
 /// The most bands that are scheduled in the search. Beyond it, only single stages are tried.
 const MAX_TRIED_BANDS: u64 = 20_000_000;
 
 /// How a group is divided.
 #[derive(Clone, Copy, Debug)]
 pub struct Banding {
-    pub height: usize,
-    /// A bit for each member whose line buffer is [parked](super::buffers).
-    pub parked: u32,
+    pub pace: Pace,
+    /// A bit for each member whose line buffer is [parked](super::buffers); or `None` if the memory is
+    /// in [pieces](super::pieces).
+    pub parked: Option<u32>,
 }
 
 /// One way to run a stretch.
@@ -46,6 +50,13 @@ pub struct Way {
     pub cycles: u64,
     /// The steps, copies and calls that it takes.
     pub events: u64,
+}
+
+impl Way {
+    /// Whether all of its buffers have to find one gap together, where blocks could take two.
+    pub fn needs_one_gap(&self) -> bool {
+        self.loose_bytes > 0 && self.banding.is_some_and(|it| it.parked.is_none())
+    }
 }
 
 /// Some instructions, with the ways to run them. Each needs more bytes than the one before, and
@@ -102,9 +113,9 @@ pub fn stretches<'g>(
             else {
                 continue;
             };
-            let mut ways = Vec::new();
+            let (mut ways, mut in_pieces) = (Vec::new(), Vec::new());
             for height in heights(&group) {
-                let schedule = Schedule::new(&group, height, Direction::Down);
+                let schedule = Schedule::new(&group, Pace::Steady { height }, Direction::Down);
                 let first = ways.len();
                 ways.extend(banded(
                     uses,
@@ -115,13 +126,25 @@ pub fn stretches<'g>(
                     before[start],
                 ));
                 tried += schedule.events.len() as u64;
+                if schedule.kept.iter().any(|&rows| rows > 0)
+                    && group.is_all_layers
+                    && group.tallest() / height <= MAX_PIECED_ROUNDS
+                {
+                    for pace in Pace::counted(&group, height) {
+                        in_pieces.extend(pieced(pricer, &group, pace, before[start]));
+                        tried += schedule.events.len() as u64;
+                    }
+                }
                 // Lower bands would only take longer.
                 if ways[first..].iter().any(|way| way.bytes + way.loose_bytes <= floor) {
                     break;
                 }
             }
-            ways.retain(|way| way.bytes < highest);
-            stretches.extend((!ways.is_empty()).then(|| Stretch::new(start..end, ways)));
+            // They stay apart, so that a cautious search still finds the ways in blocks.
+            for mut ways in [ways, in_pieces] {
+                ways.retain(|way| way.bytes < highest);
+                stretches.extend((!ways.is_empty()).then(|| Stretch::new(start..end, ways)));
+            }
         }
     }
     // A layer after a call starts a chain. The method's first chain is entered beforehand.
@@ -137,7 +160,7 @@ pub fn stretches<'g>(
 
 /// The heights to try for a group, highest first.
 fn heights(group: &Group) -> Vec<usize> {
-    let rows = group.members.iter().map(|member| member.stage.rows).max().unwrap_or(0);
+    let rows = group.tallest();
     let mut heights: Vec<_> =
         COUNTS.map(|count| rows.div_ceil(count)).into_iter().chain(HEIGHTS).collect();
     heights.extend([rows.div_ceil(MAX_ROUNDS), rows.div_ceil(MAX_ROUNDS / 2)]);
@@ -193,13 +216,15 @@ fn banded(
     let (prices, mut ways) = (pricer.members(uses, stages, group, schedule), Vec::new());
     for parked in parkings(group, schedule, &prices.wants()) {
         let buffers = Buffers::new(group, schedule, parked);
-        let (copies, events) =
-            (pricer.copies(group, schedule, &buffers), schedule.events.len() as u64);
+        let (copies, events) = (
+            pricer.copies(group, schedule, |it| buffers.slots[it].is_some()),
+            schedule.events.len() as u64,
+        );
         ways.extend(prices.by_working_bytes(&buffers).into_iter().map(
             |(working_bytes, cycles)| {
                 let blocks = buffers.lasting_bytes + working_bytes;
                 Way {
-                    banding: Some(Banding { height, parked }),
+                    banding: Some(Banding { pace: Pace::Steady { height }, parked: Some(parked) }),
                     working_bytes,
                     bytes: live + schedule.output_bytes(group) + blocks,
                     loose_bytes: if group.overlap.is_some() { blocks } else { 0 },
@@ -210,6 +235,21 @@ fn banded(
         ));
     }
     ways
+}
+
+/// The ways to run a group at a `pace` with its memory in pieces, with `live` bytes at its start.
+fn pieced(pricer: &mut Pricer, group: &Group, pace: Pace, live: u64) -> Vec<Way> {
+    let schedule = &Schedule::new(group, pace, Direction::Down);
+    let copies = pricer.copies(group, schedule, |_| true);
+    let way = |(working_bytes, cycles)| Way {
+        banding: Some(Banding { pace, parked: None }),
+        working_bytes,
+        bytes: live + schedule.output_bytes(group) + working_bytes,
+        loose_bytes: if group.overlap.is_some() { working_bytes } else { 0 },
+        cycles: cycles + copies,
+        events: schedule.events.len() as u64,
+    };
+    Pieces::new(group, schedule, pricer).by_bytes().into_iter().map(way).collect()
 }
 
 /// The bytes that are live at each instruction, and have been for at least `age` instructions.
