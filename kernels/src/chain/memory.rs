@@ -17,7 +17,7 @@ pub(super) const BANKS: usize = 1 << (32 - OFFSET_BITS);
 /// Holding one proves that no size reaches the next bank's addresses and, unless it `has_only_sizes`,
 /// that each bank is borrowed mutably for `'a`.
 pub struct Banks<'a> {
-    /// Each one's end and size. Those that have not been added are empty.
+    /// Each one's last word and size. Those that have not been added are empty, and so end [`NOWHERE`].
     banks: [(*mut u8, usize); BANKS],
     count: usize,
     has_only_sizes: bool,
@@ -30,7 +30,13 @@ const NOWHERE: *mut u8 = core::ptr::dangling_mut::<i32>().cast();
 impl Default for Banks<'_> {
     #[inline(always)]
     fn default() -> Self {
-        Self { banks: [(NOWHERE, 0); _], count: 0, has_only_sizes: false, borrow: PhantomData }
+        // All zeros, which one call fills in where they lie.
+        Self {
+            banks: [(core::ptr::null_mut(), 0); _],
+            count: 0,
+            has_only_sizes: false,
+            borrow: PhantomData,
+        }
     }
 }
 
@@ -72,17 +78,17 @@ impl<'a> Banks<'a> {
     fn add(&mut self, start: *mut u8, len: usize) {
         if let Some(bank) = self.banks.get_mut(self.count) {
             let len = len.min((1 << OFFSET_BITS) - 1);
-            (*bank, self.count) = ((start.wrapping_add(len), len), self.count + 1);
+            (*bank, self.count) = ((start.wrapping_add(len).wrapping_sub(4), len), self.count + 1);
         }
     }
 
     /// The first of `len` bytes at `address`.
     #[inline(always)]
     fn locate(&self, (address, len): (u32, usize)) -> Result<*mut u8> {
-        let (end, size) = self.banks[(address >> OFFSET_BITS) as usize];
+        let (last, size) = self.banks[(address >> OFFSET_BITS) as usize];
         // An empty run may lie anywhere, and is taken to the bank's end from beyond it.
         let room = size.saturating_sub((address % (1 << OFFSET_BITS)) as usize);
-        Error::BufferTooSmall.unless(len <= room).map(|()| end.wrapping_sub(room))
+        Error::BufferTooSmall.unless(len <= room).map(|()| last.wrapping_add(4).wrapping_sub(room))
     }
 
     /// Makes a move, if the banks have more than sizes.
