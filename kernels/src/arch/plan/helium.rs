@@ -70,7 +70,10 @@ pub fn spread_height(shape: &Convolution, space: usize) -> Option<usize> {
     let tiles = rows.output.div_ceil(most.max(1)).max(1);
     // The cycles that a tile takes to start. Strips that are not spread make a tile of each column.
     let start = 90 + shape.output_channels.min(1024) * (16 + 3 * vectors);
-    let is_quicker = tiles * start + rows.output * width * 4 * vectors < width * start;
+    // A spread tile also plans its copies, starts two for each strip, and stages again the rows that it
+    // shares with the one before.
+    let tile = start + 250 + width * (20 + 8 * vectors + 6 * (rows.kernel - rows.stride));
+    let is_quicker = tiles * tile + rows.output * width * 4 * vectors < width * (start + 60);
     (most > 1 && rows.output > 1 && is_quicker).then(|| rows.output.div_ceil(tiles))
 }
 
