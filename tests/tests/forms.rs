@@ -23,6 +23,21 @@ fn has(layers: &[LayerRecord], kind: Kind) -> bool {
 }
 
 #[test]
+fn a_small_classifier_shares_the_loop_of_the_convolutions() {
+    let is_crossed = |goal, side| {
+        let build = |network: &mut Network| {
+            // Some of these have a ReLU and some have none, whichever the last layer has.
+            (0..6).for_each(|_| network.convolve(Geometry::same(3, 1), Some(16)));
+            network.convolve(Geometry::same(1, side), Some(40));
+            network.convolve(Geometry::same(1, 1), Some(8));
+        };
+        has(&layers(goal, [16, side, side], build), Kind::CrossedLinear)
+    };
+    let cases = [(Goal::Balanced, 12), (Goal::Speed, 12), (Goal::Balanced, 1)];
+    assert_eq!(cases.map(|(goal, side)| is_crossed(goal, side)), [false, true, true]);
+}
+
+#[test]
 fn taps_that_only_see_padding_go() {
     for (image, taps) in [([1, 1], 1), ([1, 2], 3), ([9, 1], 5), ([2, 3], 15), ([3, 3], 25)] {
         for filters in [None, Some(6)] {

@@ -16,6 +16,7 @@ mod phases;
 mod ranges;
 mod rows;
 mod scratch;
+mod shared_loops;
 mod signatures;
 mod sliding;
 mod state;
@@ -71,6 +72,9 @@ pub fn simplify(graph: &mut Graph, recipe: Recipe, isa: Isa) -> Findings {
         if recipe.keeps_dead_channels { 0 } else { dead_channels::remove_dead_channels(graph) };
     phases::split_transposed(graph, recipe.appetite, isa);
     let int4_cycles = forms::choose_forms(graph, recipe.appetite, isa);
+    if recipe.appetite == Appetite::Small {
+        shared_loops::share_loops(graph, isa);
+    }
     if recipe.reorders {
         channels_last::store_channels_last(graph);
     }
