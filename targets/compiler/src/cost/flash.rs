@@ -1,11 +1,16 @@
 //! How much a layer reads from flash, which costs cycles where that has wait states.
 
-use rushlight_kernels::quantized::Expansion;
+use rushlight_kernels::quantized::{Expansion, PairLayout};
 
 use crate::ir::{Layer, Operation};
 
 /// The bytes that a chip's cache for data holds, at the least.
 const CACHED: usize = 128;
+
+/// From so many words in a pair of channels on, the code for two pixels in blocks outgrows a cache of 1 KB.
+const LONG_BLOCK: usize = 11;
+/// About so many bytes of it are then read again for each two pixels.
+const BLOCK_CODE: usize = 1100;
 
 /// The bytes that a whole dense layer reads with the DSP extension, if its constants take `stored`.
 pub fn bytes_read(layer: &Layer, stored: usize) -> f64 {
@@ -20,5 +25,7 @@ pub fn bytes_read(layer: &Layer, stored: usize) -> f64 {
         Operation::Convolution { .. } | Operation::Expanded { .. } => (rows * columns).div_ceil(3),
         _ => rows * columns,
     };
-    tiles as f64 * stored as f64
+    let is_long = matches!(layer.operation, Operation::Convolution { paired: true, .. })
+        && PairLayout::of(&layer.shape(&(0..rows))).words() >= LONG_BLOCK;
+    tiles as f64 * (stored + if is_long { BLOCK_CODE } else { 0 }) as f64
 }
