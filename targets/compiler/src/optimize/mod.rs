@@ -230,6 +230,7 @@ impl<'a> Optimizer<'a> {
             cycles: cycles.iter().sum::<u64>() - saved,
             findings: Vec::new(),
             absent: 0,
+            error: 0,
         };
         let lowers = self.is_integer && !portable;
         for (graph, cycles) in graphs.iter_mut().zip(&mut cycles).filter(|_| lowers) {

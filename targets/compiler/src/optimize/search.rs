@@ -28,6 +28,8 @@ pub struct Candidate {
     pub findings: Vec<Findings>,
     /// The bytes of an input that arrives by rows, and so is never in RAM.
     pub absent: usize,
+    /// How far the search's bytes may be off for such a plan: by its gaps, and by the slack of its pieces.
+    pub error: u64,
 }
 
 impl Candidate {
@@ -97,6 +99,7 @@ impl<'a, 'g> Searcher<'a, 'g> {
             cycles,
             findings: Vec::new(),
             absent: 0,
+            error: 0,
         }))
     }
 
@@ -150,6 +153,15 @@ impl<'a, 'g> Searcher<'a, 'g> {
             // A later recipe spends flash or changes roundings, so it has to save RAM. Another dim order
             // can be slow even without bands.
             let mut own = candidates.into_iter().min_by_key(|it| (it.ram(), it.cycles));
+            // Higher bands may turn out to need no more RAM than these.
+            if let Some(low) = own.as_ref().filter(|it| it.error > PADDING) {
+                let higher = variant.near(|method, search, caution| {
+                    search.least_limit(most[method], caution).saturating_add(low.error)
+                })?;
+                let better = higher.into_iter().filter(|it| it.ram() <= low.ram());
+                let better = better.filter(|it| it.cycles < low.cycles);
+                own = better.min_by_key(|it| (it.ram(), it.cycles)).or(own);
+            }
             // The lowest bands have the longest table. If that is what makes the file grow, the default
             // gives a little RAM for a shorter one.
             let grown = self.flash_before + 1..self.flash_before + self.flash_before / 50;
@@ -279,16 +291,14 @@ impl Variant<'_, '_> {
             if let Some((program, planned)) = fitted {
                 let cycles = divisions.iter().map(|it| it.cycles).sum();
                 let absent = self.absent.map_or(0, |bank| program.needs.bank(bank));
-                candidates.push(Candidate {
-                    program,
-                    cycles,
-                    findings: self.findings.clone(),
-                    absent,
-                });
                 let gaps = planned.iter().zip(&divisions).map(|(planned, division)| {
                     (planned.saturating_sub(division.peak() + absent as u64), division)
                 });
-                match (gaps.max_by_key(|&(gap, _)| gap), caution) {
+                let widest = gaps.max_by_key(|&(gap, _)| gap);
+                let error = widest.map_or(0, |(gap, division)| gap + division.slack());
+                let findings = self.findings.clone();
+                candidates.push(Candidate { program, cycles, findings, absent, error });
+                match (widest, caution) {
                     (_, Caution::Shrink(_)) => {}
                     (None | Some((..=PADDING, _)), _) => break,
                     (Some((_, division)), Caution::Nothing) if division.needs_one_gap() => {

@@ -80,6 +80,11 @@ impl Division {
         self.ways.iter().map(|(_, way)| way.bytes).max().unwrap_or(0)
     }
 
+    /// By how much its [`peak`](Self::peak) may be too high.
+    pub fn slack(&self) -> u64 {
+        self.ways.iter().map(|(_, way)| way.slack).max().unwrap_or(0)
+    }
+
     /// Whether [`Caution::Blocks`] would change it.
     pub fn needs_one_gap(&self) -> bool {
         self.ways.iter().any(|(_, way)| way.needs_one_gap())

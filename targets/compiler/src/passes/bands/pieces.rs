@@ -209,7 +209,7 @@ pub struct Pieces {
     /// The most bytes that are live during a move.
     moving: u64,
     /// What packing is expected to leave empty: the place of some kept rows, while they are in use.
-    slack: u64,
+    pub slack: u64,
 }
 
 impl Pieces {

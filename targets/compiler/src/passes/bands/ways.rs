@@ -47,6 +47,8 @@ pub struct Way {
     pub bytes: u64,
     /// Those of the bytes that have to find a gap beside tensors whose place is given.
     pub loose_bytes: u64,
+    /// Those that it only needs if its pieces pack badly.
+    pub slack: u64,
     pub cycles: u64,
     /// The steps, copies and calls that it takes.
     pub events: u64,
@@ -197,6 +199,7 @@ fn whole(
             working_bytes,
             bytes,
             loose_bytes: bytes.saturating_sub(before),
+            slack: 0,
             cycles,
             events: 1,
         }
@@ -228,6 +231,7 @@ fn banded(
                     working_bytes,
                     bytes: live + schedule.output_bytes(group) + blocks,
                     loose_bytes: if group.overlap.is_some() { blocks } else { 0 },
+                    slack: 0,
                     cycles: cycles + copies,
                     events,
                 }
@@ -241,15 +245,17 @@ fn banded(
 fn pieced(pricer: &mut Pricer, group: &Group, pace: Pace, live: u64) -> Vec<Way> {
     let schedule = &Schedule::new(group, pace, Direction::Down);
     let copies = pricer.copies(group, schedule, |_| true);
+    let pieces = Pieces::new(group, schedule, pricer);
     let way = |(working_bytes, cycles)| Way {
         banding: Some(Banding { pace, parked: None }),
         working_bytes,
         bytes: live + schedule.output_bytes(group) + working_bytes,
         loose_bytes: if group.overlap.is_some() { working_bytes } else { 0 },
+        slack: pieces.slack,
         cycles: cycles + copies,
         events: schedule.events.len() as u64,
     };
-    Pieces::new(group, schedule, pricer).by_bytes().into_iter().map(way).collect()
+    pieces.by_bytes().into_iter().map(way).collect()
 }
 
 /// The bytes that are live at each instruction, and have been for at least `age` instructions.
