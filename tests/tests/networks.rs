@@ -6,6 +6,7 @@ use rushlight::{Bundle, Isa, Loader, Program, ops};
 use rushlight_compiler::selection::chain_at;
 use rushlight_compiler::{AlignedBytes, Error, Goal, Optimized, Optimizer, lay_out_for};
 use rushlight_tests::networks::{self, Geometry, Network, Sizes, passes};
+use rushlight_tests::{fixture, read};
 
 const GOALS: [Goal; 3] = [Goal::Balanced, Goal::Speed, Goal::Ram];
 const ISAS: [Isa; 5] = [Isa::Portable, Isa::Dsp, Isa::Helium, Isa::Armv6m, Isa::Rv32Vector];
@@ -135,6 +136,16 @@ fn a_budget_is_met_or_the_least_that_would_be_is_named() {
         panic!("100 bytes are too few")
     };
     assert!(checked(optimizer().flash(file), &bundle).after.file <= file);
+}
+
+#[test]
+fn two_small_banks_share_the_buffers_of_a_group() {
+    let bundle = read(&fixture("benchmark/mlperf_kws_int8io_m4.bpte"));
+    let whole = checked(Optimizer::new(Goal::Balanced), &bundle).after;
+    let bank = whole.ram as u64 * 2 / 3;
+    let shared =
+        Optimizer::new(Goal::Balanced).bank(bank).bank(bank).optimize(&bundle).unwrap().after;
+    assert!(shared.cycles <= whole.cycles + whole.cycles / 50, "{shared:?} against {whole:?}");
 }
 
 #[test]

@@ -85,7 +85,7 @@ impl<'a, 'g> Searcher<'a, 'g> {
             if let Some((_, memory)) = self.by_rows.filter(|&(method, _)| method == index) {
                 passes::feed_by_rows(&mut graph, memory).ok_or(Error::NoRows)?;
             }
-            Ok((Search::new(graph, isa), findings))
+            Ok((Search::new(graph, isa, self.assembler.memories.banks.len() <= 1), findings))
         });
         let (searches, findings) = simplified.collect::<Result<_, Error>>()?;
         let absent = self.by_rows.map(|(_, memory)| memory as usize - 1);

@@ -102,11 +102,11 @@ impl Division {
 }
 
 impl<'g> Search<'g> {
-    pub fn new(graph: Graph<'g>, isa: Isa) -> Self {
+    pub fn new(graph: Graph<'g>, isa: Isa, has_one_bank: bool) -> Self {
         let (uses, mut pricer) = (graph.uses(), Pricer::new(&graph, isa));
         let stages: Vec<_> =
             graph.method.instructions.iter().map(|it| Stage::of(&graph, it)).collect();
-        let stretches = ways::stretches(&graph, &uses, &stages, &mut pricer, isa);
+        let stretches = ways::stretches(&graph, &uses, &stages, &mut pricer, isa, has_one_bank);
         Self { graph, uses, stages, stretches, pricer }
     }
 

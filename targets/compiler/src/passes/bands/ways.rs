@@ -83,6 +83,7 @@ pub fn stretches<'g>(
     stages: &[Option<Stage>],
     pricer: &mut Pricer<'g>,
     isa: Isa,
+    has_one_bank: bool,
 ) -> Vec<Stretch> {
     let (spans, blocks) = (graph.spans(), graph.blocks());
     let (before, during) = (live_bytes(&spans, graph.len(), 1), live_bytes(&spans, graph.len(), 0));
@@ -128,7 +129,9 @@ pub fn stretches<'g>(
                     before[start],
                 ));
                 tried += schedule.events.len() as u64;
-                if schedule.kept.iter().any(|&rows| rows > 0)
+                // Pieces lie in one block, which several banks could not share.
+                if has_one_bank
+                    && schedule.kept.iter().any(|&rows| rows > 0)
                     && group.is_all_layers
                     && group.tallest() / height <= MAX_PIECED_ROUNDS
                 {
