@@ -3,12 +3,14 @@
 /// [`Requantization::apply`](crate::layer::Requantization::apply), plus the zero point, saturated to
 /// int8. `rounding` is twice the zero point, plus one.
 ///
-/// It takes 15 cycles for a factor under 1/2. A larger one takes 18, and 7 for each bit of its shift.
+/// It takes 16 cycles for a factor under 1/2. A larger one takes 19, and 7 for each bit of its shift.
 /// It changes only r0 to r2 and the flags, so a loop may keep its state in all other registers.
 #[unsafe(naked)]
 pub(super) extern "C" fn requantize(sum: i32, multiplier: i32, shift: i32, rounding: i32) -> i8 {
     naked_asm!(
         "smull r1, r0, r0, r1",
+        // A damaged chain may hold any shift, which must not keep the loop below turning.
+        "ssat r2, #6, r2",
         "cmp r2, #0",
         "bge 4f",
         "adds r1, #1 << 30",
