@@ -166,11 +166,12 @@ fn only_speed_expands_weights_and_the_default_takes_them_back() {
 }
 
 #[test]
-fn a_slow_flash_gets_only_the_expansion_that_reads_fewer_bytes() {
+fn a_slow_flash_gets_only_the_expansions_that_read_fewer_bytes() {
     let (bundle, speed) = (dense(2), || Optimizer::new(Goal::Speed));
     let chosen = [speed(), speed().wait_states(31, 8)]
         .map(|optimizer| expansions(&checked(optimizer, &bundle).bytes));
-    assert_eq!(chosen, [[true; 3], [true, false, false]]);
+    // Spaced weights stay in the small layer, whose blocks would read about as much code as weights.
+    assert_eq!(chosen, [[true; 3], [true, true, false]]);
 }
 
 #[test]

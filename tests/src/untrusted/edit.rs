@@ -51,7 +51,7 @@ pub fn edited(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
 pub fn edited_with_outputs(seeds: &[&Seed], choices: &[u8]) -> AlignedBytes {
     let (seed, sketch) = sketch(seeds, choices);
     let bare = sketch.build(&[]);
-    if seed.optimized.is_some() {
+    if seed.is_optimized() {
         return bare;
     }
     sketch.build(&first_outputs(&bare).unwrap_or_default())

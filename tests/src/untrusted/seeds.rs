@@ -18,7 +18,7 @@ const OPTIMIZED: [(Goal, Isa); 3] =
 pub struct Seed {
     /// Its line of the manifest.
     pub listed: Listed,
-    pub(super) optimized: Option<(Goal, Isa)>,
+    optimized: Option<(Goal, Isa)>,
     bundle: OnceLock<AlignedVec>,
 }
 
@@ -42,6 +42,12 @@ impl Seed {
     pub fn is_int8(&self) -> bool {
         let starts = ["cortex_m::", "rushlight::"];
         self.listed.operators.iter().any(|name| starts.iter().any(|it| name.starts_with(it)))
+    }
+
+    /// Whether the optimizer has rewritten it, now or as a stored file with a chain.
+    pub(super) fn is_optimized(&self) -> bool {
+        self.optimized.is_some()
+            || self.listed.operators.iter().any(|it| it == "rushlight::chain.v1")
     }
 
     fn is_exported_int8(&self) -> bool {

@@ -24,13 +24,6 @@ pub fn can_block(filter: &Filter, groups: usize) -> bool {
     filter.bias.len() / groups >= 2 && (filter.is_regular() || suits(filter, BlockScaling::Shifted))
 }
 
-/// The scaling that `filter` nearly always gets. It is quick enough for every estimate of a band.
-pub fn likely_scaling(filter: &Filter) -> BlockScaling {
-    let takes =
-        |it: &BlockScaling| filter.scales.iter().all(|&scale| it.suits(scale, filter.output, 0));
-    BlockScaling::ALL.into_iter().find(takes).unwrap_or(BlockScaling::Shifted)
-}
-
 /// The channels of each block.
 fn lanes(channels: usize, groups: usize) -> impl Iterator<Item = [usize; 4]> {
     let each = channels / groups;

@@ -7,7 +7,6 @@ use rushlight_kernels::quantized::{Axis, BlockScaling, Convolution, PairLayout, 
 
 use super::scalar::{clamped, compact_depthwise, padded_pixels, untuned};
 use super::{Work, expanded, total};
-use crate::chain::blocks::likely_scaling;
 use crate::ir::{Layer, Operation, Pooling};
 
 pub fn step(layer: &Layer, rows: &Range<usize>, scratch: usize) -> u64 {
@@ -57,7 +56,7 @@ fn blocked(layer: &Layer, rows: &Range<usize>) -> u64 {
     let (pairs, runs) = (groups * work.pixels.div_ceil(2), layout.across * layout.down);
     let blocks = pairs * (layer.output_channels / groups).div_ceil(4);
     let is_pointwise = window.rows.is_pointwise() && window.columns.is_pointwise();
-    let (block, unroll) = match layer.filter().map(|filter| likely_scaling(filter)) {
+    let (block, unroll) = match layer.filter().map(|filter| filter.likely_scaling()) {
         Some(BlockScaling::Rectified) => (69.0, 16),
         Some(BlockScaling::Regular) => (86.0, 15),
         _ => (106.0, 14),

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rushlight_kernels::chain::{Kind, LayerRecord};
 use rushlight_kernels::quantized::{
-    self, Add, Axis, Convolution, Expansion, Linear, Multiply, OutputRange, Requantization,
-    Softmax, TransposedAxis, TransposedConvolution, Travel, Window,
+    self, Add, Axis, BlockScaling, Convolution, Expansion, Linear, Multiply, OutputRange,
+    Requantization, Softmax, TransposedAxis, TransposedConvolution, Travel, Window,
 };
 
 use super::{Labels, Mixed, ValueId};
@@ -82,6 +82,13 @@ impl Filter {
 
     pub fn has_one_scale(&self) -> bool {
         self.scales.iter().all(|&scale| scale == self.scales[0])
+    }
+
+    /// The scaling that its blocks nearly always get. It is quick enough for every estimate of a band.
+    pub fn likely_scaling(&self) -> BlockScaling {
+        let takes =
+            |it: &BlockScaling| self.scales.iter().all(|&scale| it.suits(scale, self.output, 0));
+        BlockScaling::ALL.into_iter().find(takes).unwrap_or(BlockScaling::Shifted)
     }
 
     pub fn is_regular(&self) -> bool {

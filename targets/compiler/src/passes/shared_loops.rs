@@ -6,7 +6,7 @@
 use rushlight::Isa;
 
 use super::forms::cycles;
-use crate::chain::blocks::{can_block, likely_scaling};
+use crate::chain::blocks::can_block;
 use crate::graph::Graph;
 use crate::ir::{Instruction, Layer, Operation, Step};
 
@@ -18,12 +18,12 @@ pub fn share_loops(graph: &mut Graph, isa: Isa) {
     let mut linked = Vec::new();
     for layer in layers() {
         if let Operation::Convolution { filter, paired: true, .. } = &layer.operation {
-            linked.extend(Some(likely_scaling(filter)).filter(|it| !linked.contains(it)));
+            linked.extend(Some(filter.likely_scaling()).filter(|it| !linked.contains(it)));
         }
     }
     let in_blocks = |layer: &Layer| match &layer.operation {
         Operation::Crossed(filter)
-            if linked.contains(&likely_scaling(filter)) && can_block(filter, 1) =>
+            if linked.contains(&filter.likely_scaling()) && can_block(filter, 1) =>
         {
             let operation =
                 Operation::Convolution { filter: filter.clone(), groups: 1, paired: true };
