@@ -4,10 +4,11 @@ use fastrand::Rng;
 use rushlight_kernels::chain::{Kind, LayerRecord};
 use rushlight_kernels::quantized::Requantization;
 
-use crate::chain::{Words, pointwise, record, regular, run};
+use crate::chain::{pointwise, record, regular, run};
 use crate::fence::{CAPACITY, Fences};
 use crate::linear::Case;
 use crate::random::Scales;
+use crate::words::Words;
 
 pub fn linear(random: &mut Rng, fences: &mut Fences) {
     let Case { layer, rows, mut input } = fences.unfenced(|it| Case::draw(random, it));

@@ -23,6 +23,7 @@ mod planted;
 mod pool;
 mod random;
 mod transposed;
+mod words;
 
 use fastrand::Rng;
 use fence::Fences;

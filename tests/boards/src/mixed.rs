@@ -7,10 +7,11 @@ use rushlight_kernels::chain::{Kind, LayerRecord};
 use rushlight_kernels::quantized::int16::{Binary, BinaryFunction};
 use rushlight_kernels::quantized::{Convolution, Requantization};
 
-use crate::chain::{Words, fenced_copy, make_regular, record, run, run_step, table};
+use crate::chain::{fenced_copy, make_regular, record, run, run_step, table};
 use crate::convolution::Case;
 use crate::fence::{CAPACITY, Fences};
 use crate::random;
+use crate::words::Words;
 
 const SHORT_SUMS: i32 = 1;
 const REGULAR: i32 = 2;

@@ -4,9 +4,10 @@ use fastrand::Rng;
 use rushlight_kernels::chain::{Kind, LayerRecord};
 use rushlight_kernels::quantized::{Convolution, Filter};
 
-use crate::chain::{Words, make_regular, record, run};
+use crate::chain::{make_regular, record, run};
 use crate::convolution::Case;
 use crate::fence::Fences;
+use crate::words::Words;
 
 /// Makes the sums small, so that large scales and short multipliers leave the outputs unsaturated.
 fn make_faint(filter: &mut Filter<'static>, random: &mut Rng, fences: &mut Fences) {
