@@ -154,6 +154,12 @@ mod tests {
             for (patch, result) in patches.chunks(28).zip(result.chunks(5)) {
                 multiply_one(&tile, patch.as_ptr(), 0, alone.as_mut_ptr());
                 assert_eq!(result, alone);
+                for ((&found, row), &shift) in result.iter().zip(weights.chunks(28)).zip(shifts) {
+                    let products =
+                        patch.iter().zip(row).map(|(&x, &w)| (i32::from(x) + 128) * i32::from(w));
+                    let scale = Requantization { multiplier: 1 << 30, shift };
+                    assert_eq!(found, output.narrow(scale.apply(products.sum())));
+                }
             }
         }
     }
