@@ -8,13 +8,13 @@
 //! entry of the table then holds three or five taps. In an image of one channel it may hold four, whose
 //! inputs are a word. Otherwise it holds one:
 //!
-//! The loop for shared inputs also has two variants that put the zero point in place of the padding at a
-//! line's start or end. Such [whole lines](whole_axis) spare most rectangles, and each channel's set-up
-//! for them.
-//!
 //! ```text
 //! entry: | a halfword for each weight | a spare one, if they are odd | the way to the next entry's input |
 //! ```
+//!
+//! The loop for shared inputs also has two variants that put the zero point in place of the padding at a
+//! line's start or end. Such [whole lines](whole_axis) spare most rectangles, and each channel's set-up
+//! for them.
 
 use core::mem::{MaybeUninit, offset_of};
 use core::ptr;
