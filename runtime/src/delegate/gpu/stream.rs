@@ -33,6 +33,10 @@ pub struct GpuActivity {
     pub delegated: u64,
     /// Instructions that ran on the CPU.
     pub on_cpu: u64,
+    /// Shaders that were started for them.
+    pub dispatches: u64,
+    /// How often the host waited for the GPU.
+    pub round_trips: u64,
     /// Bytes sent to the GPU.
     pub uploaded_bytes: u64,
     /// Bytes read back.
@@ -217,6 +221,7 @@ impl Stream {
         let rows = groups.div_ceil(MAX_GROUPS);
         let groups = [groups.div_ceil(rows) as u32, rows as u32];
         batch.dispatches.push(Dispatch { pipeline, buffers, groups });
+        self.count(|activity| activity.dispatches += 1);
         batch.parameters.extend_from_slice(parameters);
         batch.parameters.resize(offset + PARAMETER_BYTES, 0);
         Ok(())
@@ -272,6 +277,7 @@ impl Stream {
 
     fn wait(&self) -> Result<()> {
         self.is_busy.set(false);
+        self.count(|activity| activity.round_trips += 1);
         self.watch(self.gpu.wait())
     }
 
