@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use cases::{CALLS, CASES, Input, Work};
 use clap::Parser;
 use rushlight::delegate::{Gpu, GpuActivity};
-use rushlight::{Bundle, Instance, Method, Result, TensorInfo, TensorRef, Tolerance, Value};
+use rushlight::{Bundle, Method, Result, TensorInfo, TensorRef, Tolerance, Value};
 use rushlight_tests::{read, with_instance};
 
 #[derive(Parser)]
@@ -21,7 +21,7 @@ struct Options {
     /// Of the single operators, time only those with this in their names
     #[arg(long, default_value = "", hide_default_value = true)]
     only: String,
-    /// Executions to take the fastest of, after one that compiles pipelines and sends weights
+    /// The most executions to take the fastest of; there are fewer once they have taken two seconds
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
     /// Cargo passes this
@@ -67,6 +67,9 @@ impl Sample {
     }
 }
 
+/// Executions stop once they have taken this long. The CPU needs many seconds to sort 10 million elements.
+const ENOUGH: Duration = Duration::from_secs(2);
+
 impl Job<'_> {
     fn execute(&self, method: &mut Method<'_, '_>) -> Result<Sample> {
         for (index, input) in self.inputs.iter().enumerate() {
@@ -78,50 +81,47 @@ impl Job<'_> {
         Ok(Sample { time, activity: [before, after] })
     }
 
-    /// Executes the method on `instance`, whose outputs must be those of `reference`.
-    fn execute_beside(
-        &self,
-        reference: &Method<'_, '_>,
-        instance: &mut Instance<'_>,
-    ) -> Result<Sample> {
-        let mut method = instance.method(self.method)?;
-        let sample = self.execute(&mut method)?;
-        let (expected, found) = (reference.outputs()?, method.outputs()?);
-        for index in 0..expected.len() {
-            let verdict =
-                Tolerance::new(1e-3, 1e-4).compare(&expected.value(index)?, &found.value(index)?);
-            assert_eq!(verdict, Ok(()), "{}, output {index}", self.name);
+    /// The fastest of at most `runs` executions.
+    fn fastest(&self, method: &mut Method<'_, '_>, runs: u32) -> Result<Sample> {
+        let (start, mut fastest) = (Instant::now(), self.execute(method)?);
+        for _ in (1..runs).take_while(|_| start.elapsed() < ENOUGH) {
+            fastest = std::cmp::min_by_key(fastest, self.execute(method)?, |it| it.time);
         }
-        Ok(sample)
+        Ok(fastest)
     }
 
-    /// The fastest of so many `runs`: on the CPU, with all that the GPU can take, and with what it chooses.
-    fn fastest(&self, gpu: &Gpu, runs: u32) -> Result<[Sample; 3]> {
-        let program = self.program;
-        let rounds = with_instance(program, |on_cpu| {
-            with_instance(program, |forced| {
-                with_instance(program, |chosen| {
-                    forced.use_gpu(&gpu.clone().with_threshold(0))?;
-                    chosen.use_gpu(gpu)?;
-                    let round = |_| {
-                        let mut reference = on_cpu.method(self.method)?;
-                        Ok([
-                            self.execute(&mut reference)?,
-                            self.execute_beside(&reference, forced)?,
-                            self.execute_beside(&reference, chosen)?,
-                        ])
-                    };
-                    (0..=runs).map(round).collect()
-                })
-            })
-        });
-        let rounds: Vec<[Sample; 3]> = rounds?;
-        let quicker = |a: Sample, b: Sample| if b.time < a.time { b } else { a };
-        Ok([0, 1, 2].map(|way| rounds[1..].iter().map(|it| it[way]).fold(rounds[1][way], quicker)))
+    /// As [`fastest`](Self::fastest), on `gpu`. The outputs must be those of `reference`.
+    fn fastest_on(&self, gpu: &Gpu, reference: &Method<'_, '_>, runs: u32) -> Result<Sample> {
+        with_instance(self.program, |instance| {
+            instance.use_gpu(gpu)?;
+            let mut method = instance.method(self.method)?;
+            // This one compiles pipelines and sends weights. It is the one to check, as state changes.
+            let first = self.execute(&mut method)?;
+            let (expected, found) = (reference.outputs()?, method.outputs()?);
+            for index in 0..expected.len() {
+                let (expected, found) = (expected.value(index)?, found.value(index)?);
+                let verdict = Tolerance::new(1e-3, 1e-4).compare(&expected, &found);
+                assert_eq!(verdict, Ok(()), "{}, output {index}", self.name);
+            }
+            let is_final = first.time > ENOUGH && first.count(|it| it.delegated) == 0;
+            if is_final { Ok(first) } else { self.fastest(&mut method, runs) }
+        })
+    }
+
+    /// The times on the CPU, with all that the GPU can take, and with what it chooses.
+    fn measure(&self, gpu: &Gpu, runs: u32) -> Result<[Sample; 3]> {
+        with_instance(self.program, |instance| {
+            let mut on_cpu = instance.method(self.method)?;
+            let first = self.execute(&mut on_cpu)?;
+            let forced = self.fastest_on(&gpu.clone().with_threshold(0), &on_cpu, runs)?;
+            let chosen = self.fastest_on(gpu, &on_cpu, runs)?;
+            let cpu = if first.time > ENOUGH { first } else { self.fastest(&mut on_cpu, runs)? };
+            Ok([cpu, forced, chosen])
+        })
     }
 
     fn report(&self, gpu: &Gpu, runs: u32) -> Result<()> {
-        let [cpu, forced, chosen] = self.fastest(gpu, runs)?;
+        let [cpu, forced, chosen] = self.measure(gpu, runs)?;
         let computing = forced.milliseconds() - forced.transfer_milliseconds();
         let moved = forced.count(|it| it.uploaded_bytes + it.downloaded_bytes);
         let cells = [

@@ -60,7 +60,7 @@ fn a_lost_device_fails_every_execution_until_it_is_replaced() {
 #[test]
 fn any_command_buffer_that_is_lost_fails_every_execution_until_a_reset() {
     let Some(gpu) = open_gpu() else { return };
-    // The first input is large enough for a submission of its own. Each output has a copy.
+    // The first input is large enough for a submission of its own. The outputs share a copy.
     const LARGE: usize = 1 << 18;
     let program = program(|forward| {
         for len in [LARGE as i32, 2] {
@@ -84,7 +84,7 @@ fn any_command_buffer_that_is_lost_fails_every_execution_until_a_reset() {
             gpu.lose_command_buffer(doomed);
             let outputs = negate(instance, 2);
             if gpu.lose_command_buffer(0) {
-                assert!(doomed > 10, "an execution has only {} command buffers", doomed - 1);
+                assert!(doomed > 7, "an execution has only {} command buffers", doomed - 1);
                 assert_eq!(outputs?, [-2; 2]);
                 break;
             }

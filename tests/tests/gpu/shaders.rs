@@ -9,13 +9,13 @@ fn resources() -> msl::EntryPointResources {
     let buffer = |binding: u32| {
         let target = msl::BindTarget {
             buffer: Some(binding as _),
-            mutable: binding > 3,
+            mutable: binding > 4,
             ..Default::default()
         };
         (naga::ResourceBinding { group: 0, binding }, target)
     };
-    let resources = (0..7).map(buffer).collect();
-    msl::EntryPointResources { resources, sizes_buffer: Some(7), ..Default::default() }
+    let resources = (0..9).map(buffer).collect();
+    msl::EntryPointResources { resources, sizes_buffer: Some(9), ..Default::default() }
 }
 
 #[test]

@@ -8,8 +8,8 @@ use rushlight_kernels::tensor::{DType, Layout};
 use super::DECLINED;
 use super::kernels::Operand;
 use super::mirror::Mirror;
-use super::stream::{Buffer, Stream};
-use super::tensor::Tensor;
+use super::stream::Stream;
+use super::tensor::{Output, Tensor};
 use crate::format::Entry;
 use crate::memory::{Fragment, Frame};
 use crate::ops::{Args, Result};
@@ -24,8 +24,6 @@ pub struct Call<'a> {
     pub(super) indices: &'a [u32],
     pub(super) written: &'a [u32],
     pub(super) memory: RefCell<(&'a mut Mirror, Vec<Fragment<'a>>)>,
-    /// The buffer of each `I64` output of indices, and the same numbers as words.
-    pub(super) low_words: RefCell<Vec<(Buffer, Buffer)>>,
 }
 
 impl<'a> Deref for Call<'a> {
@@ -85,20 +83,17 @@ impl Call<'_> {
     }
 
     /// `U32` indices or counts as output number `index`, which is `I32` or `I64`.
-    pub fn indices(&self, index: usize, indices: &Tensor) -> Result<Tensor> {
-        let out = self.output(index)?;
-        DECLINED.unless(matches!(out.dtype, DType::I32 | DType::I64))?;
-        let words = self.gpu.arrange(indices, DType::U32, out.dim_order)?;
-        let indices = self.gpu.arrange(&words, out.dtype, out.dim_order)?;
-        if out.dtype == DType::I64 && (words.offset(), indices.offset()) == (0, 0) {
-            self.low_words.borrow_mut().push((indices.buffer.clone(), words.buffer));
-        }
-        Ok(indices)
+    pub fn indices(&self, index: usize, indices: Tensor) -> Result<Output> {
+        Ok(match self.output(index)?.dtype {
+            // No tensor on the GPU has 2^31 elements.
+            DType::I32 => Tensor { dtype: DType::I32, ..indices }.into(),
+            _ => Output::LowWords(indices),
+        })
     }
 
     /// Output number `index` with the shape `[0]`, as PyTorch gives one that is not asked for.
-    pub fn unwanted(&self, index: usize) -> Result<Tensor> {
+    pub fn unwanted(&self, index: usize) -> Result<Output> {
         let (buffer, dtype) = (self.gpu.placeholder().clone(), self.output(index)?.dtype);
-        Ok(Tensor { buffer, dtype, layout: Layout::contiguous(&[0])? })
+        Ok(Tensor { buffer, dtype, layout: Layout::contiguous(&[0])? }.into())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use super::tensor::WORD;
 use crate::TensorInfo;
 use crate::ops::Result;
 
@@ -55,8 +54,8 @@ impl Amount {
 #[derive(Default)]
 pub struct Load {
     work: HashMap<Work, Amount>,
-    uploads: Amount,
-    downloads: Amount,
+    uploaded_bytes: f64,
+    downloaded_bytes: f64,
 }
 
 impl Work {
@@ -89,22 +88,17 @@ impl Work {
     }
 }
 
-/// The bytes of a tensor on the GPU.
-fn bytes(tensor: &TensorInfo<'_>) -> f64 {
-    tensor.numel() as f64 * tensor.dtype.width().max(WORD) as f64
-}
-
 impl Load {
     pub fn compute(&mut self, work: Work, units: f64) {
         self.work.entry(work).or_default().add(units);
     }
 
     pub fn upload(&mut self, tensor: &TensorInfo<'_>) {
-        self.uploads.add(bytes(tensor));
+        self.uploaded_bytes += tensor.byte_len() as f64;
     }
 
     pub fn download(&mut self, tensor: &TensorInfo<'_>) {
-        self.downloads.add(bytes(tensor));
+        self.downloaded_bytes += tensor.byte_len() as f64;
     }
 
     /// The share of its tensors' sizes from which the GPU is quicker, unless it is slower even at their
@@ -115,10 +109,14 @@ impl Load {
         for (&work, amount) in &self.work {
             saved += pace(Task::Cpu(work))?.per_unit * amount.units;
         }
-        // A run costs a round trip even if it leaves nothing, and small uploads go together.
+        // A run costs a round trip even if it leaves nothing. Its results share it, and small uploads
+        // go together.
         let transfers = [
-            (Task::Download, Amount { times: self.downloads.times.max(1.0), ..self.downloads }),
-            (Task::Upload, Amount { times: self.uploads.times.min(1.0), ..self.uploads }),
+            (Task::Download, Amount { times: 1.0, units: self.downloaded_bytes }),
+            (
+                Task::Upload,
+                Amount { times: self.uploaded_bytes.min(1.0), units: self.uploaded_bytes },
+            ),
         ];
         let work = self.work.iter().map(|(&work, &amount)| (Task::Gpu(work), amount));
         for (task, amount) in transfers.into_iter().chain(work) {

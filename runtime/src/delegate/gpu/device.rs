@@ -17,7 +17,7 @@ use crate::ErrorKind;
 use crate::ops::Result;
 
 /// Buffers that a shader can read, and also the number that it can write.
-pub const BINDINGS: usize = 3;
+pub const BINDINGS: usize = 4;
 /// Bytes of parameters that a dispatch has: a multiple of the default limits' alignment.
 pub const PARAMETER_BYTES: usize = 768;
 
@@ -146,7 +146,7 @@ impl Gpu {
     }
 
     /// Replaces the measurements, so that tests can tell what is claimed. A unit of work takes the CPU a
-    /// second. On the GPU, only reading back takes time: so many `seconds` for each tensor.
+    /// second. On the GPU, only reading back takes time: so many `seconds` for each run.
     #[doc(hidden)]
     #[must_use]
     pub fn with_round_trip(self, seconds: f64) -> Self {
@@ -224,16 +224,15 @@ impl Gpu {
         self.guard(|| self.device.create_buffer(&descriptor))
     }
 
-    /// Binds the parameters at `offset`, and a buffer of `storage` for each other binding.
+    /// Binds `parameters`, at an offset that each dispatch gives, and a buffer of `storage` for each other binding.
     pub(super) fn bind<'a>(
         &self,
         parameters: &'a wgpu::Buffer,
-        offset: usize,
         storage: impl IntoIterator<Item = &'a wgpu::Buffer>,
     ) -> Result<wgpu::BindGroup> {
         let window = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
             buffer: parameters,
-            offset: offset as u64,
+            offset: 0,
             size: NonZeroU64::new(PARAMETER_BYTES as u64),
         });
         let storage = storage.into_iter().map(wgpu::Buffer::as_entire_binding);
@@ -300,7 +299,7 @@ fn bindings(device: &wgpu::Device) -> wgpu::BindGroupLayout {
                 0 => wgpu::BufferBindingType::Uniform,
                 _ => wgpu::BufferBindingType::Storage { read_only: binding <= BINDINGS },
             },
-            has_dynamic_offset: false,
+            has_dynamic_offset: binding == 0,
             min_binding_size: None,
         },
         count: None,

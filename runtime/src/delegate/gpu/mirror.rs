@@ -3,14 +3,15 @@
 //! It goes by address and not by value, since views and reused slots share bytes. Nothing moves
 //! until the other side reads it, so state that only the GPU uses stays there between executions.
 
-use std::borrow::Cow;
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use rushlight_kernels::tensor::Layout;
+use rushlight_kernels::tensor::{DType, Layout};
 
-use super::stream::{Buffer, Stream};
+use super::buffers::Buffer;
+use super::copy;
+use super::stream::Stream;
 use super::tensor::{Tensor, WORD};
 use crate::memory::{Fragment, Located, Location};
 use crate::ops::Result;
@@ -21,14 +22,22 @@ use crate::{ErrorKind, TensorInfo};
 struct Segment {
     end: usize,
     buffer: Buffer,
-    /// For 8-byte elements whose high words are zero: their low words alone, to read back half as much.
-    low_words: Option<Buffer>,
     /// The address that the buffer's first element stands for; it wraps if that is below zero.
     origin: usize,
     /// Bytes of an element on the host.
     width: usize,
+    /// Whether the buffer has only the [low words](super::tensor::Output::LowWords) of 8-byte elements.
+    has_low_words: bool,
     /// Whether the host's bytes are out of date.
     is_newer: bool,
+}
+
+impl Segment {
+    /// The elements that hold the addresses from `start` on, and the bytes of the first before that.
+    fn elements(&self, start: usize) -> (Range<usize>, usize) {
+        let [from, to] = [start, self.end].map(|at| at.wrapping_sub(self.origin));
+        (from / self.width..to.div_ceil(self.width), from % self.width)
+    }
 }
 
 #[derive(Default)]
@@ -47,73 +56,81 @@ impl Mirror {
         host: &mut [Fragment<'_>],
         tensor: &Located<'_>,
     ) -> Result<Tensor> {
-        let (len, width) = (tensor.info.byte_len(), tensor.info.dtype.width());
-        let (buffer, offset) = match tensor.location {
+        let (dtype, layout) = (tensor.info.dtype, tensor.info.layout()?);
+        let (len, width) = (tensor.info.byte_len(), dtype.width());
+        let start = match tensor.location {
             Location::Constant(bytes) => {
                 let bytes = bytes.get(..len).ok_or(ErrorKind::ShortData)?;
                 let buffer = match self.constants.entry([bytes.as_ptr().addr(), len, width]) {
                     Entry::Occupied(resident) => resident.into_mut(),
-                    Entry::Vacant(slot) => slot.insert(stream.upload(&widen(bytes, width))?),
+                    Entry::Vacant(slot) => slot.insert(stream.upload(bytes, width)?),
                 };
-                (buffer.clone(), 0)
+                return Ok(Tensor { buffer: buffer.clone(), dtype, layout });
             }
-            Location::Ram(start) => match self.find(start..start + len, width) {
-                Some(found) => found,
-                None => {
-                    self.fetch(stream, host, start..start + len)?;
-                    let bytes = host.iter().find_map(|fragment| fragment.read(start, len));
-                    let buffer =
-                        stream.upload(&widen(bytes.ok_or(ErrorKind::NoStorage)?, width))?;
-                    self.insert(start, &tensor.info, (buffer.clone(), 0), None, false);
-                    (buffer, 0)
-                }
-            },
+            Location::Ram(start) => start,
             Location::Nowhere => return Err(ErrorKind::NoStorage),
         };
-        let layout = Layout::from_axes(tensor.info.layout()?.axes(), offset)?;
-        Ok(Tensor { buffer, dtype: tensor.info.dtype, layout })
+        let Some((segment, offset)) = self.find(start..start + len, width) else {
+            self.fetch(stream, host, std::iter::once(start..start + len))?;
+            let bytes = host.iter().find_map(|fragment| fragment.read(start, len));
+            let buffer = stream.upload(bytes.ok_or(ErrorKind::NoStorage)?, width)?;
+            let sent = Tensor { buffer, dtype, layout };
+            self.insert(start, &tensor.info, sent.clone(), false);
+            return Ok(sent);
+        };
+        let (buffer, layout) = (segment.buffer.clone(), Layout::from_axes(layout.axes(), offset)?);
+        if segment.has_low_words {
+            let words = Tensor { buffer, dtype: DType::U32, layout };
+            return Ok(Tensor {
+                dtype,
+                ..stream.arrange(&words, DType::I64, tensor.info.dim_order)?
+            });
+        }
+        Ok(Tensor { buffer, dtype, layout })
     }
 
-    /// Makes `tensor`, which is dense as `info` describes it, the contents of address `start` on.
-    pub fn write(
-        &mut self,
-        start: usize,
-        info: &TensorInfo<'_>,
-        tensor: Tensor,
-        low_words: Option<Buffer>,
-    ) {
-        self.insert(start, info, (tensor.buffer, tensor.layout.offset()), low_words, true);
+    /// Makes `tensor` the contents of address `start` on. It is dense as `info` describes it, and has
+    /// that dtype or its low words.
+    pub fn write(&mut self, start: usize, info: &TensorInfo<'_>, tensor: Tensor) {
+        self.insert(start, info, tensor, true);
     }
 
-    /// Brings the host's `bytes` up to date.
+    /// Brings the host's bytes in all of `ranges` up to date, in one download.
     pub fn fetch(
         &mut self,
         stream: &Stream,
         host: &mut [Fragment<'_>],
-        bytes: Range<usize>,
+        ranges: impl IntoIterator<Item = Range<usize>>,
     ) -> Result<()> {
-        let stale = |(_, segment): (_, &Segment)| segment.is_newer;
-        if !self.overlapping(&bytes).any(stale) {
-            return Ok(());
-        }
-        self.split(&bytes);
-        for (&start, segment) in self.segments.range_mut(bytes).filter(|(_, it)| it.is_newer) {
+        let is_stale =
+            |bytes: &Range<usize>| self.overlapping(bytes).any(|(_, segment)| segment.is_newer);
+        let ranges = Vec::from_iter(ranges.into_iter().filter(is_stale));
+        ranges.iter().for_each(|bytes| self.split(bytes));
+        let segments = ranges.into_iter().flat_map(|bytes| self.segments.range(bytes));
+        let mut starts = Vec::from_iter(segments.filter(|(_, it)| it.is_newer).map(|(&at, _)| at));
+        // Ranges may overlap.
+        starts.sort_unstable();
+        starts.dedup();
+
+        let piece = |start: &usize| {
+            let segment = &self.segments[start];
+            let width = if segment.has_low_words { WORD } else { segment.width };
+            stream.piece(&segment.buffer, segment.elements(*start).0, width)
+        };
+        let pieces = starts.iter().map(piece).collect::<Result<Vec<_>>>()?;
+        stream.download(&pieces, |number, bytes| {
+            let start = starts[number];
+            let segment = self.segments.get_mut(&start).ok_or(ErrorKind::NoStorage)?;
             let target = host.iter_mut().find_map(|it| it.write(start, segment.end - start));
-            let target = target.ok_or(ErrorKind::NoStorage)?;
-            let width = segment.width;
-            let (buffer, stored) = match &segment.low_words {
-                Some(words) => (words, WORD),
-                None => (&segment.buffer, width.max(WORD)),
-            };
-            let [from, to] = [start, segment.end].map(|at| at.wrapping_sub(segment.origin));
-            let words = from / width * stored..to.div_ceil(width) * stored;
-            stream.download(buffer, words, |words| match stored == WORD {
-                true => restore(words, width, from % width, target),
-                false => target.copy_from_slice(&words[from % width..][..to - from]),
-            })?;
+            let (target, (_, skipped)) =
+                (target.ok_or(ErrorKind::NoStorage)?, segment.elements(start));
+            match segment.has_low_words {
+                true => copy::receive_widened(bytes.as_chunks().0, skipped, target),
+                false => copy::receive(&bytes[skipped..], target),
+            }
             segment.is_newer = false;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Drops the copy of `bytes`, which the host has written.
@@ -124,8 +141,8 @@ impl Mirror {
         }
     }
 
-    /// The buffer that holds all of `bytes` as elements of `width`, and where they start in it.
-    fn find(&self, bytes: Range<usize>, width: usize) -> Option<(Buffer, usize)> {
+    /// A segment whose buffer holds all of `bytes` as elements of `width`, and where they start in it.
+    fn find(&self, bytes: Range<usize>, width: usize) -> Option<(&Segment, usize)> {
         let (_, first) = self.segments.range(..=bytes.start).next_back()?;
         // A partial read by the host splits a segment, and leaves its pieces in one buffer.
         let mut end = first.end;
@@ -135,22 +152,16 @@ impl Mirror {
             end = same.then_some(next.end)?;
         }
         let offset = bytes.start.wrapping_sub(first.origin);
-        (first.width == width && offset.is_multiple_of(width))
-            .then(|| (first.buffer.clone(), offset / width))
+        (first.width == width && offset.is_multiple_of(width)).then_some((first, offset / width))
     }
 
-    fn insert(
-        &mut self,
-        start: usize,
-        info: &TensorInfo<'_>,
-        (buffer, offset): (Buffer, usize),
-        low_words: Option<Buffer>,
-        is_newer: bool,
-    ) {
+    fn insert(&mut self, start: usize, info: &TensorInfo<'_>, tensor: Tensor, is_newer: bool) {
         let (end, width) = (start + info.byte_len(), info.dtype.width());
-        let origin = start.wrapping_sub(offset * width);
+        let origin = start.wrapping_sub(tensor.layout.offset() * width);
+        let (buffer, has_low_words) = (tensor.buffer, tensor.dtype.width() < width);
         self.forget(start..end);
-        self.segments.insert(start, Segment { end, buffer, low_words, origin, width, is_newer });
+        self.segments
+            .insert(start, Segment { end, buffer, origin, width, has_low_words, is_newer });
     }
 
     fn overlapping(&self, bytes: &Range<usize>) -> impl Iterator<Item = (&usize, &Segment)> {
@@ -169,38 +180,5 @@ impl Mirror {
                 self.segments.insert(at, after);
             }
         }
-    }
-}
-
-/// Elements of `width` bytes, with a whole word for each narrow one.
-fn widen(bytes: &[u8], width: usize) -> Cow<'_, [u8]> {
-    match width {
-        1 => bytes.iter().flat_map(|&byte| [byte, 0, 0, 0]).collect(),
-        2 => bytes.as_chunks().0.iter().flat_map(|&[low, high]| [low, high, 0, 0]).collect(),
-        _ => bytes.into(),
-    }
-}
-
-/// Fills `target` with elements of `width` bytes, one from each word, less their first `skipped` bytes.
-fn restore(words: &[u8], width: usize, skipped: usize, target: &mut [u8]) {
-    fn fill<const WIDTH: usize>(words: &[[u8; WORD]], skipped: usize, target: &mut [u8]) {
-        let element =
-            |word: &[u8; WORD]| std::array::from_fn(|at| word.get(at).copied().unwrap_or(0));
-        let elements = words.iter().map(element);
-        match target.as_chunks_mut::<WIDTH>() {
-            (whole, []) if skipped == 0 => {
-                whole.iter_mut().zip(elements).for_each(|(to, it)| *to = it)
-            }
-            _ => target
-                .iter_mut()
-                .zip(elements.flatten().skip(skipped))
-                .for_each(|(to, it)| *to = it),
-        }
-    }
-    match width {
-        1 => fill::<1>(words.as_chunks().0, skipped, target),
-        2 => fill::<2>(words.as_chunks().0, skipped, target),
-        8 => fill::<8>(words.as_chunks().0, skipped, target),
-        _ => target.copy_from_slice(&words[skipped..][..target.len()]),
     }
 }

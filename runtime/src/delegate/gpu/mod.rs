@@ -9,14 +9,17 @@
 //! | `ops`, `call` | argument binding, as [`crate::ops`] is for the CPU |
 //! | `mirror` | which bytes of the instance's memory are on the GPU |
 //! | `kernels`, `shader` | tensors in, dispatches of WGSL out |
-//! | `stream`, `serial`, `device` | buffers, submission and errors: all that touches `wgpu` |
+//! | `transfer` | uploads and downloads |
+//! | `stream`, `buffers`, `copy`, `serial`, `device` | submission, memory and errors: all that touches `wgpu` |
 //! | `cost` | whether work pays on the GPU, given its paces |
 //!
 //! A kernel writes only new buffers, so an operator can give up at any point. The CPU then runs the
 //! instruction, and is also the one to report an argument that is wrong.
 
+mod buffers;
 mod call;
 mod claims;
+mod copy;
 mod cost;
 mod device;
 mod function;
@@ -29,6 +32,7 @@ mod serial;
 mod shader;
 mod stream;
 mod tensor;
+mod transfer;
 
 pub use device::Gpu;
 pub(crate) use offload::Offload;

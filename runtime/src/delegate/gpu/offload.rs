@@ -4,13 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
 use rushlight_kernels::Error as KernelError;
+use rushlight_kernels::tensor::DType;
 
 use super::call::Call;
 use super::claims::{Claims, tensor_arguments};
 use super::mirror::Mirror;
 use super::ops::Run;
-use super::stream::{Buffer, Stream};
-use super::tensor::Tensor;
+use super::stream::Stream;
+use super::tensor::{Output, Tensor};
 use super::{DECLINED, Gpu, GpuActivity};
 use crate::format::{Entry, MethodInfo};
 use crate::memory::{Fragment, Frame, Location};
@@ -74,16 +75,15 @@ impl Offload {
         host: &mut [Fragment<'_>],
         values: &[u32],
     ) -> Result<()> {
-        for &index in values {
-            self.mirror.fetch(&self.stream, host, addresses(frame, index)?)?;
-        }
+        let ranges = values.iter().map(|&index| addresses(frame, index));
+        self.mirror.fetch(&self.stream, host, ranges.collect::<Result<Vec<_>>>()?)?;
         self.stream.finish()
     }
 
     /// Brings everything below `banks_end` to the host.
     pub fn fetch_all(&mut self, host: &mut [Fragment<'_>], banks_end: usize) -> Result<()> {
         self.stream.check()?;
-        self.mirror.fetch(&self.stream, host, 0..banks_end)
+        self.mirror.fetch(&self.stream, host, std::iter::once(0..banks_end))
     }
 
     /// Runs instruction `index` if it is claimed, and its arguments allow it. Otherwise it gives
@@ -108,11 +108,13 @@ impl Offload {
         // Only PyTorch's operators are sure to write all of an output and to read none of it.
         let overwrites = matches!(resolved.callee, Callee::Operator(operator)
             if ["aten::", "dim_order_ops::"].iter().any(|space| operator.name().starts_with(space)));
+        let mut read = Vec::new();
         for (kind, value) in tensor_arguments(resolved, frame.values)? {
             if !(overwrites && matches!(kind, Kind::Out | Kind::Outs)) {
-                self.mirror.fetch(&self.stream, host, addresses(frame, value)?)?;
+                read.push(addresses(frame, value)?);
             }
         }
+        self.mirror.fetch(&self.stream, host, read)?;
         Ok(None)
     }
 
@@ -145,9 +147,8 @@ impl Offload {
                 &mut self.mirror,
                 host.iter_mut().map(Fragment::reborrow).collect(),
             )),
-            low_words: RefCell::default(),
         };
-        let (results, low_words) = (run(&call)?, call.low_words.take());
+        let results = run(&call)?;
         drop(call);
         DECLINED.unless(results.len() == written.len())?;
         let staged =
@@ -159,9 +160,7 @@ impl Offload {
         let mut resized = Resized::new();
         for Staged { index, address, sizes, declared, is_dynamic, tensor } in staged {
             if tensor.numel() > 0 {
-                let low = low_words.iter().find(|(wide, _)| Buffer::ptr_eq(wide, &tensor.buffer));
-                let info = TensorInfo { sizes: &sizes, ..declared };
-                self.mirror.write(address, &info, tensor, low.map(|(_, words)| words.clone()));
+                self.mirror.write(address, &TensorInfo { sizes: &sizes, ..declared }, tensor);
             }
             resized.extend(is_dynamic.then_some((index, sizes)));
         }
@@ -174,8 +173,12 @@ impl Offload {
         frame: &Frame<'a>,
         host: &mut [Fragment<'_>],
         index: u32,
-        result: Tensor,
+        result: Output,
     ) -> Result<Staged<'a>> {
+        let (dtype, result) = match result {
+            Output::Tensor(tensor) => (tensor.dtype, tensor),
+            Output::LowWords(words) => (DType::I64, words),
+        };
         let (entry, now) = (frame.values.tensor(index)?, frame.tensor(index)?);
         let (declared, is_dynamic) = (entry.info, entry.dynamic);
         let sizes = result.shape().iter().map(|&size| size.try_into().map_err(|_| DECLINED));
@@ -184,14 +187,14 @@ impl Offload {
             TensorInfo::with_dim_order(declared.dtype, &sizes, declared.dim_order)?.byte_len();
         // A view's upper bound may exceed its base's.
         let room = if frame.base(index) == index { declared } else { now.info }.byte_len();
-        KernelError::DtypeMismatch.unless(result.dtype == declared.dtype)?;
+        KernelError::DtypeMismatch.unless(dtype == declared.dtype)?;
         KernelError::OutputShape.unless(len <= room && (is_dynamic || sizes == declared.sizes))?;
         let address = match now.location {
             _ if len == 0 => 0,
             Location::Ram(at) if host.iter_mut().any(|it| it.write(at, len).is_some()) => at,
             _ => return Err(DECLINED),
         };
-        let tensor = self.stream.arrange(&result, declared.dtype, declared.dim_order)?;
+        let tensor = self.stream.arrange(&result, result.dtype, declared.dim_order)?;
         Ok(Staged { index, address, sizes, declared, is_dynamic, tensor })
     }
 }

@@ -9,13 +9,13 @@ use rushlight_kernels::order::{self, Direction};
 use rushlight_kernels::tensor::{self, DType, DTypes, Layout, TensorMut};
 use rushlight_kernels::{nn, reduction};
 
-use super::Gpu;
 use super::cost::{Pace, Task, Work};
 use super::function::Function;
 use super::kernels::Bias;
 use super::shader::Fold;
 use super::stream::Stream;
 use super::tensor::{Tensor, WORD};
+use super::{Gpu, copy};
 use crate::ops::Result;
 
 /// The sides of the square matrices that are tried. The first shows the fixed time.
@@ -61,14 +61,19 @@ fn time(stream: &Stream, task: Task, side: usize) -> Result<f64> {
         }
         Task::Gpu(work) => {
             let layout = Layout::contiguous(&[side, side])?;
-            let matrix = Tensor { buffer: stream.upload(bytes)?, dtype: DType::F32, layout };
+            let matrix = Tensor { buffer: stream.upload(bytes, WORD)?, dtype: DType::F32, layout };
             let calls = || (0..CALLS).try_for_each(|_| on_gpu(stream, work, &matrix));
             least(|| calls().and_then(|()| stream.finish())).map(|time| time / CALLS as f64)
         }
-        Task::Upload => least(|| stream.upload(bytes).and_then(|_| stream.finish())),
+        Task::Upload => least(|| stream.upload(bytes, WORD).and_then(|_| stream.finish())),
         Task::Download => {
-            let (buffer, out) = (stream.upload(bytes)?, bytemuck::cast_slice_mut(&mut out));
-            least(|| stream.download(&buffer, 0..out.len(), |words| out.copy_from_slice(words)))
+            let piece = [stream.piece(&stream.upload(bytes, WORD)?, 0..out.len(), WORD)?];
+            least(|| {
+                stream.download(&piece, |_, words| {
+                    copy::receive(words, bytemuck::cast_slice_mut(&mut out));
+                    Ok(())
+                })
+            })
         }
     }
 }

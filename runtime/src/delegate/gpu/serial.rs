@@ -44,7 +44,7 @@ impl Serial {
         storage[BINDINGS] = &number;
         Ok(Self {
             pipeline: gpu.pipeline(Shader::Plain(Plain::Advance))?,
-            buffers: gpu.bind(&parameters, 0, storage)?,
+            buffers: gpu.bind(&parameters, storage)?,
             number,
             parameters,
             latest: Cell::new(0),
@@ -67,7 +67,7 @@ impl Serial {
     /// Ends the submission's pass. Dispatches run one after another.
     pub fn advance(&self, pass: &mut wgpu::ComputePass<'_>) {
         pass.set_pipeline(&self.pipeline);
-        pass.set_bind_group(0, &self.buffers, &[]);
+        pass.set_bind_group(0, &self.buffers, &[0]);
         pass.dispatch_workgroups(1, 1, 1);
     }
 

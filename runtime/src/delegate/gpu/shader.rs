@@ -56,6 +56,7 @@ macro_rules! plain_shaders {
 
 plain_shaders! {
     wgsl!("serial") => Advance: "advance";
+    wgsl!("packing") => Pack: "pack", Unpack: "unpack";
     wgsl!("keys") => Keys: "keys";
     wgsl!("radix") => RadixCount: "count", RadixScatter: "scatter";
     wgsl!("rows") => Gather: "gather", Unflatten: "unflatten", Pair: "pair";

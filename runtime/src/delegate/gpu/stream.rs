@@ -1,29 +1,29 @@
-//! One instance's work on the device, in order: buffers, transfers and batches of dispatches.
+//! One instance's work on the device, in order: batches of dispatches, and the copies around them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytemuck::Pod;
 use wgpu::BufferUsages as Usages;
 
-use super::DECLINED;
+use super::buffers::{Buffer, Pool};
 use super::device::{BINDINGS, Gpu, PARAMETER_BYTES};
 use super::serial::{SERIAL_BYTES, Serial};
 use super::shader::Shader;
+use super::{DECLINED, copy};
 use crate::ErrorKind;
 use crate::ops::Result;
 
 /// Threads in a workgroup, as in `grid.wgsl`.
 pub const GROUP: usize = 256;
-const MAX_BUFFER_BYTES: usize = wgpu::Limits::defaults().max_storage_buffer_binding_size as usize;
+pub const MAX_BUFFER_BYTES: usize =
+    wgpu::Limits::defaults().max_storage_buffer_binding_size as usize;
 const MAX_GROUPS: usize = wgpu::Limits::defaults().max_compute_workgroups_per_dimension as usize;
 /// Dispatches in one submission.
 const BATCH: usize = 256;
-/// A transfer of this many bytes is waited for apart from other work, so that its time is known.
-const LARGE_TRANSFER: usize = 1 << 20;
 
 /// What an instance has asked of its GPU since [`use_gpu`](crate::Instance::use_gpu).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,12 +45,11 @@ pub struct GpuActivity {
     pub transfer_time: Duration,
 }
 
-/// Device memory. It returns to its stream's pool when the last clone is dropped.
-pub type Buffer = Arc<wgpu::Buffer>;
-
-/// Buffers by their size, a power of two. Work runs in order, so one that only the pool holds can
-/// be written again while earlier work has yet to read it.
-type Pool = HashMap<usize, Vec<Buffer>>;
+/// Whole words of a buffer.
+pub struct Piece {
+    pub buffer: Buffer,
+    pub bytes: Range<usize>,
+}
 
 struct Dispatch {
     pipeline: wgpu::ComputePipeline,
@@ -94,12 +93,8 @@ enum Transfer<'a> {
     None,
     /// Before the dispatches.
     Upload(&'a wgpu::Buffer, &'a [u8]),
-    /// After the dispatches.
-    Download {
-        from: &'a wgpu::Buffer,
-        bytes: Range<usize>,
-        readback: &'a wgpu::Buffer,
-    },
+    /// After the dispatches: the pieces, one after the other, into a buffer that the host can map.
+    Download(&'a [Piece], &'a wgpu::Buffer),
 }
 
 impl Stream {
@@ -155,26 +150,22 @@ impl Stream {
     /// A buffer of at least `bytes`, holding anything.
     pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
         DECLINED.unless(bytes <= MAX_BUFFER_BYTES)?;
-        let size = bytes.next_power_of_two().max(256);
-        let is_free = |buffer: &Buffer| Arc::strong_count(buffer) == 1;
-        let mut pool = self.pool.borrow_mut();
-        if let Some(free) = pool.get(&size).and_then(|same| same.iter().find(|it| is_free(it))) {
-            return Ok(Arc::clone(free));
+        if let Some(free) = self.pool.borrow().reuse(bytes) {
+            return Ok(free);
         }
-        let fits = |pool: &Pool| {
-            let held: usize = pool.iter().map(|(size, buffers)| size * buffers.len()).sum();
-            held.saturating_add(size) <= self.gpu.memory_limit
-        };
-        if !fits(&pool) {
-            // The device takes a buffer back only when no work refers to it.
-            pool.values_mut().for_each(|buffers| buffers.retain(|buffer| !is_free(buffer)));
+        let fits = || self.pool.borrow().has_room(bytes, self.gpu.memory_limit);
+        if !fits() {
+            self.pool.borrow_mut().shrink();
             self.finish()?;
-            DECLINED.unless(fits(&pool))?;
+            DECLINED.unless(fits())?;
         }
-        let usage = Usages::STORAGE | Usages::COPY_SRC | Usages::COPY_DST;
-        let buffer = Arc::new(self.watch(self.gpu.create_buffer(size, usage))?);
-        pool.entry(size).or_default().push(Arc::clone(&buffer));
-        Ok(buffer)
+        self.allocate_past_limit(bytes)
+    }
+
+    /// As [`allocate`](Self::allocate), whatever the memory limit.
+    pub fn allocate_past_limit(&self, bytes: usize) -> Result<Buffer> {
+        let mut pool = self.pool.borrow_mut();
+        pool.reuse(bytes).map_or_else(|| self.watch(pool.grow(&self.gpu, bytes)), Ok)
     }
 
     /// Records a dispatch of `threads`, rounded up to whole groups.
@@ -212,11 +203,12 @@ impl Stream {
         let pipeline = self.watch(self.gpu.pipeline(shader))?;
         let mut batch = self.batch.borrow_mut();
         let offset = batch.parameters.len();
-        let storage = self.placeholders.iter().enumerate().map(|(slot, placeholder)| {
+        let storage = std::array::from_fn(|slot| {
             let given = buffers[slot / BINDINGS].get(slot % BINDINGS).copied();
-            &**given.unwrap_or(placeholder)
+            given.unwrap_or(&self.placeholders[slot])
         });
-        let buffers = self.watch(self.gpu.bind(&self.parameters, offset, storage))?;
+        let buffers =
+            self.watch(self.pool.borrow_mut().bind(&self.gpu, &self.parameters, storage))?;
 
         let rows = groups.div_ceil(MAX_GROUPS);
         let groups = [groups.div_ceil(rows) as u32, rows as u32];
@@ -237,8 +229,12 @@ impl Stream {
         self.watch(gpu.guard(|| {
             if gpu.keeps_command_buffer() {
                 uploads.iter().for_each(|(to, words)| gpu.queue.write_buffer(to, 0, words));
-                if let Transfer::Upload(to, words) = transfer {
-                    gpu.queue.write_buffer(to, 0, words);
+                // If there is no staging buffer, the guard reports why.
+                if let Transfer::Upload(to, bytes) = transfer
+                    && let Some(len) = NonZeroU64::new(padded(bytes.len()) as u64)
+                    && let Some(mut staging) = gpu.queue.write_buffer_with(to, 0, len)
+                {
+                    copy::send(bytes, staging.slice(..));
                 }
                 gpu.queue.write_buffer(&self.parameters, 0, &parameters);
                 gpu.queue.write_buffer(serial_parameters, 0, bytemuck::bytes_of(&numbers));
@@ -246,18 +242,25 @@ impl Stream {
             let mut encoder = gpu.device.create_command_encoder(&Default::default());
             if gpu.keeps_command_buffer() {
                 let mut pass = encoder.begin_compute_pass(&Default::default());
-                for Dispatch { pipeline, buffers, groups: [x, y] } in &dispatches {
+                let offsets = (0..).step_by(PARAMETER_BYTES);
+                for (Dispatch { pipeline, buffers, groups: [x, y] }, offset) in
+                    dispatches.iter().zip(offsets)
+                {
                     pass.set_pipeline(pipeline);
-                    pass.set_bind_group(0, buffers, &[]);
+                    pass.set_bind_group(0, buffers, &[offset]);
                     pass.dispatch_workgroups(*x, *y, 1);
                 }
                 self.serial.advance(&mut pass);
             }
-            if let Transfer::Download { from, bytes, readback } = transfer
+            if let Transfer::Download(pieces, readback) = transfer
                 && gpu.keeps_command_buffer()
             {
-                let (start, len) = (bytes.start as u64, bytes.len() as u64);
-                encoder.copy_buffer_to_buffer(from, start, readback, SERIAL_BYTES as u64, len);
+                let mut end = SERIAL_BYTES as u64;
+                for Piece { buffer, bytes } in pieces {
+                    let (start, len) = (bytes.start as u64, bytes.len() as u64);
+                    encoder.copy_buffer_to_buffer(buffer, start, readback, end, len);
+                    end += len;
+                }
                 self.serial.copy(&mut encoder, readback);
             }
             gpu.queue.submit([encoder.finish()]);
@@ -281,63 +284,43 @@ impl Stream {
         self.watch(self.gpu.wait())
     }
 
-    /// A buffer that starts with `words`, whose length is a multiple of 4.
-    pub fn upload(&self, words: &[u8]) -> Result<Buffer> {
-        let (buffer, large) = (self.allocate(words.len())?, words.len() >= LARGE_TRANSFER);
-        if large {
-            self.finish()?;
-        } else if !self.batch.borrow().dispatches.is_empty() {
-            // A write goes ahead of the next submission, which may read what the buffer held.
-            self.submit(Transfer::None)?;
-        }
-        let start = Instant::now();
-        if large {
-            self.submit(Transfer::Upload(&buffer, words))?;
-            self.wait()?;
-        } else {
-            self.batch.borrow_mut().uploads.push(((*buffer).clone(), words.to_vec()));
-        }
-        self.count(|activity| {
-            activity.uploaded_bytes += words.len() as u64;
-            activity.transfer_time += start.elapsed();
-        });
-        Ok(buffer)
+    /// Submits the batch if it has dispatches, which may read what an upload would overwrite.
+    pub fn submit_dispatches(&self) -> Result<()> {
+        let is_needless = self.batch.borrow().dispatches.is_empty();
+        if is_needless { Ok(()) } else { self.submit(Transfer::None) }
     }
 
-    /// Calls `read` with `bytes` of `buffer`, which are whole words, once all earlier work has run.
-    pub fn download<T>(
-        &self,
-        buffer: &Buffer,
-        bytes: Range<usize>,
-        read: impl FnOnce(&[u8]) -> T,
-    ) -> Result<T> {
-        let (len, large) = (bytes.len() as u64, bytes.len() >= LARGE_TRANSFER);
-        if large {
-            self.finish()?;
-        }
-        let mut start = Instant::now();
-        let mapped = SERIAL_BYTES as u64 + len;
+    /// Writes `bytes` to the start of `buffer` with the next submission, ahead of all its dispatches.
+    pub fn write_later(&self, buffer: &Buffer, bytes: &[u8]) {
+        let mut words = vec![0; padded(bytes.len())];
+        words[..bytes.len()].copy_from_slice(bytes);
+        self.batch.borrow_mut().uploads.push(((**buffer).clone(), words));
+    }
+
+    /// As [`write_later`](Self::write_later), but submits the batch and waits for it.
+    pub fn write_now(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
+        self.submit(Transfer::Upload(buffer, bytes))?;
+        self.wait()
+    }
+
+    /// Calls `read` with the bytes of `pieces`, one after the other, once all earlier work has run.
+    pub fn read(&self, pieces: &[Piece], read: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+        let len: usize = pieces.iter().map(|piece| piece.bytes.len()).sum();
+        let mapped = (SERIAL_BYTES + len) as u64;
         let readback = match self.readback.take().filter(|readback| readback.size() >= mapped) {
             Some(readback) => readback,
             None => {
-                let size = SERIAL_BYTES + bytes.len().next_power_of_two();
+                let size = SERIAL_BYTES + len.next_power_of_two();
                 self.watch(self.gpu.create_buffer(size, Usages::MAP_READ | Usages::COPY_DST))?
             }
         };
-        self.submit(Transfer::Download { from: buffer, bytes, readback: &readback })?;
+        self.submit(Transfer::Download(pieces, &readback))?;
         self.expose(&readback, mapped)?;
-        if !large {
-            start = Instant::now();
-        }
         let view = readback.get_mapped_range(..mapped).map_err(|_| ErrorKind::DelegateFailed);
         let result = self.watch(view.and_then(|view| self.serial.check(&view).map(read)))?;
         self.watch(self.gpu.guard(|| readback.unmap()))?;
         self.readback.replace(Some(readback));
-        self.count(|activity| {
-            activity.downloaded_bytes += len;
-            activity.transfer_time += start.elapsed();
-        });
-        Ok(result)
+        result
     }
 
     /// Waits until the host can read the first `len` bytes of `buffer`.
@@ -349,4 +332,9 @@ impl Stream {
         self.wait()?;
         self.watch(ErrorKind::DelegateFailed.unless(matches!(receiver.recv(), Ok(Ok(())))))
     }
+}
+
+/// The device copies whole words.
+fn padded(bytes: usize) -> usize {
+    bytes.next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT as usize)
 }

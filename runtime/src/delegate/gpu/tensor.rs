@@ -8,7 +8,8 @@ use std::cmp::Reverse;
 use rushlight_kernels::tensor::{DType, DimOrder, Layout};
 
 use super::DECLINED;
-use super::stream::{Buffer, Stream};
+use super::buffers::Buffer;
+use super::stream::Stream;
 use crate::ops::Result;
 
 /// Bytes in a word.
@@ -20,6 +21,20 @@ pub struct Tensor {
     pub buffer: Buffer,
     pub dtype: DType,
     pub layout: Layout,
+}
+
+/// What an operator gives for one of its outputs.
+pub enum Output {
+    Tensor(Tensor),
+    /// `U32` numbers for an `I64` output. They stay so until something reads them, which halves what
+    /// indices and counts take to write and to download.
+    LowWords(Tensor),
+}
+
+impl From<Tensor> for Output {
+    fn from(tensor: Tensor) -> Self {
+        Self::Tensor(tensor)
+    }
 }
 
 impl Tensor {

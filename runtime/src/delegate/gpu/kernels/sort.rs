@@ -4,8 +4,9 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::{DType, DTypes, Layout};
 
 use crate::delegate::gpu::DECLINED;
+use crate::delegate::gpu::buffers::Buffer;
 use crate::delegate::gpu::shader::{Plain, Shader};
-use crate::delegate::gpu::stream::{Buffer, GROUP, Stream};
+use crate::delegate::gpu::stream::{GROUP, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 

@@ -8,7 +8,7 @@ use rushlight_kernels::tensor::DType;
 use super::sort::{Keys, RowParameters};
 use crate::delegate::gpu::shader::{Fold, Plain, Shader};
 use crate::delegate::gpu::stream::Stream;
-use crate::delegate::gpu::tensor::{Tensor, WORD};
+use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -55,9 +55,10 @@ impl Stream {
         let runs = self.runs(&self.keys(matrix, false)?, grouping.sorted)?;
         let inverse = grouping.inverse.then(|| self.inverse(&runs)).transpose()?;
         let rows = runs.numbers.numel();
-        let last = (rows - 1) * WORD..rows * WORD;
-        let count =
-            self.download(&runs.numbers.buffer, last, bytemuck::pod_read_unaligned::<u32>)?;
+        let last = runs.numbers.view(runs.numbers.layout.narrow(0, rows - 1, 1, 1)?);
+        let one = self.words(1)?;
+        self.copy_into(&last, &one.reshaped(last.shape())?)?;
+        let count = self.download_word(&one.buffer)?;
 
         let [starts, first_rows] = [self.words(count as usize)?, self.words(count as usize)?];
         let each_row = Parameters { threads: rows as u32, ..Parameters::default() };

@@ -5,7 +5,7 @@ use rushlight_kernels::elementwise::{
 };
 use rushlight_kernels::tensor::{self, DType, Layout, Scalar, TensorMut};
 
-use super::{Outputs, Table};
+use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
 use crate::delegate::gpu::function::Function::{self, *};
@@ -127,7 +127,7 @@ fn apply<F: Operator>(
     let result = if F::YIELDS == Yields::Bool { DType::Bool } else { meet };
     let held = operands.iter().filter_map(Operand::scalar).all(|scalar| holds(meet, scalar));
     DECLINED.unless(held && result == call.output(0)?.dtype())?;
-    Ok(vec![call.gpu.map(function, operands, meet, result)?])
+    only(call.gpu.map(function, operands, meet, result)?)
 }
 
 /// Every argument but the output is an operand.

@@ -5,12 +5,12 @@ use rushlight_kernels::nn::{Convolution, Divisor, linear_shape};
 use rushlight_kernels::tensor::{DType, Layout};
 
 use super::reduction::moments;
-use super::{Outputs, Table};
+use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
 use crate::delegate::gpu::function::Function;
 use crate::delegate::gpu::kernels::{Bias, Operand, Pooling};
-use crate::delegate::gpu::tensor::Tensor;
+use crate::delegate::gpu::tensor::{Output, Tensor};
 use crate::ops::aten::convolution::{stock, unevenly_padded};
 use crate::ops::aten::pooling::pool as windows;
 use crate::ops::{Args, Result};
@@ -59,7 +59,7 @@ fn plain(tensor: Option<Tensor>) -> Bias {
 fn matmul(call: &Call<'_>, first: usize, rank: usize, bias: Bias) -> Outputs {
     let (left, right) = (float(call, first)?, float(call, first + 1)?);
     DECLINED.unless(left.rank() == rank)?;
-    Ok(vec![output(call, &call.gpu.matmul(&left, &right, &bias)?)?])
+    only(output(call, &call.gpu.matmul(&left, &right, &bias)?)?)
 }
 
 fn addmm(call: &Call<'_>) -> Outputs {
@@ -76,25 +76,19 @@ fn linear(call: &Call<'_>) -> Outputs {
     let depth = weight.shape()[1];
     let rows = call.gpu.contiguous(&input)?.reshaped(&[input.numel() / depth, depth])?;
     let columns = weight.view(weight.layout.transpose(0, 1)?);
-    Ok(vec![output(call, &call.gpu.matmul(&rows, &columns, &plain(bias))?.reshaped(&shape)?)?])
+    only(output(call, &call.gpu.matmul(&rows, &columns, &plain(bias))?.reshaped(&shape)?)?)
 }
 
 fn convolve(call: &Call<'_>, convolution: &Convolution) -> Outputs {
     let (input, weight, bias) = (float(call, 0)?, float(call, 1)?, optional_float(call, 2)?);
     let order = call.output(0)?.dim_order();
-    Ok(vec![output(
-        call,
-        &call.gpu.convolve(convolution, [&input, &weight], bias.as_ref(), order)?,
-    )?])
+    only(output(call, &call.gpu.convolve(convolution, [&input, &weight], bias.as_ref(), order)?)?)
 }
 
 fn pool(call: &Call<'_>, pooling: Pooling) -> Outputs {
     let mut results = call.gpu.pool(pooling, &float(call, 0)?, call.output(0)?.dim_order())?;
-    results[0] = output(call, &results[0])?;
-    if let Some(positions) = results.get_mut(1) {
-        *positions = call.gpu.cast(positions, DType::I64)?;
-    }
-    Ok(results)
+    let values = output(call, &results.remove(0))?.into();
+    Ok([values].into_iter().chain(results.into_iter().map(Output::LowWords)).collect())
 }
 
 /// `(input - mean) * scale`, times any `weight`, plus any `bias`, in the first output's dtype.
@@ -132,7 +126,7 @@ fn batch_norm(call: &Call<'_>) -> Outputs {
     let (mean, variance) = (per_channel(float(call, 3)?)?, per_channel(float(call, 4)?)?);
     let scale = inverse_deviation(call, &variance, 6)?;
     let normalized = normalize(call, [&input, &mean, &scale], [weight?, bias?])?;
-    Ok(vec![normalized, call.unwanted(1)?, call.unwanted(2)?])
+    Ok(vec![normalized.into(), call.unwanted(1)?, call.unwanted(2)?])
 }
 
 fn layer_norm(call: &Call<'_>) -> Outputs {
@@ -146,5 +140,5 @@ fn layer_norm(call: &Call<'_>) -> Outputs {
     let [mean, variance] = moments(call.gpu, &input, dims, 0.0)?;
     let scale = inverse_deviation(call, &variance, 4)?;
     let normalized = normalize(call, [&input, &mean, &scale], affine)?;
-    Ok(vec![normalized, output(call, &mean)?, output(call, &scale)?])
+    Ok([normalized, output(call, &mean)?, output(call, &scale)?].map(Output::from).into())
 }

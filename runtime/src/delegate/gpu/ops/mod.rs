@@ -14,11 +14,11 @@ use rushlight_kernels::tensor::DTypes;
 use super::call::Call;
 use super::cost::Work;
 use super::kernels::{COMPUTED, MOVED};
-use super::tensor::Tensor;
+use super::tensor::{Output, Tensor};
 use crate::TensorInfo;
 use crate::ops::Result;
 
-type Outputs = Result<Vec<Tensor>>;
+type Outputs = Result<Vec<Output>>;
 pub type Run = fn(&Call<'_>) -> Outputs;
 /// Operators, each with all the names under which programs call it.
 type Table = &'static [(&'static [&'static str], Run)];
@@ -37,6 +37,11 @@ const OTHER_WORK: [(Work, &[&str]); 2] = [
     (Work::Function, &["exp", "log", "tanh", "erf", "sigmoid", "gelu", "_softmax", "_log_softmax"]),
     (Work::Product, &["mm", "bmm", "addmm", "linear", "convolution"]),
 ];
+
+/// The outputs of an operator that has one.
+fn only(tensor: Tensor) -> Outputs {
+    Ok(vec![tensor.into()])
+}
 
 /// The operator called `name` and its work, if it takes the dtypes of `tensors`.
 pub fn find(name: &str, tensors: &[TensorInfo<'_>]) -> Option<(Run, Work)> {

@@ -5,7 +5,7 @@ use rushlight_kernels::index::{Dims, Slice};
 use rushlight_kernels::movement::{expand_shape, padded_shape, repeat_shape, views};
 use rushlight_kernels::tensor::{DimOrder, Layout, Scalar, resolve_dim};
 
-use super::{Outputs, Table};
+use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
 use crate::delegate::gpu::tensor::Tensor;
@@ -27,11 +27,11 @@ pub const OPERATORS: Table = &[
             "aten::lift_fresh_copy.out",
             "dim_order_ops::_clone_dim_order.out",
         ],
-        |call| Ok(vec![call.tensor(0)?]),
+        |call| only(call.tensor(0)?),
     ),
     (&["aten::view_copy.out"], |call| {
         let input = call.gpu.contiguous(&call.tensor(0)?)?;
-        Ok(vec![input.reshaped(&views::reshaped(input.numel(), &call.dims(1)?)?)?])
+        only(input.reshaped(&views::reshaped(input.numel(), &call.dims(1)?)?)?)
     }),
     (&["aten::unsqueeze_copy.out"], |call| {
         viewed(call, |it| Ok(it.unsqueeze(resolve_dim(call.int(1)?, it.rank() + 1)?)?))
@@ -89,12 +89,12 @@ fn assigned(call: &Call<'_>, like: usize) -> Outputs {
 
 fn converted(call: &Call<'_>, source: &Tensor) -> Outputs {
     let out = call.output(0)?;
-    Ok(vec![call.gpu.arrange(source, out.dtype(), out.dim_order())?])
+    only(call.gpu.arrange(source, out.dtype(), out.dim_order())?)
 }
 
 fn viewed(call: &Call<'_>, view: impl FnOnce(&Layout) -> Result<Layout>) -> Outputs {
     let input = call.tensor(0)?;
-    Ok(vec![input.view(view(&input.layout)?)])
+    only(input.view(view(&input.layout)?))
 }
 
 fn sliced(call: &Call<'_>, slice: impl FnOnce(&[usize]) -> Result<Slice>) -> Outputs {
@@ -108,7 +108,7 @@ fn permuted(layout: &Layout, dims: &[i64]) -> Result<Layout> {
 
 fn filled(call: &Call<'_>, shape: &[usize], value: Scalar) -> Outputs {
     let out = call.allocate(shape)?;
-    call.gpu.fill(value, &out).map(|()| vec![out])
+    call.gpu.fill(value, &out).and_then(|()| only(out))
 }
 
 fn split(call: &Call<'_>) -> Outputs {
@@ -116,7 +116,7 @@ fn split(call: &Call<'_>) -> Outputs {
     let (dim, mut start, mut parts) = (resolve_dim(call.int(2)?, input.rank())?, 0, Vec::new());
     for len in call.ints(1)?.iter() {
         let len = usize::try_from(len?).map_err(|_| DECLINED)?;
-        parts.push(input.view(input.layout.narrow(dim, start, len, 1)?));
+        parts.push(input.view(input.layout.narrow(dim, start, len, 1)?).into());
         start += len;
     }
     DECLINED.unless(start == input.layout.shape().size(dim)?).map(|()| parts)
@@ -136,7 +136,7 @@ fn repeat(call: &Call<'_>) -> Outputs {
         .filter(|((size, _), _)| *size != 1)
         .unzip();
     let source = input.view(Layout::from_axes(from, input.layout.offset())?);
-    call.gpu.copy_into(&source, &out.view(Layout::from_axes(to, 0)?)).map(|()| vec![out])
+    call.gpu.copy_into(&source, &out.view(Layout::from_axes(to, 0)?)).and_then(|()| only(out))
 }
 
 fn concatenate(call: &Call<'_>) -> Outputs {
@@ -154,7 +154,7 @@ fn concatenate(call: &Call<'_>) -> Outputs {
         call.gpu.copy_into(part, &region)?;
         start += len;
     }
-    Ok(vec![out])
+    only(out)
 }
 
 /// Fills the result, then copies over it what negative amounts leave of the input.
@@ -170,5 +170,5 @@ fn pad(call: &Call<'_>) -> Outputs {
         inner = inner.narrow(dim, amounts[0].max(0) as usize, len, 1)?;
     }
     call.gpu.fill(call.scalar(2)?, &out)?;
-    call.gpu.copy_into(&input.view(kept), &out.view(inner)).map(|()| vec![out])
+    call.gpu.copy_into(&input.view(kept), &out.view(inner)).and_then(|()| only(out))
 }

@@ -36,7 +36,7 @@ fn sort(call: &Call<'_>, dim: i64, descending: bool, first: Option<usize>) -> Ou
             Some(len) => swapped(&sorted.view(sorted.layout.narrow(last, 0, len, 1)?)),
             None => swapped(&sorted),
         });
-    Ok(vec![values?, call.indices(1, &indices?)?])
+    Ok(vec![values?.into(), call.indices(1, indices?)?])
 }
 
 /// `return_inverse` is at `flags`, and `return_counts` follows it.
@@ -67,8 +67,8 @@ fn along(call: &Call<'_>, sorted: bool, dim: i64) -> Outputs {
 
 fn outputs(call: &Call<'_>, values: Tensor, others: [Option<Tensor>; 2]) -> Outputs {
     let others = (1..).zip(others).map(|(index, other)| match other {
-        Some(other) => call.indices(index, &other),
+        Some(other) => call.indices(index, other),
         None => call.unwanted(index),
     });
-    [Ok(values)].into_iter().chain(others).collect()
+    [Ok(values.into())].into_iter().chain(others).collect()
 }

@@ -3,7 +3,7 @@
 use rushlight_kernels::index::Dims;
 use rushlight_kernels::tensor::{DType, resolve_dim};
 
-use super::{Outputs, Table};
+use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
 use crate::delegate::gpu::function::Function;
@@ -66,7 +66,7 @@ impl Reduction {
 fn total(call: &Call<'_>, fold: Fold, over: Over) -> Outputs {
     let (reduction, dtype) = (Reduction::new(call, over)?, call.output(0)?.dtype());
     let result = call.gpu.reduce(fold, &call.gpu.cast(&reduction.input, dtype)?, reduction.dims)?;
-    Ok(vec![reduction.output(call, &result.values, dtype)?])
+    only(reduction.output(call, &result.values, dtype)?)
 }
 
 /// The `float32` sum over `dims`, divided by `correction` less than the number of its terms.
@@ -88,7 +88,7 @@ fn mean(call: &Call<'_>, over: Over) -> Outputs {
     let (reduction, dtype) = (Reduction::new(call, over)?, call.output(0)?.dtype());
     DECLINED.unless(dtype.is_float())?;
     let mean = average(call.gpu, &call.gpu.cast(&reduction.input, dtype)?, reduction.dims, 0.0)?;
-    Ok(vec![reduction.output(call, &mean, dtype)?])
+    only(reduction.output(call, &mean, dtype)?)
 }
 
 fn variance(call: &Call<'_>, outputs: usize) -> Outputs {
@@ -97,7 +97,9 @@ fn variance(call: &Call<'_>, outputs: usize) -> Outputs {
     let correction = call.optional(2, Args::float)?.unwrap_or(1.0);
     let [mean, variance] = moments(call.gpu, &reduction.input, reduction.dims, correction)?;
     let results = [variance, mean].into_iter().take(outputs);
-    results.map(|result| reduction.output(call, &result, reduction.input.dtype)).collect()
+    results
+        .map(|result| Ok(reduction.output(call, &result, reduction.input.dtype)?.into()))
+        .collect()
 }
 
 fn any(call: &Call<'_>, over: Over) -> Outputs {
@@ -105,7 +107,7 @@ fn any(call: &Call<'_>, over: Over) -> Outputs {
     let found =
         call.gpu.reduce(Max, &call.gpu.cast(&reduction.input, DType::Bool)?, reduction.dims)?;
     let dtype = if reduction.input.dtype == DType::U8 { DType::U8 } else { DType::Bool };
-    Ok(vec![reduction.output(call, &found.values, dtype)?])
+    only(reduction.output(call, &found.values, dtype)?)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -119,10 +121,10 @@ fn extreme(call: &Call<'_>, fold: Fold, over: Over, wanted: Wanted) -> Outputs {
     let (reduction, mut outputs) = (Reduction::new(call, over)?, Vec::new());
     let found = call.gpu.reduce(fold, &reduction.input, reduction.dims)?;
     if wanted != Wanted::Indices {
-        outputs.push(reduction.output(call, &found.values, reduction.input.dtype)?);
+        outputs.push(reduction.output(call, &found.values, reduction.input.dtype)?.into());
     }
     if let Some(positions) = found.positions.filter(|_| wanted != Wanted::Values) {
-        outputs.push(call.indices(outputs.len(), &positions.reshaped(&reduction.shape)?)?);
+        outputs.push(call.indices(outputs.len(), positions.reshaped(&reduction.shape)?)?);
     }
     Ok(outputs)
 }
@@ -132,7 +134,7 @@ fn cumsum(call: &Call<'_>) -> Outputs {
     let input = call.gpu.cast(&call.gpu.cast(&call.tensor(0)?, dtype)?, accumulator(dtype))?;
     let dim = resolve_dim(call.int(1)?, input.rank())?;
     let sums = if input.rank() == 0 { input } else { call.gpu.scan(&input, dim)? };
-    Ok(vec![call.gpu.cast(&sums, dtype)?])
+    only(call.gpu.cast(&sums, dtype)?)
 }
 
 fn softmax(call: &Call<'_>, logarithmic: bool) -> Outputs {
@@ -146,5 +148,5 @@ fn softmax(call: &Call<'_>, logarithmic: bool) -> Outputs {
         true => (Function::LogSoftmax, vec![x.into(), greatest.into(), sums.into()]),
         false => (Function::Div, vec![powers.into(), sums.into()]),
     };
-    Ok(vec![gpu.map(function, &operands, DType::F32, input.dtype)?])
+    only(gpu.map(function, &operands, DType::F32, input.dtype)?)
 }

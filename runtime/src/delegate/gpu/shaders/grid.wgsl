@@ -1,4 +1,4 @@
-// What every shader has. Bindings 1 to 3 are read, and 4 to 6 are written.
+// What every shader has. Bindings 1 to 4 are read, and 5 to 8 are written.
 
 @group(0) @binding(0) var<uniform> p: Parameters;
 

@@ -15,7 +15,7 @@ struct Parameters {
 }
 
 @group(0) @binding(1) var<storage> elements: array<u32>;
-@group(0) @binding(4) var<storage, read_write> results: array<u32>;
+@group(0) @binding(5) var<storage, read_write> results: array<u32>;
 
 fn key_of(low: u32, high: u32) -> vec2<u32> {
     let size = high & ~p.sign;

@@ -23,7 +23,7 @@ struct Parameters {
 @group(0) @binding(1) var<storage> first: array<u32>;
 @group(0) @binding(2) var<storage> second: array<u32>;
 @group(0) @binding(3) var<storage> third: array<u32>;
-@group(0) @binding(4) var<storage, read_write> result: array<u32>;
+@group(0) @binding(5) var<storage, read_write> result: array<u32>;
 
 fn place(operand: Operand, offset: u32) -> vec2<u32> {
     return words(operand.offset + offset, operand.dtype);

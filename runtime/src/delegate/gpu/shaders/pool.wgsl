@@ -19,8 +19,8 @@ struct Parameters {
 }
 
 @group(0) @binding(1) var<storage> elements: array<u32>;
-@group(0) @binding(4) var<storage, read_write> results: array<u32>;
-@group(0) @binding(5) var<storage, read_write> positions: array<u32>;
+@group(0) @binding(5) var<storage, read_write> results: array<u32>;
+@group(0) @binding(6) var<storage, read_write> positions: array<u32>;
 
 fn fetch(plane: u32, row: i32, column: i32) -> Number {
     return elements[p.offset + plane + dot(vec2(u32(row), u32(column)), p.strides)];

@@ -10,7 +10,7 @@ struct Extent {
 @group(0) @binding(1) var<storage> lefts: array<f32>;
 @group(0) @binding(2) var<storage> rights: array<f32>;
 @group(0) @binding(3) var<storage> biases: array<f32>;
-@group(0) @binding(4) var<storage, read_write> results: array<f32>;
+@group(0) @binding(5) var<storage, read_write> results: array<f32>;
 
 // A group is `SIDE` by `SIDE` threads, each with two rows and two columns of a tile. So a value
 // that is fetched, which for a convolution takes several divisions, serves 32 products.

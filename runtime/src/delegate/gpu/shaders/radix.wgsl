@@ -17,9 +17,9 @@ struct Parameters {
 // The running sum of `counts`.
 @group(0) @binding(3) var<storage> ends: array<u32>;
 // For each digit, for each tile.
-@group(0) @binding(4) var<storage, read_write> counts: array<u32>;
-@group(0) @binding(5) var<storage, read_write> moved_keys: array<u32>;
-@group(0) @binding(6) var<storage, read_write> moved_order: array<u32>;
+@group(0) @binding(5) var<storage, read_write> counts: array<u32>;
+@group(0) @binding(6) var<storage, read_write> moved_keys: array<u32>;
+@group(0) @binding(7) var<storage, read_write> moved_order: array<u32>;
 
 // As many as a group has lanes.
 const DIGITS: u32 = 256u;

@@ -19,8 +19,8 @@ struct Parameters {
 
 @group(0) @binding(1) var<storage> elements: array<u32>;
 @group(0) @binding(2) var<storage> positions: array<u32>;
-@group(0) @binding(4) var<storage, read_write> results: array<u32>;
-@group(0) @binding(5) var<storage, read_write> result_positions: array<u32>;
+@group(0) @binding(5) var<storage, read_write> results: array<u32>;
+@group(0) @binding(6) var<storage, read_write> result_positions: array<u32>;
 
 struct Partial {
     value: Number,

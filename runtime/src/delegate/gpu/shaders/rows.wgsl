@@ -11,8 +11,8 @@ struct Parameters {
 
 @group(0) @binding(1) var<storage> source: array<u32>;
 @group(0) @binding(2) var<storage> indices: array<u32>;
-@group(0) @binding(4) var<storage, read_write> results: array<u32>;
-@group(0) @binding(5) var<storage, read_write> columns: array<u32>;
+@group(0) @binding(5) var<storage, read_write> results: array<u32>;
+@group(0) @binding(6) var<storage, read_write> columns: array<u32>;
 
 // The rows of `source` that `indices` names.
 @compute @workgroup_size(GROUP)

@@ -14,8 +14,8 @@ struct Parameters {
 
 @group(0) @binding(1) var<storage> source: array<u32>;
 @group(0) @binding(2) var<storage> order: array<u32>;
-@group(0) @binding(4) var<storage, read_write> results: array<u32>;
-@group(0) @binding(5) var<storage, read_write> first_rows: array<u32>;
+@group(0) @binding(5) var<storage, read_write> results: array<u32>;
+@group(0) @binding(6) var<storage, read_write> first_rows: array<u32>;
 
 fn row_at(place: u32) -> u32 {
     if p.has_order != 0u {

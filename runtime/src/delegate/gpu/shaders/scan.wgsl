@@ -14,7 +14,7 @@ struct Parameters {
 
 @group(0) @binding(1) var<storage> elements: array<u32>;
 @group(0) @binding(2) var<storage> scanned_totals: array<u32>;
-@group(0) @binding(4) var<storage, read_write> results: array<u32>;
+@group(0) @binding(5) var<storage, read_write> results: array<u32>;
 
 // The first element of a thread's chunk, and the end of it.
 fn chunk_of(index: u32) -> vec2<u32> {

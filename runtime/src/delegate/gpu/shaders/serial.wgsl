@@ -6,7 +6,7 @@ struct Parameters {
     next: u32,
 }
 
-@group(0) @binding(4) var<storage, read_write> serial: u32;
+@group(0) @binding(5) var<storage, read_write> serial: u32;
 
 @compute @workgroup_size(1)
 fn advance() {
