@@ -97,9 +97,9 @@ functions! {
     BitwiseXor: INTEGERS => "a ^ b",
 
     // Steps of softmax, variance and normalization.
-    ExpOfDifference: FLOATS => "exponential(subtract(a, b))",
+    // The sum of exponentials is at least 1, so the device's own division will do.
+    Softmax: FLOATS => "number(real(exponential(subtract(a, b))) / real(c))",
     LogSoftmax: FLOATS => "subtract(subtract(a, b), logarithm(c))",
-    SquaredDifference: FLOATS => "multiply(subtract(a, b), subtract(a, b))",
     InverseDeviation: FLOATS => "divide(ONE, square_root(add(a, b)))",
     Standardize: FLOATS => "multiply(subtract(a, b), c)",
 }

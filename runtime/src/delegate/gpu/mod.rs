@@ -8,7 +8,7 @@
 //! | `probe` | timing both sides |
 //! | `ops`, `call` | argument binding, as [`crate::ops`] is for the CPU |
 //! | `mirror` | which bytes of the instance's memory are on the GPU |
-//! | `kernels`, `shader` | tensors in, dispatches of WGSL out |
+//! | `kernels`, `shader`, `function`, `fold` | tensors in, dispatches of WGSL out |
 //! | `transfer` | uploads and downloads |
 //! | `stream`, `buffers`, `copy`, `serial`, `device` | submission, memory and errors: all that touches `wgpu` |
 //! | `cost` | whether work pays on the GPU, given its paces |
@@ -22,6 +22,7 @@ mod claims;
 mod copy;
 mod cost;
 mod device;
+mod fold;
 mod function;
 mod kernels;
 mod mirror;

@@ -10,9 +10,9 @@ use rushlight_kernels::tensor::{self, DType, DTypes, Layout, TensorMut};
 use rushlight_kernels::{nn, reduction};
 
 use super::cost::{Pace, Task, Work};
+use super::fold::Fold;
 use super::function::Function;
-use super::kernels::Bias;
-use super::shader::Fold;
+use super::kernels::{Bias, Folding};
 use super::stream::Stream;
 use super::tensor::{Tensor, WORD};
 use super::{Gpu, copy};
@@ -123,7 +123,9 @@ fn on_gpu(stream: &Stream, work: Work, matrix: &Tensor) -> Result<()> {
             stream.map_f32(Function::Mul, &[matrix.into(), matrix.into()]).map(drop)
         }
         Work::Function => stream.map_f32(Function::Exp, &[matrix.into()]).map(drop),
-        Work::Reduction => stream.reduce(Fold::Sum, matrix, Dims::new([1], 2)?).map(drop),
+        Work::Reduction => {
+            stream.reduce(Folding::new(Fold::Sum, DType::F32), matrix, Dims::new([1], 2)?).map(drop)
+        }
         Work::Order => stream.sort(&matrix.reshaped(&[matrix.numel()])?, false).map(drop),
         Work::Product => stream.matmul(matrix, matrix, bias).map(drop),
     }

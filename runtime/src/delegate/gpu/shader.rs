@@ -1,5 +1,6 @@
 //! Every shader variant, and its WGSL. A variant is the key of the pipeline cache.
 
+use super::fold::Fold;
 use super::function::{Function, Numbers};
 
 macro_rules! wgsl {
@@ -8,40 +9,40 @@ macro_rules! wgsl {
     };
 }
 
-/// How a reduction joins two partial results.
+/// What a product multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fold {
-    Sum,
-    Product,
-    Max,
-    Min,
+pub enum Operands {
+    Matrices,
+    Convolution { transposed: bool },
 }
 
-impl Fold {
-    /// Whether the result is one of the elements, and so has a position.
-    pub fn selects(self) -> bool {
-        matches!(self, Self::Max | Self::Min)
-    }
+impl Operands {
+    const ALL: [Self; 3] = [
+        Self::Matrices,
+        Self::Convolution { transposed: false },
+        Self::Convolution { transposed: true },
+    ];
 
-    fn expression(self) -> &'static str {
+    fn source(self) -> String {
         match self {
-            Self::Sum => "Partial(add(a.value, b.value), 0u)",
-            Self::Product => "Partial(multiply(a.value, b.value), 0u)",
-            Self::Max => "choose(a, b, less(a.value, b.value))",
-            Self::Min => "choose(a, b, less(b.value, a.value))",
+            Self::Matrices => wgsl!("product", "matmul").to_owned(),
+            Self::Convolution { transposed } => {
+                format!("const TRANSPOSED = {transposed};\n{}", wgsl!("product", "convolution"))
+            }
         }
     }
 }
 
-macro_rules! plain_shaders {
-    ($($source:expr => $($name:ident: $entry_point:literal),*;)*) => {
-        /// A shader with only one variant.
+/// An enum of entry points, from lines of a source and the entry points in it.
+macro_rules! entry_points {
+    ($(#[$doc:meta])* $family:ident; $($source:expr => $($name:ident: $entry_point:literal),*;)*) => {
+        $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Plain {
+        pub enum $family {
             $($($name,)*)*
         }
 
-        impl Plain {
+        impl $family {
             const ALL: &[Self] = &[$($(Self::$name,)*)*];
 
             /// Its source and its entry point.
@@ -54,16 +55,22 @@ macro_rules! plain_shaders {
     };
 }
 
-plain_shaders! {
+entry_points! {
+    /// A shader that reads elements as keys.
+    Keyed;
+    wgsl!("bitonic") => Bitonic: "sort";
+    wgsl!("prefix", "tile", "radix") =>
+        RadixSurvey: "survey", RadixCount: "count", RadixAccumulate: "accumulate", RadixScatter: "scatter";
+    wgsl!("prefix", "runs") => CountRuns: "count", NumberRuns: "number";
+    wgsl!("rows") => Gather: "gather", Mark: "mark", Pair: "pair", Lengths: "lengths";
+}
+
+entry_points! {
+    /// A shader with only one variant.
+    Plain;
     wgsl!("serial") => Advance: "advance";
     wgsl!("packing") => Pack: "pack", Unpack: "unpack";
-    wgsl!("keys") => Keys: "keys";
-    wgsl!("radix") => RadixCount: "count", RadixScatter: "scatter";
-    wgsl!("rows") => Gather: "gather", Unflatten: "unflatten", Pair: "pair";
-    wgsl!("runs") => Mark: "mark", Inverse: "inverse", Starts: "starts", Lengths: "lengths";
-    wgsl!("product", "matmul") => DirectMatmul: "direct", TiledMatmul: "tiled";
-    wgsl!("product", "convolution") => DirectConvolution: "direct", TiledConvolution: "tiled";
-    concat!("const ONLY = F32;", wgsl!("dtype", "float", "walk", "pool")) =>
+    concat!("const ONLY = F32;", wgsl!("dtype", "number", "float", "division", "maths", "walk", "pool")) =>
         AveragePool: "average", AdaptivePool: "adaptive_average", MaxPool: "largest";
 }
 
@@ -73,19 +80,33 @@ pub enum Shader {
     Reduce(Fold, Numbers),
     ScanTotals(Numbers),
     ScanSums(Numbers),
+    Thin(Operands),
+    /// With the rows and the columns of each lane.
+    Tiled(Operands, [usize; 2]),
+    /// With the words in an element.
+    Keyed(Keyed, usize),
     Plain(Plain),
 }
 
 impl Shader {
+    /// The variants of [`Tiled`](Self::Tiled), from the largest.
+    pub const TILES: [[usize; 2]; 4] = [[4, 4], [2, 4], [4, 2], [2, 2]];
+
     /// Every variant that a kernel can ask for.
     pub fn all() -> Vec<Self> {
         let mut all: Vec<_> = Plain::ALL.iter().copied().map(Self::Plain).collect();
+        all.extend(Keyed::ALL.iter().flat_map(|&keyed| [1, 2].map(|it| Self::Keyed(keyed, it))));
         for &function in Function::ALL {
             all.extend(function.variants().iter().map(|&numbers| Self::Map(function, numbers)));
         }
+        for fold in Fold::ALL {
+            all.extend(fold.variants().iter().map(|&numbers| Self::Reduce(fold, numbers)));
+        }
+        for operands in Operands::ALL {
+            all.push(Self::Thin(operands));
+            all.extend(Self::TILES.map(|tile| Self::Tiled(operands, tile)));
+        }
         for numbers in [Numbers::F32, Numbers::U32, Numbers::Integers] {
-            let folds = [Fold::Sum, Fold::Product, Fold::Max, Fold::Min];
-            all.extend(folds.map(|fold| Self::Reduce(fold, numbers)));
             all.extend([Self::ScanTotals(numbers), Self::ScanSums(numbers)]);
         }
         all
@@ -97,6 +118,9 @@ impl Shader {
             Self::Reduce(..) => "reduce",
             Self::ScanTotals(_) => "totals",
             Self::ScanSums(_) => "sums",
+            Self::Thin(_) => "thin",
+            Self::Tiled(..) => "tiled",
+            Self::Keyed(keyed, _) => keyed.parts().1,
             Self::Plain(plain) => plain.parts().1,
         }
     }
@@ -109,16 +133,19 @@ impl Shader {
                 wgsl!("walk", "map"),
                 function.expression(),
             ),
-            Self::Reduce(fold, numbers) => format!(
-                "{}{}const SELECTS = {};\n\
-                 fn combine(a: Partial, b: Partial) -> Partial {{ return {}; }}",
-                arithmetic(numbers),
-                wgsl!("walk", "reduce"),
-                fold.selects(),
-                fold.expression(),
-            ),
+            Self::Reduce(fold, numbers) => {
+                arithmetic(numbers) + wgsl!("walk", "team", "reduce") + &fold.definitions(numbers)
+            }
+            Self::Thin(operands) => operands.source() + wgsl!("team", "thin"),
+            Self::Tiled(operands, [rows, columns]) => {
+                let tile = format!("const ROWS = {rows}u;\nconst COLUMNS = {columns}u;\n");
+                operands.source() + &tile + wgsl!("tiled")
+            }
             Self::ScanTotals(numbers) | Self::ScanSums(numbers) => {
                 arithmetic(numbers) + wgsl!("scan")
+            }
+            Self::Keyed(keyed, words) => {
+                format!("const WORDS = {words}u;\n{}{}", wgsl!("keys"), keyed.parts().0)
             }
             Self::Plain(plain) => plain.parts().0.to_owned(),
         };
@@ -129,8 +156,8 @@ impl Shader {
 /// The type `Number` and its functions.
 fn arithmetic(numbers: Numbers) -> String {
     let (only, functions) = match numbers {
-        Numbers::F32 => ("F32", wgsl!("float", "maths")),
-        Numbers::Floats => ("ANY", wgsl!("float", "maths")),
+        Numbers::F32 => ("F32", wgsl!("float", "division", "maths")),
+        Numbers::Floats => ("ANY", wgsl!("float", "division", "maths")),
         Numbers::U32 => ("U32", wgsl!("integer")),
         Numbers::Integers => ("ANY", wgsl!("integer")),
     };

@@ -93,8 +93,18 @@ impl Stream {
         Ok(Tensor { buffer, dtype, layout })
     }
 
+    /// The buffer to bind for a tensor that a shader reads if there is one.
+    pub fn buffer_of<'a>(&'a self, tensor: Option<&'a Tensor>) -> &'a Buffer {
+        tensor.map_or(self.placeholder(), |tensor| &tensor.buffer)
+    }
+
     /// A vector of words that holds anything.
     pub fn words(&self, len: usize) -> Result<Tensor> {
         self.tensor(DType::U32, &[len])
+    }
+
+    /// As [`words`](Self::words), but empty unless it is `wanted`. A shader needs a buffer either way.
+    pub fn words_if(&self, wanted: bool, len: usize) -> Result<Tensor> {
+        self.words(if wanted { len } else { 0 })
     }
 }

@@ -19,6 +19,9 @@ pub const COMPUTED: DTypes = DTypes::of(&[Bool, U8, I8, U16, I16, U32, I32, I64,
 /// The dtypes that they copy, bit for bit.
 pub const MOVED: DTypes = COMPUTED.union(DTypes::of(&[U64, F64, Complex32, Complex64]));
 
+/// The elements that a thread takes, as in `map.wgsl`.
+const PER_THREAD: usize = 4;
+
 /// An input of a function. It is rounded to the dtype in which the operands meet, unless it is
 /// [`unrounded`](Self::unrounded).
 #[derive(Clone)]
@@ -104,6 +107,8 @@ struct Parameters {
     count: u32,
     dtype: u32,
     offset: u32,
+    share: u32,
+    threads: u32,
 }
 
 /// The words of `scalar` as an element of `dtype`.
@@ -176,6 +181,8 @@ impl Stream {
             Numbers::U32 => only(U32),
             Numbers::Integers => !float,
         });
+        let share = walk.outermost().div_ceil(PER_THREAD);
+        let threads = out.numel().checked_div(walk.outermost()).unwrap_or(0) * share;
         let parameters = Parameters {
             axes: walk.axes,
             operands: descriptions,
@@ -183,10 +190,12 @@ impl Stream {
             count: out.numel() as u32,
             dtype: out.dtype.code().into(),
             offset: out.offset(),
+            share: share as u32,
+            threads: threads as u32,
         };
-        let reads = operands.map(|it| it.tensor().map_or(self.placeholder(), |it| &it.buffer));
+        let reads = operands.map(|it| self.buffer_of(it.tensor()));
         let shader = Shader::Map(function, numbers.ok_or(DECLINED)?);
-        self.dispatch(shader, &parameters, &reads, &[&out.buffer], out.numel())
+        self.dispatch(shader, &parameters, &reads, &[&out.buffer], threads)
     }
 
     /// Writes `source`, broadcast and cast, to `out`: a view of a tensor that is being made.

@@ -3,19 +3,21 @@
 //! Each `Parameters` struct has the layout of the one in its shader. Sizes fit 32 bits, since a
 //! buffer holds at most 2^25 words.
 
+mod keys;
 mod map;
 mod pool;
 mod product;
 mod reduce;
 mod scan;
 mod sort;
+mod team;
 mod unique;
 mod walk;
 
 pub use map::{COMPUTED, MOVED, Operand};
 pub use pool::Pooling;
 pub use product::Bias;
-pub use reduce::accumulator;
+pub use reduce::{Folding, accumulator, widens};
 pub use unique::Grouping;
 
 /// The most steps of one thread's loop. Drivers end work that runs for long, and Mesa's software

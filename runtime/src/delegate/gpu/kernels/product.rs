@@ -1,25 +1,74 @@
-//! Matrix products and convolutions in `float32`, which share one tiled loop.
+//! Matrix products and convolutions in `float32`, which share their loops.
 
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::nn::{Convolution, matmul_shape};
 use rushlight_kernels::tensor::{DType, Layout};
 
 use super::MAX_STEPS;
+use super::team::Teams;
 use crate::delegate::gpu::DECLINED;
-use crate::delegate::gpu::shader::{Plain, Shader};
+use crate::delegate::gpu::shader::{Operands, Shader};
 use crate::delegate::gpu::stream::{GROUP, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
-/// The side of a tile, as in `product.wgsl`.
-const TILE: usize = 32;
-/// With fewer rows or columns than this, over three quarters of a tile's threads would idle.
-const THINNEST_TILED: usize = TILE / 4;
+/// The lanes along each side of a tile, as in `tiled.wgsl`.
+const SIDE: usize = 16;
+/// With fewer rows or columns than this, over three quarters of the smallest tile would be unused.
+const THINNEST_TILED: usize = SIDE / 2;
+/// Larger tiles load less for each product, and are taken while they still make so many groups.
+const ENOUGH_GROUPS: usize = 128;
+
+/// The start of both kinds of parameters.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Extent {
+    /// Batches, rows, columns and depth.
+    sizes: [u32; 4],
+    /// For each operand, whether it lies along the depth in memory.
+    is_along: [u32; 2],
+    padding: [u32; 2],
+    teams: Teams,
+}
+
+impl Extent {
+    fn new(sizes: [usize; 4], is_along: [bool; 2]) -> Self {
+        let [batches, rows, columns, depth] = sizes;
+        // A thin product's time goes into reading its larger operand.
+        let results_adjacent = !is_along[usize::from(columns >= rows)];
+        let teams = Teams::new(batches * rows * columns, depth, results_adjacent);
+        Self {
+            sizes: sizes.map(|it| it as u32),
+            is_along: is_along.map(u32::from),
+            padding: [0; 2],
+            teams,
+        }
+    }
+
+    /// The shader that suits it, and the number of groups.
+    fn plan(&self, operands: Operands) -> (Shader, usize) {
+        let [batches, rows, columns, _] = self.sizes.map(|it| it as usize);
+        if rows.min(columns) < THINNEST_TILED {
+            return (Shader::Thin(operands), self.teams.groups(batches * rows * columns));
+        }
+        let groups = |[down, across]: [usize; 2]| {
+            batches * rows.div_ceil(down * SIDE) * columns.div_ceil(across * SIDE)
+        };
+        let suits = |&[down, across]: &[usize; 2]| {
+            let is_used = |each: usize, size: usize| each == 2 || size > 2 * SIDE;
+            is_used(down, rows)
+                && is_used(across, columns)
+                && groups([down, across]) >= ENOUGH_GROUPS
+        };
+        let tile = Shader::TILES.into_iter().find(suits).unwrap_or([2, 2]);
+        (Shader::Tiled(operands, tile), groups(tile))
+    }
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct MatmulParameters {
-    extent: [u32; 4],
+    extent: Extent,
     left: [u32; 4],
     right: [u32; 4],
     bias: [u32; 4],
@@ -41,7 +90,7 @@ struct Image {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct ConvolutionParameters {
-    extent: [u32; 4],
+    extent: Extent,
     input: Image,
     weight: Image,
     output: Image,
@@ -49,7 +98,6 @@ struct ConvolutionParameters {
     padding: [u32; 4],
     dilation: [u32; 4],
     group_stride: u32,
-    transposed: u32,
     has_bias: u32,
     bias_offset: u32,
     bias_stride: u32,
@@ -90,9 +138,11 @@ impl Stream {
             Ok([batch as u32, row as u32, column as u32, layout.offset() as u32])
         };
         let [batches, rows, columns] = batched(&out.layout)?.shape().sizes()?;
-        let extent = [batches, rows, columns, left.shape()[left.rank() - 1]];
+        let (depth, last) = (left.shape()[left.rank() - 1], left.rank() - 1);
+        let is_along = [is_innermost(&left.layout, last), is_innermost(&right.layout, last - 1)];
+        let extent = Extent::new([batches, rows, columns, depth], is_along);
         let parameters = MatmulParameters {
-            extent: extent.map(|size| size as u32),
+            extent,
             left: strides(&left.layout)?,
             right: strides(&right.layout)?,
             bias: match &bias.tensor {
@@ -103,8 +153,14 @@ impl Stream {
             alpha: bias.alpha,
             beta: bias.beta,
         };
-        let (shaders, operands) = ([Plain::DirectMatmul, Plain::TiledMatmul], [left, right]);
-        self.product(shaders, &parameters, extent, operands, bias.tensor.as_ref(), out)
+        self.product(
+            Operands::Matrices,
+            &parameters,
+            extent,
+            [left, right],
+            bias.tensor.as_ref(),
+            out,
+        )
     }
 
     /// A convolution over one to three dimensions, whose result is in the dim order `order`.
@@ -124,7 +180,11 @@ impl Stream {
             filters = filters.transpose(0, 1)?;
         }
         let rows = shape[1] / groups;
-        let extent = [groups, rows, shape.numel() / shape[1], filters.numel() / rows];
+        let sizes = [groups, rows, shape.numel() / shape[1], filters.numel() / rows];
+        // The taps of a channel are not neighbours in the image, unless each channel has only one.
+        let has_one_tap = filters.shape()[1] == sizes[3];
+        let is_along = [!is_innermost(&filters, 0), has_one_tap && is_innermost(&input.layout, 1)];
+        let extent = Extent::new(sizes, is_along);
 
         let [input_image, weight_image, output] =
             [Image::new(&input.layout)?, Image::new(&filters)?, Image::new(&out.layout)?];
@@ -137,7 +197,7 @@ impl Stream {
         }
         let [a, b, c] = convolution.slides;
         let parameters = ConvolutionParameters {
-            extent: extent.map(|size| size as u32),
+            extent,
             input: input_image,
             weight: weight_image,
             output,
@@ -145,32 +205,33 @@ impl Stream {
             padding: [a.padding[0], b.padding[0], c.padding[0], 0],
             dilation: [a.dilation, b.dilation, c.dilation, 0],
             group_stride: (stride * (first / groups) as isize) as u32,
-            transposed: convolution.transposed.into(),
             has_bias: bias.is_some().into(),
             bias_offset: bias.map_or(0, Tensor::offset),
             bias_stride: bias.map_or(0, |bias| bias.layout.strides()[0] as u32),
         };
-        let shaders = [Plain::DirectConvolution, Plain::TiledConvolution];
-        self.product(shaders, &parameters, extent, [weight, input], bias, out)
+        let kind = Operands::Convolution { transposed: convolution.transposed };
+        self.product(kind, &parameters, extent, [weight, input], bias, out)
     }
 
     fn product<P: Pod>(
         &self,
-        [direct, tiled]: [Plain; 2],
+        kind: Operands,
         parameters: &P,
-        [batches, rows, columns, depth]: [usize; 4],
+        extent: Extent,
         operands: [&Tensor; 2],
         bias: Option<&Tensor>,
         out: Tensor,
     ) -> Result<Tensor> {
-        let operands = || operands.into_iter().chain(bias);
+        let (operands, depth) = (|| operands.into_iter().chain(bias), extent.sizes[3] as usize);
         DECLINED.unless(depth <= MAX_STEPS && operands().all(|it| it.dtype == DType::F32))?;
-        let (shader, threads) = match rows.min(columns) < THINNEST_TILED {
-            true => (direct, out.numel()),
-            false => (tiled, batches * rows.div_ceil(TILE) * columns.div_ceil(TILE) * GROUP),
-        };
+        let (shader, groups) = extent.plan(kind);
         let reads: Vec<_> = operands().map(|operand| &operand.buffer).collect();
-        self.dispatch(Shader::Plain(shader), parameters, &reads, &[&out.buffer], threads)?;
+        self.dispatch(shader, parameters, &reads, &[&out.buffer], groups * GROUP)?;
         Ok(out)
     }
+}
+
+/// Whether neighbours along `dim` are neighbours in memory.
+fn is_innermost(layout: &Layout, dim: usize) -> bool {
+    layout.axis(dim).is_ok_and(|(size, stride)| size > 1 && stride == 1)
 }

@@ -1,34 +1,67 @@
-//! Reductions over any set of dimensions, as a tree with a dispatch for each level.
+//! Reductions over any set of dimensions, as a tree with a dispatch for each level. One level is
+//! enough for rows of 16,384 neighbouring elements, and two for any tensor's sum.
 
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::index::Dims;
-use rushlight_kernels::tensor::{DType, MAX_RANK};
+use rushlight_kernels::tensor::{DType, Layout, MAX_RANK};
 
 use super::COMPUTED;
+use super::team::Teams;
 use super::walk::{Axis, Walk};
 use crate::delegate::gpu::DECLINED;
+use crate::delegate::gpu::fold::Fold;
 use crate::delegate::gpu::function::Numbers;
-use crate::delegate::gpu::shader::{Fold, Shader};
-use crate::delegate::gpu::stream::Stream;
+use crate::delegate::gpu::shader::Shader;
+use crate::delegate::gpu::stream::{GROUP, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
-/// Elements that one thread folds.
+/// The most elements that one lane folds.
 const FAN_IN: usize = 64;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Parameters {
     axes: [Axis; MAX_RANK],
+    teams: Teams,
     kept_rank: u32,
     rank: u32,
     rows: u32,
     len: u32,
+    part: u32,
     parts: u32,
-    rows_adjacent: u32,
     offset: u32,
     dtype: u32,
+    result_dtype: u32,
     has_positions: u32,
+    divisor: f32,
+}
+
+/// What is computed of each row.
+#[derive(Clone, Copy)]
+pub struct Folding<'a> {
+    fold: Fold,
+    /// The dtype of the results, in which the elements are also taken.
+    dtype: DType,
+    /// For a fold of distances: the `float32` result of another reduction over the same dimensions.
+    centres: Option<&'a Tensor>,
+    /// What a float result is divided by.
+    divisor: f32,
+}
+
+impl<'a> Folding<'a> {
+    /// Elements must have `dtype`, or else be cast to it [as they are read](widens).
+    pub fn new(fold: Fold, dtype: DType) -> Self {
+        Self { fold, dtype: accumulator(dtype), centres: None, divisor: 1.0 }
+    }
+
+    pub fn about(self, centres: &'a Tensor) -> Self {
+        Self { centres: Some(centres), ..self }
+    }
+
+    pub fn divided_by(self, divisor: f32) -> Self {
+        Self { divisor, ..self }
+    }
 }
 
 /// A reduction's results, row-major, with size 1 in each reduced dimension.
@@ -43,37 +76,52 @@ pub fn accumulator(dtype: DType) -> DType {
     if dtype.is_float() { DType::F32 } else { dtype }
 }
 
-/// The variant that reads and writes `dtype`, which is its own [`accumulator`].
-pub(super) fn numbers(dtype: DType) -> Result<Numbers> {
-    DECLINED.unless(COMPUTED.contains(dtype) && accumulator(dtype) == dtype)?;
-    Ok(match dtype {
-        DType::F32 => Numbers::F32,
-        DType::U32 => Numbers::U32,
+/// Whether a shader that computes in `to` casts elements of `from` by reading them.
+pub fn widens(from: DType, to: DType) -> bool {
+    from == to || to == DType::F32 || to == DType::I64 && !from.is_float()
+}
+
+/// The variant that reads `from` and computes in `to`, which is an [`accumulator`].
+pub(super) fn numbers(from: DType, to: DType) -> Result<Numbers> {
+    let is_accumulator = COMPUTED.contains(to) && accumulator(to) == to;
+    DECLINED.unless(is_accumulator && COMPUTED.contains(from) && widens(from, to))?;
+    Ok(match (from, to) {
+        (DType::F32, _) => Numbers::F32,
+        (_, DType::F32) => Numbers::Floats,
+        (_, DType::U32) => Numbers::U32,
         _ => Numbers::Integers,
     })
 }
 
+/// Axes, each with a size and a stride.
+type Axes = Vec<(usize, isize)>;
+
+fn count(axes: &Axes) -> usize {
+    axes.iter().map(|&(size, _)| size).product()
+}
+
+/// The least distance in memory between two elements that `axes` reach.
+fn step(axes: &Axes) -> usize {
+    let strides = axes.iter().filter(|axis| axis.0 > 1).map(|axis| axis.1.unsigned_abs());
+    strides.min().unwrap_or(usize::MAX)
+}
+
 impl Stream {
-    /// Folds `dims` of `input`, which is not empty. The values have its [`accumulator`] dtype.
-    pub fn reduce(&self, fold: Fold, input: &Tensor, dims: Dims) -> Result<Reduced> {
-        let axes = |reduced| {
+    /// Folds `dims` of `input`, which is not empty.
+    pub fn reduce(&self, folding: Folding<'_>, input: &Tensor, dims: Dims) -> Result<Reduced> {
+        let [mut kept, mut folded] = [false, true].map(|is_folded| {
             let axes = input.layout.axes().enumerate();
-            axes.filter(move |&(dim, _)| dims.contains(dim) == reduced).map(|(_, axis)| axis)
-        };
-        if accumulator(input.dtype) != input.dtype {
-            return self.reduce(fold, &self.cast(input, accumulator(input.dtype))?, dims);
+            Axes::from_iter(axes.filter(|it| dims.contains(it.0) == is_folded).map(|it| it.1))
+        });
+        if !folding.fold.selects() {
+            // The order of the terms is free, so it is that of memory.
+            folded.sort_by_key(|&(_, stride)| -stride.abs());
         }
-        let (mut kept, mut folded): (Vec<_>, Vec<_>) =
-            (axes(false).collect(), axes(true).collect());
-        let mut level = Reduced { values: input.clone(), positions: None };
-        let step = |axes: &[(usize, isize)]| {
-            let strides = axes.iter().filter(|axis| axis.0 > 1).map(|axis| axis.1.unsigned_abs());
-            strides.min().unwrap_or(usize::MAX)
-        };
-        let rows_adjacent = step(&kept) < step(&folded);
-        let rows = kept.iter().map(|axis| axis.0).product();
+        let (rows, rows_adjacent) = (count(&kept), step(&kept) < step(&folded));
+        let (mut level, mut folding) =
+            (Reduced { values: input.clone(), positions: None }, folding);
         loop {
-            level = self.fold_level(fold, &level, [&kept, &folded], rows_adjacent)?;
+            level = self.fold_level(folding, &level, [&kept, &folded], rows_adjacent)?;
             let parts = level.values.numel() / rows;
             if parts == 1 {
                 break;
@@ -81,24 +129,28 @@ impl Stream {
             let strides = if rows_adjacent { [1, rows] } else { [parts, 1] };
             (kept, folded) =
                 (vec![(rows, strides[0] as isize)], vec![(parts, strides[1] as isize)]);
+            folding.fold = folding.fold.of_partials();
         }
         let sizes = input.shape().iter().enumerate();
         let shape: Vec<_> =
             sizes.map(|(dim, &size)| if dims.contains(dim) { 1 } else { size }).collect();
-        let positions = level.positions.map(|positions| positions.reshaped(&shape)).transpose()?;
-        Ok(Reduced { values: level.values.reshaped(&shape)?, positions })
+        let layout = Layout::contiguous(&shape)?;
+        let positions = level.positions.map(|positions| positions.view(layout.clone()));
+        Ok(Reduced { values: level.values.view(layout), positions })
     }
 
     /// One level of the tree, over the kept and the folded axes of `input`.
     fn fold_level(
         &self,
-        fold: Fold,
+        Folding { fold, dtype, centres, divisor }: Folding<'_>,
         input: &Reduced,
-        axes: [&[(usize, isize)]; 2],
+        axes: [&Axes; 2],
         rows_adjacent: bool,
     ) -> Result<Reduced> {
-        let [rows, len] = axes.map(|axes| axes.iter().map(|axis| axis.0).product::<usize>());
-        let (parts, dtype) = (len.div_ceil(FAN_IN), input.values.dtype);
+        let [rows, len] = axes.map(count);
+        let teams = Teams::new(rows, len, rows_adjacent);
+        let part = teams.members() * FAN_IN;
+        let parts = len.div_ceil(part);
         let [kept, folded] = axes.map(|axes| axes.iter().map(|&(size, by)| (size, [by, 0, 0, 0])));
         let mut walk = Walk::default();
         walk.extend(kept)?;
@@ -106,25 +158,26 @@ impl Stream {
         walk.extend(folded)?;
         let parameters = Parameters {
             axes: walk.axes,
+            teams,
             kept_rank,
             rank: walk.rank,
             rows: rows as u32,
             len: len as u32,
+            part: part as u32,
             parts: parts as u32,
-            rows_adjacent: rows_adjacent.into(),
             offset: input.values.offset(),
-            dtype: dtype.code().into(),
+            dtype: input.values.dtype.code().into(),
+            result_dtype: dtype.code().into(),
             has_positions: input.positions.is_some().into(),
+            divisor: if parts == 1 { divisor } else { 1.0 },
         };
+        let shader = Shader::Reduce(fold, numbers(input.values.dtype, dtype)?);
         let values = self.tensor(dtype, &[rows * parts])?;
         let positions = fold.selects().then(|| self.words(rows * parts)).transpose()?;
-        let out = Reduced { values, positions };
-        let [reads, writes] = [input, &out].map(|level| {
-            let tensors = [&level.values].into_iter().chain(&level.positions);
-            tensors.map(|tensor| &tensor.buffer).collect::<Vec<_>>()
-        });
-        let shader = Shader::Reduce(fold, numbers(dtype)?);
-        self.dispatch(shader, &parameters, &reads, &writes, rows * parts)?;
-        Ok(out)
+        let reads = [Some(&input.values), input.positions.as_ref(), centres];
+        let writes = Vec::from_iter([&values].into_iter().chain(&positions).map(|it| &it.buffer));
+        let threads = parts * teams.groups(rows) * GROUP;
+        self.dispatch(shader, &parameters, &reads.map(|it| self.buffer_of(it)), &writes, threads)?;
+        Ok(Reduced { values, positions })
     }
 }

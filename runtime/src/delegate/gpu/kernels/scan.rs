@@ -26,7 +26,7 @@ struct Parameters {
 impl Stream {
     /// The inclusive running sums along `dim` of `input`, which is not empty, in row-major order.
     pub fn scan(&self, input: &Tensor, dim: usize) -> Result<Tensor> {
-        let (input, numbers) = (self.contiguous(input)?, numbers(input.dtype)?);
+        let (input, numbers) = (self.contiguous(input)?, numbers(input.dtype, input.dtype)?);
         let len = input.layout.shape().size(dim)?;
         let totals = input.layout.shape().with_size(dim, len.div_ceil(CHUNK))?;
         let threads = totals.numel();

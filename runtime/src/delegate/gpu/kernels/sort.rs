@@ -1,190 +1,140 @@
-//! A stable radix sort on integer keys, which is exact for every dtype.
+//! Stable sorts of each row, which are exact for every dtype: a bitonic network for short rows, and
+//! a radix sort for the others.
 
 use bytemuck::{Pod, Zeroable};
-use rushlight_kernels::tensor::{DType, DTypes, Layout};
 
-use crate::delegate::gpu::DECLINED;
+use super::keys::{Encoding, Keys};
 use crate::delegate::gpu::buffers::Buffer;
-use crate::delegate::gpu::shader::{Plain, Shader};
+use crate::delegate::gpu::shader::Keyed;
 use crate::delegate::gpu::stream::{GROUP, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
-/// These two are as in `radix.wgsl`.
+/// The longest row that a group sorts alone, as in `bitonic.wgsl`.
+const SLOTS: usize = 4 * GROUP;
+/// These two are as in `radix.wgsl` and `tile.wgsl`.
 const DIGIT_BITS: u32 = 8;
-const TILE: usize = GROUP * 8;
+const TILE: usize = 8 * GROUP;
+/// About so many groups share a pass. They fill a large GPU, and leave few counts to add up.
+pub(super) const BLOCKS: usize = 1024;
+/// The most blocks whose counts one lane adds up.
+const STRETCH: usize = 16;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct KeyParameters {
+struct BitonicParameters {
+    encoding: Encoding,
+    rows: u32,
     len: u32,
-    offset: u32,
-    words: u32,
-    mask: u32,
-    sign: u32,
-    infinity: u32,
-    is_bool: u32,
-    descending: u32,
+    levels: u32,
+    wants_order: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct RadixParameters {
+    encoding: Encoding,
+    rows: u32,
     len: u32,
-    tiles: u32,
+    block: u32,
+    blocks: u32,
+    team: u32,
     shift: u32,
-    has_order: u32,
+    has_spread: u32,
+    wants_order: u32,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct RowParameters {
-    pub threads: u32,
-    pub width: u32,
-    pub offset: u32,
-    pub stride: u32,
-}
-
-/// Unsigned integers that order as some elements do.
-#[derive(Clone)]
-pub(super) struct Keys {
-    /// `U32` or `U64`, row-major from the start of its buffer.
-    pub tensor: Tensor,
-    /// How many of each word's low bits may be set.
-    pub bits: u32,
-    /// Whether the greatest key stands for NaN.
-    pub has_nan: bool,
-}
-
-impl Keys {
-    /// One-word keys below `end`.
-    pub fn below(tensor: Tensor, end: usize) -> Self {
-        Self { tensor, bits: end.max(2).next_power_of_two().ilog2(), has_nan: false }
-    }
-
-    /// The greatest value of a word.
-    pub fn mask(&self) -> u32 {
-        u32::MAX >> (u32::BITS - self.bits)
-    }
-}
-
-/// The result of a sort.
+/// The result of a sort, in the shape of its input.
 pub(super) struct Sorted {
-    /// The item at each place.
+    pub values: Tensor,
+    /// The `U32` column that each value came from. It is empty unless it is asked for.
     pub order: Tensor,
-    /// The last word of the key at each place.
-    pub last_words: Tensor,
 }
 
 impl Stream {
     /// Sorts each row along the last dimension; gives the values, and their `U32` indices.
     pub fn sort(&self, input: &Tensor, descending: bool) -> Result<[Tensor; 2]> {
-        let input = self.contiguous(input)?;
-        let (count, len) = (input.numel(), input.shape().last().copied().unwrap_or(1));
-        let mut order = self.sort_keys(&self.keys(&input, descending)?)?.order;
-        let mut indices = order.clone();
-        if len < count {
-            // All rows have been sorted as one, and a stable sort by row takes them apart again.
-            let [rows, _] = self.unflatten(&order, len)?;
-            order = self.sort_words(&Keys::below(rows, count / len), Some(order))?.order;
-            [_, indices] = self.unflatten(&order, len)?;
-        }
-        let values = self.gather(&input.reshaped(&[count, 1])?, &order)?;
-        Ok([values.reshaped(input.shape())?, indices.reshaped(input.shape())?])
+        let keys = Keys { descending, ..Keys::of(self.contiguous(input)?)? };
+        let Sorted { values, order } =
+            self.sort_rows(&keys, input.shape().last().copied().unwrap_or(1), true)?;
+        Ok([values, order.reshaped(input.shape())?])
     }
 
-    /// The keys of a row-major tensor, in its shape.
-    pub(super) fn keys(&self, input: &Tensor, descending: bool) -> Result<Keys> {
-        use DType::*;
-        DECLINED.unless(DTypes::REAL.contains(input.dtype))?;
-        let tensor = self.tensor(if input.words() == 1 { U32 } else { U64 }, input.shape())?;
-        let bits =
-            if input.dtype == Bool { 1 } else { u32::BITS.min(8 * input.dtype.width() as u32) };
-        let keys = Keys { tensor, bits, has_nan: input.dtype.is_float() };
-        let signed = !matches!(input.dtype, Bool | U8 | U16 | U32 | U64);
-        let parameters = KeyParameters {
-            len: input.numel() as u32,
-            offset: input.offset(),
-            words: input.words() as u32,
-            mask: keys.mask(),
-            sign: u32::from(signed) << (bits - 1),
-            infinity: match input.dtype {
-                F16 => 0x7c00,
-                BF16 => 0x7f80,
-                F32 => 0x7f80_0000,
-                F64 => 0x7ff0_0000,
-                _ => 0,
-            },
-            is_bool: (input.dtype == Bool).into(),
-            descending: descending.into(),
+    /// Sorts each `len` elements of `keys`.
+    pub(super) fn sort_rows(&self, keys: &Keys, len: usize, wants_order: bool) -> Result<Sorted> {
+        if len > SLOTS {
+            return self.radix_sort(keys, len, wants_order);
+        }
+        let (rows, padded) = (keys.tensor.numel() / len, len.next_power_of_two());
+        let parameters = BitonicParameters {
+            encoding: keys.encoding(),
+            rows: rows as u32,
+            len: len as u32,
+            levels: padded.ilog2(),
+            wants_order: wants_order.into(),
         };
-        let (shader, writes) = (Shader::Plain(Plain::Keys), [&keys.tensor.buffer]);
-        self.dispatch(shader, &parameters, &[&input.buffer], &writes, input.numel())?;
-        Ok(keys)
-    }
-
-    /// Sorts all of `keys`, by the low word and then by the high one.
-    pub(super) fn sort_keys(&self, keys: &Keys) -> Result<Sorted> {
-        if keys.tensor.words() == 1 {
-            return self.sort_words(keys, None);
-        }
-        let word = |word| -> Result<Tensor> {
-            let layout = Layout::strided(&[keys.tensor.numel(), 1], &[2, 1], word)?;
-            Ok(Tensor { dtype: DType::U32, ..keys.tensor.view(layout) })
-        };
-        let with = |tensor| Keys { tensor, ..keys.clone() };
-        let order = self.sort_words(&with(self.contiguous(&word(0)?)?), None)?.order;
-        self.sort_words(&with(self.gather(&word(1)?, &order)?), Some(order))
-    }
-
-    /// Sorts one-word keys, and with them the items that they stand for: those in `order`, or else
-    /// their own positions.
-    fn sort_words(&self, keys: &Keys, order: Option<Tensor>) -> Result<Sorted> {
-        let mut sorted = self.radix_pass(&keys.tensor, order.as_ref(), 0)?;
-        for shift in (DIGIT_BITS..keys.bits).step_by(DIGIT_BITS as usize) {
-            sorted = self.radix_pass(&sorted.last_words, Some(&sorted.order), shift)?;
-        }
+        let sorted = self.room_to_sort(keys, wants_order)?;
+        let (reads, writes) =
+            ([&keys.tensor.buffer], [&sorted.values.buffer, &sorted.order.buffer]);
+        let threads = (rows * padded).div_ceil(SLOTS) * GROUP;
+        self.dispatch(keys.shader(Keyed::Bitonic), &parameters, &reads, &writes, threads)?;
         Ok(sorted)
     }
 
-    fn radix_pass(&self, keys: &Tensor, order: Option<&Tensor>, shift: u32) -> Result<Sorted> {
-        let (len, tiles) = (keys.numel(), keys.numel().div_ceil(TILE));
-        let has_order = order.is_some().into();
-        let parameters = RadixParameters { len: len as u32, tiles: tiles as u32, shift, has_order };
-        let run = |shader, reads: &[&Buffer], writes: &[&Buffer]| {
-            self.dispatch(Shader::Plain(shader), &parameters, reads, writes, tiles * GROUP)
+    fn room_to_sort(&self, keys: &Keys, wants_order: bool) -> Result<Sorted> {
+        let values = self.tensor(keys.tensor.dtype, keys.tensor.shape())?;
+        Ok(Sorted { order: self.words_if(wants_order, values.numel())?, values })
+    }
+
+    fn radix_sort(&self, keys: &Keys, len: usize, wants_order: bool) -> Result<Sorted> {
+        let rows = keys.tensor.numel() / len;
+        let block = (rows * len.div_ceil(TILE)).div_ceil(BLOCKS) * TILE;
+        let blocks = len.div_ceil(block);
+        let team = blocks.div_ceil(STRETCH).next_power_of_two();
+        // Wide integers often hold small numbers. Floats differ in their high bits.
+        let has_spread = matches!(keys.bits, 32 | 64) && !keys.tensor.dtype.is_float();
+        let mut parameters = RadixParameters {
+            encoding: keys.encoding(),
+            rows: rows as u32,
+            len: len as u32,
+            block: block as u32,
+            blocks: blocks as u32,
+            team: team as u32,
+            shift: 0,
+            has_spread: has_spread.into(),
+            wants_order: wants_order.into(),
         };
-        let counts = self.words(tiles << DIGIT_BITS)?;
-        run(Plain::RadixCount, &[&keys.buffer], &[&counts.buffer])?;
-        let ends = self.scan(&counts, 0)?;
-        let sorted = Sorted { order: self.words(len)?, last_words: self.words(len)? };
-        let order = order.map_or(self.placeholder(), |order| &order.buffer);
-        let writes = [&counts.buffer, &sorted.last_words.buffer, &sorted.order.buffer];
-        run(Plain::RadixScatter, &[&keys.buffer, order, &ends.buffer], &writes)?;
-        Ok(sorted)
-    }
+        let (counts, spread) = (self.words((rows * (blocks + 1)) << DIGIT_BITS)?, self.words(4)?);
+        let run = |shader, parameters: &RadixParameters, reads: &[&Buffer], writes: &[&Buffer]| {
+            let groups = rows * if shader == Keyed::RadixAccumulate { team } else { blocks };
+            self.dispatch(keys.shader(shader), parameters, reads, writes, groups * GROUP)
+        };
+        let (counts, none) = (&counts.buffer, self.placeholder());
+        let mut to = self.room_to_sort(keys, wants_order)?;
+        if has_spread {
+            self.fill(0.into(), &spread)?;
+            let writes = [counts, &to.order.buffer, &spread.buffer];
+            run(Keyed::RadixSurvey, &parameters, &[&keys.tensor.buffer], &writes)?;
+        }
 
-    /// The rows of `matrix` that `indices` names. Each row is dense.
-    pub(super) fn gather(&self, matrix: &Tensor, indices: &Tensor) -> Result<Tensor> {
-        let ((_, stride), (columns, _)) = (matrix.layout.axis(0)?, matrix.layout.axis(1)?);
-        let rows = self.tensor(matrix.dtype, &[indices.numel(), columns])?;
-        let [threads, width, offset, stride] =
-            [rows.numel(), columns, matrix.layout.offset(), stride as usize]
-                .map(|elements| (elements * matrix.words()) as u32);
-        let parameters = RowParameters { threads, width, offset, stride };
-        let (shader, reads) = (Shader::Plain(Plain::Gather), [&matrix.buffer, &indices.buffer]);
-        self.dispatch(shader, &parameters, &reads, &[&rows.buffer], threads as usize)?;
-        Ok(rows)
-    }
-
-    /// The row and the column of each of `positions` in a matrix of `width` columns.
-    fn unflatten(&self, positions: &Tensor, width: usize) -> Result<[Tensor; 2]> {
-        let len = positions.numel();
-        let [rows, columns] = [self.words(len)?, self.words(len)?];
-        let parameters =
-            RowParameters { threads: len as u32, width: width as u32, offset: 0, stride: 0 };
-        let (shader, writes) = (Shader::Plain(Plain::Unflatten), [&rows.buffer, &columns.buffer]);
-        self.dispatch(shader, &parameters, &[&positions.buffer], &writes, len)?;
-        Ok([rows, columns])
+        // Passes that the survey finds needless write nothing, so all alternate between two buffers.
+        let mut done: Option<Sorted> = None;
+        loop {
+            let (values, order) = match &done {
+                Some(done) => (&done.values.buffer, &done.order.buffer),
+                None => (&keys.tensor.buffer, none),
+            };
+            let reads = [values, none, none, &spread.buffer];
+            run(Keyed::RadixCount, &parameters, &reads, &[counts])?;
+            run(Keyed::RadixAccumulate, &parameters, &reads, &[counts])?;
+            let reads = [values, order, counts, &spread.buffer];
+            run(Keyed::RadixScatter, &parameters, &reads, &[&to.values.buffer, &to.order.buffer])?;
+            parameters.shift += DIGIT_BITS;
+            if parameters.shift >= keys.bits {
+                return Ok(to);
+            }
+            parameters.encoding = Keys { tensor: to.values.clone(), ..*keys }.encoding();
+            to = done.replace(to).map_or_else(|| self.room_to_sort(keys, wants_order), Ok)?;
+        }
     }
 }

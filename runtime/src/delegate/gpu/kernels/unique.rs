@@ -1,26 +1,45 @@
-//! The distinct rows of a matrix: sort, mark where neighbours differ, sum the marks, and scatter.
-//! Only the number of distinct rows is read back.
+//! The distinct rows of a matrix: sort them, and number the runs of equal ones. Only the number of
+//! runs is read back.
 
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::index::Dims;
 use rushlight_kernels::tensor::DType;
 
-use super::sort::{Keys, RowParameters};
-use crate::delegate::gpu::shader::{Fold, Plain, Shader};
-use crate::delegate::gpu::stream::Stream;
+use super::Folding;
+use super::keys::{Encoding, Keys};
+use super::sort::{BLOCKS, Sorted};
+use crate::delegate::gpu::fold::Fold;
+use crate::delegate::gpu::shader::Keyed;
+use crate::delegate::gpu::stream::{GROUP, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
+/// The elements that a group takes at a time, as in `runs.wgsl`.
+const TILE: usize = 4 * GROUP;
+
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-struct Parameters {
+struct RunParameters {
+    encoding: Encoding,
+    len: u32,
+    block: u32,
+    blocks: u32,
+    is_marked: u32,
+    splits_nan: u32,
+    has_order: u32,
+    wants_inverse: u32,
+    wants_starts: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct RowParameters {
+    encoding: Encoding,
     threads: u32,
     rows: u32,
     columns: u32,
-    words: u32,
+    bits: u32,
     has_order: u32,
-    has_nan: u32,
-    mask: u32,
 }
 
 /// Which rows count as one, and what is wanted beside them.
@@ -41,113 +60,159 @@ pub struct Unique {
     pub counts: Option<Tensor>,
 }
 
-/// Rows in an order that puts equal ones side by side.
+/// Where a run starts.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    /// At an element that does not equal the one before it, which a NaN never does.
+    Unequal,
+    /// Likewise, but all NaNs are equal, as they are to a sort.
+    OtherKey,
+    /// At a mark that is set.
+    Marked,
+}
+
+/// The runs of a vector. Each tensor has room for a run at every element, or is not asked for and empty.
 struct Runs {
-    /// The row at each place, unless that is its own.
-    order: Option<Tensor>,
-    /// The run at each place, counted from 1.
-    numbers: Tensor,
+    /// The first element of each or, for marks, the item of that.
+    firsts: Tensor,
+    /// Each item's run.
+    inverse: Tensor,
+    /// The place at which each starts.
+    starts: Tensor,
+    /// Their number.
+    total: Tensor,
 }
 
 impl Stream {
     /// Groups the rows of a row-major matrix that is not empty. A row with a NaN equals none.
     pub fn unique(&self, matrix: &Tensor, grouping: Grouping) -> Result<Unique> {
-        let runs = self.runs(&self.keys(matrix, false)?, grouping.sorted)?;
-        let inverse = grouping.inverse.then(|| self.inverse(&runs)).transpose()?;
-        let rows = runs.numbers.numel();
-        let last = runs.numbers.view(runs.numbers.layout.narrow(0, rows - 1, 1, 1)?);
-        let one = self.words(1)?;
-        self.copy_into(&last, &one.reshaped(last.shape())?)?;
-        let count = self.download_word(&one.buffer)?;
+        let ([rows, columns], keys) = (matrix.layout.shape().sizes()?, Keys::of(matrix.clone())?);
+        let runs = match columns {
+            1 => self.runs_of_elements(&keys, Start::Unequal, grouping)?,
+            _ => self.runs_of_rows(&keys, grouping)?,
+        };
+        let total = self.download_word(&runs.total.buffer)? as usize;
+        let leading = |all: &Tensor| all.layout.narrow(0, 0, total, 1).map(|it| all.view(it));
 
-        let [starts, first_rows] = [self.words(count as usize)?, self.words(count as usize)?];
-        let each_row = Parameters { threads: rows as u32, ..Parameters::default() };
-        self.on_runs(Plain::Starts, each_row, &runs.numbers, &runs.order, &[&starts, &first_rows])?;
-        let counts = grouping.counts.then(|| self.words(count as usize)).transpose()?;
-        if let Some(counts) = &counts {
-            let each_run = Parameters { threads: count, rows: rows as u32, ..each_row };
-            self.on_runs(Plain::Lengths, each_run, &starts, &None, &[counts])?;
+        let mut distinct = leading(&runs.firsts)?.reshaped(&[total, 1])?;
+        if columns > 1 {
+            let gathered = self.tensor(matrix.dtype, &[total, columns])?;
+            distinct = self.on_rows(Keyed::Gather, &keys, Some(&distinct), gathered)?;
         }
-        Ok(Unique { rows: self.gather(matrix, &first_rows)?, inverse, counts })
+        let lengths = || {
+            let starts = Keys::of(runs.starts.reshaped(&[rows, 1])?)?;
+            self.on_rows(Keyed::Lengths, &starts, None, self.words(total)?)
+        };
+        let counts = grouping.counts.then(lengths).transpose()?;
+        Ok(Unique { rows: distinct, inverse: grouping.inverse.then_some(runs.inverse), counts })
     }
 
-    /// The runs of a matrix of keys, after sorting its rows if `sorted`.
-    fn runs(&self, keys: &Keys, sorted: bool) -> Result<Runs> {
-        let [rows, columns] = keys.tensor.layout.shape().sizes()?;
-        let sorted = sorted.then(|| self.sort_keys(&self.row_keys(keys)?)).transpose()?;
-        let order = sorted.as_ref().map(|sorted| sorted.order.clone());
-        let (source, through) = match &sorted {
-            // The sort has moved the whole keys, so they are read in a stream and not gathered.
-            Some(sorted) if columns * keys.tensor.words() == 1 => (&sorted.last_words, &None),
-            _ => (&keys.tensor, &order),
-        };
-        let mut marks = self.tensor(DType::U32, &[rows, columns])?;
-        let parameters = Parameters {
-            threads: marks.numel() as u32,
-            columns: columns as u32,
-            words: keys.tensor.words() as u32,
-            has_nan: keys.has_nan.into(),
-            mask: keys.mask(),
-            ..Parameters::default()
-        };
-        self.on_runs(Plain::Mark, parameters, source, through, &[&marks])?;
-        if columns > 1 {
-            marks = self.reduce(Fold::Max, &marks, Dims::new([1], 2)?)?.values;
+    fn runs_of_elements(&self, keys: &Keys, start: Start, grouping: Grouping) -> Result<Runs> {
+        if !grouping.sorted {
+            return self.runs(keys, None, start, grouping);
         }
-        Ok(Runs { order, numbers: self.scan(&marks, 0)? })
+        let Sorted { values, order } =
+            self.sort_rows(keys, keys.tensor.numel(), grouping.inverse)?;
+        let sorted = Keys { tensor: values, ..*keys };
+        self.runs(&sorted, grouping.inverse.then_some(&order), start, grouping)
+    }
+
+    fn runs_of_rows(&self, keys: &Keys, grouping: Grouping) -> Result<Runs> {
+        let [rows, columns] = keys.tensor.layout.shape().sizes()?;
+        let sort = || self.sort_rows(&self.row_keys(keys)?, rows, true).map(|sorted| sorted.order);
+        let order = grouping.sorted.then(sort).transpose()?;
+        let marks = self.tensor(DType::U32, &[rows, columns])?;
+        let marks = self.on_rows(Keyed::Mark, keys, order.as_ref(), marks)?;
+        let marks =
+            self.reduce(Folding::new(Fold::Max, DType::U32), &marks, Dims::new([1], 2)?)?.values;
+        self.runs(&Keys::of(marks)?, order.as_ref(), Start::Marked, grouping)
+    }
+
+    /// The runs of all of `keys`, whose items are in `order` or else their own places.
+    fn runs(
+        &self,
+        keys: &Keys,
+        order: Option<&Tensor>,
+        start: Start,
+        grouping: Grouping,
+    ) -> Result<Runs> {
+        let len = keys.tensor.numel();
+        let block = len.div_ceil(BLOCKS).next_multiple_of(TILE);
+        let blocks = len.div_ceil(block);
+        let parameters = RunParameters {
+            encoding: keys.encoding(),
+            len: len as u32,
+            block: block as u32,
+            blocks: blocks as u32,
+            is_marked: (start == Start::Marked).into(),
+            splits_nan: (start == Start::Unequal).into(),
+            has_order: order.is_some().into(),
+            wants_inverse: grouping.inverse.into(),
+            wants_starts: grouping.counts.into(),
+        };
+        let (elements, counts, threads) =
+            (&keys.tensor.buffer, self.words(blocks)?, blocks * GROUP);
+        let shader = keys.shader(Keyed::CountRuns);
+        self.dispatch(shader, &parameters, &[elements], &[&counts.buffer], threads)?;
+
+        let runs = Runs {
+            firsts: self.tensor(keys.tensor.dtype, &[len])?,
+            inverse: self.words_if(grouping.inverse, len)?,
+            starts: self.words_if(grouping.counts, len)?,
+            total: self.words(1)?,
+        };
+        let reads = [elements, self.buffer_of(order), &counts.buffer];
+        let writes = [&runs.firsts, &runs.inverse, &runs.starts, &runs.total].map(|it| &it.buffer);
+        self.dispatch(keys.shader(Keyed::NumberRuns), &parameters, &reads, &writes, threads)?;
+        Ok(runs)
     }
 
     /// A column of keys that order as the rows of `keys` do.
     ///
-    /// Each round joins pairs of columns into two-word keys, and the next shrinks those to their
-    /// ranks. So the work is twice that of sorting the elements, however long the rows are.
+    /// Each round joins pairs of columns, after shrinking keys of two words to their ranks. So the
+    /// work is at most twice that of sorting the elements, however long the rows are.
     fn row_keys(&self, keys: &Keys) -> Result<Keys> {
-        let mut keys = Keys { has_nan: false, ..keys.clone() };
+        let mut keys = keys.clone();
         while let [rows, columns @ 2..=usize::MAX] = keys.tensor.layout.shape().sizes()? {
             if keys.tensor.words() == 2 {
-                keys.tensor = keys.tensor.reshaped(&[rows * columns, 1])?;
-                keys = Keys::below(self.inverse(&self.runs(&keys, true)?)?, rows * columns);
+                let grouping = Grouping { sorted: true, inverse: true, counts: false };
+                let ranks = self.runs_of_elements(&keys, Start::OtherKey, grouping)?.inverse;
+                let bits = ranks.numel().next_power_of_two().ilog2();
+                keys = Keys { tensor: ranks.reshaped(&[rows, columns])?, bits, ..keys };
             }
-            let pairs = self.tensor(DType::U64, &[rows, columns.div_ceil(2)])?;
-            let parameters = RowParameters {
-                threads: 2 * pairs.numel() as u32,
-                width: columns.next_multiple_of(2) as u32,
-                offset: 0,
-                stride: columns as u32,
-            };
-            let (shader, reads) = (Shader::Plain(Plain::Pair), [&keys.tensor.buffer]);
-            self.dispatch(shader, &parameters, &reads, &[&pairs.buffer], 2 * pairs.numel())?;
-            keys.tensor = pairs;
+            let bits = 2 * keys.bits;
+            let dtype = if bits <= u32::BITS { DType::U32 } else { DType::U64 };
+            let pairs = self.tensor(dtype, &[rows, columns.div_ceil(2)])?;
+            keys = Keys { tensor: self.on_rows(Keyed::Pair, &keys, None, pairs)?, bits, ..keys };
         }
         Ok(keys)
     }
 
-    /// Each row's run, counted from 0.
-    fn inverse(&self, runs: &Runs) -> Result<Tensor> {
-        let inverse = self.words(runs.numbers.numel())?;
-        let parameters = Parameters { threads: inverse.numel() as u32, ..Parameters::default() };
-        self.on_runs(Plain::Inverse, parameters, &runs.numbers, &runs.order, &[&inverse])?;
-        Ok(inverse)
-    }
-
-    /// Dispatches an entry point of `runs.wgsl`.
-    fn on_runs(
+    /// Fills `result` by an entry point of `rows.wgsl`, and returns it.
+    fn on_rows(
         &self,
-        shader: Plain,
-        parameters: Parameters,
-        source: &Tensor,
-        order: &Option<Tensor>,
-        results: &[&Tensor],
-    ) -> Result<()> {
-        let parameters = Parameters { has_order: order.is_some().into(), ..parameters };
-        let reads: Vec<_> = [source].into_iter().chain(order).map(|it| &it.buffer).collect();
-        let writes: Vec<_> = results.iter().map(|it| &it.buffer).collect();
+        shader: Keyed,
+        matrix: &Keys,
+        order: Option<&Tensor>,
+        result: Tensor,
+    ) -> Result<Tensor> {
+        let [rows, columns] = matrix.tensor.layout.shape().sizes()?;
+        let parameters = RowParameters {
+            encoding: matrix.encoding(),
+            threads: result.numel() as u32,
+            rows: rows as u32,
+            columns: columns as u32,
+            bits: matrix.bits,
+            has_order: order.is_some().into(),
+        };
+        let reads = [&matrix.tensor.buffer, self.buffer_of(order)];
         self.dispatch(
-            Shader::Plain(shader),
+            matrix.shader(shader),
             &parameters,
             &reads,
-            &writes,
-            parameters.threads as usize,
-        )
+            &[&result.buffer],
+            result.numel(),
+        )?;
+        Ok(result)
     }
 }

@@ -46,6 +46,11 @@ impl Walk {
         Ok(())
     }
 
+    /// The size of the outermost axis.
+    pub fn outermost(&self) -> usize {
+        self.axes[0].size as usize
+    }
+
     /// A walk in the memory order of the last layout, so that neighbouring threads write neighbours.
     pub fn in_memory_order(axes: impl Iterator<Item = (usize, [isize; 4])>) -> Result<Self> {
         let mut axes: Vec<_> = axes.collect();

@@ -6,9 +6,9 @@ use rushlight_kernels::tensor::{DType, resolve_dim};
 use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
+use crate::delegate::gpu::fold::Fold::{self, Exponentials, Max, Min, Product, Squares, Sum};
 use crate::delegate::gpu::function::Function;
-use crate::delegate::gpu::kernels::accumulator;
-use crate::delegate::gpu::shader::Fold::{self, Max, Min, Product, Sum};
+use crate::delegate::gpu::kernels::{Folding, Operand, accumulator, widens};
 use crate::delegate::gpu::stream::Stream;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::aten::reduction::{Over, every, exactly_listed, list, listed, one};
@@ -56,6 +56,14 @@ impl Reduction {
         Ok(Self { input, dims, shape })
     }
 
+    /// The input, with the values that a cast to `dtype` gives it.
+    fn input_as(&self, call: &Call<'_>, dtype: DType) -> Result<Tensor> {
+        match widens(self.input.dtype, dtype) {
+            true => Ok(self.input.clone()),
+            false => call.gpu.cast(&self.input, dtype),
+        }
+    }
+
     /// A result that has kept its dimensions, as an output of `dtype`.
     fn output(&self, call: &Call<'_>, result: &Tensor, dtype: DType) -> Result<Tensor> {
         call.gpu.cast(&call.gpu.contiguous(result)?.reshaped(&self.shape)?, dtype)
@@ -65,29 +73,39 @@ impl Reduction {
 /// The input is cast to the output's dtype first.
 fn total(call: &Call<'_>, fold: Fold, over: Over) -> Outputs {
     let (reduction, dtype) = (Reduction::new(call, over)?, call.output(0)?.dtype());
-    let result = call.gpu.reduce(fold, &call.gpu.cast(&reduction.input, dtype)?, reduction.dims)?;
+    let input = reduction.input_as(call, dtype)?;
+    let result = call.gpu.reduce(Folding::new(fold, dtype), &input, reduction.dims)?;
     only(reduction.output(call, &result.values, dtype)?)
 }
 
-/// The `float32` sum over `dims`, divided by `correction` less than the number of its terms.
-fn average(gpu: &Stream, input: &Tensor, dims: Dims, correction: f64) -> Result<Tensor> {
-    let sum = gpu.reduce(Sum, input, dims)?.values;
-    let divisor = ((input.numel() / sum.numel()) as f64 - correction).max(0.0);
-    gpu.map_f32(Function::Div, &[(&sum).into(), divisor.into()])
+/// A `float32` sum over `dims`, divided by `correction` less than the number of its terms.
+fn average(
+    gpu: &Stream,
+    sum: Folding<'_>,
+    input: &Tensor,
+    dims: Dims,
+    correction: f64,
+) -> Result<Tensor> {
+    let sizes = input.shape().iter().enumerate().filter(|&(dim, _)| dims.contains(dim));
+    let terms: usize = sizes.map(|(_, size)| size).product();
+    let divisor = (terms as f64 - correction).max(0.0) as f32;
+    Ok(gpu.reduce(sum.divided_by(divisor), input, dims)?.values)
 }
 
 /// The mean and the variance of a float tensor, in `float32` and with the dimensions kept.
 pub fn moments(gpu: &Stream, input: &Tensor, dims: Dims, correction: f64) -> Result<[Tensor; 2]> {
     DECLINED.unless(input.dtype.is_float())?;
-    let mean = average(gpu, input, dims, 0.0)?;
-    let squares = gpu.map_f32(Function::SquaredDifference, &[input.into(), (&mean).into()])?;
-    Ok([mean, average(gpu, &squares, dims, correction)?])
+    let mean = average(gpu, Folding::new(Sum, DType::F32), input, dims, 0.0)?;
+    let squares = Folding::new(Squares, DType::F32).about(&mean);
+    let variance = average(gpu, squares, input, dims, correction)?;
+    Ok([mean, variance])
 }
 
 fn mean(call: &Call<'_>, over: Over) -> Outputs {
     let (reduction, dtype) = (Reduction::new(call, over)?, call.output(0)?.dtype());
     DECLINED.unless(dtype.is_float())?;
-    let mean = average(call.gpu, &call.gpu.cast(&reduction.input, dtype)?, reduction.dims, 0.0)?;
+    let (sum, input) = (Folding::new(Sum, dtype), reduction.input_as(call, dtype)?);
+    let mean = average(call.gpu, sum, &input, reduction.dims, 0.0)?;
     only(reduction.output(call, &mean, dtype)?)
 }
 
@@ -104,8 +122,8 @@ fn variance(call: &Call<'_>, outputs: usize) -> Outputs {
 
 fn any(call: &Call<'_>, over: Over) -> Outputs {
     let reduction = Reduction::new(call, over)?;
-    let found =
-        call.gpu.reduce(Max, &call.gpu.cast(&reduction.input, DType::Bool)?, reduction.dims)?;
+    let input = reduction.input_as(call, DType::Bool)?;
+    let found = call.gpu.reduce(Folding::new(Max, DType::Bool), &input, reduction.dims)?;
     let dtype = if reduction.input.dtype == DType::U8 { DType::U8 } else { DType::Bool };
     only(reduction.output(call, &found.values, dtype)?)
 }
@@ -119,7 +137,8 @@ enum Wanted {
 
 fn extreme(call: &Call<'_>, fold: Fold, over: Over, wanted: Wanted) -> Outputs {
     let (reduction, mut outputs) = (Reduction::new(call, over)?, Vec::new());
-    let found = call.gpu.reduce(fold, &reduction.input, reduction.dims)?;
+    let folding = Folding::new(fold, reduction.input.dtype);
+    let found = call.gpu.reduce(folding, &reduction.input, reduction.dims)?;
     if wanted != Wanted::Indices {
         outputs.push(reduction.output(call, &found.values, reduction.input.dtype)?.into());
     }
@@ -140,13 +159,15 @@ fn cumsum(call: &Call<'_>) -> Outputs {
 fn softmax(call: &Call<'_>, logarithmic: bool) -> Outputs {
     let (gpu, input) = (call.gpu, call.tensor(0)?);
     DECLINED.unless(input.dtype.is_float())?;
-    let (x, dims) = (&gpu.cast(&input, DType::F32)?, Dims::new([call.int(1)?], input.rank())?);
-    let greatest = &gpu.reduce(Max, x, dims)?.values;
-    let powers = &gpu.map_f32(Function::ExpOfDifference, &[x.into(), greatest.into()])?;
-    let sums = &gpu.reduce(Sum, powers, dims)?.values;
-    let (function, operands) = match logarithmic {
-        true => (Function::LogSoftmax, vec![x.into(), greatest.into(), sums.into()]),
-        false => (Function::Div, vec![powers.into(), sums.into()]),
-    };
-    only(gpu.map(function, &operands, DType::F32, input.dtype)?)
+    let dims = Dims::new([call.int(1)?], input.rank())?;
+    let greatest = &gpu.reduce(Folding::new(Max, DType::F32), &input, dims)?.values;
+    let exponentials = Folding::new(Exponentials, DType::F32).about(greatest);
+    let sums = &gpu.reduce(exponentials, &input, dims)?.values;
+    let function = if logarithmic { Function::LogSoftmax } else { Function::Softmax };
+    only(gpu.map(
+        function,
+        &[&input, greatest, sums].map(Operand::from),
+        DType::F32,
+        input.dtype,
+    )?)
 }

@@ -10,6 +10,15 @@ struct Thread {
     @builtin(local_invocation_index) lane: u32,
 }
 
+// How a group's lanes form teams, in the shaders that have them.
+struct Teams {
+    // The logarithm of a team's members.
+    levels: u32,
+    // Whether neighbouring lanes are in different teams, and not in the same one. Either way they
+    // are to read neighbouring elements.
+    @size(12) interleaved: u32,
+}
+
 // A dimension holds 65,535 groups, so a long dispatch is folded into two.
 fn group_index(thread: Thread) -> u32 {
     return thread.group.y * thread.groups.x + thread.group.x;

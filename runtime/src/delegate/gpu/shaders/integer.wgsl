@@ -2,6 +2,8 @@
 
 alias Number = Long;
 
+const ONE: Number = Number(1u, 0u);
+
 fn decode(stored: Stored, dtype: u32) -> Number {
     return decode_integer(stored, dtype);
 }

@@ -1,45 +1,56 @@
-// Unsigned integers of one or two words that order as the elements do. Both zeros have one key,
-// and every NaN has the greatest, which no other float has.
+// Elements of `WORDS` words, and unsigned integers that order as they do. Both zeros have one key,
+// and every NaN has the greatest, which no other float has. Keys are made as they are needed, and
+// never stored.
 
-struct Parameters {
-    len: u32,
+struct Encoding {
+    // The first element.
     offset: u32,
-    words: u32,
     // These three describe an element's last word: all its bits; the sign bit, or 0 if it has
     // none; and the bits of infinity, or 0 if it is not a float.
     mask: u32,
     sign: u32,
     infinity: u32,
     is_bool: u32,
-    descending: u32,
+    @size(12) descending: u32,
 }
+
+// The low word, or 0 if there is only one; then the last word.
+alias Element = vec2<u32>;
+// The low word, then the high one.
+alias Key = vec2<u32>;
 
 @group(0) @binding(1) var<storage> elements: array<u32>;
 @group(0) @binding(5) var<storage, read_write> results: array<u32>;
 
-fn key_of(low: u32, high: u32) -> vec2<u32> {
-    let size = high & ~p.sign;
-    if p.is_bool != 0u {
-        return vec2(0u, min(high, 1u));
-    } else if p.infinity == 0u {
-        return vec2(low, high ^ p.sign);
-    } else if size > p.infinity || (size == p.infinity && low != 0u) {
-        return vec2(~0u);
-    } else if size != high && (size | low) != 0u {
-        return ~vec2(low, high);
-    }
-    return vec2(low, size | p.sign);
+fn element_at(index: u32) -> Element {
+    let at = (p.encoding.offset + index) * WORDS;
+    return Element(select(0u, elements[at], WORDS == 2u), elements[at + WORDS - 1u]);
 }
 
-@compute @workgroup_size(GROUP)
-fn keys(thread: Thread) {
-    let index = thread_index(thread);
-    if index >= p.len {
-        return;
+fn put_element(index: u32, element: Element) {
+    if WORDS == 2u {
+        results[2u * index] = element.x;
     }
-    let at = (p.offset + index) * p.words;
-    var key = key_of(select(0u, elements[at], p.words == 2u), elements[at + p.words - 1u]);
-    key = select(key, ~key, p.descending != 0u);
-    results[index * p.words] = key.x;
-    results[(index + 1u) * p.words - 1u] = key.y & p.mask;
+    results[(index + 1u) * WORDS - 1u] = element.y;
+}
+
+fn is_nan(element: Element) -> bool {
+    let size = (element.y & ~p.encoding.sign) | min(element.x, 1u);
+    return p.encoding.infinity != 0u && size > p.encoding.infinity;
+}
+
+fn key_of(element: Element) -> Key {
+    let sign = p.encoding.sign;
+    var key = vec2(element.x, select(element.y ^ sign, min(element.y, 1u), p.encoding.is_bool != 0u));
+    if p.encoding.infinity != 0u {
+        let size = element.y & ~sign;
+        let is_negative = size != element.y && (size | element.x) != 0u;
+        key = select(select(vec2(element.x, size | sign), ~element, is_negative), vec2(~0u), is_nan(element));
+    }
+    key = select(key, ~key, p.encoding.descending != 0u) & vec2(~0u, p.encoding.mask);
+    return select(Key(key.y, 0u), key, WORDS == 2u);
+}
+
+fn is_below(a: Key, b: Key) -> bool {
+    return a.y < b.y || (a.y == b.y && a.x < b.x);
 }

@@ -1,4 +1,5 @@
-// `apply` on up to three broadcast operands, with a thread for each element of the result.
+// `apply` on up to three broadcast operands. A thread takes up to four elements of the result, which lie
+// `share` apart along the outermost axis. So it divides to find only the first, and its loads overlap.
 
 struct Operand {
     // The value of an operand that is not a tensor.
@@ -18,6 +19,9 @@ struct Parameters {
     count: u32,
     dtype: u32,
     offset: u32,
+    // A quarter of the outermost axis, rounded up; and the elements of so much.
+    share: u32,
+    threads: u32,
 }
 
 @group(0) @binding(1) var<storage> first: array<u32>;
@@ -25,12 +29,39 @@ struct Parameters {
 @group(0) @binding(3) var<storage> third: array<u32>;
 @group(0) @binding(5) var<storage, read_write> result: array<u32>;
 
-fn place(operand: Operand, offset: u32) -> vec2<u32> {
-    return words(operand.offset + offset, operand.dtype);
+// Four elements, by their first words and their second.
+struct Four {
+    low: vec4<u32>,
+    high: vec4<u32>,
 }
 
-fn value(operand: Operand, element: Stored) -> Number {
-    let own = decode(select(element, operand.scalar, operand.is_scalar != 0u), operand.dtype);
+// `number` is a constant wherever this is called, so the choice costs nothing.
+fn word_of(number: u32, at: u32) -> u32 {
+    switch number {
+        case 0u: { return first[at]; }
+        case 1u: { return second[at]; }
+        default: { return third[at]; }
+    }
+}
+
+fn words_of(number: u32, at: vec4<u32>) -> vec4<u32> {
+    return vec4(word_of(number, at.x), word_of(number, at.y), word_of(number, at.z), word_of(number, at.w));
+}
+
+fn load(number: u32, offsets: vec4<u32>) -> Four {
+    let operand = p.operands[number];
+    let at = operand.offset + offsets;
+    if operand.is_scalar != 0u {
+        return Four(operand.scalar.xxxx, operand.scalar.yyyy);
+    } else if known(operand.dtype) == I64 {
+        return Four(words_of(number, 2u * at), words_of(number, 2u * at + 1u));
+    }
+    return Four(words_of(number, at), vec4(0u));
+}
+
+fn value(number: u32, four: Four, i: u32) -> Number {
+    let operand = p.operands[number];
+    let own = decode(Stored(four.low[i], four.high[i]), operand.dtype);
     if known(operand.dtype) == known(operand.meets_in) {
         return own;
     }
@@ -40,18 +71,27 @@ fn value(operand: Operand, element: Stored) -> Number {
 @compute @workgroup_size(GROUP)
 fn map(thread: Thread) {
     let index = thread_index(thread);
-    if index >= p.count {
+    if index >= p.threads {
         return;
     }
-    let offsets = locate(index, 0u, p.rank);
-    let i = place(p.operands[0], offsets.x);
-    let j = place(p.operands[1], offsets.y);
-    let k = place(p.operands[2], offsets.z);
-    let a = value(p.operands[0], Stored(first[i.x], first[i.y]));
-    let b = value(p.operands[1], Stored(second[j.x], second[j.y]));
-    let c = value(p.operands[2], Stored(third[k.x], third[k.y]));
-    let stored = encode(apply(a, b, c), p.dtype);
-    let at = words(p.offset + offsets.w, p.dtype);
-    result[at.x] = stored.x;
-    result[at.y] = stored.y;
+    let turns = vec4(0u, 1u, 2u, 3u);
+    let exists = index + turns * p.threads < vec4(p.count);
+    // The first element is read in place of any that is past the end.
+    let steps = select(vec4(0u), turns * p.share, exists);
+    let starts = locate(index, 0u, p.rank);
+    let strides = p.axes[0].strides;
+    let a = load(0u, starts.x + steps * strides.x);
+    let b = load(1u, starts.y + steps * strides.y);
+    let c = load(2u, starts.z + steps * strides.z);
+    let offsets = p.offset + starts.w + steps * strides.w;
+    for (var i = 0u; i < 4u; i++) {
+        let stored = encode(apply(value(0u, a, i), value(1u, b, i), value(2u, c, i)), p.dtype);
+        if index + i * p.threads < p.count {
+            let at = words(offsets[i], p.dtype);
+            result[at.x] = stored.x;
+            if known(p.dtype) == I64 {
+                result[at.y] = stored.y;
+            }
+        }
+    }
 }

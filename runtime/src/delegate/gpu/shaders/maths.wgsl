@@ -8,17 +8,6 @@ fn with_sign_of(size: Number, a: Number) -> Number {
     return magnitude(size) | (a & SIGN);
 }
 
-fn divide(a: Number, b: Number) -> Number {
-    if is_nan(a) || is_nan(b) || (is_infinite(a) && is_infinite(b)) || magnitude(a | b) == 0u {
-        return NOT_A_NUMBER;
-    } else if is_infinite(a) || magnitude(b) == 0u {
-        return with_sign_of(INFINITE, a ^ b);
-    } else if is_infinite(b) {
-        return with_sign_of(0u, a ^ b);
-    }
-    return number(real(a) / real(b));
-}
-
 // `whole`, which is `a` rounded in some way, unless `a` has no fraction to round.
 fn rounded(a: Number, whole: f32) -> Number {
     return select(with_sign_of(number(whole), a), a, magnitude(a) >= WHOLE);
@@ -43,15 +32,14 @@ fn logarithm(a: Number) -> Number {
     } else if a < LEAST_NORMAL {
         // A subnormal is its bits times 2^-149.
         return number(log(f32(a)) - 103.27893);
+    } else if a >= number(0.5) && a <= number(2.0) {
+        // Here a device's own is only within 2^-21, however small the result. This is 2 atanh(t).
+        let t = (real(a) - 1.0) / (real(a) + 1.0);
+        let s = t * t;
+        let tail = 1.0 / 7.0 + s * (1.0 / 9.0 + s * (1.0 / 11.0 + s / 13.0));
+        return number(2.0 * t * (1.0 + s * (1.0 / 3.0 + s * (1.0 / 5.0 + s * tail))));
     }
     return number(log(real(a)));
-}
-
-fn square_root(a: Number) -> Number {
-    if magnitude(a) == 0u || a == INFINITE {
-        return a;
-    }
-    return select(number(sqrt(real(a))), NOT_A_NUMBER, a > INFINITE);
 }
 
 fn sigmoid(a: Number) -> Number {

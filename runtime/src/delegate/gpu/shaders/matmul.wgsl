@@ -2,6 +2,7 @@
 
 struct Parameters {
     extent: Extent,
+    teams: Teams,
     // Each operand's strides for batch, row and column, then its offset.
     left: vec4<u32>,
     right: vec4<u32>,
@@ -11,12 +12,31 @@ struct Parameters {
     beta: f32,
 }
 
-fn left(batch: u32, row: u32, k: u32) -> f32 {
-    return lefts[dot(vec4(batch, row, k, 1u), p.left)];
+alias Step = u32;
+alias Column = u32;
+
+fn step_of(k: u32) -> Step {
+    return k;
 }
 
-fn right(batch: u32, k: u32, column: u32) -> f32 {
-    return rights[dot(vec4(batch, k, column, 1u), p.right)];
+fn advance(step: Step, by: Step) -> Step {
+    return step + by;
+}
+
+fn row_of(batch: u32, row: u32) -> u32 {
+    return dot(vec4(batch, row, 0u, 1u), p.left);
+}
+
+fn column_of(batch: u32, column: u32) -> Column {
+    return dot(vec4(batch, 0u, column, 1u), p.right);
+}
+
+fn left_at(row: u32, step: Step) -> u32 {
+    return row + step * p.left.z;
+}
+
+fn right_at(column: Column, step: Step) -> u32 {
+    return column + step * p.right.y;
 }
 
 fn finish(batch: u32, row: u32, column: u32, sum: f32) {

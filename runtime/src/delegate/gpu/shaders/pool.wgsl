@@ -48,7 +48,7 @@ fn average(thread: Thread) {
     let padded = min(corner + p.kernel, p.sizes + p.padding) - corner;
     let taps = select(end - start, padded, p.counts_padding != 0u);
     let divisor = select(p.divisor, f32(taps.x) * f32(taps.y), p.divisor == 0.0);
-    results[at.w] = number(window_sum(at.z, start, end) / divisor);
+    results[at.w] = divide(number(window_sum(at.z, start, end)), number(divisor));
 }
 
 @compute @workgroup_size(GROUP)
@@ -60,7 +60,7 @@ fn adaptive_average(thread: Thread) {
     let start = vec2<i32>(at.xy) * p.sizes / p.output_sizes;
     let end = ((vec2<i32>(at.xy) + 1) * p.sizes + p.output_sizes - 1) / p.output_sizes;
     let taps = end - start;
-    results[at.w] = number(window_sum(at.z, start, end) / f32(taps.x * taps.y));
+    results[at.w] = divide(number(window_sum(at.z, start, end)), number(f32(taps.x * taps.y)));
 }
 
 // As in PyTorch, the first of equal elements wins, but the last NaN.

@@ -1,168 +1,265 @@
-// One stable pass of a radix sort on eight bits. A group takes a tile of keys: `count` gives the
-// tile's number of each digit, a scan turns those into places, and `scatter` moves the keys there.
+// One stable pass of a radix sort on eight bits, over each row of a matrix. A row is cut into blocks,
+// a block into tiles, and a group takes a block:
 //
-// `scatter` first sorts its tile in workgroup memory, so that neighbouring lanes write neighbouring
-// words. It takes one nibble at a time there, since each lane needs a counter for every value.
+// 1. `count` gives the block's number of each digit.
+// 2. `accumulate` replaces each by the number in the row's earlier blocks, and adds the row's totals.
+// 3. `scatter` moves the elements to the places that follow from those.
+//
+// Before the first pass, `survey` may find how far the keys lie apart. The digits are then those of
+// a key's distance from a bound below them all, and passes over its high zeros return at once.
 
 struct Parameters {
+    encoding: Encoding,
+    rows: u32,
     len: u32,
-    tiles: u32,
+    // Elements in a block, and blocks in a row.
+    block: u32,
+    blocks: u32,
+    // The lanes of `accumulate` that share a digit.
+    team: u32,
     shift: u32,
-    // Whether an earlier pass has left `order`; before that, key `i` is item `i`.
-    has_order: u32,
+    has_spread: u32,
+    wants_order: u32,
 }
 
-@group(0) @binding(1) var<storage> keys: array<u32>;
+struct Spread {
+    // The key of the first element.
+    centre: Key,
+    // No key is further than this from it.
+    reach: Key,
+}
+
+// The column that each element came from. In the first pass, that is its own.
 @group(0) @binding(2) var<storage> order: array<u32>;
-// The running sum of `counts`.
-@group(0) @binding(3) var<storage> ends: array<u32>;
-// For each digit, for each tile.
-@group(0) @binding(5) var<storage, read_write> counts: array<u32>;
-@group(0) @binding(6) var<storage, read_write> moved_keys: array<u32>;
-@group(0) @binding(7) var<storage, read_write> moved_order: array<u32>;
+// What `count` and `accumulate` leave in `results`: [row][each block, then the totals][digit].
+@group(0) @binding(3) var<storage> counts: array<u32>;
+@group(0) @binding(4) var<storage> spread: Spread;
+@group(0) @binding(6) var<storage, read_write> moved_order: array<u32>;
+// The words of a `Spread`, which start as zeros.
+@group(0) @binding(7) var<storage, read_write> found_spread: array<atomic<u32>, 4>;
 
 // As many as a group has lanes.
 const DIGITS: u32 = 256u;
-const NIBBLES: u32 = 16u;
-const KEYS_PER_LANE: u32 = 8u;
-const TILE: u32 = GROUP * KEYS_PER_LANE;
-// A word holds two 16-bit counters: that of nibble `n`, and above it that of nibble `n + ROWS`.
-const ROWS: u32 = NIBBLES / 2u;
-// The square root of `GROUP`.
-const TEAM: u32 = 16u;
 
-// An entry stands for a key: its position in the tile times `DIGITS`, plus its digit.
-alias Entries = array<u32, KEYS_PER_LANE>;
+var<workgroup> tallies: array<atomic<u32>, DIGITS>;
+// For each digit: the next free place in the result, and what turns a place in the sorted tile into one there.
+var<workgroup> next_places: array<u32, DIGITS>;
+var<workgroup> moves: array<u32, DIGITS>;
 
-// First a row of counters for each pair of nibbles, with a column for each lane. Then the sorted entries.
-var<workgroup> cells: array<u32, TILE>;
-var<workgroup> lane_sums: array<u32, GROUP>;
-var<workgroup> team_sums: array<u32, TEAM>;
-// What turns a place in the sorted tile into a place in the result, for each digit.
-var<workgroup> shifts: array<u32, DIGITS>;
-var<workgroup> histogram: array<atomic<u32>, DIGITS>;
-
-fn digit_of(key: u32) -> u32 {
-    return (key >> p.shift) % DIGITS;
+fn difference(a: Key, b: Key) -> Key {
+    return a - b - Key(0u, u32(a.x < b.x));
 }
 
-fn cell_of(nibble: u32, lane: u32) -> u32 {
-    return nibble % ROWS * GROUP + lane;
-}
-
-fn half_of(nibble: u32) -> u32 {
-    return nibble / ROWS * 16u;
-}
-
-fn counter(nibble: u32, lane: u32) -> u32 {
-    return (cells[cell_of(nibble, lane)] >> half_of(nibble)) & 0xffffu;
-}
-
-// Replaces each counter by the number of keys that sort before the first one that it counts.
-fn accumulate(lane: u32) {
-    workgroupBarrier();
-    var sum = 0u;
-    for (var i = 0u; i < ROWS; i++) {
-        sum += cells[lane * ROWS + i];
+// Whether the pass can change the order. Passes alternate between two buffers, so they are left out
+// in pairs, and never the first pair.
+fn is_needed() -> bool {
+    let pair = p.shift & ~15u;
+    if p.has_spread == 0u || pair == 0u {
+        return true;
     }
-    lane_sums[lane] = sum;
+    // No key is further than twice the reach from the bound.
+    let bit = 1u << ((pair - 1u) % 32u);
+    return !is_below(spread.reach, select(Key(bit, 0u), Key(0u, bit), pair > 32u));
+}
+
+// A key that none is below.
+fn lower_bound() -> Key {
+    if p.has_spread == 0u || is_below(spread.centre, spread.reach) {
+        return Key();
+    }
+    return difference(spread.centre, spread.reach);
+}
+
+fn digit_of(element: Element, bound: Key) -> u32 {
+    let key = difference(key_of(element), bound);
+    return (select(key.x, key.y, WORDS == 2u && p.shift >= 32u) >> (p.shift % 32u)) % DIGITS;
+}
+
+fn counts_of(row: u32, block: u32) -> u32 {
+    return (row * (p.blocks + 1u) + block) * DIGITS;
+}
+
+struct Block {
+    row: u32,
+    number: u32,
+    // Its first column, and the one after its last.
+    start: u32,
+    end: u32,
+}
+
+fn block_of(thread: Thread) -> Block {
+    let number = group_index(thread) % p.blocks;
+    return Block(group_index(thread) / p.blocks, number, number * p.block, min((number + 1u) * p.block, p.len));
+}
+
+// Elements `lane`, `lane + GROUP` and so on of the tile at column `start`. The block's last element
+// stands in for those past it.
+fn load_tile(block: Block, start: u32, lane: u32) -> array<Element, PER_LANE> {
+    var tile: array<Element, PER_LANE>;
+    for (var i = 0u; i < PER_LANE; i++) {
+        tile[i] = element_at(block.row * p.len + min(start + i * GROUP + lane, block.end - 1u));
+    }
+    return tile;
+}
+
+@compute @workgroup_size(GROUP)
+fn survey(thread: Thread) {
+    let block = block_of(thread);
+    let lane = thread.lane;
+    if block.row >= p.rows {
+        return;
+    }
+    atomicStore(&tallies[lane], 0u);
     workgroupBarrier();
-    if lane < TEAM {
-        var before = 0u;
-        for (var at = lane * TEAM; at < (lane + 1u) * TEAM; at++) {
-            let own = lane_sums[at];
-            lane_sums[at] = before;
-            before += own;
+    let centre = key_of(element_at(0u));
+    var reach = Key();
+    for (var start = block.start; start < block.end; start += TILE) {
+        var tile = load_tile(block, start, lane);
+        for (var i = 0u; i < PER_LANE; i++) {
+            let key = key_of(tile[i]);
+            reach |= select(difference(key, centre), difference(centre, key), is_below(key, centre));
         }
-        team_sums[lane] = before;
     }
+    atomicOr(&tallies[0], reach.x);
+    atomicOr(&tallies[1], reach.y);
     workgroupBarrier();
-    sum = lane_sums[lane];
-    for (var team = 0u; team < TEAM; team++) {
-        // The upper nibbles come after all the lower ones.
-        sum += (team_sums[team] << 16u) + select(0u, team_sums[team], team < lane / TEAM);
+    if lane < 2u {
+        atomicStore(&found_spread[lane], centre[lane]);
+        atomicOr(&found_spread[2u + lane], atomicLoad(&tallies[lane]));
     }
-    for (var at = lane * ROWS; at < (lane + 1u) * ROWS; at++) {
-        let own = cells[at];
-        cells[at] = sum;
-        sum += own;
-    }
-    workgroupBarrier();
-}
-
-// Leaves the tile's `len` entries in `cells`, in the order of the nibble at bit `shift`. Each lane brings
-// its own, and those past `len` are passed over.
-fn sort_by_nibble(given: Entries, shift: u32, len: u32, lane: u32) {
-    var entries = given;
-    var places: Entries;
-    let own = min(KEYS_PER_LANE, len - min(len, lane * KEYS_PER_LANE));
-    // Other lanes may still be reading their entries.
-    workgroupBarrier();
-    for (var row = 0u; row < ROWS; row++) {
-        cells[row * GROUP + lane] = 0u;
-    }
-    for (var i = 0u; i < own; i++) {
-        let nibble = (entries[i] >> shift) % NIBBLES;
-        places[i] = counter(nibble, lane);
-        cells[cell_of(nibble, lane)] += 1u << half_of(nibble);
-    }
-    accumulate(lane);
-    for (var i = 0u; i < own; i++) {
-        places[i] += counter((entries[i] >> shift) % NIBBLES, lane);
-    }
-    workgroupBarrier();
-    for (var i = 0u; i < own; i++) {
-        cells[places[i]] = entries[i];
-    }
-    workgroupBarrier();
 }
 
 @compute @workgroup_size(GROUP)
 fn count(thread: Thread) {
-    let tile = thread.group.x;
+    let block = block_of(thread);
     let lane = thread.lane;
-    atomicStore(&histogram[lane], 0u);
+    if block.row >= p.rows || !is_needed() {
+        return;
+    }
+    atomicStore(&tallies[lane], 0u);
     workgroupBarrier();
-    for (var at = tile * TILE + lane; at < min((tile + 1u) * TILE, p.len); at += GROUP) {
-        atomicAdd(&histogram[digit_of(keys[at])], 1u);
+    let bound = lower_bound();
+    for (var start = block.start; start < block.end; start += TILE) {
+        var tile = load_tile(block, start, lane);
+        for (var i = 0u; i < PER_LANE; i++) {
+            atomicAdd(&tallies[digit_of(tile[i], bound)], u32(start + i * GROUP + lane < block.end));
+        }
     }
     workgroupBarrier();
-    counts[lane * p.tiles + tile] = atomicLoad(&histogram[lane]);
+    results[counts_of(block.row, block.number) + lane] = atomicLoad(&tallies[lane]);
 }
 
+// Each member of a digit's team takes a stretch of the blocks. So a row has as many groups as a team has members.
+@compute @workgroup_size(GROUP)
+fn accumulate(thread: Thread) {
+    let row = group_index(thread) / p.team;
+    if row >= p.rows || !is_needed() {
+        return;
+    }
+    let teams = GROUP / p.team;
+    let member = thread.lane / teams;
+    let digit = group_index(thread) % p.team * teams + thread.lane % teams;
+    let stretch = (p.blocks + p.team - 1u) / p.team;
+    let end = min((member + 1u) * stretch, p.blocks);
+    var sum = 0u;
+    for (var block = member * stretch; block < end; block++) {
+        sum += results[counts_of(row, block) + digit];
+    }
+    moves[thread.lane] = sum;
+    workgroupBarrier();
+    var before = 0u;
+    for (var lane = thread.lane % teams; lane < thread.lane; lane += teams) {
+        before += moves[lane];
+    }
+    for (var block = member * stretch; block < end; block++) {
+        let own = results[counts_of(row, block) + digit];
+        results[counts_of(row, block) + digit] = before;
+        before += own;
+    }
+    if member + 1u == p.team {
+        results[counts_of(row, p.blocks) + digit] = before;
+    }
+}
+
+// It sorts each tile in workgroup memory first, so that neighbouring lanes write neighbouring words.
 @compute @workgroup_size(GROUP)
 fn scatter(thread: Thread) {
-    let tile = thread.group.x;
+    let block = block_of(thread);
     let lane = thread.lane;
-    let start = tile * TILE;
-    let len = min(TILE, p.len - start);
-
-    var entries: Entries;
-    for (var i = 0u; i < KEYS_PER_LANE; i++) {
-        let position = min(lane * KEYS_PER_LANE + i, len - 1u);
-        entries[i] = position * DIGITS + digit_of(keys[start + position]);
+    if block.row >= p.rows || !is_needed() {
+        return;
     }
-    sort_by_nibble(entries, 0u, len, lane);
-    for (var i = 0u; i < KEYS_PER_LANE; i++) {
-        entries[i] = cells[lane * KEYS_PER_LANE + i];
-    }
-    sort_by_nibble(entries, 4u, len, lane);
+    let smaller = prefix_sum(counts[counts_of(block.row, p.blocks) + lane], lane).before;
+    next_places[lane] = block.row * p.len + smaller + counts[counts_of(block.row, block.number) + lane];
+    let bound = lower_bound();
+    for (var start = block.start; start < block.end; start += TILE) {
+        let len = min(TILE, block.end - start);
+        var tile = load_tile(block, start, lane);
+        var digits: Words;
+        var lows: Words;
+        var lasts: Words;
+        for (var i = 0u; i < PER_LANE; i++) {
+            // What lies past the end sorts last, and is not written.
+            digits[i] = select(DIGITS - 1u, digit_of(tile[i], bound), i * GROUP + lane < len);
+            lows[i] = tile[i].x;
+            lasts[i] = tile[i].y;
+        }
+        let entries = sort_tile(digits, lane);
+        var places = take_places(entries, lane);
 
-    // The last entry of each digit goes just before the end of this tile's share of that digit.
-    for (var place = lane; place < len; place += GROUP) {
-        let digit = cells[place] % DIGITS;
-        if place + 1u == len || cells[place + 1u] % DIGITS != digit {
-            shifts[digit] = ends[digit * p.tiles + tile] - (place + 1u);
+        lasts = rearrange(lasts, entries, lane);
+        if WORDS == 2u {
+            lows = rearrange(lows, entries, lane);
+        }
+        for (var i = 0u; i < PER_LANE; i++) {
+            if i * GROUP + lane < len {
+                put_element(places[i], Element(lows[i], lasts[i]));
+            }
+        }
+        if p.wants_order != 0u {
+            var columns = rearrange(load_order(block, start, lane), entries, lane);
+            for (var i = 0u; i < PER_LANE; i++) {
+                if i * GROUP + lane < len {
+                    moved_order[places[i]] = columns[i];
+                }
+            }
+        }
+    }
+}
+
+// As `load_tile`, for the columns that the elements came from.
+fn load_order(block: Block, start: u32, lane: u32) -> Words {
+    var columns: Words;
+    for (var i = 0u; i < PER_LANE; i++) {
+        columns[i] = min(start + i * GROUP + lane, block.end - 1u);
+    }
+    if p.shift != 0u {
+        for (var i = 0u; i < PER_LANE; i++) {
+            columns[i] = order[block.row * p.len + columns[i]];
+        }
+    }
+    return columns;
+}
+
+// Where in the result the entries go that `sort_tile` has just given.
+fn take_places(given: Words, lane: u32) -> Words {
+    var entries = given;
+    for (var i = 0u; i < PER_LANE; i++) {
+        let place = i * GROUP + lane;
+        let digit = entries[i] % DIGITS;
+        if place == 0u || cells[cell_of(place - 1u)] % DIGITS != digit {
+            moves[digit] = next_places[digit] - place;
         }
     }
     workgroupBarrier();
-    for (var place = lane; place < len; place += GROUP) {
-        let at = shifts[cells[place] % DIGITS] + place;
-        var item = start + cells[place] / DIGITS;
-        moved_keys[at] = keys[item];
-        if p.has_order != 0u {
-            item = order[item];
+    var places: Words;
+    for (var i = 0u; i < PER_LANE; i++) {
+        let place = i * GROUP + lane;
+        let digit = entries[i] % DIGITS;
+        places[i] = moves[digit] + place;
+        if place + 1u == TILE || cells[cell_of(place + 1u)] % DIGITS != digit {
+            next_places[digit] = places[i] + 1u;
         }
-        moved_order[at] = item;
     }
+    return places;
 }
