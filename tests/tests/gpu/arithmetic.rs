@@ -43,10 +43,16 @@ fn functions_of_one_float() {
     for name in ["abs", "neg", "sign", "ceil", "floor", "trunc", "round", "relu"] {
         agree(&format!("aten::{name}.out"), &[&input], &out(F32), EXACT);
     }
-    for name in ["exp", "log", "sqrt", "rsqrt", "reciprocal", "tanh", "erf", "sigmoid"] {
-        let atol = if name == "log" { 1e-6 } else { 1e-30 };
-        agree(&format!("aten::{name}.out"), &[&input], &out(F32), Tolerance::new(2e-5, atol));
+    for name in ["exp", "log", "rsqrt", "tanh", "erf", "sigmoid"] {
+        agree(&format!("aten::{name}.out"), &[&input], &out(F32), Tolerance::new(2e-5, 1e-30));
     }
+    let near_one = (1..24).flat_map(|power| [1.0, -1.0].map(|it| 1.0 + it * 0.5f32.powi(power)));
+    agree(
+        "aten::log.out",
+        &[&vector(&Vec::from_iter(near_one))],
+        &out(F32),
+        Tolerance::new(1e-6, 0.0),
+    );
     for name in ["isnan", "isinf", "logical_not"] {
         agree(&format!("aten::{name}.out"), &[&input], &out(Bool), EXACT);
     }
@@ -63,7 +69,7 @@ fn pairs_of_numbers() {
     let with_subnormals = [&floats()[..30], &[1e-40, 2e-40, -1e-40]].concat();
     on_pairs(&with_subnormals, &comparisons, Bool, EXACT);
     on_pairs(&with_subnormals, &["maximum.out", "minimum.out"], F32, EXACT);
-    on_pairs(&floats()[..30], &["mul.out", "div.out"], F32, Tolerance::new(1e-6, 0.0));
+    on_pairs(&floats()[..30], &["mul.out"], F32, Tolerance::new(1e-6, 0.0));
     on_pairs(&integers(), &comparisons, Bool, EXACT);
     on_pairs(&integers(), &["mul.out", "maximum.out", "bitwise_xor.Tensor_out"], I64, EXACT);
     on_pairs(
@@ -74,6 +80,36 @@ fn pairs_of_numbers() {
     );
     let (input, out) = (vector(&integers()), [room(I64, 1, 100)]);
     agree("aten::sub.out", &[&input, &input, &-3_000_000_019], &out, EXACT);
+}
+
+#[test]
+fn division_and_square_root_are_rounded_as_on_the_cpu() {
+    let mut rng = Rng::with_seed(3);
+    let edges = [f32::MAX, f32::MIN_POSITIVE, 1e-45, 3e-45, 1e-40, 1.9999999, 1.0000001, 1e38];
+    let any_bits = Vec::from_iter((0..300).map(|_| f32::from_bits(rng.u32(..))));
+    let whole = Vec::from_iter((1..200u8).map(f32::from));
+    on_pairs(&[&floats()[..30], &edges, &any_bits, &whole].concat(), &["div.out"], F32, EXACT);
+
+    let squares = (1..4096u16).map(|root| f32::from(root).powi(2));
+    let neighbours = squares.flat_map(|it| [it.next_down(), it, it.next_up()]);
+    let any_bits = (0..50_000).map(|_| f32::from_bits(rng.u32(..) >> rng.u32(0..12)));
+    let input = Vec::from_iter(floats().into_iter().chain(edges).chain(neighbours).chain(any_bits));
+    for name in ["aten::sqrt.out", "aten::reciprocal.out"] {
+        agree(name, &[&vector(&input)], &[room(F32, 1, 70_000)], EXACT);
+    }
+}
+
+/// A thread takes up to four elements along the outermost dimension.
+#[test]
+fn broadcasts_with_any_number_of_rows() {
+    let mut rng = Rng::with_seed(4);
+    for rows in 1..10 {
+        let (matrix, out) = (constant(&[rows, 3, 100], || rng.i64(..)), room(I64, 3, 3000));
+        for sizes in [[rows, 1, 1], [1, 3, 100], [rows, 3, 100]] {
+            let other = constant(&sizes, || rng.i16(..));
+            agree("aten::add.out", &[&matrix, &other, &1], std::slice::from_ref(&out), EXACT);
+        }
+    }
 }
 
 #[test]
@@ -105,6 +141,36 @@ fn reductions_over_every_set_of_dimensions() {
         for dim in 0..3i64 {
             agree("aten::cumsum.out", &[&wide, &dim, &()], &[Tensor::new(I64, &sizes)], EXACT);
             agree("aten::_softmax.out", &[&real, &dim, &false], &[Tensor::new(F32, &sizes)], CLOSE);
+        }
+    }
+}
+
+/// Every size of team, in both arrangements, and both sides of a second level.
+#[test]
+fn reductions_of_rows_and_columns_of_many_lengths() {
+    let mut rng = Rng::with_seed(5);
+    let short = [1, 2, 5, 9, 33, 255, 257, 513].map(|len| [37, len]);
+    let long = [1025, 2049, 4097, 16_384, 16_385].map(|len| [3, len]);
+    for sizes @ [rows, _] in short.into_iter().chain(long).chain([[300, 3], [1, 40_000]]) {
+        for order in [[0, 1], [1, 0]] {
+            let bytes = constant(&sizes, || rng.i8(..)).dim_order(&order);
+            let signs = constant(&sizes, || if rng.bool() { 1i32 } else { -1 }).dim_order(&order);
+            let halves = constant(&sizes, || f16::from_f32(rng.i8(-8..9).into())).dim_order(&order);
+            let real = constant(&sizes, || 100.0 + rng.f32()).dim_order(&order);
+            let [wide, narrow, single] = [I64, F16, F32].map(|it| Tensor::new(it, &[rows]));
+            let out = std::slice::from_ref;
+            agree("aten::sum.IntList_out", &[&bytes, &[1], &false, &()], out(&wide), EXACT);
+            agree("aten::prod.int_out", &[&signs, &1, &false, &()], out(&wide), EXACT);
+            agree("aten::mean.out", &[&halves, &[1], &false, &()], out(&narrow), EXACT);
+            agree("aten::min.dim_min", &[&halves, &1, &false], &[narrow, wide], EXACT);
+            agree("aten::var.correction_out", &[&real, &[1], &0, &false], &[single], CLOSE);
+            let relative = Tolerance::new(1e-4, 0.0);
+            agree(
+                "aten::_softmax.out",
+                &[&real, &1, &false],
+                &[Tensor::new(F32, &sizes)],
+                relative,
+            );
         }
     }
 }

@@ -25,6 +25,70 @@ fn matrix_products() {
     }
 }
 
+/// So many batches make enough groups for each of the larger tiles.
+#[test]
+fn every_size_of_tile() {
+    let rng = &mut Rng::with_seed(4);
+    for [batches, rows, columns] in [[32, 65, 70], [64, 20, 67], [64, 66, 31]] {
+        let (left, right) = (whole(rng, &[batches, rows, 19]), whole(rng, &[batches, 19, columns]));
+        agree(
+            "aten::bmm.out",
+            &[&left, &right],
+            &[Tensor::new(F32, &[batches, rows, columns])],
+            EXACT,
+        );
+    }
+    for [filters, transposed] in [[33, 0], [9, 0], [33, 1]] {
+        let channels = if transposed == 1 { [2, filters] } else { [filters, 2] };
+        let (input, weight) =
+            (whole(rng, &[2, 2, 66, 65]), whole(rng, &[channels, [3, 2]].concat()));
+        let (ones, zeros) = ([1, 1], [0, 0]);
+        agree(
+            "aten::convolution.out",
+            &[&input, &weight, &(), &ones, &ones, &ones, &(transposed == 1), &zeros, &1],
+            &[room(F32, 4, 400_000)],
+            EXACT,
+        );
+    }
+}
+
+/// Up to the most terms that the GPU takes, which Mesa's software device would cut short if a shader looped more.
+#[test]
+fn deep_products() {
+    let rng = &mut Rng::with_seed(5);
+    for [rows, depth, columns] in [[1, 1000, 40], [40, 3000, 2], [1, 32_768, 33], [8, 32_768, 8]] {
+        let (left, out) = (whole(rng, &[rows, depth]), [Tensor::new(F32, &[rows, columns])]);
+        for order in [[0, 1], [1, 0]] {
+            let right = constant(&[depth, columns], || f32::from(rng.i8(-4..5))).dim_order(&order);
+            agree("aten::mm.out", &[&left, &right], &out, EXACT);
+        }
+    }
+    for order in [[0, 1, 2, 3], [0, 2, 3, 1]] {
+        for [height, width] in [[1, 1], [3, 5]] {
+            let input = constant(&[1, 300, 4, 6], || f32::from(rng.i8(-4..5))).dim_order(&order);
+            let (weight, ones, zeros) = (whole(rng, &[3, 300, height, width]), [1, 1], [0, 0]);
+            agree(
+                "aten::convolution.out",
+                &[&input, &weight, &(), &ones, &ones, &ones, &false, &zeros, &1],
+                &[room(F32, 4, 200)],
+                EXACT,
+            );
+        }
+    }
+}
+
+/// The depth does not fill a tile, and what pads it must not turn an infinity into NaN.
+#[test]
+fn an_infinite_operand_gives_an_infinite_product() {
+    for size in [3, 9] {
+        let (ones, infinite) =
+            (constant(&[size; 2], || 1f32), constant(&[size; 2], || f32::INFINITY));
+        for [left, right] in [[&ones, &infinite], [&infinite, &ones]] {
+            agree("aten::mm.out", &[left, right], &[Tensor::new(F32, &[size; 2])], EXACT);
+        }
+    }
+}
+
 #[test]
 fn convolutions() {
     let rng = &mut Rng::with_seed(2);

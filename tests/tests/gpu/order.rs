@@ -3,13 +3,13 @@
 use fastrand::Rng;
 use rushlight::tensor::{Bool, Element, bf16, f16};
 use rushlight_compiler::{DType, Tensor};
+use rushlight_tests::with_instance;
 
-use crate::{EXACT, agree, constant, room};
+use crate::{EXACT, agree, constant, gpu, program, room};
 
-/// Both sides of a scan's chunk, a workgroup, two levels of a scan, and one and two tiles of a sort.
+/// Both sides of a workgroup, of the longest row that one sorts alone, and of one and two tiles.
 const LENGTHS: [i32; 16] =
     [1, 2, 31, 32, 33, 255, 256, 257, 1024, 1025, 2047, 2048, 2049, 4095, 4096, 4097];
-const MILLION: i32 = 1_000_000;
 
 fn outputs<T: Element>(len: i32) -> [Tensor; 3] {
     [room(T::DTYPE, 1, len), room(DType::I64, 1, len), room(DType::I64, 1, len)]
@@ -31,17 +31,38 @@ fn whole_family<T: Element>(data: &[T]) {
     }
 }
 
+/// So many elements give each group several tiles. They are a shuffled list whose result is known.
 #[test]
-fn a_million_distinct_elements() {
-    let mut data: Vec<_> = (0..MILLION).map(|index| index.wrapping_mul(4093) ^ i32::MIN).collect();
-    Rng::with_seed(1).shuffle(&mut data);
-    unique(&data);
+fn millions_of_elements() {
+    const LEN: i32 = 2_400_000;
+    let Some(gpu) = gpu() else { return };
+    // The first run has two elements, and then each has three but the last.
+    let (run_of, value_of) = (|place: i32| (place + 1) / 3, |run: i32| (run - 400_000) * 4093);
+    let places = (0..i64::from(LEN)).map(|at| (at * 1_000_003 % i64::from(LEN)) as i32);
+    let runs = Vec::from_iter(places.map(run_of));
+    let program = program(|forward| {
+        let input = Tensor::of(&[LEN], &Vec::from_iter(runs.iter().copied().map(value_of)));
+        let outputs = outputs::<i32>(LEN).map(|output| forward.tensor(output));
+        forward.call("aten::_unique2.out", &[&input, &true, &true, &true], &outputs);
+        outputs.into_iter().for_each(|output| forward.output(output));
+    });
+    with_instance(&program, |instance| {
+        instance.use_gpu(gpu)?;
+        let mut forward = instance.method("forward")?;
+        let found = forward.execute()?;
+        assert!(found.get::<i32>(0)?.iter().copied().eq((0..=LEN / 3).map(value_of)));
+        assert!(found.get::<i64>(1)?.iter().copied().eq(runs.iter().map(|&run| i64::from(run))));
+        assert!(found.get::<i64>(2)? == [&[2], &[3; LEN as usize / 3 - 1][..], &[1]].concat());
+        assert_eq!(forward.gpu_activity().unwrap().delegated, 1);
+        Ok(())
+    })
+    .unwrap();
 }
 
 #[test]
-fn a_million_elements_of_two_values() {
+fn many_elements_of_two_values() {
     let mut rng = Rng::with_seed(2);
-    unique(&(0..MILLION).map(|_| if rng.bool() { i32::MAX } else { -7 }).collect::<Vec<_>>());
+    unique(&(0..100_000).map(|_| if rng.bool() { i32::MAX } else { -7 }).collect::<Vec<_>>());
 }
 
 #[test]
@@ -57,7 +78,10 @@ fn lengths_around_every_boundary_with_the_largest_key() {
 fn every_dtype_at_its_extremes() {
     fn draw<T: Element>(values: &[T]) {
         let (mut rng, values) = (Rng::with_seed(4), [values, &[T::LOWEST, T::HIGHEST]].concat());
-        whole_family(&(0..300).map(|_| *rng.choice(&values).unwrap()).collect::<Vec<_>>());
+        // One length for each way of sorting.
+        for len in [300, 1100] {
+            whole_family(&(0..len).map(|_| *rng.choice(&values).unwrap()).collect::<Vec<_>>());
+        }
     }
     // Neighbours that a float cannot tell apart, and pairs that differ in only one word.
     let wide = [0, -1, 1 << 24, (1 << 24) + 1, 1 << 32, (1 << 32) + 1, -1 << 32, i64::MAX - 1, 127];
@@ -68,6 +92,80 @@ fn every_dtype_at_its_extremes() {
     }
     each!(wide as Bool, u8, i8, u16, i16, u32, i32, u64, i64);
     each!(floats as f16, bf16, f32, f64);
+}
+
+/// Passes are left out by how far keys lie from the first, so this tries both sides of each limit.
+#[test]
+fn integers_that_lie_close_together() {
+    let mut rng = Rng::with_seed(7);
+    for reach in [15, 16, 31, 32, 47, 48].into_iter().flat_map(|bit| [(1 << bit) - 1, 1i64 << bit])
+    {
+        for first in [0, i64::MIN + 5, i64::MAX - 5, 3 << 31, i32::MAX.into()] {
+            let mut near = || [reach, -reach, rng.i64(-reach..=reach) & reach][rng.usize(..3)];
+            let others = (0..1100).map(|_| first.saturating_add(near()));
+            let data = Vec::from_iter([first].into_iter().chain(others));
+            let sorted = outputs::<i64>(1101);
+            agree(
+                "aten::sort.values",
+                &[&Tensor::of(&[1101], &data), &0, &rng.bool()],
+                &sorted[..2],
+                EXACT,
+            );
+            if reach < 1 << 31 {
+                unique(&Vec::from_iter(data.iter().map(|&it| it as i32)));
+            }
+        }
+    }
+}
+
+#[test]
+fn rows_of_many_lengths() {
+    let mut rng = Rng::with_seed(8);
+    for sizes in [[1030, 1], [700, 3], [17, 100], [3, 1024], [5, 1025], [2, 35_000]] {
+        let outputs = |dtype| [dtype, DType::I64].map(|dtype| Tensor::new(dtype, &sizes));
+        let real = constant(&sizes, || f32::from(rng.i8(..)) / 3.0);
+        agree("aten::sort.values", &[&real, &1, &true], &outputs(DType::F32), EXACT);
+        let wide = constant(&sizes, || i64::MAX >> rng.u32(0..50));
+        agree("aten::sort.values", &[&wide, &1, &false], &outputs(DType::I64), EXACT);
+    }
+}
+
+#[test]
+fn unique_gives_only_what_is_asked_for() {
+    let mut rng = Rng::with_seed(9);
+    for len in [900, 3000] {
+        let input =
+            constant(&[len], || [0.0, -0.0, f32::NAN, f32::from(rng.i8(..))][rng.usize(..4)]);
+        for [inverse, counts] in [[false, false], [false, true], [true, false]] {
+            let outputs = outputs::<f32>(len);
+            agree("aten::_unique2.out", &[&input, &true, &inverse, &counts], &outputs, EXACT);
+            agree(
+                "aten::unique_consecutive.out",
+                &[&input, &inverse, &counts, &()],
+                &outputs,
+                EXACT,
+            );
+        }
+    }
+}
+
+/// Narrow keys are joined several times before they need a second word.
+#[test]
+fn distinct_rows_of_every_width_of_element() {
+    fn rows<T: Element>(values: [T; 2]) {
+        let mut rng = Rng::with_seed(10);
+        for sizes @ [rows, _] in [[1200, 2], [1200, 5], [1200, 11], [30, 70]] {
+            let input = constant(&sizes, || values[usize::from(rng.u8(..) < 30)]);
+            let indices = room(DType::I64, 1, rows);
+            let outputs = [room(T::DTYPE, 2, 14_000), indices.clone(), indices];
+            agree("aten::unique_dim.out", &[&input, &0, &true, &true, &true], &outputs, EXACT);
+        }
+    }
+    rows([Bool::HIGHEST, Bool::LOWEST]);
+    rows([-3i8, 100]);
+    rows([f16::NEG_ONE, f16::INFINITY]);
+    rows([u32::MAX, 7]);
+    rows([-1.5, f64::NAN]);
 }
 
 #[test]

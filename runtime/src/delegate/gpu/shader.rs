@@ -2,6 +2,7 @@
 
 use super::fold::Fold;
 use super::function::{Function, Numbers};
+use super::unroll::unrolled;
 
 macro_rules! wgsl {
     ($($file:literal),*) => {
@@ -138,7 +139,8 @@ impl Shader {
             }
             Self::Thin(operands) => operands.source() + wgsl!("team", "thin"),
             Self::Tiled(operands, [rows, columns]) => {
-                let tile = format!("const ROWS = {rows}u;\nconst COLUMNS = {columns}u;\n");
+                let tile =
+                    format!("const ROWS: u32 = {rows}u;\nconst COLUMNS: u32 = {columns}u;\n");
                 operands.source() + &tile + wgsl!("tiled")
             }
             Self::ScanTotals(numbers) | Self::ScanSums(numbers) => {
@@ -149,7 +151,7 @@ impl Shader {
             }
             Self::Plain(plain) => plain.parts().0.to_owned(),
         };
-        own + wgsl!("grid")
+        unrolled(&own) + wgsl!("grid")
     }
 }
 

@@ -16,9 +16,8 @@ pub struct Encoding {
     mask: u32,
     sign: u32,
     infinity: u32,
-    is_bool: u32,
     descending: u32,
-    padding: [u32; 2],
+    padding: [u32; 3],
 }
 
 /// A row-major tensor that is read as keys.
@@ -57,9 +56,8 @@ impl Keys {
                 F64 => 0x7ff0_0000,
                 _ => 0,
             },
-            is_bool: (dtype == Bool).into(),
             descending: self.descending.into(),
-            padding: [0; 2],
+            padding: [0; 3],
         }
     }
 }

@@ -5,13 +5,12 @@
 struct Encoding {
     // The first element.
     offset: u32,
-    // These three describe an element's last word: all its bits; the sign bit, or 0 if it has
-    // none; and the bits of infinity, or 0 if it is not a float.
+    // These three describe an element's last word: its greatest value, which for a bool is 1; the sign
+    // bit, or 0 if it has none; and the bits of infinity, or 0 if it is not a float.
     mask: u32,
     sign: u32,
     infinity: u32,
-    is_bool: u32,
-    @size(12) descending: u32,
+    @size(16) descending: u32,
 }
 
 // The low word, or 0 if there is only one; then the last word.
@@ -36,17 +35,18 @@ fn put_element(index: u32, element: Element) {
 
 fn is_nan(element: Element) -> bool {
     let size = (element.y & ~p.encoding.sign) | min(element.x, 1u);
-    return p.encoding.infinity != 0u && size > p.encoding.infinity;
+    return (p.encoding.infinity != 0u) & (size > p.encoding.infinity);
 }
 
+// It does not branch, so that the loads of several elements overlap.
 fn key_of(element: Element) -> Key {
     let sign = p.encoding.sign;
-    var key = vec2(element.x, select(element.y ^ sign, min(element.y, 1u), p.encoding.is_bool != 0u));
-    if p.encoding.infinity != 0u {
-        let size = element.y & ~sign;
-        let is_negative = size != element.y && (size | element.x) != 0u;
-        key = select(select(vec2(element.x, size | sign), ~element, is_negative), vec2(~0u), is_nan(element));
-    }
+    let is_float = p.encoding.infinity != 0u;
+    let is_zero = is_float & ((element.x | (element.y & ~sign)) == 0u);
+    let last = select(min(element.y, p.encoding.mask), 0u, is_zero);
+    // Negative floats are in the reverse order of their bits.
+    var key = vec2(element.x, last) ^ select(vec2(0u, sign), vec2(~0u), is_float & ((last & sign) != 0u));
+    key = select(key, vec2(~0u), is_nan(element));
     key = select(key, ~key, p.encoding.descending != 0u) & vec2(~0u, p.encoding.mask);
     return select(Key(key.y, 0u), key, WORDS == 2u);
 }

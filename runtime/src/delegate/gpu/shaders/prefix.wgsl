@@ -20,7 +20,7 @@ fn prefix_sum(own: u32, lane: u32) -> Prefix {
     workgroupBarrier();
     if lane < SQUAD {
         var before = 0u;
-        for (var member = 0u; member < SQUAD; member++) {
+        for (var member = 0u; member < SQUAD; member++) { // Unrolled.
             let at = member * (SQUAD + 1u) + lane;
             let term = lane_sums[at];
             lane_sums[at] = before;
@@ -30,7 +30,7 @@ fn prefix_sum(own: u32, lane: u32) -> Prefix {
     }
     workgroupBarrier();
     var prefix = Prefix(lane_sums[place], 0u);
-    for (var squad = 0u; squad < SQUAD; squad++) {
+    for (var squad = 0u; squad < SQUAD; squad++) { // Unrolled.
         prefix.before += select(0u, squad_sums[squad], squad < lane / SQUAD);
         prefix.total += squad_sums[squad];
     }

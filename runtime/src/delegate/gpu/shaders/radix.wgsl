@@ -96,7 +96,7 @@ fn block_of(thread: Thread) -> Block {
 // stands in for those past it.
 fn load_tile(block: Block, start: u32, lane: u32) -> array<Element, PER_LANE> {
     var tile: array<Element, PER_LANE>;
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         tile[i] = element_at(block.row * p.len + min(start + i * GROUP + lane, block.end - 1u));
     }
     return tile;
@@ -114,8 +114,8 @@ fn survey(thread: Thread) {
     let centre = key_of(element_at(0u));
     var reach = Key();
     for (var start = block.start; start < block.end; start += TILE) {
-        var tile = load_tile(block, start, lane);
-        for (var i = 0u; i < PER_LANE; i++) {
+        let tile = load_tile(block, start, lane);
+        for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
             let key = key_of(tile[i]);
             reach |= select(difference(key, centre), difference(centre, key), is_below(key, centre));
         }
@@ -140,8 +140,8 @@ fn count(thread: Thread) {
     workgroupBarrier();
     let bound = lower_bound();
     for (var start = block.start; start < block.end; start += TILE) {
-        var tile = load_tile(block, start, lane);
-        for (var i = 0u; i < PER_LANE; i++) {
+        let tile = load_tile(block, start, lane);
+        for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
             atomicAdd(&tallies[digit_of(tile[i], bound)], u32(start + i * GROUP + lane < block.end));
         }
     }
@@ -194,31 +194,31 @@ fn scatter(thread: Thread) {
     let bound = lower_bound();
     for (var start = block.start; start < block.end; start += TILE) {
         let len = min(TILE, block.end - start);
-        var tile = load_tile(block, start, lane);
+        let tile = load_tile(block, start, lane);
         var digits: Words;
         var lows: Words;
         var lasts: Words;
-        for (var i = 0u; i < PER_LANE; i++) {
+        for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
             // What lies past the end sorts last, and is not written.
             digits[i] = select(DIGITS - 1u, digit_of(tile[i], bound), i * GROUP + lane < len);
             lows[i] = tile[i].x;
             lasts[i] = tile[i].y;
         }
         let entries = sort_tile(digits, lane);
-        var places = take_places(entries, lane);
+        let places = take_places(entries, lane);
 
         lasts = rearrange(lasts, entries, lane);
         if WORDS == 2u {
             lows = rearrange(lows, entries, lane);
         }
-        for (var i = 0u; i < PER_LANE; i++) {
+        for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
             if i * GROUP + lane < len {
                 put_element(places[i], Element(lows[i], lasts[i]));
             }
         }
         if p.wants_order != 0u {
-            var columns = rearrange(load_order(block, start, lane), entries, lane);
-            for (var i = 0u; i < PER_LANE; i++) {
+            let columns = rearrange(load_order(block, start, lane), entries, lane);
+            for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
                 if i * GROUP + lane < len {
                     moved_order[places[i]] = columns[i];
                 }
@@ -230,11 +230,11 @@ fn scatter(thread: Thread) {
 // As `load_tile`, for the columns that the elements came from.
 fn load_order(block: Block, start: u32, lane: u32) -> Words {
     var columns: Words;
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         columns[i] = min(start + i * GROUP + lane, block.end - 1u);
     }
     if p.shift != 0u {
-        for (var i = 0u; i < PER_LANE; i++) {
+        for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
             columns[i] = order[block.row * p.len + columns[i]];
         }
     }
@@ -242,9 +242,8 @@ fn load_order(block: Block, start: u32, lane: u32) -> Words {
 }
 
 // Where in the result the entries go that `sort_tile` has just given.
-fn take_places(given: Words, lane: u32) -> Words {
-    var entries = given;
-    for (var i = 0u; i < PER_LANE; i++) {
+fn take_places(entries: Words, lane: u32) -> Words {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         let place = i * GROUP + lane;
         let digit = entries[i] % DIGITS;
         if place == 0u || cells[cell_of(place - 1u)] % DIGITS != digit {
@@ -253,7 +252,7 @@ fn take_places(given: Words, lane: u32) -> Words {
     }
     workgroupBarrier();
     var places: Words;
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         let place = i * GROUP + lane;
         let digit = entries[i] % DIGITS;
         places[i] = moves[digit] + place;

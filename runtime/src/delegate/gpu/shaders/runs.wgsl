@@ -37,11 +37,11 @@ struct Neighbours {
 fn neighbours_at(first: u32) -> Neighbours {
     var own: Neighbours;
     let before = element_at(clamp(first, 1u, p.len) - 1u);
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         own.elements[i] = element_at(min(first + i, p.len - 1u));
     }
     var last = key_of(before);
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         let key = key_of(own.elements[i]);
         let differs = any(key != last) || (p.splits_nan != 0u && is_nan(own.elements[i]));
         let is_head = first + i == 0u || select(differs, key.x != 0u, p.is_marked != 0u);
@@ -91,9 +91,9 @@ fn number(thread: Thread) {
     runs = prefix_sum(runs, thread.lane).total;
     for (var start = block * p.block; start < min((block + 1u) * p.block, p.len); start += GROUP * PER_LANE) {
         let first = start + thread.lane * PER_LANE;
-        var own = neighbours_at(first);
+        let own = neighbours_at(first);
         let prefix = prefix_sum(countOneBits(own.heads), thread.lane);
-        for (var i = 0u; i < PER_LANE; i++) {
+        for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
             if first + i < p.len {
                 let run = runs + prefix.before + countOneBits(extractBits(own.heads, 0u, i + 1u)) - 1u;
                 record(first + i, run, own.elements[i], extractBits(own.heads, i, 1u) != 0u);

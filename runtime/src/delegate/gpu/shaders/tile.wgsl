@@ -19,11 +19,11 @@ fn cell_of(position: u32) -> u32 {
 // These two are that of position `i * GROUP + lane` and of `lane * PER_LANE + i`, in a form whose eight
 // addresses a compiler keeps in one register.
 fn strided(i: u32, lane: u32) -> u32 {
-    return i * cell_of(GROUP) + cell_of(lane % GROUP);
+    return i * cell_of(GROUP) + cell_of(lane);
 }
 
 fn adjacent(i: u32, lane: u32) -> u32 {
-    return cell_of(lane % GROUP * PER_LANE) + i;
+    return cell_of(lane * PER_LANE) + i;
 }
 
 // While a nibble is sorted, the cells are eight rows of counters with a column for each lane. A
@@ -41,14 +41,14 @@ fn sort_by_nibble(shift: u32, lane: u32) {
     var entries: Words;
     var places: Words;
     var counters: Words;
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         entries[i] = cells[adjacent(i, lane)];
     }
     workgroupBarrier();
-    for (var row = 0u; row < PER_LANE; row++) {
+    for (var row = 0u; row < PER_LANE; row++) { // Unrolled.
         cells[strided(row, lane)] = 0u;
     }
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         let nibble = (entries[i] >> shift) % NIBBLES;
         let counter = cells[counter_at(nibble, lane)];
         places[i] = counter >> half_of(nibble);
@@ -58,33 +58,32 @@ fn sort_by_nibble(shift: u32, lane: u32) {
 
     // Each counter becomes the number of entries that sort before the first one that it counts.
     var sum = 0u;
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         counters[i] = sum;
         sum += cells[adjacent(i, lane)];
     }
     let prefix = prefix_sum(sum, lane);
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         // The upper nibbles come after all the lower ones.
         cells[adjacent(i, lane)] = (prefix.total << 16u) + prefix.before + counters[i];
     }
     workgroupBarrier();
 
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         let nibble = (entries[i] >> shift) % NIBBLES;
         places[i] += cells[counter_at(nibble, lane)] >> half_of(nibble);
     }
     workgroupBarrier();
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         cells[cell_of(places[i] & 0xffffu)] = entries[i];
     }
     workgroupBarrier();
 }
 
-fn fill_cells(given: Words, lane: u32) {
-    var words = given;
+fn fill_cells(words: Words, lane: u32) {
     // Other lanes may still be reading them.
     workgroupBarrier();
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         cells[strided(i, lane)] = words[i];
     }
     workgroupBarrier();
@@ -94,14 +93,14 @@ fn fill_cells(given: Words, lane: u32) {
 // cells hold the same.
 fn sort_tile(digits: Words, lane: u32) -> Words {
     var entries = digits;
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         entries[i] |= (i * GROUP + lane) << 8u;
     }
     fill_cells(entries, lane);
     for (var shift = 0u; shift < 8u; shift += 4u) {
         sort_by_nibble(shift, lane);
     }
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         entries[i] = cells[strided(i, lane)];
     }
     return entries;
@@ -111,7 +110,7 @@ fn sort_tile(digits: Words, lane: u32) -> Words {
 fn rearrange(words: Words, entries: Words, lane: u32) -> Words {
     fill_cells(words, lane);
     var moved = entries;
-    for (var i = 0u; i < PER_LANE; i++) {
+    for (var i = 0u; i < PER_LANE; i++) { // Unrolled.
         moved[i] = cells[cell_of(moved[i] >> 8u)];
     }
     return moved;
