@@ -123,7 +123,7 @@ impl<'m, 'a> Method<'m, 'a> {
     pub(super) fn step_with(&mut self, buffers: &mut [Buffer<'_>], pace: Pace) -> Result<Step> {
         #[cfg(feature = "std")]
         if let Some(offload) = self.offload.take() {
-            let step = self.step_offloaded(offload, buffers);
+            let step = self.step_offloaded(offload, buffers, pace);
             self.offload = Some(offload);
             return step;
         }

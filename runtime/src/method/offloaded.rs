@@ -58,6 +58,7 @@ impl<'m> Method<'m, '_> {
         &mut self,
         offload: &mut Offload,
         buffers: &mut [Buffer<'_>],
+        pace: Pace,
     ) -> Result<Step> {
         let info = self.machine.info;
         let fail = |method: &mut Self, place, kind: ErrorKind| {
@@ -76,14 +77,18 @@ impl<'m> Method<'m, '_> {
         };
         let (place, runs) =
             (Place::Instruction(next), next < info.instruction_count() && budget > 0);
-        let delegated = runs
+        let is_concerned = runs && offload.is_concerned(&info, next);
+        let delegated = is_concerned
             && self
                 .machine
                 .offer(offload, next, buffers)
                 .map_err(|kind| fail(self, place, kind))?;
         let step = if !delegated {
-            let step = self.step_with(buffers, Pace::Step)?;
+            let step = self.step_with(buffers, pace)?;
             if runs {
+                offload.count_on_cpu();
+            }
+            if is_concerned {
                 self.machine.at(next, |resolved, frame| offload.ran_on_cpu(resolved, frame))?;
             }
             step

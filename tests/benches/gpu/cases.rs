@@ -32,8 +32,10 @@ pub enum Work {
     Operations(f64),
 }
 
-/// Each case's name, and how to make it for about so many elements.
-pub const CASES: &[(&str, fn(i32) -> Case)] = &[
+/// Makes a case for about so many elements.
+type Make = fn(i32) -> Case;
+
+pub const CASES: &[(&str, Make)] = &[
     ("unique, any int32", |len| unique(len, false, |rng| rng.i32(..))),
     ("unique, 1,000 int32 values", |len| unique(len, false, |rng| rng.i32(-500..500))),
     ("unique with inverse and counts, any int32", |len| unique(len, true, |rng| rng.i32(..))),
@@ -43,6 +45,11 @@ pub const CASES: &[(&str, fn(i32) -> Case)] = &[
     ("sort, any int32", |len| sort(&[len], |rng| rng.i32(..))),
     ("sort rows of 100 floats", |len| sort(&[len / 100, 100], Rng::f32)),
     ("sort rows of 5,000 floats", |len| sort(&[(len / 5000).max(1), 5000], Rng::f32)),
+    ("greatest 5 of each 1,000 floats", |len| {
+        let outputs = [F32, I64].map(|dtype| Tensor::new(dtype, &[len / 1000, 5]));
+        let flags: [&dyn Argument; _] = [&5, &1, &true, &true];
+        host_to_host("aten::topk.values", &[len / 1000, 1000], Rng::f32, &flags, &outputs)
+    }),
     ("compare bytes", |len| {
         let out = [Tensor::new(DType::Bool, &[len])];
         host_to_host("aten::gt.Scalar_out", &[len], |rng| rng.u8(..), &[&127], &out)

@@ -8,13 +8,14 @@ mod mutated;
 mod order;
 mod residency;
 mod shaders;
+mod traffic;
 
 use std::sync::OnceLock;
 
 use rushlight::delegate::{Gpu, GpuActivity};
 use rushlight::tensor::Element;
 use rushlight::{Result, Tolerance};
-use rushlight_compiler::{Argument, DType, MethodBuilder, ProgramBuilder, Tensor};
+use rushlight_compiler::{AlignedBytes, Argument, DType, MethodBuilder, ProgramBuilder, Tensor};
 use rushlight_tests::{Listed, fixture, with_instance};
 
 const EXACT: Tolerance = Tolerance::new(0.0, 0.0);
@@ -36,7 +37,7 @@ fn gpu() -> Option<&'static Gpu> {
     GPU.get_or_init(open_gpu).as_ref()
 }
 
-fn program(build: impl FnOnce(&mut MethodBuilder)) -> rushlight_compiler::AlignedBytes {
+fn program(build: impl FnOnce(&mut MethodBuilder)) -> AlignedBytes {
     let mut program = ProgramBuilder::new();
     build(program.method("forward"));
     program.build()
@@ -46,6 +47,10 @@ fn program(build: impl FnOnce(&mut MethodBuilder)) -> rushlight_compiler::Aligne
 fn constant<T: Element>(sizes: &[i32], element: impl FnMut() -> T) -> Tensor {
     let len = sizes.iter().product::<i32>() as usize;
     Tensor::of(sizes, &std::iter::repeat_with(element).take(len).collect::<Vec<_>>())
+}
+
+fn vector(dtype: DType, len: i32) -> Tensor {
+    Tensor::new(dtype, &[len])
 }
 
 /// An output that takes any shape of `rank` with up to `bound` elements.
@@ -81,14 +86,19 @@ fn compare(
         .unwrap_or_else(|error| panic!("{what}: {error}: {:?}", gpu.last_fault()))
 }
 
-/// Asserts that one call runs on the GPU, and gives what the CPU does.
-fn agree(operator: &str, arguments: &[&dyn Argument], outputs: &[Tensor], tolerance: Tolerance) {
-    let Some(gpu) = gpu() else { return };
-    let program = program(|forward| {
+/// A program of one call, which gives all its outputs.
+fn call(operator: &str, arguments: &[&dyn Argument], outputs: &[Tensor]) -> AlignedBytes {
+    program(|forward| {
         let outputs: Vec<_> = outputs.iter().map(|output| forward.tensor(output.clone())).collect();
         forward.call(operator, arguments, &outputs);
         outputs.into_iter().for_each(|output| forward.output(output));
-    });
+    })
+}
+
+/// Asserts that one call runs on the GPU, and gives what the CPU does.
+fn agree(operator: &str, arguments: &[&dyn Argument], outputs: &[Tensor], tolerance: Tolerance) {
+    let Some(gpu) = gpu() else { return };
+    let program = call(operator, arguments, outputs);
     let what = format!("{operator} into {outputs:?}");
     assert_eq!(compare(gpu, &program, 1, tolerance, &what).delegated, 1, "{what} ran on the CPU");
 }

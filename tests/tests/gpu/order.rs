@@ -5,7 +5,7 @@ use rushlight::tensor::{Bool, Element, bf16, f16};
 use rushlight_compiler::{DType, Tensor};
 use rushlight_tests::with_instance;
 
-use crate::{EXACT, agree, constant, gpu, program, room};
+use crate::{EXACT, agree, call, constant, gpu, room};
 
 /// Both sides of a workgroup, of the longest row that one sorts alone, and of one and two tiles.
 const LENGTHS: [i32; 16] =
@@ -40,12 +40,8 @@ fn millions_of_elements() {
     let (run_of, value_of) = (|place: i32| (place + 1) / 3, |run: i32| (run - 400_000) * 4093);
     let places = (0..i64::from(LEN)).map(|at| (at * 1_000_003 % i64::from(LEN)) as i32);
     let runs = Vec::from_iter(places.map(run_of));
-    let program = program(|forward| {
-        let input = Tensor::of(&[LEN], &Vec::from_iter(runs.iter().copied().map(value_of)));
-        let outputs = outputs::<i32>(LEN).map(|output| forward.tensor(output));
-        forward.call("aten::_unique2.out", &[&input, &true, &true, &true], &outputs);
-        outputs.into_iter().for_each(|output| forward.output(output));
-    });
+    let input = Tensor::of(&[LEN], &Vec::from_iter(runs.iter().copied().map(value_of)));
+    let program = call("aten::_unique2.out", &[&input, &true, &true, &true], &outputs::<i32>(LEN));
     with_instance(&program, |instance| {
         instance.use_gpu(gpu)?;
         let mut forward = instance.method("forward")?;

@@ -1,18 +1,14 @@
-//! What runs where, and what moves between the host and the GPU.
+//! What runs where, and what stays on the GPU.
 
 use fastrand::Rng;
 use rushlight::delegate::Gpu;
 use rushlight::ops::{self, Kind, Operator};
 use rushlight::{Arena, Buffer, Loader, Program, TensorRef};
-use rushlight_compiler::DType::{self, *};
+use rushlight_compiler::DType::*;
 use rushlight_compiler::{MethodBuilder, Tensor, ValueId};
 use rushlight_tests::with_instance;
 
-use crate::{CLOSE, EXACT, compare, constant, gpu, open_gpu, program, room};
-
-fn vector(dtype: DType, len: i32) -> Tensor {
-    Tensor::new(dtype, &[len])
-}
+use crate::{CLOSE, EXACT, compare, constant, gpu, open_gpu, program, room, vector};
 
 /// `relu(x @ weight)`, twice, on 64 floats.
 fn network(forward: &mut MethodBuilder) {
@@ -149,22 +145,6 @@ fn what_passes_the_memory_limit_runs_on_the_cpu() {
 }
 
 #[test]
-fn unique_reads_back_only_the_length() {
-    let Some(gpu) = gpu() else { return };
-    let program = program(|forward| {
-        let mut rng = Rng::with_seed(1);
-        let outputs =
-            [room(I32, 1, 5000), vector(I64, 0), vector(I64, 0)].map(|it| forward.tensor(it));
-        let input = constant(&[5000], || rng.i32(0..900));
-        forward.call("aten::_unique2.out", &[&input, &true, &false, &false], &outputs);
-        let greatest =
-            forward.compute("aten::max.unary_out", &[&outputs[0]], Tensor::new(I32, &[]));
-        forward.output(greatest);
-    });
-    assert_eq!(compare(gpu, &program, 1, EXACT, "unique").downloaded_bytes, 4 + 4);
-}
-
-#[test]
 fn state_stays_on_the_gpu_until_it_is_reset_or_the_device_changes() {
     let Some(gpu) = gpu() else { return };
     let program = program(|forward| {
@@ -294,68 +274,4 @@ fn the_default_limits_are_worked_around_or_left_to_the_cpu() {
         })
         .unwrap();
     }
-}
-
-#[test]
-fn indices_are_read_back_as_words() {
-    let Some(gpu) = gpu() else { return };
-    let mut rng = Rng::with_seed(22);
-    let program = program(|forward| {
-        let input = forward.value(constant(&[1000], || rng.i32(..)));
-        let outputs = [I32, I64].map(|dtype| forward.tensor(vector(dtype, 1000)));
-        forward.call("aten::sort.values", &[&input, &0, &false], &outputs);
-        outputs.into_iter().for_each(|output| forward.output(output));
-    });
-    assert_eq!(compare(gpu, &program, 1, EXACT, "a sort").downloaded_bytes, 2 * 4 * 1000);
-}
-
-#[test]
-fn all_results_share_a_round_trip_and_narrow_elements_cross_packed() {
-    let Some(gpu) = gpu() else { return };
-    let mut rng = Rng::with_seed(23);
-    let program = program(|forward| {
-        let (bytes, shorts) = (constant(&[1000], || rng.u8(..)), constant(&[1000], || rng.i16(..)));
-        for (input, dtype) in [(bytes, U8), (shorts, I16)] {
-            let input = forward.value(input);
-            let inverted = forward.compute("aten::bitwise_not.out", &[&input], vector(dtype, 1000));
-            let large = forward.compute("aten::gt.Scalar_out", &[&input, &99], vector(Bool, 1000));
-            [inverted, large, inverted].into_iter().for_each(|output| forward.output(output));
-        }
-    });
-    let activity = compare(gpu, &program, 1, EXACT, "narrow elements");
-    assert_eq!((activity.uploaded_bytes, activity.downloaded_bytes), (3000, 5000));
-    assert_eq!(activity.round_trips, 1);
-}
-
-/// They are long enough to be copied in several parts, of which the last is ragged.
-#[test]
-fn long_transfers_arrive_whole() {
-    let Some(gpu) = gpu() else { return };
-    let mut rng = Rng::with_seed(24);
-    let program = program(|forward| {
-        let (rows, bytes) = (600_001, 5_400_009);
-        let input = forward.value(constant(&[rows, 9], || rng.u8(..)));
-        let copy = forward.compute("aten::view_copy.out", &[&input, &[-1]], vector(U8, bytes));
-        let places = forward.compute("aten::argmax.out", &[&input, &1, &false], vector(I64, rows));
-        [copy, places].into_iter().for_each(|output| forward.output(output));
-    });
-    assert_eq!(compare(gpu, &program, 1, EXACT, "long transfers").delegated, 2);
-}
-
-#[test]
-fn indices_are_int64_to_whatever_reads_them() {
-    let Some(gpu) = gpu() else { return };
-    let mut rng = Rng::with_seed(25);
-    let program = program(|forward| {
-        let input = forward.value(constant(&[300], || rng.i32(..)));
-        let sorted = [I32, I64].map(|dtype| forward.tensor(vector(dtype, 300)));
-        forward.call("aten::sort.values", &[&input, &0, &false], &sorted);
-        // Whole elements, then halves of them, then bytes that start and end inside one.
-        for (dtype, offset, len) in [(I64, 80, 200), (I32, 4, 50), (U8, 1003, 70)] {
-            let part = forward.view(sorted[1], offset, vector(dtype, len));
-            let inverted = forward.compute("aten::bitwise_not.out", &[&part], vector(dtype, len));
-            forward.output(inverted);
-        }
-    });
-    assert_eq!(compare(gpu, &program, 2, EXACT, "indices").delegated, 8);
 }

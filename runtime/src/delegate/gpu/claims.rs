@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
-use super::cost::Load;
+use super::cost::{Job, Load};
 use super::ops::{self, Run};
 use super::{Gpu, probe};
 use crate::TensorInfo;
@@ -77,7 +77,10 @@ impl Claims {
                 }
                 is_open = claim.is_some() || is_open && tensors.is_empty();
                 if let Some(((_, work), run)) = claim.zip(runs.last_mut()) {
-                    run.load.compute(work, work.units(name, &tensors));
+                    let last_input = arguments.iter().rposition(|(kind, _)| !kind.is_output());
+                    let (inputs, outputs) = tensors.split_at(last_input.map_or(0, |at| at + 1));
+                    let dim = sorted_dim(name, &resolved, &method.values);
+                    run.load.compute(work, &Job { operator: name, inputs, outputs, dim });
                     run.add(index, &arguments, &tensors);
                 }
                 Ok(())
@@ -134,6 +137,11 @@ impl Claims {
         Ok(true)
     }
 
+    /// Whether instruction `index` runs on the GPU if its tensors are large enough.
+    pub fn contains(&self, index: usize) -> bool {
+        matches!(self.operators.get(index), Some(Some(_)))
+    }
+
     /// The operator that runs instruction `index` on the GPU, with the sizes that tensors have now.
     pub fn operator(&mut self, index: usize, frame: &Frame<'_>) -> Option<Run> {
         if let Some(&Gate { value, least, end }) = self.gates.get(&index) {
@@ -157,6 +165,17 @@ impl Stretch {
             known.is_consumed = !kind.is_output();
         }
     }
+}
+
+/// The dimension along which a call of `operator` sorts.
+fn sorted_dim(operator: &str, resolved: &ResolvedCall<'_>, values: &Values<'_>) -> Option<i64> {
+    let position = match operator {
+        "aten::sort.values" => 1,
+        "aten::sort.values_stable" | "aten::topk.values" => 2,
+        _ => return None,
+    };
+    let Entry::Scalar(dim) = values.get(*resolved.args.get(position)?).ok()? else { return None };
+    Some(dim.to())
 }
 
 /// The tensors whose elements an instruction uses, each with the kind of its argument.

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use rushlight_kernels::tensor::resolve_dim;
+
 use crate::TensorInfo;
 use crate::ops::Result;
 
@@ -37,6 +39,15 @@ pub struct Pace {
     pub per_unit: f64,
 }
 
+/// A call, as far as its time depends on it.
+pub struct Job<'a> {
+    pub operator: &'a str,
+    pub inputs: &'a [TensorInfo<'a>],
+    pub outputs: &'a [TensorInfo<'a>],
+    /// The dimension that it sorts along, if it is `sort` or `topk`.
+    pub dim: Option<i64>,
+}
+
 /// How often something is done, and its units in all.
 #[derive(Clone, Copy, Default)]
 struct Amount {
@@ -44,16 +55,11 @@ struct Amount {
     units: f64,
 }
 
-impl Amount {
-    fn add(&mut self, units: f64) {
-        (self.times, self.units) = (self.times + 1.0, self.units + units);
-    }
-}
-
 /// All that a run does.
 #[derive(Default)]
 pub struct Load {
-    work: HashMap<Work, Amount>,
+    /// The units of each kind of work on the CPU, and its amount on the GPU.
+    work: HashMap<Work, (f64, Amount)>,
     uploaded_bytes: f64,
     downloaded_bytes: f64,
 }
@@ -62,24 +68,33 @@ impl Work {
     pub const ALL: [Self; 5] =
         [Self::Arithmetic, Self::Function, Self::Reduction, Self::Order, Self::Product];
 
-    /// The units of a call with these tensors, of which the outputs come last.
-    pub fn units(self, operator: &str, tensors: &[TensorInfo<'_>]) -> f64 {
+    /// The units of `job` on the CPU, and on the GPU.
+    fn units(self, job: &Job<'_>) -> [f64; 2] {
         let numel = |tensor: &TensorInfo<'_>| tensor.numel() as f64;
         let size = |size: Option<&u32>| size.map_or(1.0, |&size| f64::from(size.max(1)));
-        match (self, tensors) {
-            (Self::Order, [input, ..]) => Self::sorting(input.numel()),
+        let both = match (self, job.inputs, job.outputs) {
+            (Self::Order, [input, ..], [out, ..]) => {
+                let all = Self::sorting(input.numel());
+                let Some(dim) = job.dim else { return [all; 2] };
+                // The CPU sorts each line apart, and only what it keeps. The GPU's passes take everything.
+                let line = resolve_dim(dim, out.rank()).ok().and_then(|dim| out.sizes.get(dim));
+                return [numel(input).max(numel(out) * size(line).log2()), all];
+            }
             // A transposed convolution has its input channels first, and so counts its inputs.
-            (Self::Product, [input, weight, .., out]) if operator.contains("convolution") => {
+            (Self::Product, [input, weight, ..], [out]) if job.operator.contains("convolution") => {
                 let is_plain = weight.sizes.first() == out.sizes.get(1);
                 numel(if is_plain { out } else { input }) * numel(weight)
                     / size(weight.sizes.first())
             }
-            (Self::Product, [_, left, _, out]) if operator.contains("addmm") => {
+            (Self::Product, [_, left, _], [out]) if job.operator.contains("addmm") => {
                 numel(out) * size(left.sizes.last())
             }
-            (Self::Product, [left, .., out]) => numel(out) * size(left.sizes.last()),
-            _ => tensors.iter().map(numel).fold(0.0, f64::max),
-        }
+            (Self::Product, [left, ..], [out]) => numel(out) * size(left.sizes.last()),
+            // A slice reads only what it gives.
+            (Self::Arithmetic, _, outputs) => outputs.iter().map(numel).sum(),
+            (_, inputs, outputs) => inputs.iter().chain(outputs).map(numel).fold(0.0, f64::max),
+        };
+        [both; 2]
     }
 
     /// The units of sorting so many elements.
@@ -89,8 +104,10 @@ impl Work {
 }
 
 impl Load {
-    pub fn compute(&mut self, work: Work, units: f64) {
-        self.work.entry(work).or_default().add(units);
+    pub fn compute(&mut self, work: Work, job: &Job<'_>) {
+        let ([cpu, gpu], (on_cpu, on_gpu)) = (work.units(job), self.work.entry(work).or_default());
+        *on_cpu += cpu;
+        *on_gpu = Amount { times: on_gpu.times + 1.0, units: on_gpu.units + gpu };
     }
 
     pub fn upload(&mut self, tensor: &TensorInfo<'_>) {
@@ -106,8 +123,8 @@ impl Load {
     pub fn break_even(&self, pace: &impl Fn(Task) -> Result<Pace>) -> Result<Option<f64>> {
         // What the GPU takes whatever the sizes, and what it saves on the rest.
         let (mut fixed, mut saved) = (0.0, 0.0);
-        for (&work, amount) in &self.work {
-            saved += pace(Task::Cpu(work))?.per_unit * amount.units;
+        for (&work, (units, _)) in &self.work {
+            saved += pace(Task::Cpu(work))?.per_unit * units;
         }
         // A run costs a round trip even if it leaves nothing. Its results share it, and small uploads
         // go together.
@@ -118,7 +135,7 @@ impl Load {
                 Amount { times: self.uploaded_bytes.min(1.0), units: self.uploaded_bytes },
             ),
         ];
-        let work = self.work.iter().map(|(&work, &amount)| (Task::Gpu(work), amount));
+        let work = self.work.iter().map(|(&work, &(_, amount))| (Task::Gpu(work), amount));
         for (task, amount) in transfers.into_iter().chain(work) {
             if saved <= fixed {
                 return Ok(None);
@@ -156,10 +173,12 @@ mod tests {
 
     /// So many elementwise calls, one after the other, on so many floats.
     fn chain(calls: usize, len: u32) -> Load {
-        let mut load = Load::default();
-        (0..calls).for_each(|_| load.compute(Work::Arithmetic, len.into()));
-        load.upload(&floats(&[len]));
-        load.download(&floats(&[len]));
+        let (mut load, sizes) = (Load::default(), [len]);
+        let vector = [floats(&sizes)];
+        let job = Job { operator: "aten::neg.out", inputs: &vector, outputs: &vector, dim: None };
+        (0..calls).for_each(|_| load.compute(Work::Arithmetic, &job));
+        load.upload(&vector[0]);
+        load.download(&vector[0]);
         load
     }
 
@@ -192,8 +211,27 @@ mod tests {
             ("aten::convolution.out", &[&[1, 4, 9], &[4, 6, 2], &[6], &[1, 6, 18]], 432.0),
         ];
         for (operator, sizes, expected) in cases {
-            let tensors = Vec::from_iter(sizes.iter().map(|sizes| floats(sizes)));
-            assert_eq!(Work::Product.units(operator, &tensors), expected, "{sizes:?}");
+            assert_eq!(units(Work::Product, operator, sizes, None), [expected; 2], "{sizes:?}");
         }
+    }
+
+    #[test]
+    fn the_cpu_pays_only_for_what_it_keeps() {
+        let matrix: &[u32] = &[4096, 256];
+        let select = units(Work::Arithmetic, "aten::select_copy.int_out", &[matrix, &[256]], None);
+        assert_eq!(select, [256.0; 2]);
+        // Comparisons for each element: a line of 2^8 or 2^12, the best four, and all 2^20.
+        let cases = [(Some(-1), matrix, 8.0), (Some(0), matrix, 12.0), (Some(1), &[4096, 4], 1.0)];
+        for (dim, out, each) in cases.into_iter().chain([(None, matrix, 20.0)]) {
+            let found = units(Work::Order, "", &[matrix, out], dim).map(|it| it / 1_048_576.0);
+            assert_eq!(found, [each, 20.0], "{dim:?}");
+        }
+    }
+
+    /// The last of `sizes` are those of the output.
+    fn units(work: Work, operator: &str, sizes: &[&[u32]], dim: Option<i64>) -> [f64; 2] {
+        let tensors = Vec::from_iter(sizes.iter().map(|sizes| floats(sizes)));
+        let (inputs, outputs) = tensors.split_at(tensors.len() - 1);
+        work.units(&Job { operator, inputs, outputs, dim })
     }
 }

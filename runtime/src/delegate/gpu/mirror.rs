@@ -49,6 +49,11 @@ pub struct Mirror {
 }
 
 impl Mirror {
+    /// Whether the GPU has a copy of nothing but constants.
+    pub fn is_empty(&self) -> bool {
+        self.segments.is_empty()
+    }
+
     /// `tensor` on the GPU, where it is sent unless it is there.
     pub fn read(
         &mut self,

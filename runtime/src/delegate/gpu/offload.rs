@@ -86,6 +86,17 @@ impl Offload {
         self.mirror.fetch(&self.stream, host, std::iter::once(0..banks_end))
     }
 
+    /// Whether instruction `index` concerns the GPU. If not, it needs neither [`run`](Self::run) nor
+    /// [`ran_on_cpu`](Self::ran_on_cpu), which take longer than a small operator does.
+    pub fn is_concerned(&self, method: &MethodInfo<'_>, index: u32) -> bool {
+        let claims = self.claims.get(method.index);
+        !self.mirror.is_empty() || claims.is_some_and(|it| it.contains(index as usize))
+    }
+
+    pub fn count_on_cpu(&self) {
+        self.stream.count(|activity| activity.on_cpu += 1);
+    }
+
     /// Runs instruction `index` if it is claimed, and its arguments allow it. Otherwise it gives
     /// `None`, and the host's memory holds what the instruction reads.
     pub fn run(
@@ -120,7 +131,6 @@ impl Offload {
 
     /// Takes note of what an instruction has written on the CPU.
     pub fn ran_on_cpu(&mut self, resolved: &ResolvedCall<'_>, frame: &Frame<'_>) -> Result<()> {
-        self.stream.count(|activity| activity.on_cpu += 1);
         for (kind, value) in tensor_arguments(resolved, frame.values)? {
             if kind.is_output() {
                 self.mirror.forget(addresses(frame, value)?);

@@ -139,8 +139,10 @@ impl Shader {
             }
             Self::Thin(operands) => operands.source() + wgsl!("team", "thin"),
             Self::Tiled(operands, [rows, columns]) => {
-                let tile =
-                    format!("const ROWS: u32 = {rows}u;\nconst COLUMNS: u32 = {columns}u;\n");
+                let tile = format!(
+                    "const ROWS: u32 = {rows}u;\nalias Rows = vec{rows}<f32>;\n\
+                     const COLUMNS: u32 = {columns}u;\nalias Columns = vec{columns}<f32>;\n"
+                );
                 operands.source() + &tile + wgsl!("tiled")
             }
             Self::ScanTotals(numbers) | Self::ScanSums(numbers) => {

@@ -9,7 +9,12 @@ const MARK: &str = " { // Unrolled.";
 /// Replaces each `for (var i = 0u; i < COUNT; i++) { // Unrolled.` by a block for each value of `i`.
 /// `COUNT` must be declared with a literal, and the loop ends at the next line that is indented as it is.
 pub fn unrolled(source: &str) -> String {
-    let (mut lines, mut result) = (source.lines(), String::new());
+    write_out(source, source)
+}
+
+/// As [`unrolled`], for some `code` of the `source`.
+fn write_out(code: &str, source: &str) -> String {
+    let (mut lines, mut result) = (code.lines(), String::new());
     while let Some(line) = lines.next() {
         let Some((name, count)) = counter(line, source) else {
             result.extend([line, "\n"]);
@@ -17,7 +22,8 @@ pub fn unrolled(source: &str) -> String {
         };
         let end = format!("{}}}", &line[..line.len() - line.trim_start().len()]);
         let body = Vec::from_iter(lines.by_ref().take_while(|line| *line != end)).join("\n");
-        result.extend((0..count).map(|value| format!("{{ const {name} = {value}u;\n{body}\n}}\n")));
+        let body = write_out(&body, source);
+        result.extend((0..count).map(|value| format!("{{ const {name} = {value}u;\n{body}}}\n")));
     }
     result
 }

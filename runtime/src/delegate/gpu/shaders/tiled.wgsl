@@ -1,20 +1,20 @@
 // A product by tiles. A group is `SIDE` by `SIDE` lanes, and each sums `ROWS` by `COLUMNS` results that
-// lie `SIDE` apart. Both are 2 or 4; with 2, the other half of each vector is unused.
+// lie `SIDE` apart. The variant gives both, and `Rows` and `Columns`, which are vectors of so many floats.
 
 const SIDE: u32 = 16u;
 // With this distance between two steps, lanes that store along the depth use different banks.
 const PITCH: u32 = SIDE + 1u;
 
 // `SIDE` steps of the depth, for each lane's rows and for each lane's columns.
-var<workgroup> left_tile: array<array<vec4<f32>, PITCH>, SIDE>;
-var<workgroup> right_tile: array<array<vec4<f32>, PITCH>, SIDE>;
+var<workgroup> left_tile: array<array<Rows, PITCH>, SIDE>;
+var<workgroup> right_tile: array<array<Columns, PITCH>, SIDE>;
 
 // The step and the line of a tile that a lane fetches. Neighbouring lanes read neighbours in memory.
 fn duty_of(lane: u32, is_along: u32) -> vec2<u32> {
     return select(vec2(lane / SIDE, lane % SIDE), vec2(lane % SIDE, lane / SIDE), is_along != 0u);
 }
 
-fn finish_column(batch: u32, row: u32, column: u32, sums: vec4<f32>) {
+fn finish_column(batch: u32, row: u32, column: u32, sums: Rows) {
     if column < p.extent.columns {
         for (var i = 0u; i < ROWS; i++) { // Unrolled.
             if row + i * SIDE < p.extent.rows {
@@ -51,11 +51,11 @@ fn tiled(thread: Thread) {
     let stride = step_of(SIDE);
     var left_step = step_of(left_duty.x);
     var right_step = step_of(right_duty.x);
-    var sums: mat4x4<f32>;
+    var sums: array<Rows, COLUMNS>;
     for (var start = 0u; start < p.extent.depth; start += SIDE) {
         // Both are zero past the depth, so no infinity meets a zero there.
-        var next_left = vec4(0.0);
-        var next_right = vec4(0.0);
+        var next_left = Rows();
+        var next_right = Columns();
         for (var i = 0u; i < ROWS; i++) { // Unrolled.
             next_left[i] = left(rows[i], left_step, start + left_duty.x < p.extent.depth);
         }
@@ -71,7 +71,9 @@ fn tiled(thread: Thread) {
         for (var k = 0u; k < SIDE; k++) { // Unrolled.
             let a = left_tile[k][down];
             let b = right_tile[k][across];
-            sums += mat4x4(a * b.x, a * b.y, a * b.z, a * b.w);
+            for (var i = 0u; i < COLUMNS; i++) { // Unrolled.
+                sums[i] += a * b[i];
+            }
         }
     }
     for (var i = 0u; i < COLUMNS; i++) { // Unrolled.
