@@ -89,6 +89,25 @@ fn an_infinite_operand_gives_an_infinite_product() {
     }
 }
 
+/// Padding is zeros, which make NaN of it. What lies between the inputs of a transposed convolution is not.
+#[test]
+fn an_infinite_weight_spoils_the_outputs_that_it_does_on_the_cpu() {
+    let rng = &mut Rng::with_seed(6);
+    for (filters, transposed) in [(2, false), (9, false), (2, true), (9, true)] {
+        let input = constant(&[1, 4, 5, 5], || [0.0, -0.0, 1.0, 2.0, -3f32][rng.usize(..5)]);
+        let channels = if transposed { [4, filters] } else { [filters, 4] };
+        let mut weights = (0..).map(|at| if at % 71 == 20 { f32::INFINITY } else { 1.0 });
+        let weight = constant(&[channels, [3, 3]].concat(), || weights.next().unwrap());
+        let (ones, twos, zeros) = ([1, 1], [2, 2], [0, 0]);
+        agree(
+            "aten::convolution.out",
+            &[&input, &weight, &(), &twos, &ones, &ones, &transposed, &zeros, &1],
+            &[room(F32, 4, 1000)],
+            EXACT,
+        );
+    }
+}
+
 #[test]
 fn convolutions() {
     let rng = &mut Rng::with_seed(2);

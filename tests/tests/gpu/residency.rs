@@ -121,11 +121,12 @@ fn every_kind_of_work_can_be_measured() {
         forward.call("aten::sort.values", &[&product, &1, &false], &sorted);
         let x = forward.compute("aten::abs.out", &[&sorted[0]], matrix.clone());
         let x = forward.compute("aten::tanh.out", &[&x], matrix.clone());
+        let x = forward.compute("aten::_softmax.out", &[&x, &0, &false], matrix.clone());
         let x = forward.compute("aten::amax.out", &[&x, &[1], &false], vector(F32, 128));
         forward.output(x);
     });
     let activity = compare(&gpu, &program, 1, CLOSE, "measured");
-    assert!([(5, 0), (0, 5)].contains(&(activity.delegated, activity.on_cpu)));
+    assert!([(6, 0), (0, 6)].contains(&(activity.delegated, activity.on_cpu)));
     assert_eq!(gpu.last_fault(), None);
 }
 

@@ -10,11 +10,12 @@ use crate::ops::Result;
 /// Kinds of work that go at paces of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
-    /// Cheap elementwise operators and copies. The unit is an element, as it is for the next two.
+    /// Cheap elementwise operators and copies. The unit is an element, as it is for the next three.
     Arithmetic,
     /// Those with an exponential or a logarithm.
     Function,
     Reduction,
+    Softmax,
     /// Sorting. The unit is an element times the logarithm of their number.
     Order,
     /// The unit is a multiply-accumulate.
@@ -65,8 +66,14 @@ pub struct Load {
 }
 
 impl Work {
-    pub const ALL: [Self; 5] =
-        [Self::Arithmetic, Self::Function, Self::Reduction, Self::Order, Self::Product];
+    pub const ALL: [Self; 6] = [
+        Self::Arithmetic,
+        Self::Function,
+        Self::Reduction,
+        Self::Softmax,
+        Self::Order,
+        Self::Product,
+    ];
 
     /// The units of `job` on the CPU, and on the GPU.
     fn units(self, job: &Job<'_>) -> [f64; 2] {

@@ -104,6 +104,7 @@ fn on_cpu(
             let out = &mut TensorMut::new(&mut out[..side], &[side])?;
             reduction::sum(matrix, Dims::new([1], 2)?, out)
         }
+        Work::Softmax => reduction::softmax(matrix, 1, &mut TensorMut::new(out, shape)?),
         Work::Order => {
             let (out, indices) =
                 (&mut TensorMut::new(out, row)?, &mut TensorMut::new(indices, row)?);
@@ -126,6 +127,7 @@ fn on_gpu(stream: &Stream, work: Work, matrix: &Tensor) -> Result<()> {
         Work::Reduction => {
             stream.reduce(Folding::new(Fold::Sum, DType::F32), matrix, Dims::new([1], 2)?).map(drop)
         }
+        Work::Softmax => stream.softmax(matrix, Dims::new([1], 2)?, false).map(drop),
         Work::Order => stream.sort(&matrix.reshaped(&[matrix.numel()])?, false).map(drop),
         Work::Product => stream.matmul(matrix, matrix, bias).map(drop),
     }

@@ -10,6 +10,7 @@ mod product;
 mod reduce;
 mod scan;
 mod sort;
+mod statistics;
 mod team;
 mod unique;
 mod walk;

@@ -4,7 +4,6 @@ use rushlight_kernels::index::Dims;
 use rushlight_kernels::nn::{Convolution, Divisor, linear_shape};
 use rushlight_kernels::tensor::{DType, Layout};
 
-use super::reduction::moments;
 use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
@@ -137,7 +136,7 @@ fn layer_norm(call: &Call<'_>) -> Outputs {
     DECLINED.unless(!last.is_empty() && last.iter().map(|&size| size as i64).eq(sizes))?;
     DECLINED.unless(affine.iter().flatten().all(|tensor| tensor.shape() == last))?;
     let dims = Dims::new(first as i64..input.rank() as i64, input.rank())?;
-    let [mean, variance] = moments(call.gpu, &input, dims, 0.0)?;
+    let [mean, variance] = call.gpu.moments(&input, dims, 0.0)?;
     let scale = inverse_deviation(call, &variance, 4)?;
     let normalized = normalize(call, [&input, &mean, &scale], affine)?;
     Ok([normalized, output(call, &mean)?, output(call, &scale)?].map(Output::from).into())

@@ -33,8 +33,9 @@ const FAMILIES: [(Table, DTypes, Work); 5] = [
 ];
 
 /// The operators whose work is not their family's, without namespace and overload.
-const OTHER_WORK: [(Work, &[&str]); 3] = [
-    (Work::Function, &["exp", "log", "tanh", "erf", "sigmoid", "gelu", "_softmax", "_log_softmax"]),
+const OTHER_WORK: [(Work, &[&str]); 4] = [
+    (Work::Function, &["exp", "log", "tanh", "erf", "sigmoid", "gelu"]),
+    (Work::Softmax, &["_softmax", "_log_softmax"]),
     (Work::Reduction, &["unique_consecutive"]),
     (Work::Product, &["mm", "bmm", "addmm", "linear", "convolution"]),
 ];

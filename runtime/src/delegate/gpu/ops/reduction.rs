@@ -6,10 +6,8 @@ use rushlight_kernels::tensor::{DType, resolve_dim};
 use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
-use crate::delegate::gpu::fold::Fold::{self, Exponentials, Max, Min, Product, Squares, Sum};
-use crate::delegate::gpu::function::Function;
-use crate::delegate::gpu::kernels::{Folding, Operand, accumulator, widens};
-use crate::delegate::gpu::stream::Stream;
+use crate::delegate::gpu::fold::Fold::{self, Max, Min, Product, Sum};
+use crate::delegate::gpu::kernels::{Folding, accumulator, widens};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::aten::reduction::{Over, every, exactly_listed, list, listed, one};
 use crate::ops::{Args, Result};
@@ -78,34 +76,10 @@ fn total(call: &Call<'_>, fold: Fold, over: Over) -> Outputs {
     only(reduction.output(call, &result.values, dtype)?)
 }
 
-/// A `float32` sum over `dims`, divided by `correction` less than the number of its terms.
-fn average(
-    gpu: &Stream,
-    sum: Folding<'_>,
-    input: &Tensor,
-    dims: Dims,
-    correction: f64,
-) -> Result<Tensor> {
-    let sizes = input.shape().iter().enumerate().filter(|&(dim, _)| dims.contains(dim));
-    let terms: usize = sizes.map(|(_, size)| size).product();
-    let divisor = (terms as f64 - correction).max(0.0) as f32;
-    Ok(gpu.reduce(sum.divided_by(divisor), input, dims)?.values)
-}
-
-/// The mean and the variance of a float tensor, in `float32` and with the dimensions kept.
-pub fn moments(gpu: &Stream, input: &Tensor, dims: Dims, correction: f64) -> Result<[Tensor; 2]> {
-    DECLINED.unless(input.dtype.is_float())?;
-    let mean = average(gpu, Folding::new(Sum, DType::F32), input, dims, 0.0)?;
-    let squares = Folding::new(Squares, DType::F32).about(&mean);
-    let variance = average(gpu, squares, input, dims, correction)?;
-    Ok([mean, variance])
-}
-
 fn mean(call: &Call<'_>, over: Over) -> Outputs {
     let (reduction, dtype) = (Reduction::new(call, over)?, call.output(0)?.dtype());
     DECLINED.unless(dtype.is_float())?;
-    let (sum, input) = (Folding::new(Sum, dtype), reduction.input_as(call, dtype)?);
-    let mean = average(call.gpu, sum, &input, reduction.dims, 0.0)?;
+    let mean = call.gpu.mean(&reduction.input_as(call, dtype)?, reduction.dims)?;
     only(reduction.output(call, &mean, dtype)?)
 }
 
@@ -113,7 +87,7 @@ fn variance(call: &Call<'_>, outputs: usize) -> Outputs {
     let reduction =
         Reduction::new(call, |args, rank| Ok((list(args, rank)?.or_all(), args.bool(3)?)))?;
     let correction = call.optional(2, Args::float)?.unwrap_or(1.0);
-    let [mean, variance] = moments(call.gpu, &reduction.input, reduction.dims, correction)?;
+    let [mean, variance] = call.gpu.moments(&reduction.input, reduction.dims, correction)?;
     let results = [variance, mean].into_iter().take(outputs);
     results
         .map(|result| Ok(reduction.output(call, &result, reduction.input.dtype)?.into()))
@@ -157,17 +131,6 @@ fn cumsum(call: &Call<'_>) -> Outputs {
 }
 
 fn softmax(call: &Call<'_>, logarithmic: bool) -> Outputs {
-    let (gpu, input) = (call.gpu, call.tensor(0)?);
-    DECLINED.unless(input.dtype.is_float())?;
-    let dims = Dims::new([call.int(1)?], input.rank())?;
-    let greatest = &gpu.reduce(Folding::new(Max, DType::F32), &input, dims)?.values;
-    let exponentials = Folding::new(Exponentials, DType::F32).about(greatest);
-    let sums = &gpu.reduce(exponentials, &input, dims)?.values;
-    let function = if logarithmic { Function::LogSoftmax } else { Function::Softmax };
-    only(gpu.map(
-        function,
-        &[&input, greatest, sums].map(Operand::from),
-        DType::F32,
-        input.dtype,
-    )?)
+    let input = call.tensor(0)?;
+    only(call.gpu.softmax(&input, Dims::new([call.int(1)?], input.rank())?, logarithmic)?)
 }

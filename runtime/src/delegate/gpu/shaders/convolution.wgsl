@@ -34,6 +34,8 @@ fn unravel(index: u32, sizes: vec4<u32>) -> vec4<u32> {
     return vec4(plane, line, index, volume) - vec4(vec3(volume, plane, line) * sizes.xyz, 0u);
 }
 
+const HAS_GAPS = TRANSPOSED;
+
 // A tap and its channel.
 alias Step = vec4<u32>;
 

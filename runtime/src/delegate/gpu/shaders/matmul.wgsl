@@ -12,6 +12,8 @@ struct Parameters {
     beta: f32,
 }
 
+const HAS_GAPS = false;
+
 alias Step = u32;
 alias Column = u32;
 

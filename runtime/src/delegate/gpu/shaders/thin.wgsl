@@ -23,8 +23,9 @@ fn thin(thread: Thread) {
     for (var k = seat.y; k < p.extent.depth; k += 2u * team_size()) {
         let next = advance(step, stride);
         let has_next = k + team_size() < p.extent.depth;
-        sums += vec2(left(row, step, true), left(row, next, has_next))
-            * vec2(right(column, step, true), right(column, next, has_next));
+        let a = vec2(left(row, step, true), left(row, next, has_next));
+        let b = vec2(right(column, step, true), right(column, next, has_next));
+        sums += select(a, vec2(0.0), vec2(is_gap(b.x), is_gap(b.y))) * b;
         step = advance(next, stride);
     }
     let sum = join(sums.x + sums.y, thread.lane);

@@ -72,7 +72,9 @@ fn tiled(thread: Thread) {
             let a = left_tile[k][down];
             let b = right_tile[k][across];
             for (var i = 0u; i < COLUMNS; i++) { // Unrolled.
-                sums[i] += a * b[i];
+                if !is_gap(b[i]) {
+                    sums[i] += a * b[i];
+                }
             }
         }
     }
