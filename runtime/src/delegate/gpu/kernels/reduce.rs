@@ -1,5 +1,5 @@
 //! Reductions over any set of dimensions, as a tree with a dispatch for each level. One level is
-//! enough for rows of 16,384 neighbouring elements, and two for any tensor's sum.
+//! enough for rows of 16,384 neighbouring elements, and two for the sum of any dense tensor.
 
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::index::Dims;

@@ -1,5 +1,6 @@
 // A product by tiles. A group is `SIDE` by `SIDE` lanes, and each sums `ROWS` by `COLUMNS` results that
-// lie `SIDE` apart. The variant gives both, and `Rows` and `Columns`, which are vectors of so many floats.
+// lie `SIDE` apart. The variant gives both, and `Rows` and `Columns`,
+// which are vectors of so many floats.
 
 const SIDE: u32 = 16u;
 // With this distance between two steps, lanes that store along the depth use different banks.
