@@ -116,7 +116,6 @@ fn a_model_that_leaves_too_little_flash_for_its_code_is_refused() {
 }
 
 #[test]
-#[ignore = "Embassy's macros change the features of `syn`, so all the crates are compiled again"]
 fn inference_in_steps_keeps_another_embassy_task_on_time() {
     let printed = Printed::by(&mut cargo(&repository("examples/embassy"), "run"), 0);
     let report = |title| {
