@@ -45,11 +45,8 @@ pub const CASES: &[(&str, Make)] = &[
     ("sort, any int32", |len| sort(&[len], |rng| rng.i32(..))),
     ("sort rows of 100 floats", |len| sort(&[len / 100, 100], Rng::f32)),
     ("sort rows of 5,000 floats", |len| sort(&[(len / 5000).max(1), 5000], Rng::f32)),
-    ("greatest 5 of each 1,000 floats", |len| {
-        let outputs = [F32, I64].map(|dtype| Tensor::new(dtype, &[len / 1000, 5]));
-        let flags: [&dyn Argument; _] = [&5, &1, &true, &true];
-        host_to_host("aten::topk.values", &[len / 1000, 1000], Rng::f32, &flags, &outputs)
-    }),
+    ("greatest 5 of each 1,000 floats", |len| greatest(len, 5, 1000)),
+    ("greatest 50 of each 50,000 floats", |len| greatest(len, 50, 50_000)),
     ("compare bytes", |len| {
         let out = [Tensor::new(DType::Bool, &[len])];
         host_to_host("aten::gt.Scalar_out", &[len], |rng| rng.u8(..), &[&127], &out)
@@ -60,28 +57,49 @@ pub const CASES: &[(&str, Make)] = &[
     ("variance of each row", |len| {
         let (operator, flags): (_, [&dyn Argument; _]) =
             ("aten::var.correction_out", [&[1], &1, &false]);
-        resident(operator, &[&[len / ROW, ROW]], &flags, &[len / ROW], floats(len, 1))
+        resident(operator, &[&[len / ROW, ROW]], &flags, &[&[len / ROW]], floats(len, 1))
     }),
     ("softmax of each row", |len| {
         let matrix = &[len / ROW, ROW];
-        resident("aten::_softmax.out", &[matrix], &[&1, &false], matrix, floats(len, 2))
+        resident("aten::_softmax.out", &[matrix], &[&1, &false], &[matrix], floats(len, 2))
+    }),
+    ("running sum of each row", |len| {
+        let matrix = &[len / ROW, ROW];
+        resident("aten::cumsum.out", &[matrix], &[&1, &()], &[matrix], floats(len, 2))
+    }),
+    ("layer norm of each row", |len| {
+        let (matrix, rows) = (&[len / ROW, ROW], &[len / ROW, 1]);
+        let affine = &Tensor::of(&[ROW], &random(&[ROW], Rng::f32));
+        let flags: [&dyn Argument; _] = [&[i64::from(ROW)], affine, affine, &1e-5];
+        let outs: [&[i32]; _] = [matrix, rows, rows];
+        resident("aten::native_layer_norm.out", &[matrix], &flags, &outs, floats(len, 2))
+    }),
+    ("batch norm", |len| {
+        let (image, channels) = (&[1, len / ROW, ROW], &[len / ROW]);
+        let operands: [&[i32]; _] = [image, channels, channels, channels, channels];
+        let operator = "aten::_native_batch_norm_legit_no_training.out";
+        resident(operator, &operands, &[&0.1, &1e-5], &[image, &[0], &[0]], floats(len, 2))
+    }),
+    ("transpose", |len| {
+        let (matrix, out) = (&[len / ROW, ROW], &[ROW, len / ROW]);
+        resident("aten::permute_copy.out", &[matrix], &[&[1, 0]], &[out], floats(len, 2))
     }),
     ("add a row to each", |len| {
         let matrix = &[len / ROW, ROW];
-        resident("aten::add.out", &[matrix, &[ROW]], &[&1], matrix, floats(len, 2))
+        resident("aten::add.out", &[matrix, &[ROW]], &[&1], &[matrix], floats(len, 2))
     }),
     ("repeat a row", |len| {
         let (times, out) = ([i64::from(len / ROW), 1], [len / ROW, ROW]);
-        resident("aten::repeat.out", &[&[1, ROW]], &[&times], &out, floats(len, 1))
+        resident("aten::repeat.out", &[&[1, ROW]], &[&times], &[&out], floats(len, 1))
     }),
     ("linear layer of one row", |len| {
         let operands: [&[i32]; _] = [&[1, ROW], &[len / ROW, ROW]];
-        resident("aten::linear.out", &operands, &[&()], &[1, len / ROW], floats(len, 1))
+        resident("aten::linear.out", &operands, &[&()], &[&[1, len / ROW]], floats(len, 1))
     }),
     ("matrix product", |len| {
         let side = (len / 40).isqrt();
         let (square, work) = (&[side; 2], Work::Operations(2.0 * f64::from(side).powi(3)));
-        resident("aten::mm.out", &[square, square], &[], square, work)
+        resident("aten::mm.out", &[square, square], &[], &[square], work)
     }),
     ("3x3 convolution", |len| convolution((len / 2560).isqrt() + 1, 1)),
     ("3x3 depthwise convolution", |len| convolution((len / 160).isqrt() + 1, 32)),
@@ -134,18 +152,26 @@ fn sort<T: Element>(sizes: &[i32], element: fn(&mut Rng) -> T) -> Case {
     host_to_host("aten::sort.values", sizes, element, &[&-1, &false], &outputs)
 }
 
+/// The greatest `k` of each `row` floats.
+fn greatest(len: i32, k: i32, row: i32) -> Case {
+    let rows = (len / row).max(1);
+    let outputs = [F32, I64].map(|dtype| Tensor::new(dtype, &[rows, k]));
+    let flags: [&dyn Argument; _] = [&i64::from(k), &1, &true, &true];
+    host_to_host("aten::topk.values", &[rows, row], Rng::f32, &flags, &outputs)
+}
+
 /// Passing so many `times` over a matrix of about `len` floats.
 fn floats(len: i32, times: i32) -> Work {
     Work::Bytes(4.0 * f64::from(len / ROW * ROW) * f64::from(times))
 }
 
 /// Calls `operator` again and again on constants, which stay on the device, and returns one element of
-/// the last result.
+/// the last call's first result.
 fn resident(
     operator: &str,
     operands: &[&[i32]],
     flags: &[&dyn Argument],
-    out: &[i32],
+    outs: &[&[i32]],
     each: Work,
 ) -> Case {
     let program = program(|forward| {
@@ -153,8 +179,9 @@ fn resident(
         let operands = Vec::from_iter(operands.iter().map(constant));
         let operands = operands.iter().map(|it| it as &dyn Argument);
         let arguments = Vec::from_iter(operands.chain(flags.iter().copied()));
-        let mut result = forward.tensor(Tensor::new(F32, out));
-        (0..CALLS).for_each(|_| forward.call(operator, &arguments, &[result]));
+        let results = Vec::from_iter(outs.iter().map(|out| forward.tensor(Tensor::new(F32, out))));
+        (0..CALLS).for_each(|_| forward.call(operator, &arguments, &results));
+        let (mut result, out) = (results[0], outs[0]);
         for first in 1..=out.len() {
             let rest = Tensor::new(F32, &out[first..]);
             result = forward.compute("aten::select_copy.int_out", &[&result, &0, &0], rest);
@@ -170,7 +197,7 @@ fn resident(
 
 fn sum(len: i32, dims: &[i64], out: &[i32]) -> Case {
     let flags: [&dyn Argument; _] = [&dims.to_vec(), &false, &()];
-    resident("aten::sum.IntList_out", &[&[len / ROW, ROW]], &flags, out, floats(len, 1))
+    resident("aten::sum.IntList_out", &[&[len / ROW, ROW]], &flags, &[out], floats(len, 1))
 }
 
 /// From 32 channels to as many, on a square image.
@@ -180,7 +207,7 @@ fn convolution(side: i32, groups: i32) -> Case {
         [&(), &[1, 1], &[1, 1], &[1, 1], &false, &[0, 0], &i64::from(groups)];
     let products = f64::from(side * side) * f64::from(filter.iter().product::<i32>());
     let work = Work::Operations(2.0 * products);
-    resident("aten::convolution.out", &[&image, &filter], &window, &image, work)
+    resident("aten::convolution.out", &[&image, &filter], &window, &[&image], work)
 }
 
 /// Shows what the host spends on a call.
