@@ -8,6 +8,7 @@ mod mutated;
 mod order;
 mod residency;
 mod shaders;
+mod statistics;
 mod traffic;
 
 use std::sync::OnceLock;

@@ -101,8 +101,8 @@ fn dispatches_of_each_kernel() {
         ("aten::sort.values", &[&matrix, &1, &false], &sorted, 12),
         ("aten::sort.values", &[&constant(&[2, 1024], || 0f32), &1, &false], &sorted, 1),
         ("aten::mean.out", &[&matrix, &[1], &true, &()], &sums, 1),
-        ("aten::var.correction_out", &[&matrix, &[1], &1, &true], &sums, 2),
-        ("aten::_softmax.out", &[&matrix, &1, &false], &sums, 3),
+        ("aten::var.correction_out", &[&matrix, &[1], &1, &true], &sums, 1),
+        ("aten::_softmax.out", &[&matrix, &1, &false], &sums, 2),
     ];
     for (operator, arguments, outputs, dispatches) in cases {
         let activity = compare(gpu, &call(operator, arguments, outputs), 1, CLOSE, operator);

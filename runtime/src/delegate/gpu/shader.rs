@@ -9,6 +9,7 @@ macro_rules! wgsl {
         concat!($(include_str!(concat!("shaders/", $file, ".wgsl"))),*)
     };
 }
+pub(super) use wgsl;
 
 /// What a product multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

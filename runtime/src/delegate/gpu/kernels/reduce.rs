@@ -33,30 +33,24 @@ struct Parameters {
     offset: u32,
     dtype: u32,
     result_dtype: u32,
-    has_positions: u32,
+    has_companions: u32,
     divisor: f32,
 }
 
 /// What is computed of each row.
 #[derive(Clone, Copy)]
-pub struct Folding<'a> {
+pub struct Folding {
     fold: Fold,
     /// The dtype of the results, in which the elements are also taken.
     dtype: DType,
-    /// For a fold of distances: the `float32` result of another reduction over the same dimensions.
-    centres: Option<&'a Tensor>,
-    /// What a float result is divided by.
+    /// What a float sum, or the sum of squared deviations, is divided by.
     divisor: f32,
 }
 
-impl<'a> Folding<'a> {
+impl Folding {
     /// Elements must have `dtype`, or else be cast to it [as they are read](widens).
     pub fn new(fold: Fold, dtype: DType) -> Self {
-        Self { fold, dtype: accumulator(dtype), centres: None, divisor: 1.0 }
-    }
-
-    pub fn about(self, centres: &'a Tensor) -> Self {
-        Self { centres: Some(centres), ..self }
+        Self { fold, dtype: accumulator(dtype), divisor: 1.0 }
     }
 
     pub fn divided_by(self, divisor: f32) -> Self {
@@ -67,8 +61,9 @@ impl<'a> Folding<'a> {
 /// A reduction's results, row-major, with size 1 in each reduced dimension.
 pub struct Reduced {
     pub values: Tensor,
-    /// For a fold that selects, the row-major position of each value among those reduced.
-    pub positions: Option<Tensor>,
+    /// What the [`Fold`] gives with each value: a `U32` row-major position among the elements
+    /// reduced, or else a `float32`.
+    pub companions: Option<Tensor>,
 }
 
 /// The dtype in which elements of `dtype` are summed.
@@ -108,7 +103,7 @@ fn step(axes: &Axes) -> usize {
 
 impl Stream {
     /// Folds `dims` of `input`, which is not empty.
-    pub fn reduce(&self, folding: Folding<'_>, input: &Tensor, dims: Dims) -> Result<Reduced> {
+    pub fn reduce(&self, folding: Folding, input: &Tensor, dims: Dims) -> Result<Reduced> {
         let [mut kept, mut folded] = [false, true].map(|is_folded| {
             let axes = input.layout.axes().enumerate();
             Axes::from_iter(axes.filter(|it| dims.contains(it.0) == is_folded).map(|it| it.1))
@@ -118,8 +113,7 @@ impl Stream {
             folded.sort_by_key(|&(_, stride)| -stride.abs());
         }
         let (rows, rows_adjacent) = (count(&kept), step(&kept) < step(&folded));
-        let (mut level, mut folding) =
-            (Reduced { values: input.clone(), positions: None }, folding);
+        let mut level = Reduced { values: input.clone(), companions: None };
         loop {
             level = self.fold_level(folding, &level, [&kept, &folded], rows_adjacent)?;
             let parts = level.values.numel() / rows;
@@ -129,20 +123,19 @@ impl Stream {
             let strides = if rows_adjacent { [1, rows] } else { [parts, 1] };
             (kept, folded) =
                 (vec![(rows, strides[0] as isize)], vec![(parts, strides[1] as isize)]);
-            folding.fold = folding.fold.of_partials();
         }
         let sizes = input.shape().iter().enumerate();
         let shape: Vec<_> =
             sizes.map(|(dim, &size)| if dims.contains(dim) { 1 } else { size }).collect();
         let layout = Layout::contiguous(&shape)?;
-        let positions = level.positions.map(|positions| positions.view(layout.clone()));
-        Ok(Reduced { values: level.values.view(layout), positions })
+        let companions = level.companions.map(|companions| companions.view(layout.clone()));
+        Ok(Reduced { values: level.values.view(layout), companions })
     }
 
     /// One level of the tree, over the kept and the folded axes of `input`.
     fn fold_level(
         &self,
-        Folding { fold, dtype, centres, divisor }: Folding<'_>,
+        Folding { fold, dtype, divisor }: Folding,
         input: &Reduced,
         axes: [&Axes; 2],
         rows_adjacent: bool,
@@ -168,16 +161,19 @@ impl Stream {
             offset: input.values.offset(),
             dtype: input.values.dtype.code().into(),
             result_dtype: dtype.code().into(),
-            has_positions: input.positions.is_some().into(),
-            divisor: if parts == 1 { divisor } else { 1.0 },
+            has_companions: input.companions.is_some().into(),
+            divisor,
         };
         let shader = Shader::Reduce(fold, numbers(input.values.dtype, dtype)?);
         let values = self.tensor(dtype, &[rows * parts])?;
-        let positions = fold.selects().then(|| self.words(rows * parts)).transpose()?;
-        let reads = [Some(&input.values), input.positions.as_ref(), centres];
-        let writes = Vec::from_iter([&values].into_iter().chain(&positions).map(|it| &it.buffer));
+        let planes = if parts == 1 { fold.companions().min(1) } else { fold.companions() };
+        let companion = if fold.selects() { DType::U32 } else { DType::F32 };
+        let companions =
+            (planes > 0).then(|| self.tensor(companion, &[planes, rows * parts])).transpose()?;
+        let reads = [Some(&input.values), input.companions.as_ref()];
+        let writes = Vec::from_iter([&values].into_iter().chain(&companions).map(|it| &it.buffer));
         let threads = parts * teams.groups(rows) * GROUP;
         self.dispatch(shader, &parameters, &reads.map(|it| self.buffer_of(it)), &writes, threads)?;
-        Ok(Reduced { values, positions })
+        Ok(Reduced { values, companions })
     }
 }

@@ -1,8 +1,9 @@
-//! What is made of several reductions of the same floats: means, variances and softmax.
+//! Means, variances and softmax.
 
 use rushlight_kernels::index::Dims;
 use rushlight_kernels::tensor::DType::F32;
 
+use super::reduce::Reduced;
 use super::{Folding, Operand};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::fold::Fold;
@@ -24,22 +25,24 @@ impl Stream {
         Ok(self.reduce(average, input, dims)?.values)
     }
 
-    /// The [`mean`](Self::mean) and the variance of a float tensor.
+    /// The [`mean`](Self::mean) and the variance of a float tensor, which is read once.
     pub fn moments(&self, input: &Tensor, dims: Dims, correction: f64) -> Result<[Tensor; 2]> {
-        DECLINED.unless(input.dtype.is_float())?;
-        let (mean, divisor) = (self.mean(input, dims)?, (terms(input, dims) - correction).max(0.0));
-        let squares = Folding::new(Fold::Squares, F32).about(&mean).divided_by(divisor as f32);
-        let variance = self.reduce(squares, input, dims)?.values;
-        Ok([mean, variance])
+        let freedom = (terms(input, dims) - correction).max(0.0);
+        self.fold_pair(Folding::new(Fold::Moments, F32).divided_by(freedom as f32), input, dims)
     }
 
-    /// It reads `input` three times, and writes nothing of that size but the result.
+    /// It reads `input` twice, and writes nothing of that size but the result.
     pub fn softmax(&self, input: &Tensor, dims: Dims, logarithmic: bool) -> Result<Tensor> {
-        DECLINED.unless(input.dtype.is_float())?;
-        let greatest = &self.reduce(Folding::new(Fold::Max, F32), input, dims)?.values;
-        let exponentials = Folding::new(Fold::Exponentials, F32).about(greatest);
-        let sums = &self.reduce(exponentials, input, dims)?.values;
+        let [greatest, sums] =
+            &self.fold_pair(Folding::new(Fold::Exponentials, F32), input, dims)?;
         let function = if logarithmic { Function::LogSoftmax } else { Function::Softmax };
         self.map(function, &[input, greatest, sums].map(Operand::from), F32, input.dtype)
+    }
+
+    /// The values and the companions of a fold of floats.
+    fn fold_pair(&self, folding: Folding, input: &Tensor, dims: Dims) -> Result<[Tensor; 2]> {
+        DECLINED.unless(input.dtype.is_float())?;
+        let Reduced { values, companions } = self.reduce(folding, input, dims)?;
+        Ok([values, companions.ok_or(DECLINED)?])
     }
 }

@@ -116,7 +116,7 @@ fn extreme(call: &Call<'_>, fold: Fold, over: Over, wanted: Wanted) -> Outputs {
     if wanted != Wanted::Indices {
         outputs.push(reduction.output(call, &found.values, reduction.input.dtype)?.into());
     }
-    if let Some(positions) = found.positions.filter(|_| wanted != Wanted::Values) {
+    if let Some(positions) = found.companions.filter(|_| wanted != Wanted::Values) {
         outputs.push(call.indices(outputs.len(), positions.reshaped(&reduction.shape)?)?);
     }
     Ok(outputs)

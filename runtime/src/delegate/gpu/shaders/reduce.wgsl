@@ -1,7 +1,9 @@
 // One level of a reduction's tree: each row of `len` elements becomes `parts` partial results. A team
 // folds a part, and its members take turns along it, four loads at a time.
 //
-// The variant gives `NEUTRAL`, `SELECTS`, `combine`, `centre_of`, `term` and `finish`.
+// A partial result is a value, and up to three words of companions, each in a plane of its own. Another
+// file gives its type `Partial`, and `NEUTRAL`, `SELECTS`, `of_elements`, `combine`, `finish`, `partial_at`
+// and `put_partial`.
 
 struct Parameters {
     // The kept axes, then the reduced ones.
@@ -17,30 +19,22 @@ struct Parameters {
     offset: u32,
     dtype: u32,
     result_dtype: u32,
-    // Whether an earlier level has left `positions`.
-    has_positions: u32,
+    // Whether the elements are an earlier level's values, and come with companions.
+    has_companions: u32,
     // The bits of a float that the results are divided by.
     divisor: u32,
 }
 
 @group(0) @binding(1) var<storage> elements: array<u32>;
-@group(0) @binding(2) var<storage> positions: array<u32>;
-// A float for each row, from which some variants take each element's distance.
-@group(0) @binding(3) var<storage> centres: array<u32>;
+@group(0) @binding(2) var<storage> companions: array<u32>;
 @group(0) @binding(5) var<storage, read_write> results: array<u32>;
-@group(0) @binding(6) var<storage, read_write> result_positions: array<u32>;
+@group(0) @binding(6) var<storage, read_write> result_companions: array<u32>;
 
-struct Partial {
-    value: Number,
-    // Where in its row the value was found.
-    position: u32,
-}
-
-// `b` if it is the better, where NaN is best and the earlier of two equals wins.
-fn choose(a: Partial, b: Partial, is_better: bool) -> Partial {
-    let tied = equal(a.value, b.value) || (is_nan(a.value) && is_nan(b.value));
-    let takes_b = select(is_better || is_nan(b.value), b.position < a.position, tied);
-    return Partial(select(a.value, b.value, takes_b), select(a.position, b.position, takes_b));
+// What a member reads in four turns. An element past the end of its part is the last one again.
+struct Turns {
+    elements: array<Number, 4>,
+    positions: vec4<u32>,
+    inside: vec4<bool>,
 }
 
 // As `locate` over the reduced axes, for four positions in one layout.
@@ -55,33 +49,41 @@ fn offsets_of(given: vec4<u32>) -> vec4<u32> {
     return offsets + rest * p.axes[p.kept_rank].strides.x;
 }
 
-fn stored_at(offset: u32) -> Stored {
+fn element_at(offset: u32) -> Number {
     let at = words(offset, p.dtype);
-    return Stored(elements[at.x], elements[at.y]);
+    return decode(Stored(elements[at.x], elements[at.y]), p.dtype);
 }
 
-// An element past the end is the last one again, which changes nothing where one is selected.
-fn partial_of(stored: Stored, position: u32, centre: Number, is_inside: bool) -> Partial {
-    return Partial(select(NEUTRAL, term(decode(stored, p.dtype), centre), SELECTS || is_inside), position);
+fn put_result(index: u32, value: Number) {
+    let at = words(index, p.result_dtype);
+    let stored = encode(value, p.result_dtype);
+    results[at.x] = stored.x;
+    results[at.y] = stored.y;
 }
 
-// Folds a member's four turns from position `first` on, as far as they lie before `end`.
-fn fold_turns(start: u32, first: u32, end: u32, centre: Number) -> Partial {
+// To take the last one again changes nothing where one is selected.
+fn earlier_partial(offset: u32, is_inside: bool) -> Partial {
+    if SELECTS || is_inside {
+        return partial_at(offset);
+    }
+    return NEUTRAL;
+}
+
+// Folds a member's four turns from position `first` on, as far as they lie before `end`. The row is
+// at `start`, and `origin` is its first element.
+fn fold_turns(start: u32, first: u32, end: u32, origin: Number) -> Partial {
     let wanted = first + (vec4(0u, 1u, 2u, 3u) << vec4(p.teams.levels));
     let inside = wanted < vec4(end);
-    var at = min(wanted, vec4(end - 1u));
-    let offsets = start + offsets_of(at);
-    let a = stored_at(offsets.x);
-    let b = stored_at(offsets.y);
-    let c = stored_at(offsets.z);
-    let d = stored_at(offsets.w);
-    if SELECTS && p.has_positions != 0u {
-        at = vec4(positions[offsets.x], positions[offsets.y], positions[offsets.z], positions[offsets.w]);
+    let positions = min(wanted, vec4(end - 1u));
+    let at = start + offsets_of(positions);
+    if p.has_companions != 0u {
+        return combine(
+            combine(earlier_partial(at.x, inside.x), earlier_partial(at.y, inside.y)),
+            combine(earlier_partial(at.z, inside.z), earlier_partial(at.w, inside.w)),
+        );
     }
-    return combine(
-        combine(partial_of(a, at.x, centre, inside.x), partial_of(b, at.y, centre, inside.y)),
-        combine(partial_of(c, at.z, centre, inside.z), partial_of(d, at.w, centre, inside.w)),
-    );
+    let four = array(element_at(at.x), element_at(at.y), element_at(at.z), element_at(at.w));
+    return of_elements(Turns(four, positions, inside), origin);
 }
 
 @compute @workgroup_size(GROUP)
@@ -95,12 +97,12 @@ fn reduce(thread: Thread) {
     let wanted_row = group_index(thread) % groups_of_part * teams_in_group() + seat.x;
     let row = min(wanted_row, p.rows - 1u);
     let start = p.offset + locate(row, 0u, p.kept_rank).x;
-    let centre = centre_of(row);
+    let origin = element_at(start);
     let end = min((part + 1u) * p.part, p.len);
 
-    var partial = Partial(NEUTRAL, 0u);
+    var partial = NEUTRAL;
     for (var turn = part * p.part; turn < end; turn += 4u * team_size()) {
-        let next = fold_turns(start, turn + seat.y, end, centre);
+        let next = fold_turns(start, turn + seat.y, end, origin);
         // No value is neutral to a selection.
         if SELECTS && turn == part * p.part {
             partial = next;
@@ -109,13 +111,10 @@ fn reduce(thread: Thread) {
     }
     partial = join(partial, thread.lane);
     if seat.y == 0u && wanted_row < p.rows {
-        let index = select(row * p.parts + part, part * p.rows + row, p.teams.interleaved != 0u);
-        let at = words(index, p.result_dtype);
-        let stored = encode(finish(partial.value), p.result_dtype);
-        results[at.x] = stored.x;
-        results[at.y] = stored.y;
-        if SELECTS {
-            result_positions[index] = partial.position;
+        if p.parts == 1u {
+            partial = finish(partial);
         }
+        let index = select(row * p.parts + part, part * p.rows + row, p.teams.interleaved != 0u);
+        put_partial(index, partial);
     }
 }
