@@ -94,7 +94,8 @@ fn dispatches_of_each_kernel() {
     let (integers, matrix) =
         (constant(&[3000], || rng.i32(..)), constant(&[2, 1100], || rng.f32()));
     let grouped = [I32, I64, I64].map(|dtype| room(dtype, 1, 3000));
-    let [sorted, sums] = [vec![F32, I64], vec![F32]]
+    let row = constant(&[1100], || rng.f32());
+    let [sorted, sums, normalized] = [vec![F32, I64], vec![F32], vec![F32; 3]]
         .map(|dtypes| Vec::from_iter(dtypes.into_iter().map(|dtype| room(dtype, 2, 2200))));
     let cases: [(_, &[&dyn Argument], &[Tensor], _); _] = [
         ("aten::_unique2.out", &[&integers, &true, &true, &true], &grouped, 17),
@@ -103,6 +104,7 @@ fn dispatches_of_each_kernel() {
         ("aten::mean.out", &[&matrix, &[1], &true, &()], &sums, 1),
         ("aten::var.correction_out", &[&matrix, &[1], &1, &true], &sums, 1),
         ("aten::_softmax.out", &[&matrix, &1, &false], &sums, 2),
+        ("aten::native_layer_norm.out", &[&matrix, &[1100], &row, &row, &1e-5], &normalized, 3),
     ];
     for (operator, arguments, outputs, dispatches) in cases {
         let activity = compare(gpu, &call(operator, arguments, outputs), 1, CLOSE, operator);

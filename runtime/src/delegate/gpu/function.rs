@@ -96,10 +96,9 @@ functions! {
     BitwiseOr: INTEGERS => "a | b",
     BitwiseXor: INTEGERS => "a ^ b",
 
-    // Steps of softmax, variance and normalization.
+    // Steps of softmax and normalization.
     // The sum of exponentials is at least 1, so the device's own division will do.
     Softmax: FLOATS => "number(real(exponential(subtract(a, b))) / real(c))",
     LogSoftmax: FLOATS => "subtract(subtract(a, b), logarithm(c))",
     InverseDeviation: FLOATS => "divide(ONE, square_root(add(a, b)))",
-    Standardize: FLOATS => "multiply(subtract(a, b), c)",
 }

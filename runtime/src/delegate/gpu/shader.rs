@@ -79,6 +79,7 @@ entry_points! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shader {
     Map(Function, Numbers),
+    Normalize(Numbers),
     Reduce(Fold, Numbers),
     ScanTotals(Numbers),
     ScanSums(Numbers),
@@ -101,6 +102,7 @@ impl Shader {
         for &function in Function::ALL {
             all.extend(function.variants().iter().map(|&numbers| Self::Map(function, numbers)));
         }
+        all.extend([Numbers::F32, Numbers::Floats].map(Self::Normalize));
         for fold in Fold::ALL {
             all.extend(fold.variants().iter().map(|&numbers| Self::Reduce(fold, numbers)));
         }
@@ -117,6 +119,7 @@ impl Shader {
     pub fn entry_point(self) -> &'static str {
         match self {
             Self::Map(..) => "map",
+            Self::Normalize(_) => "normalize",
             Self::Reduce(..) => "reduce",
             Self::ScanTotals(_) => "totals",
             Self::ScanSums(_) => "sums",
@@ -132,9 +135,12 @@ impl Shader {
             Self::Map(function, numbers) => format!(
                 "{}{}fn apply(a: Number, b: Number, c: Number) -> Number {{ return {}; }}",
                 arithmetic(numbers),
-                wgsl!("walk", "map"),
+                wgsl!("walk", "quarters", "map"),
                 function.expression(),
             ),
+            Self::Normalize(numbers) => {
+                arithmetic(numbers) + wgsl!("walk", "quarters", "normalize")
+            }
             Self::Reduce(fold, numbers) => {
                 arithmetic(numbers) + wgsl!("walk", "team", "reduce") + &fold.definitions(numbers)
             }

@@ -4,9 +4,9 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::elementwise::encode;
 use rushlight_kernels::index::broadcast::common_shape;
 use rushlight_kernels::tensor::DType::{self, *};
-use rushlight_kernels::tensor::{DTypes, DimOrder, Layout, MAX_RANK, Scalar, Shape};
+use rushlight_kernels::tensor::{DTypes, DimOrder, Layout, Scalar, Shape};
 
-use super::walk::{Axis, Walk};
+use super::quarters::Quarters;
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::function::{Function, Numbers};
 use crate::delegate::gpu::shader::Shader;
@@ -18,9 +18,6 @@ use crate::ops::Result;
 pub const COMPUTED: DTypes = DTypes::of(&[Bool, U8, I8, U16, I16, U32, I32, I64, F16, BF16, F32]);
 /// The dtypes that they copy, bit for bit.
 pub const MOVED: DTypes = COMPUTED.union(DTypes::of(&[U64, F64, Complex32, Complex64]));
-
-/// The elements that a thread takes, as in `map.wgsl`.
-const PER_THREAD: usize = 4;
 
 /// An input of a function. It is rounded to the dtype in which the operands meet, unless it is
 /// [`unrounded`](Self::unrounded).
@@ -101,14 +98,10 @@ struct Description {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Parameters {
-    axes: [Axis; MAX_RANK],
+    quarters: Quarters,
     operands: [Description; 3],
-    rank: u32,
-    count: u32,
     dtype: u32,
     offset: u32,
-    share: u32,
-    threads: u32,
 }
 
 /// The words of `scalar` as an element of `dtype`.
@@ -159,16 +152,10 @@ impl Stream {
         let absent = Operand::from(0);
         let operands = [0, 1, 2].map(|position| operands.get(position).unwrap_or(&absent));
         let mut descriptions = [Description::default(); 3];
-        let mut strides = [[0; 4]; MAX_RANK];
-        for (position, operand) in operands.iter().enumerate() {
-            descriptions[position] = operand.describe(meet)?;
-            let Some(tensor) = operand.tensor() else { continue };
-            let stretched = tensor.layout.broadcast_to(out.shape())?;
-            strides.iter_mut().zip(stretched.strides()).for_each(|(all, &own)| all[position] = own);
+        for (description, operand) in descriptions.iter_mut().zip(operands) {
+            *description = operand.describe(meet)?;
         }
-        let axes = out.layout.axes().zip(strides);
-        let walk =
-            Walk::in_memory_order(axes.map(|((size, d), [a, b, c, _])| (size, [a, b, c, d])))?;
+        let quarters = Quarters::new(operands.map(Operand::tensor), out)?;
 
         let only = |dtype: DType| {
             let code = u32::from(dtype.code());
@@ -181,21 +168,15 @@ impl Stream {
             Numbers::U32 => only(U32),
             Numbers::Integers => !float,
         });
-        let share = walk.outermost().div_ceil(PER_THREAD);
-        let threads = out.numel().checked_div(walk.outermost()).unwrap_or(0) * share;
         let parameters = Parameters {
-            axes: walk.axes,
+            quarters,
             operands: descriptions,
-            rank: walk.rank,
-            count: out.numel() as u32,
             dtype: out.dtype.code().into(),
             offset: out.offset(),
-            share: share as u32,
-            threads: threads as u32,
         };
         let reads = operands.map(|it| self.buffer_of(it.tensor()));
         let shader = Shader::Map(function, numbers.ok_or(DECLINED)?);
-        self.dispatch(shader, &parameters, &reads, &[&out.buffer], threads)
+        self.dispatch(shader, &parameters, &reads, &[&out.buffer], quarters.threads())
     }
 
     /// Writes `source`, broadcast and cast, to `out`: a view of a tensor that is being made.

@@ -5,8 +5,10 @@
 
 mod keys;
 mod map;
+mod normalize;
 mod pool;
 mod product;
+mod quarters;
 mod reduce;
 mod scan;
 mod sort;
@@ -16,6 +18,7 @@ mod unique;
 mod walk;
 
 pub use map::{COMPUTED, MOVED, Operand};
+pub use normalize::Norm;
 pub use pool::Pooling;
 pub use product::Bias;
 pub use reduce::{Folding, accumulator, widens};

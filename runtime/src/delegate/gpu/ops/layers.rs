@@ -1,4 +1,4 @@
-//! The layers of float networks. Half-precision tensors are cast to `float32` and back.
+//! The layers of float networks. But for the norms, half-precision tensors are cast to `float32` and back.
 
 use rushlight_kernels::index::Dims;
 use rushlight_kernels::nn::{Convolution, Divisor, linear_shape};
@@ -7,8 +7,7 @@ use rushlight_kernels::tensor::{DType, Layout};
 use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
-use crate::delegate::gpu::function::Function;
-use crate::delegate::gpu::kernels::{Bias, Operand, Pooling};
+use crate::delegate::gpu::kernels::{Bias, Norm, Pooling};
 use crate::delegate::gpu::tensor::{Output, Tensor};
 use crate::ops::aten::convolution::{stock, unevenly_padded};
 use crate::ops::aten::pooling::pool as windows;
@@ -34,11 +33,16 @@ pub const OPERATORS: Table = &[
     (&["aten::native_layer_norm.out"], layer_norm),
 ];
 
-/// A tensor that has the first output's dtype, which is a float, in `float32`.
-fn float(call: &Call<'_>, position: usize) -> Result<Tensor> {
+/// A tensor that has the first output's dtype, which is a float.
+fn like_output(call: &Call<'_>, position: usize) -> Result<Tensor> {
     let dtype = call.info(position)?.dtype();
     DECLINED.unless(dtype.is_float() && dtype == call.output(0)?.dtype())?;
-    call.gpu.cast(&call.tensor(position)?, DType::F32)
+    call.tensor(position)
+}
+
+/// Such a tensor in `float32`.
+fn float(call: &Call<'_>, position: usize) -> Result<Tensor> {
+    call.gpu.cast(&like_output(call, position)?, DType::F32)
 }
 
 fn optional_float(call: &Call<'_>, position: usize) -> Result<Option<Tensor>> {
@@ -90,54 +94,40 @@ fn pool(call: &Call<'_>, pooling: Pooling) -> Outputs {
     Ok([values].into_iter().chain(results.into_iter().map(Output::LowWords)).collect())
 }
 
-/// `(input - mean) * scale`, times any `weight`, plus any `bias`, in the first output's dtype.
-fn normalize(
+/// Any weight at `position` and any bias after it, each through `view`.
+fn affine(
     call: &Call<'_>,
-    operands: [&Tensor; 3],
-    affine: [Option<Tensor>; 2],
-) -> Result<Tensor> {
-    let standard = call.gpu.map_f32(Function::Standardize, &operands.map(Operand::from))?;
-    let operands = match &affine {
-        [None, None] => return output(call, &standard),
-        [weight, bias] => [or(bias, 0.0), (&standard).into(), or(weight, 1.0)],
-    };
-    call.gpu.map(Function::AddScaled, &operands, DType::F32, call.output(0)?.dtype())
-}
-
-fn or(tensor: &Option<Tensor>, absent: f64) -> Operand {
-    tensor.as_ref().map_or(absent.into(), Operand::from)
-}
-
-/// `1 / sqrt(variance + eps)`, where `eps` is the argument at `position`.
-fn inverse_deviation(call: &Call<'_>, variance: &Tensor, position: usize) -> Result<Tensor> {
-    call.gpu.map_f32(Function::InverseDeviation, &[variance.into(), call.float(position)?.into()])
+    position: usize,
+    view: impl Fn(Tensor) -> Result<Tensor>,
+) -> Result<[Option<Tensor>; 2]> {
+    let given = |at| (!call.is_none(at)).then(|| view(like_output(call, at)?)).transpose();
+    Ok([given(position)?, given(position + 1)?])
 }
 
 fn batch_norm(call: &Call<'_>) -> Outputs {
-    let input = float(call, 0)?;
+    let input = like_output(call, 0)?;
     let channels = input.layout.shape().size(1)?;
     let per_channel = |tensor: Tensor| -> Result<Tensor> {
         DECLINED.unless(tensor.shape() == [channels])?;
         let axes = tensor.layout.axes().chain(std::iter::repeat_n((1, 0), input.rank() - 2));
         Ok(tensor.view(Layout::from_axes(axes, tensor.layout.offset())?))
     };
-    let [weight, bias] = [1, 2].map(|at| optional_float(call, at)?.map(per_channel).transpose());
-    let (mean, variance) = (per_channel(float(call, 3)?)?, per_channel(float(call, 4)?)?);
-    let scale = inverse_deviation(call, &variance, 6)?;
-    let normalized = normalize(call, [&input, &mean, &scale], [weight?, bias?])?;
+    let moments = [per_channel(float(call, 3)?)?, per_channel(float(call, 4)?)?];
+    let norm = Norm { moments, epsilon: call.float(6)?, affine: affine(call, 1, per_channel)? };
+    let [normalized, _] = call.gpu.normalize(&input, &norm)?;
     Ok(vec![normalized.into(), call.unwanted(1)?, call.unwanted(2)?])
 }
 
 fn layer_norm(call: &Call<'_>) -> Outputs {
-    let (input, sizes) = (float(call, 0)?, call.dims(1)?);
+    let (input, sizes) = (like_output(call, 0)?, call.dims(1)?);
     let first = input.rank().checked_sub(sizes.len()).ok_or(DECLINED)?;
-    let (last, affine) =
-        (&input.shape()[first..], [optional_float(call, 2)?, optional_float(call, 3)?]);
+    let last = &input.shape()[first..];
     DECLINED.unless(!last.is_empty() && last.iter().map(|&size| size as i64).eq(sizes))?;
-    DECLINED.unless(affine.iter().flatten().all(|tensor| tensor.shape() == last))?;
+    let affine = affine(call, 2, |it| DECLINED.unless(it.shape() == last).map(|()| it))?;
     let dims = Dims::new(first as i64..input.rank() as i64, input.rank())?;
-    let [mean, variance] = call.gpu.moments(&input, dims, 0.0)?;
-    let scale = inverse_deviation(call, &variance, 4)?;
-    let normalized = normalize(call, [&input, &mean, &scale], affine)?;
-    Ok([normalized, output(call, &mean)?, output(call, &scale)?].map(Output::from).into())
+    let norm =
+        Norm { moments: call.gpu.moments(&input, dims, 0.0)?, epsilon: call.float(4)?, affine };
+    let [normalized, scale] = call.gpu.normalize(&input, &norm)?;
+    let mean = output(call, &norm.moments[0])?;
+    Ok([normalized, mean, output(call, &scale)?].map(Output::from).into())
 }

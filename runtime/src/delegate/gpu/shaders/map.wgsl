@@ -1,5 +1,4 @@
-// `apply` on up to three broadcast operands. A thread takes up to four elements of the result, which lie
-// `share` apart along the outermost axis. So it divides to find only the first, and its loads overlap.
+// `apply` on up to three broadcast operands.
 
 struct Operand {
     // The value of an operand that is not a tensor.
@@ -12,16 +11,11 @@ struct Operand {
 }
 
 struct Parameters {
-    // Strides of the three operands, then of the result.
     axes: Axes,
+    quarters: Quarters,
     operands: array<Operand, 3>,
-    rank: u32,
-    count: u32,
     dtype: u32,
     offset: u32,
-    // A quarter of the outermost axis, rounded up; and the elements of so much.
-    share: u32,
-    threads: u32,
 }
 
 @group(0) @binding(1) var<storage> first: array<u32>;
@@ -71,22 +65,17 @@ fn value(number: u32, four: Four, i: u32) -> Number {
 @compute @workgroup_size(GROUP)
 fn map(thread: Thread) {
     let index = thread_index(thread);
-    if index >= p.threads {
+    if index >= p.quarters.threads {
         return;
     }
-    let turns = vec4(0u, 1u, 2u, 3u);
-    let exists = index + turns * p.threads < vec4(p.count);
-    // The first element is read in place of any that is past the end.
-    let steps = select(vec4(0u), turns * p.share, exists);
-    let starts = locate(index, 0u, p.rank);
-    let strides = p.axes[0].strides;
-    let a = load(0u, starts.x + steps * strides.x);
-    let b = load(1u, starts.y + steps * strides.y);
-    let c = load(2u, starts.z + steps * strides.z);
-    let offsets = p.offset + starts.w + steps * strides.w;
+    let places = places_of(index);
+    let a = load(0u, places.offsets[0]);
+    let b = load(1u, places.offsets[1]);
+    let c = load(2u, places.offsets[2]);
+    let offsets = p.offset + places.offsets[3];
     for (var i = 0u; i < 4u; i++) {
         let stored = encode(apply(value(0u, a, i), value(1u, b, i), value(2u, c, i)), p.dtype);
-        if index + i * p.threads < p.count {
+        if places.exist[i] {
             let at = words(offsets[i], p.dtype);
             result[at.x] = stored.x;
             if known(p.dtype) == I64 {
