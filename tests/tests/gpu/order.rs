@@ -126,6 +126,29 @@ fn rows_of_many_lengths() {
     }
 }
 
+/// Rows of one part, with a last part shorter than `k`, and of several levels; and both sides of the
+/// greatest `k` that is selected without a sort. Values repeat, so ties cross the parts.
+#[test]
+fn the_first_k_of_rows_of_many_lengths() {
+    let mut rng = Rng::with_seed(11);
+    for sizes @ [rows, len] in [[300, 7], [9, 100], [2, 1024], [3, 1025], [2, 2050], [2, 9000]] {
+        let real = constant(&sizes, || match rng.i16(-300..300) {
+            0 => f32::NAN,
+            other => f32::from(other),
+        });
+        let wide = constant(&sizes, || i64::MAX - (rng.i64(0..900) << 31));
+        for k in [1, 2, 5, 64, 100, 256, 257, 1000].into_iter().filter(|&k| k <= len) {
+            for (input, dtype) in [(&real, DType::F32), (&wide, DType::I64)] {
+                let outputs = [dtype, DType::I64].map(|dtype| Tensor::new(dtype, &[rows, k]));
+                for largest in [false, true] {
+                    let k = i64::from(k);
+                    agree("aten::topk.values", &[input, &k, &1, &largest, &true], &outputs, EXACT);
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn unique_gives_only_what_is_asked_for() {
     let mut rng = Rng::with_seed(9);

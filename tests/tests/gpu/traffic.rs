@@ -101,6 +101,7 @@ fn dispatches_of_each_kernel() {
         ("aten::_unique2.out", &[&integers, &true, &true, &true], &grouped, 17),
         ("aten::sort.values", &[&matrix, &1, &false], &sorted, 12),
         ("aten::sort.values", &[&constant(&[2, 1024], || 0f32), &1, &false], &sorted, 1),
+        ("aten::topk.values", &[&matrix, &5, &1, &true, &true], &sorted, 2),
         ("aten::mean.out", &[&matrix, &[1], &true, &()], &sums, 1),
         ("aten::var.correction_out", &[&matrix, &[1], &1, &true], &sums, 1),
         ("aten::_softmax.out", &[&matrix, &1, &false], &sums, 2),

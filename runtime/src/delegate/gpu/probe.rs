@@ -128,7 +128,9 @@ fn on_gpu(stream: &Stream, work: Work, matrix: &Tensor) -> Result<()> {
             stream.reduce(Folding::new(Fold::Sum, DType::F32), matrix, Dims::new([1], 2)?).map(drop)
         }
         Work::Softmax => stream.softmax(matrix, Dims::new([1], 2)?, false).map(drop),
-        Work::Order => stream.sort(&matrix.reshaped(&[matrix.numel()])?, false).map(drop),
+        Work::Order => {
+            stream.sort(&matrix.reshaped(&[matrix.numel()])?, false, matrix.numel()).map(drop)
+        }
         Work::Product => stream.matmul(matrix, matrix, bias).map(drop),
     }
 }

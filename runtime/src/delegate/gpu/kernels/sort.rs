@@ -1,9 +1,11 @@
 //! Stable sorts of each row, which are exact for every dtype: a bitonic network for short rows, and
-//! a radix sort for the others.
+//! a radix sort for the others. The network also finds a row's first elements without sorting it all.
 
 use bytemuck::{Pod, Zeroable};
+use rushlight_kernels::tensor::Layout;
 
 use super::keys::{Encoding, Keys};
+use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::buffers::Buffer;
 use crate::delegate::gpu::shader::Keyed;
 use crate::delegate::gpu::stream::{GROUP, Stream};
@@ -12,6 +14,8 @@ use crate::ops::Result;
 
 /// The longest row that a group sorts alone, as in `bitonic.wgsl`.
 const SLOTS: usize = 4 * GROUP;
+/// The most elements that the network selects from a longer row. Each dispatch leaves a quarter or less.
+const MAX_SELECTED: usize = SLOTS / 4;
 /// These two are as in `radix.wgsl` and `tile.wgsl`.
 const DIGIT_BITS: u32 = 8;
 const TILE: usize = 8 * GROUP;
@@ -26,7 +30,12 @@ struct BitonicParameters {
     encoding: Encoding,
     rows: u32,
     len: u32,
+    parts: u32,
     levels: u32,
+    kept: u32,
+    kept_levels: u32,
+    result_len: u32,
+    has_origins: u32,
     wants_order: u32,
 }
 
@@ -44,7 +53,7 @@ struct RadixParameters {
     wants_order: u32,
 }
 
-/// The result of a sort, in the shape of its input.
+/// The result of a sort, in row-major order.
 pub(super) struct Sorted {
     pub values: Tensor,
     /// The `U32` column that each value came from. It is empty unless it is asked for.
@@ -52,38 +61,73 @@ pub(super) struct Sorted {
 }
 
 impl Stream {
-    /// Sorts each row along the last dimension; gives the values, and their `U32` indices.
-    pub fn sort(&self, input: &Tensor, descending: bool) -> Result<[Tensor; 2]> {
-        let keys = Keys { descending, ..Keys::of(self.contiguous(input)?)? };
-        let Sorted { values, order } =
-            self.sort_rows(&keys, input.shape().last().copied().unwrap_or(1), true)?;
-        Ok([values, order.reshaped(input.shape())?])
+    /// The first `kept` of each row along the last dimension in sorted order, and their `U32` indices.
+    pub fn sort(&self, input: &Tensor, descending: bool, kept: usize) -> Result<[Tensor; 2]> {
+        let mut keys = Keys { descending, ..Keys::of(self.contiguous(input)?)? };
+        let last = input.rank().checked_sub(1).ok_or(DECLINED)?;
+        let mut len = input.shape()[last];
+        DECLINED.unless((1..=len).contains(&kept))?;
+        if len > SLOTS && kept > MAX_SELECTED {
+            let Sorted { values, order } = self.radix_sort(&keys, len, true)?;
+            let layout = Layout::contiguous(input.shape())?.narrow(last, 0, kept, 1)?;
+            return Ok([values.view(layout.clone()), order.view(layout)]);
+        }
+        let (rows, mut origins) = (input.numel() / len, None);
+        loop {
+            let Sorted { values, order } =
+                self.bitonic(&keys, len, kept, origins.as_ref(), true)?;
+            if len <= SLOTS {
+                let shape = input.layout.shape().with_size(last, kept)?;
+                return Ok([values.reshaped(&shape)?, order.reshaped(&shape)?]);
+            }
+            (len, keys.tensor, origins) = (values.numel() / rows, values, Some(order));
+        }
     }
 
     /// Sorts each `len` elements of `keys`.
     pub(super) fn sort_rows(&self, keys: &Keys, len: usize, wants_order: bool) -> Result<Sorted> {
-        if len > SLOTS {
-            return self.radix_sort(keys, len, wants_order);
+        match len > SLOTS {
+            true => self.radix_sort(keys, len, wants_order),
+            false => self.bitonic(keys, len, len, None, wants_order),
         }
-        let (rows, padded) = (keys.tensor.numel() / len, len.next_power_of_two());
+    }
+
+    /// The first `kept` of each [`SLOTS`] elements in rows of `len`, or of fewer at a row's end. Their
+    /// order is that of `origins`, if there are any, and else their columns.
+    fn bitonic(
+        &self,
+        keys: &Keys,
+        len: usize,
+        kept: usize,
+        origins: Option<&Tensor>,
+        wants_order: bool,
+    ) -> Result<Sorted> {
+        let (rows, parts) = (keys.tensor.numel() / len, len.div_ceil(SLOTS));
+        let padded = len.next_power_of_two().min(SLOTS);
+        let result_len = len / SLOTS * kept + kept.min(len % SLOTS);
         let parameters = BitonicParameters {
             encoding: keys.encoding(),
             rows: rows as u32,
             len: len as u32,
+            parts: parts as u32,
             levels: padded.ilog2(),
+            kept: kept as u32,
+            kept_levels: kept.next_power_of_two().ilog2(),
+            result_len: result_len as u32,
+            has_origins: origins.is_some().into(),
             wants_order: wants_order.into(),
         };
-        let sorted = self.room_to_sort(keys, wants_order)?;
-        let (reads, writes) =
-            ([&keys.tensor.buffer], [&sorted.values.buffer, &sorted.order.buffer]);
-        let threads = (rows * padded).div_ceil(SLOTS) * GROUP;
+        let sorted = self.room_to_sort(keys, rows * result_len, wants_order)?;
+        let reads = [&keys.tensor.buffer, self.buffer_of(origins)];
+        let writes = [&sorted.values.buffer, &sorted.order.buffer];
+        let threads = (rows * parts * padded).div_ceil(SLOTS) * GROUP;
         self.dispatch(keys.shader(Keyed::Bitonic), &parameters, &reads, &writes, threads)?;
         Ok(sorted)
     }
 
-    fn room_to_sort(&self, keys: &Keys, wants_order: bool) -> Result<Sorted> {
-        let values = self.tensor(keys.tensor.dtype, keys.tensor.shape())?;
-        Ok(Sorted { order: self.words_if(wants_order, values.numel())?, values })
+    fn room_to_sort(&self, keys: &Keys, len: usize, wants_order: bool) -> Result<Sorted> {
+        let values = self.tensor(keys.tensor.dtype, &[len])?;
+        Ok(Sorted { values, order: self.words_if(wants_order, len)? })
     }
 
     fn radix_sort(&self, keys: &Keys, len: usize, wants_order: bool) -> Result<Sorted> {
@@ -110,7 +154,8 @@ impl Stream {
             self.dispatch(keys.shader(shader), parameters, reads, writes, groups * GROUP)
         };
         let (counts, none) = (&counts.buffer, self.placeholder());
-        let mut to = self.room_to_sort(keys, wants_order)?;
+        let room = || self.room_to_sort(keys, rows * len, wants_order);
+        let mut to = room()?;
         if has_spread {
             self.fill(0.into(), &spread)?;
             let writes = [counts, &to.order.buffer, &spread.buffer];
@@ -134,7 +179,7 @@ impl Stream {
                 return Ok(to);
             }
             parameters.encoding = Keys { tensor: to.values.clone(), ..*keys }.encoding();
-            to = done.replace(to).map_or_else(|| self.room_to_sort(keys, wants_order), Ok)?;
+            to = done.replace(to).map_or_else(room, Ok)?;
         }
     }
 }

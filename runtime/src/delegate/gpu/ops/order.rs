@@ -6,7 +6,7 @@ use super::{Outputs, Table};
 use crate::delegate::gpu::call::Call;
 use crate::delegate::gpu::kernels::Grouping;
 use crate::delegate::gpu::tensor::Tensor;
-use crate::ops::{Args, Result};
+use crate::ops::Args;
 
 pub const OPERATORS: Table = &[
     (&["aten::sort.values"], |call| sort(call, call.int(1)?, call.bool(2)?, None)),
@@ -24,19 +24,10 @@ pub const OPERATORS: Table = &[
 fn sort(call: &Call<'_>, dim: i64, descending: bool, first: Option<usize>) -> Outputs {
     let input = call.tensor(0)?;
     let (dim, last) = (resolve_dim(dim, input.rank())?, input.rank().saturating_sub(1));
-    let swapped = |tensor: &Tensor| -> Result<Tensor> {
-        Ok(if dim == last {
-            tensor.clone()
-        } else {
-            tensor.view(tensor.layout.transpose(dim, last)?)
-        })
-    };
-    let [values, indices] =
-        call.gpu.sort(&swapped(&input)?, descending)?.map(|sorted| match first {
-            Some(len) => swapped(&sorted.view(sorted.layout.narrow(last, 0, len, 1)?)),
-            None => swapped(&sorted),
-        });
-    Ok(vec![values?.into(), call.indices(1, indices?)?])
+    let kept = first.unwrap_or(input.layout.shape().size(dim)?);
+    let swapped = |tensor: &Tensor| tensor.layout.transpose(dim, last).map(|it| tensor.view(it));
+    let [values, indices] = call.gpu.sort(&swapped(&input)?, descending, kept)?;
+    Ok(vec![swapped(&values)?.into(), call.indices(1, swapped(&indices)?)?])
 }
 
 /// `return_inverse` is at `flags`, and `return_counts` follows it.
