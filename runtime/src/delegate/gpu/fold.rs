@@ -41,6 +41,13 @@ impl Fold {
     }
 
     pub fn definitions(self, numbers: Numbers) -> String {
+        let (selects, has_companions) = (self.selects(), self.companions() > 0);
+        format!("const SELECTS = {selects};\nconst HAS_COMPANIONS = {has_companions};\n")
+            + &self.partials(numbers)
+    }
+
+    /// The type `Partial` and its functions.
+    fn partials(self, numbers: Numbers) -> String {
         let (neutral, combination) = match self {
             Self::Moments => return wgsl!("moments").to_owned(),
             Self::Exponentials => return wgsl!("exponentials").to_owned(),
@@ -57,10 +64,8 @@ impl Fold {
         };
         format!(
             "const NEUTRAL = Partial({neutral}, 0u);\n\
-             const SELECTS = {selects};\n\
              fn combine(a: Partial, b: Partial) -> Partial {{ return {combination}; }}\n\
              fn finish(a: Partial) -> Partial {{ {finish} return a; }}\n{rest}",
-            selects = self.selects(),
             rest = wgsl!("fold"),
         )
     }

@@ -33,7 +33,7 @@ struct Parameters {
     offset: u32,
     dtype: u32,
     result_dtype: u32,
-    has_companions: u32,
+    reads_companions: u32,
     divisor: f32,
 }
 
@@ -161,7 +161,7 @@ impl Stream {
             offset: input.values.offset(),
             dtype: input.values.dtype.code().into(),
             result_dtype: dtype.code().into(),
-            has_companions: input.companions.is_some().into(),
+            reads_companions: input.companions.is_some().into(),
             divisor,
         };
         let shader = Shader::Reduce(fold, numbers(input.values.dtype, dtype)?);

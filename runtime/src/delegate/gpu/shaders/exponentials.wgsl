@@ -8,7 +8,6 @@ struct Partial {
 }
 
 const NEUTRAL = Partial(SIGN | INFINITE, 0u);
-const SELECTS = false;
 
 // `exp(a - greatest)`. Where that distance is infinite or NaN, it is as good as zero.
 fn weight(a: Number, greatest: Number) -> f32 {

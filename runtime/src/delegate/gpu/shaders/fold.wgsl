@@ -1,5 +1,5 @@
 // The folds of `reduce.wgsl` that keep one number: sums, products and extremes. The variant gives
-// `NEUTRAL`, `SELECTS`, `combine` and `finish`.
+// `NEUTRAL`, `combine` and `finish`.
 
 struct Partial {
     value: Number,
@@ -26,10 +26,7 @@ fn of_elements(turns: Turns, origin: Number) -> Partial {
 }
 
 fn partial_at(offset: u32) -> Partial {
-    if SELECTS {
-        return Partial(element_at(offset), companions[offset]);
-    }
-    return Partial(element_at(offset), 0u);
+    return Partial(element_at(offset), companions[offset]);
 }
 
 fn put_partial(index: u32, partial: Partial) {

@@ -17,7 +17,6 @@ struct Partial {
 // Four distances between finite floats have a finite sum once they are divided by this.
 const SCALE = 8.0f;
 const NEUTRAL = Partial(0.0, 0.0, 0.0, 0.0);
-const SELECTS = false;
 
 fn sum_of(terms: vec4<f32>, inside: vec4<bool>) -> f32 {
     let kept = select(vec4(0.0), terms, inside);

@@ -1,9 +1,9 @@
 // One level of a reduction's tree: each row of `len` elements becomes `parts` partial results. A team
 // folds a part, and its members take turns along it, four loads at a time.
 //
-// A partial result is a value, and up to three words of companions, each in a plane of its own. Another
-// file gives its type `Partial`, and `NEUTRAL`, `SELECTS`, `of_elements`, `combine`, `finish`, `partial_at`
-// and `put_partial`.
+// A partial result is a value and up to three words of companions, each in a plane of its own. The
+// variant gives `SELECTS` and `HAS_COMPANIONS`; the type `Partial` and a `NEUTRAL` one; and `of_elements`,
+// `combine`, `finish`, `partial_at` and `put_partial`.
 
 struct Parameters {
     // The kept axes, then the reduced ones.
@@ -20,7 +20,7 @@ struct Parameters {
     dtype: u32,
     result_dtype: u32,
     // Whether the elements are an earlier level's values, and come with companions.
-    has_companions: u32,
+    reads_companions: u32,
     // The bits of a float that the results are divided by.
     divisor: u32,
 }
@@ -76,7 +76,7 @@ fn fold_turns(start: u32, first: u32, end: u32, origin: Number) -> Partial {
     let inside = wanted < vec4(end);
     let positions = min(wanted, vec4(end - 1u));
     let at = start + offsets_of(positions);
-    if p.has_companions != 0u {
+    if HAS_COMPANIONS && p.reads_companions != 0u {
         return combine(
             combine(earlier_partial(at.x, inside.x), earlier_partial(at.y, inside.y)),
             combine(earlier_partial(at.z, inside.z), earlier_partial(at.w, inside.w)),
