@@ -131,13 +131,13 @@ fn rows_of_many_lengths() {
 #[test]
 fn the_first_k_of_rows_of_many_lengths() {
     let mut rng = Rng::with_seed(11);
-    for sizes @ [rows, len] in [[300, 7], [9, 100], [2, 1024], [3, 1025], [2, 2050], [2, 9000]] {
+    for sizes @ [rows, len] in [[300, 7], [9, 100], [2, 1024], [3, 1025], [2, 2050], [2, 21_000]] {
         let real = constant(&sizes, || match rng.i16(-300..300) {
             0 => f32::NAN,
             other => f32::from(other),
         });
         let wide = constant(&sizes, || i64::MAX - (rng.i64(0..900) << 31));
-        for k in [1, 2, 5, 64, 100, 256, 257, 1000].into_iter().filter(|&k| k <= len) {
+        for k in [1, 2, 5, 50, 64, 65, 1000].into_iter().filter(|&k| k <= len) {
             for (input, dtype) in [(&real, DType::F32), (&wide, DType::I64)] {
                 let outputs = [dtype, DType::I64].map(|dtype| Tensor::new(dtype, &[rows, k]));
                 for largest in [false, true] {

@@ -83,8 +83,8 @@ impl Work {
             (Self::Order, [input, ..], [out, ..]) => {
                 let all = Self::sorting(input.numel());
                 let Some(dim) = job.dim else { return [all; 2] };
-                // The CPU sorts each line apart, and only what it keeps. The GPU takes at most
-                // as long as for one row of everything.
+                // The CPU sorts each line apart, and only what it keeps. The GPU is charged for
+                // one sort of everything, which overestimates a `topk`.
                 let line = resolve_dim(dim, out.rank()).ok().and_then(|dim| out.sizes.get(dim));
                 return [numel(input).max(numel(out) * size(line).log2()), all];
             }

@@ -14,8 +14,9 @@ use crate::ops::Result;
 
 /// The longest row that a group sorts alone, as in `bitonic.wgsl`.
 const SLOTS: usize = 4 * GROUP;
-/// The most elements that the network selects from a longer row. Each dispatch leaves a quarter or less.
-const MAX_SELECTED: usize = SLOTS / 4;
+/// The most elements that the network selects from a longer row. Its steps grow as the square of
+/// their logarithm, so for many the radix sort does less.
+const MAX_SELECTED: usize = 64;
 /// These two are as in `radix.wgsl` and `tile.wgsl`.
 const DIGIT_BITS: u32 = 8;
 const TILE: usize = 8 * GROUP;

@@ -49,9 +49,13 @@ fn offsets_of(given: vec4<u32>) -> vec4<u32> {
     return offsets + rest * p.axes[p.kept_rank].strides.x;
 }
 
-fn element_at(offset: u32) -> Number {
+fn stored_at(offset: u32) -> Stored {
     let at = words(offset, p.dtype);
-    return decode(Stored(elements[at.x], elements[at.y]), p.dtype);
+    return Stored(elements[at.x], elements[at.y]);
+}
+
+fn element_at(offset: u32) -> Number {
+    return decode(stored_at(offset), p.dtype);
 }
 
 fn put_result(index: u32, value: Number) {
@@ -82,7 +86,12 @@ fn fold_turns(start: u32, first: u32, end: u32, origin: Number) -> Partial {
             combine(earlier_partial(at.z, inside.z), earlier_partial(at.w, inside.w)),
         );
     }
-    let four = array(element_at(at.x), element_at(at.y), element_at(at.z), element_at(at.w));
+    // Decoding branches, so all four loads come before it.
+    let a = stored_at(at.x);
+    let b = stored_at(at.y);
+    let c = stored_at(at.z);
+    let d = stored_at(at.w);
+    let four = array(decode(a, p.dtype), decode(b, p.dtype), decode(c, p.dtype), decode(d, p.dtype));
     return of_elements(Turns(four, positions, inside), origin);
 }
 
