@@ -1,4 +1,4 @@
-//! The single operators that are timed, as programs.
+//! The single operators that are timed, as programs. `pytorch.py` has them for PyTorch: change both.
 
 use fastrand::Rng;
 use rushlight::tensor::Element;

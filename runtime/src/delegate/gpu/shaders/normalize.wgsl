@@ -25,8 +25,35 @@ struct Parameters {
 
 const PER_THREAD: u32 = 4u;
 
+// The stored words that one result is made of.
+struct Operands {
+    element: u32,
+    mean: u32,
+    scale: u32,
+    weight: u32,
+    bias: u32,
+}
+
+// An absent weight or bias has a placeholder, of which only the first word may be read.
+fn operands_at(element: u32, mean: u32, weight: u32) -> Operands {
+    return Operands(
+        elements[p.element_offset + element],
+        means[p.mean_offset + mean],
+        scales[mean],
+        weights[p.weight_offset + weight * p.has_weight],
+        biases[p.bias_offset + weight * p.has_bias],
+    );
+}
+
 fn float_of(word: u32) -> Number {
     return decode(Stored(word), p.dtype);
+}
+
+fn normalized(stored: Operands) -> Number {
+    let weight = select(ONE, float_of(stored.weight), p.has_weight != 0u);
+    let bias = select(0u, float_of(stored.bias), p.has_bias != 0u);
+    let standard = multiply(subtract(float_of(stored.element), stored.mean), stored.scale);
+    return add(multiply(standard, weight), bias);
 }
 
 @compute @workgroup_size(GROUP)
@@ -36,20 +63,14 @@ fn normalize(thread: Thread) {
         return;
     }
     let places = places_of(index);
-    var values = vec4(0u);
+    // Decoding branches, so all the loads come before it.
+    var loaded: array<Operands, PER_THREAD>;
     for (var i = 0u; i < PER_THREAD; i++) { // Unrolled.
-        let element = float_of(elements[p.element_offset + places.offsets[0][i]]);
-        let row = places.offsets[1][i];
-        let column = places.offsets[2][i];
-        // One that is absent has a placeholder, of which only the first word may be read.
-        let weight = select(ONE, float_of(weights[p.weight_offset + column * p.has_weight]), p.has_weight != 0u);
-        let bias = select(0u, float_of(biases[p.bias_offset + column * p.has_bias]), p.has_bias != 0u);
-        let standard = multiply(subtract(element, means[p.mean_offset + row]), scales[row]);
-        values[i] = add(multiply(standard, weight), bias);
+        loaded[i] = operands_at(places.offsets[0][i], places.offsets[1][i], places.offsets[2][i]);
     }
     for (var i = 0u; i < PER_THREAD; i++) { // Unrolled.
         if places.exist[i] {
-            results[places.offsets[3][i]] = encode(values[i], p.dtype).x;
+            results[places.offsets[3][i]] = encode(normalized(loaded[i]), p.dtype).x;
         }
     }
 }
