@@ -114,6 +114,19 @@ fn integers_that_lie_close_together() {
     }
 }
 
+/// Only one lane of one group sees the key that needs the high passes.
+#[test]
+fn one_far_integer_among_close_ones() {
+    for place in [0, 1, 130, 255, 2047, 2048, 4999] {
+        for far in [1 << 20, -1 << 20] {
+            let mut data = Vec::from_iter((0..5000).map(|at| at % 100 - 50));
+            data[place] = far;
+            unique::<i32>(&data);
+            unique(&Vec::from_iter(data.iter().map(|&it| i64::from(it).pow(3))));
+        }
+    }
+}
+
 #[test]
 fn rows_of_many_lengths() {
     let mut rng = Rng::with_seed(8);
