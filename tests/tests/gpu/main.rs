@@ -1,5 +1,6 @@
 //! The GPU delegate against the CPU. On a machine with no adapter, the tests that need one do
-//! nothing, unless `RUSHLIGHT_REQUIRE_GPU` is set.
+//! nothing, unless `RUSHLIGHT_REQUIRE_GPU` is set. With `RUSHLIGHT_REVERSE_THREADS` set, the shaders'
+//! threads are [numbered backwards](shaders::reverse_threads).
 
 mod arithmetic;
 mod failures;
@@ -24,7 +25,10 @@ const CLOSE: Tolerance = Tolerance::new(1e-4, 1e-5);
 
 /// A device of its own, which delegates all that it can.
 fn open_gpu() -> Option<Gpu> {
-    let opened = Gpu::new().map(|gpu| gpu.with_threshold(0));
+    let mut opened = Gpu::new().map(|gpu| gpu.with_threshold(0));
+    if std::env::var_os("RUSHLIGHT_REVERSE_THREADS").is_some() {
+        opened = opened.map(|gpu| gpu.with_rewritten_shaders(shaders::reverse_threads));
+    }
     if let Err(error) = opened {
         assert!(std::env::var_os("RUSHLIGHT_REQUIRE_GPU").is_none(), "{error}");
         eprintln!("skipped: {error}");

@@ -1,8 +1,25 @@
-//! What can be checked of Metal without it.
+//! What can be checked of real GPUs, and of Metal, without them.
 
 use naga::back::msl;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use rushlight::delegate::Gpu;
+
+/// The shader with its groups, and the lanes in each, numbered from the last to the first.
+///
+/// A software device runs lanes in rising order from one barrier to the next. That hides a missing
+/// barrier wherever a lower lane has to go first. In this order, that lane goes last.
+pub fn reverse_threads(source: String) -> String {
+    let reversed = [
+        (".lane", "(GROUP - 1u - thread.lane)"),
+        (".group.", "(thread.groups - 1u - thread.group)."),
+    ];
+    reversed.into_iter().fold(source, |source, (field, backwards)| {
+        let forwards = format!("thread{field}");
+        let uses = source.matches(&forwards).count();
+        assert!(uses > 0 && uses == source.matches(field).count(), "not all are `{forwards}`");
+        source.replace(&forwards, backwards)
+    })
+}
 
 /// The bindings of every pipeline, in the slots that Metal gives them.
 fn resources() -> msl::EntryPointResources {

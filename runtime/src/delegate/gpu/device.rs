@@ -43,6 +43,8 @@ pub struct Gpu {
     pub(super) bindings: wgpu::BindGroupLayout,
     pub(super) threshold: Option<usize>,
     pub(super) memory_limit: usize,
+    /// What is done to a shader's WGSL before it is compiled. Outside tests, nothing.
+    rewrite: fn(String) -> String,
     pipelines: Arc<Mutex<HashMap<Shader, wgpu::ComputePipeline>>>,
     paces: Arc<Mutex<HashMap<Task, Pace>>>,
     health: Arc<Health>,
@@ -101,6 +103,7 @@ impl Gpu {
             bindings,
             threshold: None,
             memory_limit: Self::DEFAULT_MEMORY_LIMIT,
+            rewrite: std::convert::identity,
             pipelines: Arc::default(),
             paces: Arc::default(),
             health,
@@ -155,6 +158,13 @@ impl Gpu {
         let transfers = [(Task::Upload, free), (Task::Download, Pace { fixed: seconds, ..free })];
         let paces = Mutex::new(work.into_iter().flatten().chain(transfers).collect());
         Self { threshold: None, paces: paces.into(), ..self }
+    }
+
+    /// Passes each shader's WGSL through `rewrite`, so that tests can change the order of its threads.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_rewritten_shaders(self, rewrite: fn(String) -> String) -> Self {
+        Self { rewrite, pipelines: Arc::default(), ..self }
     }
 
     /// The name and the WGSL of every shader variant, for tests that translate them.
@@ -268,7 +278,7 @@ impl Gpu {
     fn compile(&self, shader: Shader) -> wgpu::ComputePipeline {
         let name = format!("{shader:?}");
         let label = Some(name.as_str());
-        let source = wgpu::ShaderSource::Wgsl(shader.source().into());
+        let source = wgpu::ShaderSource::Wgsl((self.rewrite)(shader.source()).into());
         let layout = self.device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
             bind_group_layouts: &[Some(&self.bindings)],
             ..Default::default()
