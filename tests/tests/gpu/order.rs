@@ -114,7 +114,7 @@ fn integers_that_lie_close_together() {
     }
 }
 
-/// Only one lane of one group sees the key that needs the high passes.
+/// One key needs the high passes. Unless it is the first or the last, only one lane of one group reads it.
 #[test]
 fn one_far_integer_among_close_ones() {
     for place in [0, 1, 130, 255, 2047, 2048, 4999] {
