@@ -63,10 +63,9 @@ pub const CASES: &[(&str, Make)] = &[
         let matrix = &[len / ROW, ROW];
         resident("aten::_softmax.out", &[matrix], &[&1, &false], &[matrix], floats(len, 2))
     }),
-    ("running sum of each row", |len| {
-        let matrix = &[len / ROW, ROW];
-        resident("aten::cumsum.out", &[matrix], &[&1, &()], &[matrix], floats(len, 2))
-    }),
+    ("running sum of all", |len| running_sum(len, &[len / ROW * ROW], 0)),
+    ("running sum of each row", |len| running_sum(len, &[len / ROW, ROW], 1)),
+    ("running sum of each column", |len| running_sum(len, &[len / ROW, ROW], 0)),
     ("layer norm of each row", |len| {
         let (matrix, rows) = (&[len / ROW, ROW], &[len / ROW, 1]);
         let affine = &Tensor::of(&[ROW], &random(&[ROW], Rng::f32));
@@ -198,6 +197,10 @@ fn resident(
 fn sum(len: i32, dims: &[i64], out: &[i32]) -> Case {
     let flags: [&dyn Argument; _] = [&dims.to_vec(), &false, &()];
     resident("aten::sum.IntList_out", &[&[len / ROW, ROW]], &flags, &[out], floats(len, 1))
+}
+
+fn running_sum(len: i32, sizes: &[i32], dim: i64) -> Case {
+    resident("aten::cumsum.out", &[sizes], &[&dim, &()], &[sizes], floats(len, 2))
 }
 
 /// From 32 channels to as many, on a square image.

@@ -7,7 +7,7 @@ import argparse
 import math
 import timeit
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import TypeAlias
 
 import torch
@@ -50,6 +50,12 @@ def convolution(side: int, groups: int) -> Case:
     return resident(call, (1, 32, side, side), (32, 32 // groups, 3, 3))
 
 
+def small_calls(device: str) -> Run:
+    """Shows what the host spends on a call."""
+    step = rand(16, device=device)
+    return lambda: reduce(torch.add, [step] * 1000, step).cpu()
+
+
 def cases(size: int) -> dict[str, Case]:
     """The cases for about so many elements."""
     rows, side = size // ROW, math.isqrt(size // 40)
@@ -79,7 +85,9 @@ def cases(size: int) -> dict[str, Case]:
         "sum of each column": resident(lambda x: x.sum(0), matrix),
         "variance of each row": resident(lambda x: x.var(1), matrix),
         "softmax of each row": resident(lambda x: x.softmax(1), matrix),
+        "running sum of all": resident(lambda x: x.cumsum(0), (rows * ROW,)),
         "running sum of each row": resident(lambda x: x.cumsum(1), matrix),
+        "running sum of each column": resident(lambda x: x.cumsum(0), matrix),
         "layer norm of each row": resident(
             lambda x, *affine: functional.layer_norm(x, row, *affine), matrix, row, row
         ),
@@ -91,6 +99,7 @@ def cases(size: int) -> dict[str, Case]:
         "matrix product": resident(torch.mm, (side, side), (side, side)),
         "3x3 convolution": convolution(math.isqrt(size // 2560) + 1, 1),
         "3x3 depthwise convolution": convolution(math.isqrt(size // 160) + 1, 32),
+        "1,000 additions of 16 floats": small_calls,
     }
 
 
