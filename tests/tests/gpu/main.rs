@@ -8,6 +8,7 @@ mod layers;
 mod mutated;
 mod order;
 mod residency;
+mod running;
 mod shaders;
 mod statistics;
 mod traffic;

@@ -104,6 +104,8 @@ fn dispatches_of_each_kernel() {
         ("aten::topk.values", &[&matrix, &5, &1, &true, &true], &sorted, 2),
         ("aten::mean.out", &[&matrix, &[1], &true, &()], &sums, 1),
         ("aten::var.correction_out", &[&matrix, &[1], &1, &true], &sums, 1),
+        ("aten::cumsum.out", &[&matrix, &1, &()], &sums, 1),
+        ("aten::cumsum.out", &[&integers, &0, &()], &[vector(I64, 3000)], 1),
         ("aten::_softmax.out", &[&matrix, &1, &false], &sums, 2),
         ("aten::native_layer_norm.out", &[&matrix, &[1100], &row, &row, &1e-5], &normalized, 3),
     ];

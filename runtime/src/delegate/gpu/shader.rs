@@ -81,8 +81,7 @@ pub enum Shader {
     Map(Function, Numbers),
     Normalize(Numbers),
     Reduce(Fold, Numbers),
-    ScanTotals(Numbers),
-    ScanSums(Numbers),
+    Scan(Numbers),
     Thin(Operands),
     /// With the rows and the columns of each lane.
     Tiled(Operands, [usize; 2]),
@@ -110,9 +109,7 @@ impl Shader {
             all.push(Self::Thin(operands));
             all.extend(Self::TILES.map(|tile| Self::Tiled(operands, tile)));
         }
-        for numbers in [Numbers::F32, Numbers::U32, Numbers::Integers] {
-            all.extend([Self::ScanTotals(numbers), Self::ScanSums(numbers)]);
-        }
+        all.extend(Fold::Sum.variants().iter().copied().map(Self::Scan));
         all
     }
 
@@ -121,8 +118,7 @@ impl Shader {
             Self::Map(..) => "map",
             Self::Normalize(_) => "normalize",
             Self::Reduce(..) => "reduce",
-            Self::ScanTotals(_) => "totals",
-            Self::ScanSums(_) => "sums",
+            Self::Scan(_) => "scan",
             Self::Thin(_) => "thin",
             Self::Tiled(..) => "tiled",
             Self::Keyed(keyed, _) => keyed.parts().1,
@@ -142,7 +138,9 @@ impl Shader {
                 arithmetic(numbers) + wgsl!("walk", "quarters", "normalize")
             }
             Self::Reduce(fold, numbers) => {
-                arithmetic(numbers) + wgsl!("walk", "team", "reduce") + &fold.definitions(numbers)
+                arithmetic(numbers)
+                    + wgsl!("walk", "team", "split", "reduce")
+                    + &fold.definitions(numbers)
             }
             Self::Thin(operands) => operands.source() + wgsl!("team", "thin"),
             Self::Tiled(operands, [rows, columns]) => {
@@ -152,9 +150,7 @@ impl Shader {
                 );
                 operands.source() + &tile + wgsl!("tiled")
             }
-            Self::ScanTotals(numbers) | Self::ScanSums(numbers) => {
-                arithmetic(numbers) + wgsl!("scan")
-            }
+            Self::Scan(numbers) => arithmetic(numbers) + wgsl!("walk", "team", "split", "scan"),
             Self::Keyed(keyed, words) => {
                 format!("const WORDS = {words}u;\n{}{}", wgsl!("keys"), keyed.parts().0)
             }

@@ -12,6 +12,7 @@ mod quarters;
 mod reduce;
 mod scan;
 mod sort;
+mod split;
 mod statistics;
 mod team;
 mod unique;
@@ -21,7 +22,7 @@ pub use map::{COMPUTED, MOVED, Operand};
 pub use normalize::Norm;
 pub use pool::Pooling;
 pub use product::Bias;
-pub use reduce::{Folding, accumulator, widens};
+pub use reduce::{Folding, widens};
 pub use unique::Grouping;
 
 /// The most steps of one thread's loop. Drivers end work that runs for long, and Mesa's software

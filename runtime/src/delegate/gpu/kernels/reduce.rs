@@ -3,35 +3,22 @@
 
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::index::Dims;
-use rushlight_kernels::tensor::{DType, Layout, MAX_RANK};
+use rushlight_kernels::tensor::{DType, Layout};
 
 use super::COMPUTED;
-use super::team::Teams;
-use super::walk::{Axis, Walk};
+use super::split::Split;
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::fold::Fold;
 use crate::delegate::gpu::function::Numbers;
 use crate::delegate::gpu::shader::Shader;
-use crate::delegate::gpu::stream::{GROUP, Stream};
+use crate::delegate::gpu::stream::Stream;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
-
-/// The most elements that one lane folds.
-const FAN_IN: usize = 64;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Parameters {
-    axes: [Axis; MAX_RANK],
-    teams: Teams,
-    kept_rank: u32,
-    rank: u32,
-    rows: u32,
-    len: u32,
-    part: u32,
-    parts: u32,
-    offset: u32,
-    dtype: u32,
+    split: Split,
     result_dtype: u32,
     reads_companions: u32,
     divisor: f32,
@@ -56,6 +43,20 @@ impl Folding {
     pub fn divided_by(self, divisor: f32) -> Self {
         Self { divisor, ..self }
     }
+
+    /// The parts of rows that lie along `dims` of `input`.
+    fn split(self, input: &Tensor, dims: Dims) -> Result<Split> {
+        let [kept, mut folded] = [false, true].map(|is_folded| {
+            let axes =
+                input.layout.axes().enumerate().filter(|it| dims.contains(it.0) == is_folded);
+            Vec::from_iter(axes.map(|(_, (size, stride))| (size, [stride, 0, 0, 0])))
+        });
+        if !self.fold.selects() {
+            // The order of the terms is free, so it is that of memory.
+            folded.sort_by_key(|&(_, [stride, ..])| -stride.abs());
+        }
+        Split::new(input, &kept, &folded)
+    }
 }
 
 /// A reduction's results, row-major, with size 1 in each reduced dimension.
@@ -67,7 +68,7 @@ pub struct Reduced {
 }
 
 /// The dtype in which elements of `dtype` are summed.
-pub fn accumulator(dtype: DType) -> DType {
+pub(super) fn accumulator(dtype: DType) -> DType {
     if dtype.is_float() { DType::F32 } else { dtype }
 }
 
@@ -88,41 +89,14 @@ pub(super) fn numbers(from: DType, to: DType) -> Result<Numbers> {
     })
 }
 
-/// Axes, each with a size and a stride.
-type Axes = Vec<(usize, isize)>;
-
-fn count(axes: &Axes) -> usize {
-    axes.iter().map(|&(size, _)| size).product()
-}
-
-/// The least distance in memory between two elements that `axes` reach.
-fn step(axes: &Axes) -> usize {
-    let strides = axes.iter().filter(|axis| axis.0 > 1).map(|axis| axis.1.unsigned_abs());
-    strides.min().unwrap_or(usize::MAX)
-}
-
 impl Stream {
     /// Folds `dims` of `input`, which is not empty.
     pub fn reduce(&self, folding: Folding, input: &Tensor, dims: Dims) -> Result<Reduced> {
-        let [mut kept, mut folded] = [false, true].map(|is_folded| {
-            let axes = input.layout.axes().enumerate();
-            Axes::from_iter(axes.filter(|it| dims.contains(it.0) == is_folded).map(|it| it.1))
-        });
-        if !folding.fold.selects() {
-            // The order of the terms is free, so it is that of memory.
-            folded.sort_by_key(|&(_, stride)| -stride.abs());
-        }
-        let (rows, rows_adjacent) = (count(&kept), step(&kept) < step(&folded));
         let mut level = Reduced { values: input.clone(), companions: None };
-        loop {
-            level = self.fold_level(folding, &level, [&kept, &folded], rows_adjacent)?;
-            let parts = level.values.numel() / rows;
-            if parts == 1 {
-                break;
-            }
-            let strides = if rows_adjacent { [1, rows] } else { [parts, 1] };
-            (kept, folded) =
-                (vec![(rows, strides[0] as isize)], vec![(parts, strides[1] as isize)]);
+        level = self.fold_parts(folding, &level, folding.split(input, dims)?)?;
+        while level.values.shape()[1] > 1 {
+            let split = folding.split(&level.values, Dims::new([1], 2)?)?;
+            level = self.fold_parts(folding, &level, split)?;
         }
         let sizes = input.shape().iter().enumerate();
         let shape: Vec<_> =
@@ -132,47 +106,29 @@ impl Stream {
         Ok(Reduced { values: level.values.view(layout), companions })
     }
 
-    /// One level of the tree, over the kept and the folded axes of `input`.
-    fn fold_level(
+    /// One level of the tree. Its values are a matrix, with a column for each part of a row.
+    pub(super) fn fold_parts(
         &self,
         Folding { fold, dtype, divisor }: Folding,
         input: &Reduced,
-        axes: [&Axes; 2],
-        rows_adjacent: bool,
+        split: Split,
     ) -> Result<Reduced> {
-        let [rows, len] = axes.map(count);
-        let teams = Teams::new(rows, len, rows_adjacent);
-        let part = teams.members() * FAN_IN;
-        let parts = len.div_ceil(part);
-        let [kept, folded] = axes.map(|axes| axes.iter().map(|&(size, by)| (size, [by, 0, 0, 0])));
-        let mut walk = Walk::default();
-        walk.extend(kept)?;
-        let kept_rank = walk.rank;
-        walk.extend(folded)?;
+        let [rows, parts] = split.shape();
         let parameters = Parameters {
-            axes: walk.axes,
-            teams,
-            kept_rank,
-            rank: walk.rank,
-            rows: rows as u32,
-            len: len as u32,
-            part: part as u32,
-            parts: parts as u32,
-            offset: input.values.offset(),
-            dtype: input.values.dtype.code().into(),
+            split,
             result_dtype: dtype.code().into(),
             reads_companions: input.companions.is_some().into(),
             divisor,
         };
         let shader = Shader::Reduce(fold, numbers(input.values.dtype, dtype)?);
-        let values = self.tensor(dtype, &[rows * parts])?;
+        let values = self.tensor_in(dtype, &[rows, parts], &split.dim_order())?;
         let planes = if parts == 1 { fold.companions().min(1) } else { fold.companions() };
         let companion = if fold.selects() { DType::U32 } else { DType::F32 };
         let companions =
             (planes > 0).then(|| self.tensor(companion, &[planes, rows * parts])).transpose()?;
         let reads = [Some(&input.values), input.companions.as_ref()];
         let writes = Vec::from_iter([&values].into_iter().chain(&companions).map(|it| &it.buffer));
-        let threads = parts * teams.groups(rows) * GROUP;
+        let threads = split.threads();
         self.dispatch(shader, &parameters, &reads.map(|it| self.buffer_of(it)), &writes, threads)?;
         Ok(Reduced { values, companions })
     }

@@ -1,53 +1,51 @@
-//! Running sums: reduce, then scan, so that no workgroup waits for another.
+//! Running sums. Rows that one team can take are read once. The parts of longer rows are summed first,
+//! and those sums scanned, so that no workgroup waits for another.
 
 use bytemuck::{Pod, Zeroable};
+use rushlight_kernels::tensor::DType;
 
-use super::reduce::numbers;
+use super::Folding;
+use super::reduce::{Reduced, accumulator, numbers};
+use super::split::Split;
+use crate::delegate::gpu::fold::Fold;
 use crate::delegate::gpu::shader::Shader;
 use crate::delegate::gpu::stream::Stream;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
-/// Elements that one thread sums: for words, a cache line of 128 bytes.
-const CHUNK: usize = 32;
-
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Parameters {
-    threads: u32,
-    len: u32,
-    inner: u32,
-    chunk: u32,
-    chunks: u32,
-    offset: u32,
-    dtype: u32,
+    split: Split,
+    result_dtype: u32,
+    total_dtype: u32,
 }
 
 impl Stream {
-    /// The inclusive running sums along `dim` of `input`, which is not empty, in row-major order.
-    pub fn scan(&self, input: &Tensor, dim: usize) -> Result<Tensor> {
-        let (input, numbers) = (self.contiguous(input)?, numbers(input.dtype, input.dtype)?);
-        let len = input.layout.shape().size(dim)?;
-        let totals = input.layout.shape().with_size(dim, len.div_ceil(CHUNK))?;
-        let threads = totals.numel();
-        let parameters = Parameters {
-            threads: threads as u32,
-            len: len as u32,
-            inner: input.shape()[dim + 1..].iter().product::<usize>() as u32,
-            chunk: CHUNK as u32,
-            chunks: len.div_ceil(CHUNK) as u32,
-            offset: input.offset(),
-            dtype: input.dtype.code().into(),
-        };
-        let mut before = self.placeholder().clone();
-        if len > CHUNK {
-            let totals = self.tensor(input.dtype, &totals)?;
-            let shader = Shader::ScanTotals(numbers);
-            self.dispatch(shader, &parameters, &[&input.buffer], &[&totals.buffer], threads)?;
-            before = self.scan(&totals, dim)?.buffer;
+    /// The inclusive running sums along `dim` of `input`, in its dim order. It is not empty, and its
+    /// elements have `dtype` or are cast to that [as they are read](super::widens).
+    pub fn scan(&self, input: &Tensor, dim: usize, dtype: DType) -> Result<Tensor> {
+        let (order, total_dtype) = (input.dim_order(), accumulator(dtype));
+        let shader = Shader::Scan(numbers(input.dtype, total_dtype)?);
+        let sums = self.tensor_in(dtype, input.shape(), &order)?;
+        let (from, to) = (input.layout.strides(), sums.layout.strides());
+        let axis = |dim: usize| (input.shape()[dim], [from[dim], to[dim], 0, 0]);
+        let kept = order.into_iter().map(usize::from).filter(|&other| other != dim).map(axis);
+        let split = Split::new(input, &Vec::from_iter(kept), &[axis(dim)])?;
+
+        let mut totals = None;
+        if split.shape()[1] > 1 {
+            let elements = Reduced { values: input.clone(), companions: None };
+            let of_parts = self.fold_parts(Folding::new(Fold::Sum, dtype), &elements, split)?;
+            totals = Some(self.scan(&of_parts.values, 1, total_dtype)?);
         }
-        let (sums, reads) = (self.tensor(input.dtype, input.shape())?, [&input.buffer, &before]);
-        self.dispatch(Shader::ScanSums(numbers), &parameters, &reads, &[&sums.buffer], threads)?;
+        let parameters = Parameters {
+            split,
+            result_dtype: dtype.code().into(),
+            total_dtype: total_dtype.code().into(),
+        };
+        let reads = [&input.buffer, self.buffer_of(totals.as_ref())];
+        self.dispatch(shader, &parameters, &reads, &[&sums.buffer], split.threads())?;
         Ok(sums)
     }
 }

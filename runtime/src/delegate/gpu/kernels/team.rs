@@ -35,6 +35,10 @@ impl Teams {
         1 << self.levels
     }
 
+    pub fn is_interleaved(self) -> bool {
+        self.interleaved != 0
+    }
+
     /// The groups that give each of so many `rows` a team.
     pub fn groups(self, rows: usize) -> usize {
         rows.div_ceil(GROUP / self.members())

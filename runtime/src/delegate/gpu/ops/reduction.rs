@@ -7,7 +7,7 @@ use super::{Outputs, Table, only};
 use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::call::Call;
 use crate::delegate::gpu::fold::Fold::{self, Max, Min, Product, Sum};
-use crate::delegate::gpu::kernels::{Folding, accumulator, widens};
+use crate::delegate::gpu::kernels::{Folding, widens};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::aten::reduction::{Over, every, exactly_listed, list, listed, one};
 use crate::ops::{Args, Result};
@@ -54,24 +54,21 @@ impl Reduction {
         Ok(Self { input, dims, shape })
     }
 
-    /// The input, with the values that a cast to `dtype` gives it.
-    fn input_as(&self, call: &Call<'_>, dtype: DType) -> Result<Tensor> {
-        match widens(self.input.dtype, dtype) {
-            true => Ok(self.input.clone()),
-            false => call.gpu.cast(&self.input, dtype),
-        }
-    }
-
     /// A result that has kept its dimensions, as an output of `dtype`.
     fn output(&self, call: &Call<'_>, result: &Tensor, dtype: DType) -> Result<Tensor> {
         call.gpu.cast(&call.gpu.contiguous(result)?.reshaped(&self.shape)?, dtype)
     }
 }
 
+/// A tensor that a fold in `dtype` reads as if it were `input` cast to that.
+fn read_as(call: &Call<'_>, input: &Tensor, dtype: DType) -> Result<Tensor> {
+    if widens(input.dtype, dtype) { Ok(input.clone()) } else { call.gpu.cast(input, dtype) }
+}
+
 /// The input is cast to the output's dtype first.
 fn total(call: &Call<'_>, fold: Fold, over: Over) -> Outputs {
     let (reduction, dtype) = (Reduction::new(call, over)?, call.output(0)?.dtype());
-    let input = reduction.input_as(call, dtype)?;
+    let input = read_as(call, &reduction.input, dtype)?;
     let result = call.gpu.reduce(Folding::new(fold, dtype), &input, reduction.dims)?;
     only(reduction.output(call, &result.values, dtype)?)
 }
@@ -79,7 +76,7 @@ fn total(call: &Call<'_>, fold: Fold, over: Over) -> Outputs {
 fn mean(call: &Call<'_>, over: Over) -> Outputs {
     let (reduction, dtype) = (Reduction::new(call, over)?, call.output(0)?.dtype());
     DECLINED.unless(dtype.is_float())?;
-    let mean = call.gpu.mean(&reduction.input_as(call, dtype)?, reduction.dims)?;
+    let mean = call.gpu.mean(&read_as(call, &reduction.input, dtype)?, reduction.dims)?;
     only(reduction.output(call, &mean, dtype)?)
 }
 
@@ -96,7 +93,7 @@ fn variance(call: &Call<'_>, outputs: usize) -> Outputs {
 
 fn any(call: &Call<'_>, over: Over) -> Outputs {
     let reduction = Reduction::new(call, over)?;
-    let input = reduction.input_as(call, DType::Bool)?;
+    let input = read_as(call, &reduction.input, DType::Bool)?;
     let found = call.gpu.reduce(Folding::new(Max, DType::Bool), &input, reduction.dims)?;
     let dtype = if reduction.input.dtype == DType::U8 { DType::U8 } else { DType::Bool };
     only(reduction.output(call, &found.values, dtype)?)
@@ -123,11 +120,12 @@ fn extreme(call: &Call<'_>, fold: Fold, over: Over, wanted: Wanted) -> Outputs {
 }
 
 fn cumsum(call: &Call<'_>) -> Outputs {
-    let dtype = call.output(0)?.dtype();
-    let input = call.gpu.cast(&call.gpu.cast(&call.tensor(0)?, dtype)?, accumulator(dtype))?;
+    let (input, dtype) = (call.tensor(0)?, call.output(0)?.dtype());
     let dim = resolve_dim(call.int(1)?, input.rank())?;
-    let sums = if input.rank() == 0 { input } else { call.gpu.scan(&input, dim)? };
-    only(call.gpu.cast(&sums, dtype)?)
+    only(match input.rank() {
+        0 => call.gpu.cast(&input, dtype)?,
+        _ => call.gpu.scan(&read_as(call, &input, dtype)?, dim, dtype)?,
+    })
 }
 
 fn softmax(call: &Call<'_>, logarithmic: bool) -> Outputs {

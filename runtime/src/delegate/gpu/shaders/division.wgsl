@@ -3,15 +3,15 @@
 // only estimate a whole number of about 24 bits, and an exact remainder then corrects it.
 
 // A finite size that is not zero, as `digits * 2^(exponent - 150)` with 24 digits.
-struct Split {
+struct Unpacked {
     digits: u32,
     exponent: i32,
 }
 
-fn split(a: Number) -> Split {
+fn unpack(a: Number) -> Unpacked {
     let shift = max(countLeadingZeros(magnitude(a)), 8u) - 8u;
     let normal = magnitude(a) << shift;
-    return Split((normal % LEAST_NORMAL) | LEAST_NORMAL, i32(normal >> 23u) - i32(shift));
+    return Unpacked((normal % LEAST_NORMAL) | LEAST_NORMAL, i32(normal >> 23u) - i32(shift));
 }
 
 // The whole number nearest to `remainder / unit`, which wraps if it is negative.
@@ -20,8 +20,8 @@ fn correction(remainder: u32, unit: u32) -> u32 {
 }
 
 fn divide(a: Number, b: Number) -> Number {
-    let top = split(a);
-    let bottom = split(b);
+    let top = unpack(a);
+    let bottom = unpack(b);
     let is_less = top.digits < bottom.digits;
     let digits = top.digits << u32(is_less);
     let exponent = top.exponent - bottom.exponent + 127 - i32(is_less);
@@ -42,7 +42,7 @@ fn divide(a: Number, b: Number) -> Number {
 }
 
 fn square_root(a: Number) -> Number {
-    let own = split(a);
+    let own = unpack(a);
     // The power of two is made even.
     let digits = own.digits << u32((own.exponent & 1) == 0);
     var root = u32(sqrt(f32(digits) * 0x1p23f));

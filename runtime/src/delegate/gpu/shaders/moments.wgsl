@@ -47,7 +47,7 @@ fn finish(a: Partial) -> Partial {
 }
 
 fn partial_at(offset: u32) -> Partial {
-    let plane = p.rows * p.len;
+    let plane = p.split.rows * p.split.len;
     let others = vec3(companions[offset], companions[offset + plane], companions[offset + 2u * plane]);
     return Partial(real(element_at(offset)), real(others.x), real(others.y), real(others.z));
 }
@@ -55,8 +55,8 @@ fn partial_at(offset: u32) -> Partial {
 fn put_partial(index: u32, partial: Partial) {
     put_result(index, number(partial.sum));
     result_companions[index] = number(partial.squares);
-    if p.parts > 1u {
-        let plane = p.rows * p.parts;
+    if p.split.parts > 1u {
+        let plane = p.split.rows * p.split.parts;
         result_companions[index + plane] = number(partial.centre);
         result_companions[index + 2u * plane] = number(partial.count);
     }

@@ -1,69 +1,74 @@
-// Running sums along the middle dimension of a dense `[outer, len, inner]` tensor, a thread for
-// each chunk. No group waits for another: `totals` sums the chunks, the same two steps scan those
-// sums, and `sums` starts each chunk from the sum of those before it.
+// Running sums along each part of a row. They start from the total of the parts before it, which earlier
+// dispatches have found.
 
 struct Parameters {
-    threads: u32,
-    len: u32,
-    inner: u32,
-    chunk: u32,
-    chunks: u32,
-    offset: u32,
-    dtype: u32,
+    // Strides of the elements and of the results. One axis leads along a row.
+    axes: Axes,
+    teams: Teams,
+    split: Split,
+    result_dtype: u32,
+    total_dtype: u32,
 }
 
-@group(0) @binding(1) var<storage> elements: array<u32>;
-@group(0) @binding(2) var<storage> scanned_totals: array<u32>;
-@group(0) @binding(5) var<storage, read_write> results: array<u32>;
+// Of each row, up to the end of each of its parts.
+@group(0) @binding(2) var<storage> totals: array<u32>;
 
-// The first element of a thread's chunk, and the end of it.
-fn chunk_of(index: u32) -> vec2<u32> {
-    let line = index / p.inner;
-    let position = line % p.chunks * p.chunk;
-    let start = (line / p.chunks * p.len + position) * p.inner + index % p.inner;
-    return vec2(start, start + min(p.chunk, p.len - position) * p.inner);
+const TURNS: u32 = 4u;
+
+// A sum for each turn.
+alias Partial = array<Number, TURNS>;
+
+fn combine(a: Partial, b: Partial) -> Partial {
+    return Partial(add(a[0], b[0]), add(a[1], b[1]), add(a[2], b[2]), add(a[3], b[3]));
 }
 
-fn fetch(index: u32) -> Number {
-    let at = words(p.offset + index, p.dtype);
-    return decode(Stored(elements[at.x], elements[at.y]), p.dtype);
+struct Running {
+    // Up to a member's own element, and over its whole team.
+    own: Partial,
+    whole: Partial,
 }
 
-fn put(index: u32, value: Number) {
-    let at = words(index, p.dtype);
-    let stored = encode(value, p.dtype);
-    results[at.x] = stored.x;
-    results[at.y] = stored.y;
+// Sklansky's network: runs of members are joined in pairs, and the later run adds the earlier one's total.
+// A member ends an earlier run only once, so one barrier serves each level. Every lane must call it.
+fn run_through(terms: Partial, lane: u32) -> Running {
+    let member = seat_of(lane).y;
+    let leader = lane - member * members_apart();
+    var own = terms;
+    for (var run = 1u; run <= team_size(); run *= 2u) {
+        if (member & (2u * run - 1u)) == run - 1u {
+            partials[lane] = own;
+        }
+        workgroupBarrier();
+        if (member & run) != 0u {
+            own = combine(partials[leader + ((member & ~(run - 1u)) - 1u) * members_apart()], own);
+        }
+    }
+    return Running(own, partials[leader + (team_size() - 1u) * members_apart()]);
 }
 
 @compute @workgroup_size(GROUP)
-fn totals(thread: Thread) {
-    let index = thread_index(thread);
-    if index >= p.threads {
+fn scan(thread: Thread) {
+    let task = task_of(thread);
+    if task.part >= p.split.parts {
         return;
     }
-    let chunk = chunk_of(index);
-    var sum = Number();
-    for (var at = chunk.x; at < chunk.y; at += p.inner) {
-        sum = add(sum, fetch(at));
+    let start = locate(task.row, 0u, p.split.kept_rank);
+    let strides = p.axes[p.split.kept_rank].strides;
+    var before = Number();
+    if task.part > 0u {
+        let at = words(index_of(task.row, task.part - 1u), p.total_dtype);
+        before = decode(Stored(totals[at.x], totals[at.y]), p.total_dtype);
     }
-    put(index, sum);
-}
-
-@compute @workgroup_size(GROUP)
-fn sums(thread: Thread) {
-    let index = thread_index(thread);
-    if index >= p.threads {
-        return;
-    }
-    var sum = Number();
-    if index / p.inner % p.chunks != 0u {
-        let before = words(index - p.inner, p.dtype);
-        sum = decode(Stored(scanned_totals[before.x], scanned_totals[before.y]), p.dtype);
-    }
-    let chunk = chunk_of(index);
-    for (var at = chunk.x; at < chunk.y; at += p.inner) {
-        sum = add(sum, fetch(at));
-        put(at, sum);
+    for (var turn = task.first; turn < task.end; turn += TURNS * team_size()) {
+        let positions = turns_from(turn + seat_of(thread.lane).y);
+        // What is read in place of an element past the end counts only in sums that are not written.
+        let offsets = p.split.offset + start.x + min(positions, vec4(task.end - 1u)) * strides.x;
+        let running = run_through(elements_at(offsets), thread.lane);
+        for (var i = 0u; i < TURNS; i++) { // Unrolled.
+            if positions[i] < task.end && !task.is_left_over {
+                put_result(start.y + positions[i] * strides.y, add(before, running.own[i]));
+            }
+            before = add(before, running.whole[i]);
+        }
     }
 }

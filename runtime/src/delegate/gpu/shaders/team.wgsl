@@ -11,6 +11,11 @@ fn teams_in_group() -> u32 {
     return GROUP >> p.teams.levels;
 }
 
+// The lanes from one member of a team to the next.
+fn members_apart() -> u32 {
+    return select(1u, teams_in_group(), p.teams.interleaved != 0u);
+}
+
 // A lane's team in the group, and its number in that team.
 fn seat_of(lane: u32) -> vec2<u32> {
     if p.teams.interleaved != 0u {
@@ -22,7 +27,6 @@ fn seat_of(lane: u32) -> vec2<u32> {
 // Gives each team's member 0 the combination of what all its members bring. Every lane must call it.
 fn join(own: Partial, lane: u32) -> Partial {
     let member = seat_of(lane).y;
-    let apart = select(1u, teams_in_group(), p.teams.interleaved != 0u);
     var partial = own;
     for (var half = team_size() / 2u; half > 0u; half /= 2u) {
         if member >= half && member < 2u * half {
@@ -30,7 +34,7 @@ fn join(own: Partial, lane: u32) -> Partial {
         }
         workgroupBarrier();
         if member < half {
-            partial = combine(partial, partials[lane + half * apart]);
+            partial = combine(partial, partials[lane + half * members_apart()]);
         }
     }
     return partial;
