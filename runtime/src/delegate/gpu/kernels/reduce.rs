@@ -92,11 +92,10 @@ pub(super) fn numbers(from: DType, to: DType) -> Result<Numbers> {
 impl Stream {
     /// Folds `dims` of `input`, which is not empty.
     pub fn reduce(&self, folding: Folding, input: &Tensor, dims: Dims) -> Result<Reduced> {
-        let mut level = Reduced { values: input.clone(), companions: None };
-        level = self.fold_parts(folding, &level, folding.split(input, dims)?)?;
+        let mut level = self.fold_parts(folding, input, None, folding.split(input, dims)?)?;
         while level.values.shape()[1] > 1 {
             let split = folding.split(&level.values, Dims::new([1], 2)?)?;
-            level = self.fold_parts(folding, &level, split)?;
+            level = self.fold_parts(folding, &level.values, level.companions.as_ref(), split)?;
         }
         let sizes = input.shape().iter().enumerate();
         let shape: Vec<_> =
@@ -110,26 +109,26 @@ impl Stream {
     pub(super) fn fold_parts(
         &self,
         Folding { fold, dtype, divisor }: Folding,
-        input: &Reduced,
+        input: &Tensor,
+        input_companions: Option<&Tensor>,
         split: Split,
     ) -> Result<Reduced> {
         let [rows, parts] = split.shape();
         let parameters = Parameters {
             split,
             result_dtype: dtype.code().into(),
-            reads_companions: input.companions.is_some().into(),
+            reads_companions: input_companions.is_some().into(),
             divisor,
         };
-        let shader = Shader::Reduce(fold, numbers(input.values.dtype, dtype)?);
+        let shader = Shader::Reduce(fold, numbers(input.dtype, dtype)?);
         let values = self.tensor_in(dtype, &[rows, parts], &split.dim_order())?;
         let planes = if parts == 1 { fold.companions().min(1) } else { fold.companions() };
         let companion = if fold.selects() { DType::U32 } else { DType::F32 };
         let companions =
             (planes > 0).then(|| self.tensor(companion, &[planes, rows * parts])).transpose()?;
-        let reads = [Some(&input.values), input.companions.as_ref()];
+        let reads = [&input.buffer, self.buffer_of(input_companions)];
         let writes = Vec::from_iter([&values].into_iter().chain(&companions).map(|it| &it.buffer));
-        let threads = split.threads();
-        self.dispatch(shader, &parameters, &reads.map(|it| self.buffer_of(it)), &writes, threads)?;
+        self.dispatch(shader, &parameters, &reads, &writes, split.threads())?;
         Ok(Reduced { values, companions })
     }
 }

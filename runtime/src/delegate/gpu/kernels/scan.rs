@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::DType;
 
 use super::Folding;
-use super::reduce::{Reduced, accumulator, numbers};
+use super::reduce::{accumulator, numbers};
 use super::split::Split;
 use crate::delegate::gpu::fold::Fold;
 use crate::delegate::gpu::shader::Shader;
@@ -35,8 +35,7 @@ impl Stream {
 
         let mut totals = None;
         if split.shape()[1] > 1 {
-            let elements = Reduced { values: input.clone(), companions: None };
-            let of_parts = self.fold_parts(Folding::new(Fold::Sum, dtype), &elements, split)?;
+            let of_parts = self.fold_parts(Folding::new(Fold::Sum, dtype), input, None, split)?;
             totals = Some(self.scan(&of_parts.values, 1, total_dtype)?);
         }
         let parameters = Parameters {
