@@ -11,12 +11,14 @@ enum Isa {
     Armv7m,
     Rv32,
     Rv32Vector,
+    Xtensa,
 }
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-check-cfg=cfg(arm_dsp, arm_dual_issue, arm_fpu, arm_helium, arm_v8m)");
-    println!("cargo::rustc-check-cfg=cfg(tiled, arm_v6m, arm_v7m, rv32_vector)");
+    println!("cargo::rustc-check-cfg=cfg(tiled, arm_v6m, arm_v7m, rv32_vector, mac16)");
+    println!("cargo::rustc-check-cfg=cfg(rushlight_assembled_apart)");
     let variable = |name| std::env::var(name).unwrap_or_default();
     println!("cargo::metadata=folder={}", variable("CARGO_MANIFEST_DIR"));
     if variable("TARGET").starts_with("thumbv8m") {
@@ -48,6 +50,7 @@ fn main() {
         Isa::Armv7m => &["tiled", "arm_v7m"],
         Isa::Rv32 => &["tiled"],
         Isa::Rv32Vector => &["tiled", "rv32_vector"],
+        Isa::Xtensa => &["tiled", "mac16"],
     };
     names.iter().for_each(|name| println!("cargo::rustc-cfg={name}"));
 }

@@ -16,10 +16,11 @@ defaults:
 jobs:
   prebuild:
     runs-on: ubuntu-latest
+    # Debian has the tools for Xtensa.
+    container: rust:1.95-bookworm
     steps:
       - uses: actions/checkout@v4
-      - run: rustup default 1.95
-      - run: scripts/setup
+      - run: scripts/setup --xtensa
       - run: cargo run --locked -- prebuild -o rushlight-prebuilt.zip
       - uses: actions/upload-artifact@v4
         with:

@@ -21,6 +21,8 @@ pub enum Isa {
     Rv32,
     /// The same with the vector extension, or at least its subset Zve32x.
     Rv32Vector,
+    /// Xtensa with the option MAC16: the ESP32 and the ESP32-S3.
+    Xtensa,
 }
 
 impl Isa {
@@ -35,16 +37,25 @@ impl Isa {
         Self::Armv7m
     } else if cfg!(rv32_vector) {
         Self::Rv32Vector
+    } else if cfg!(mac16) {
+        Self::Xtensa
     } else if cfg!(tiled) {
         Self::Rv32
     } else {
         Self::Portable
     };
 
+    /// This one, as a constant in firmware, which plans only for itself and so links no other core's sizes.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub const fn planned(self) -> Self {
+        if cfg!(target_os = "none") { Self::NATIVE } else { self }
+    }
+
     /// Whether its loops are those of `arch::tiled`.
     #[doc(hidden)]
     #[inline(always)]
     pub const fn is_tiled(self) -> bool {
-        matches!(self, Self::Armv6m | Self::Armv7m | Self::Rv32 | Self::Rv32Vector)
+        matches!(self, Self::Armv6m | Self::Armv7m | Self::Rv32 | Self::Rv32Vector | Self::Xtensa)
     }
 }

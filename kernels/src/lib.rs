@@ -4,6 +4,7 @@
 //! is the caller's, and a bad argument is an [`Error`]. Results follow eager PyTorch.
 
 #![cfg_attr(not(test), no_std)]
+#![cfg_attr(all(mac16, not(rushlight_assembled_apart)), feature(asm_experimental_arch))]
 
 #[cfg(target_endian = "big")]
 compile_error!("tensors are read in place from little-endian files");
@@ -11,21 +12,32 @@ compile_error!("tensors are read in place from little-endian files");
 #[doc(hidden)]
 pub mod affine;
 mod arch;
+mod arguments;
 #[doc(hidden)]
 pub mod chain;
+mod driver;
 pub mod elementwise;
 mod error;
+mod exponential;
 pub mod index;
 mod isa;
+#[macro_use]
+mod kind;
+#[doc(hidden)]
+pub mod kernel;
 mod layer;
 pub mod movement;
 #[doc(hidden)]
 pub mod nn;
 pub mod order;
+mod plan;
 #[doc(hidden)]
 pub mod quantized;
 pub mod reduction;
+#[cfg_attr(arm_helium, allow(unused))]
+mod requantizer;
 pub mod sparse;
+mod step;
 mod target;
 pub mod tensor;
 

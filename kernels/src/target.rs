@@ -34,6 +34,7 @@ impl Isa {
             // Only firmware may turn the vector unit on.
             _ if is_rv32 && has_vectors && target.ends_with("-none-elf") => Self::Rv32Vector,
             _ if is_rv32 => Self::Rv32,
+            _ if is_any(&["xtensa-esp32-", "xtensa-esp32s3-"]) => Self::Xtensa,
             _ => Self::Portable,
         }
     }
@@ -55,6 +56,9 @@ mod tests {
             ("riscv32imac-unknown-none-elf", "--cfg=rushlight_zve32x", Isa::Rv32Vector),
             ("riscv32imafc-unknown-none-elf", "--cfg\x1frushlight_zve32x", Isa::Rv32Vector),
             ("riscv32gc-unknown-linux-gnu", "--cfg=rushlight_zve32x", Isa::Rv32),
+            ("xtensa-esp32-none-elf", "", Isa::Xtensa),
+            ("xtensa-esp32s3-espidf", "", Isa::Xtensa),
+            ("xtensa-esp32s2-none-elf", "", Isa::Portable),
             ("riscv32i-unknown-none-elf", "", Isa::Portable),
             ("riscv32em-unknown-none-elf", "", Isa::Portable),
         ] {

@@ -72,7 +72,7 @@ impl Display for Description<'_> {
         f.write_str(error.kind().message())?;
         if let Some(number) = error.missing_layer() {
             match Kind::ALL.get(number) {
-                Some((_, name)) => write!(f, ": {name}")?,
+                Some(kind) => write!(f, ": {}", kind.name())?,
                 None => write!(f, ": number {number}, which is of a later version")?,
             }
         }

@@ -26,7 +26,7 @@
 
 use core::ops::Range;
 
-use rushlight_kernels::chain::{LayerRecord, StepRecord};
+use rushlight_kernels::chain::{Kind, LayerRecord, StepRecord};
 use rushlight_kernels::tensor::DType;
 
 use crate::format::{Entry, Instruction, MethodInfo};
@@ -60,7 +60,7 @@ impl Band<'_> {
 
     /// What the layer computes, such as `depthwise`.
     pub fn kind(&self) -> &'static str {
-        self.layer.kind().map_or("", |(_, name)| name)
+        self.layer.kind().map_or("", Kind::name)
     }
 
     /// The rows that it computes. A global pooling counts those of its input.
@@ -151,12 +151,21 @@ impl<'a> Method<'_, 'a> {
     /// The rows that `band` writes, as they are now.
     #[doc(hidden)]
     pub fn band_value<'s>(&'s self, band: &'s Band<'_>) -> Value<'s> {
+        self.rows_at(band, band.step.output, band.layer.dtypes()[1])
+    }
+
+    /// Likewise the rows that it reads, if its layer takes one element for each that it writes.
+    #[doc(hidden)]
+    pub fn band_input<'s>(&'s self, band: &'s Band<'_>) -> Value<'s> {
+        self.rows_at(band, band.step.input, band.layer.dtypes()[0])
+    }
+
+    fn rows_at<'s>(&'s self, band: &'s Band<'_>, address: u32, dtype: DType) -> Value<'s> {
         let value = || {
-            let dtype = if band.layer.widths()[1] == 1 { DType::I8 } else { DType::I16 };
             let info = TensorInfo::with_dim_order(dtype, &band.sizes, &[0, 1, 2]).ok()?;
             TensorRef::from_bytes(
                 info,
-                self.chain_bytes(band.step.output, info.byte_len()).unwrap_or_default(),
+                self.chain_bytes(address, info.byte_len()).unwrap_or_default(),
             )
             .ok()
         };

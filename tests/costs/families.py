@@ -111,6 +111,12 @@ def depthwise(g: Draft) -> None:
     weighted(g, g.pick((3, 3), any_kernel(g)), "depthwise")
 
 
+def irregular(g: Draft) -> None:
+    """A few of its channels have a scale of over a quarter."""
+    g.gain, stride = g.pick(70, 75, 85), g.pick((1, 1), (2, 2))
+    g.output(g.depthwise(g.image(27), (3, 3), stride))
+
+
 def dense(g: Draft) -> None:
     rows = g.pick(1, 1, 1, 1, 1, g.size(2, 12))
     inputs, units = g.sizes(rows, lambda: g.channels(4096), g.channels)
@@ -118,7 +124,7 @@ def dense(g: Draft) -> None:
 
 
 def biased(g: Draft) -> None:
-    """Its sums leave too few bits for crossed weights, so the DSP extension may pair them."""
+    """Its sums leave too few bits for crossed weights."""
     rows, g.biases = g.pick(1, 1, 1, 2, 3), 2**18
     inputs, units = g.size(16, 800), g.size(2, 60)
     g.output(g.dense(g.signal([rows, inputs]), units, g.pick(RELU, 0), rows))
@@ -232,6 +238,11 @@ def conversion(g: Draft) -> None:
         case _:
             dtype = g.pick("int16", "int32") if g.dtype == "int8" else g.pick("int8", "int32")
             g.check("QUANTIZE", [g.signal(shape)], g.tensor(shape, (0.01, 0), dtype))
+
+
+def fill(g: Draft) -> None:
+    shape = [1, *g.sizes(4, g.side, g.channels)]
+    g.check("ZEROS_LIKE", [x := g.signal(shape)], g.like(x))
 
 
 def reduction(g: Draft) -> None:

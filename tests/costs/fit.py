@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 from samples import Sample, load
 
 # In the order of the columns that `cost/table.rs` expects.
-BOARDS = ["m4", "m55", "m0plus", "m3", "rv32", "rv32v"]
+BOARDS = ["m4", "m55", "m0plus", "m3", "rv32", "rv32v", "xtensa"]
 TABLE = Path(__file__).parents[2] / "targets/compiler/src/cost/costs.csv"
 ERRORS = Path(__file__).with_name("errors.csv")
 

@@ -11,6 +11,7 @@ from zlib import crc32
 
 import families as f
 import single_calls
+from models import control
 from samples import Sample
 from writer import Model
 
@@ -30,6 +31,7 @@ SCALES = {
     "m3": Scale(0.4, 30_000, 4_000),
     "rv32": Scale(0.4, 30_000, 4_000),
     "rv32v": Scale(0.4, 30_000, 4_000),
+    "xtensa": Scale(0.4, 30_000, 4_000),
 }
 
 
@@ -48,9 +50,10 @@ class Family(NamedTuple):
 
 FAMILIES = [
     Family(f.pointwise, "int8", 30, stock=30),
-    Family(f.convolution, "int8", 60, stock=60),
+    Family(f.convolution, "int8", 90, stock=60),
     Family(f.deep, "int8", 25, goals=("--for=speed",)),
-    Family(f.depthwise, "int8", 60, stock=60),
+    Family(f.depthwise, "int8", 120, stock=60),
+    Family(f.irregular, "int8", 12, goals=("--for=speed",)),
     Family(f.dense, "int8", 30, stock=30),
     Family(f.biased, "int8", 12),
     Family(f.perceptron, "int8", 30, 1, stock=10),
@@ -63,13 +66,13 @@ FAMILIES = [
     Family(f.activation, "int8", 3, stock=5),
     Family(f.softmax, "int8", 8, stock=5),
     Family(f.concatenation, "int8", 10, stock=8),
-    Family(f.movement, "int8", 24),
-    Family(f.state, "int8", 9),
-    Family(f.conversion, "int8", 8),
+    Family(f.movement, "int8", 24, stock=24),
+    Family(f.state, "int8", 9, stock=6),
+    Family(f.conversion, "int8", 8, stock=16),
     Family(f.reduction, "int8", 8),
     Family(f.matrices, "int8", 4),
-    Family(f.lstm, "int8", 6),
-    Family(f.svdf, "int8", 8),
+    Family(f.lstm, "int8", 6, stock=10),
+    Family(f.svdf, "int8", 8, stock=16),
     Family(f.rare_integer, "int8", 12),
     Family(f.convolution, "int8", 10, bits=4),
     Family(f.dense, "int8", 4, bits=4),
@@ -83,8 +86,9 @@ FAMILIES = [
     Family(f.activation, "int16", 3),
     Family(f.softmax, "int16", 3),
     Family(f.movement, "int16", 4),
+    Family(f.conversion, "int16", 8, stock=4),
     Family(f.matrices, "int16", 3),
-    Family(f.lstm, "int16", 4),
+    Family(f.lstm, "int16", 4, stock=8),
     Family(f.convolution, "float32", 16),
     Family(f.pointwise, "float32", 6),
     Family(f.depthwise, "float32", 8),
@@ -92,18 +96,20 @@ FAMILIES = [
     Family(f.perceptron, "float32", 6, 1, stock=12),
     Family(f.banded, "float32", 12, 1),
     Family(f.transposed, "float32", 3),
-    Family(f.pool, "float32", 10),
+    Family(f.pool, "float32", 10, stock=20),
     Family(f.binary, "float32", 12),
-    Family(f.extreme, "float32", 4),
-    Family(f.activation, "float32", 8),
-    Family(f.float_function, "float32", 12),
-    Family(f.softmax, "float32", 4),
+    Family(f.extreme, "float32", 4, stock=6),
+    Family(f.activation, "float32", 8, stock=12),
+    Family(f.float_function, "float32", 12, stock=16),
+    Family(f.softmax, "float32", 4, stock=8),
     Family(f.concatenation, "float32", 5),
-    Family(f.movement, "float32", 16),
-    Family(f.state, "float32", 3),
+    Family(f.movement, "float32", 16, stock=32),
+    Family(f.state, "float32", 3, stock=6),
     Family(f.reduction, "float32", 10),
     Family(f.matrices, "float32", 5),
-    Family(f.lstm, "float32", 0, stock=15),
+    Family(f.lstm, "float32", 4, stock=15),
+    Family(f.fill, "float32", 0, stock=6),
+    Family(control, "float32", 0, stock=1),
 ]
 
 
@@ -143,7 +149,9 @@ class Sweep:
             for number in self.numbers(family.programs):
                 source = model(family, str(number), family.layers)
                 goal = family.goals[number % len(family.goals)]
-                compiled.append(self.optimize(source, self.board, goal.split()))
+                # Kernels by lot reach every row of the table, also where it would not be chosen.
+                lot = [f"--draw-kernels={number}"] if number % 4 else []
+                compiled.append(self.optimize(source, self.board, [*goal.split(), *lot]))
                 # These show what the interpreter adds to a chain.
                 if family.dtype == "int8" and family.add in (f.perceptron, f.softmax, f.binary):
                     interpreted.append(compiled[-1])

@@ -68,7 +68,10 @@ fn main() -> io::Result<()> {
             let optimized = |seed: u64| {
                 let goal = [Goal::Balanced, Goal::Speed, Goal::Ram][seed as usize % 3];
                 let isa = if helium { Isa::Helium } else { Isa::Dsp };
-                Optimizer::new(goal).isa(isa).optimize(&random_bundle(seed)).unwrap().bytes
+                // Every other one has its kernels by lot.
+                let optimizer =
+                    Optimizer::new(goal).isa(isa).draw_kernels((seed % 2 == 1).then_some(seed));
+                optimizer.optimize(&random_bundle(seed)).unwrap().bytes
             };
             let bundles: Vec<_> = (first..first + count).map(optimized).collect();
             let mut each = bundles.iter();

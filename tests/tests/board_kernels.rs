@@ -98,13 +98,14 @@ fn helium_kernels_on_cortex_m55() {
 /// The DSP loops jump by sizes of code that this macro checks.
 #[test]
 fn a_wrong_size_of_code_does_not_assemble() {
-    let check = include_str!("../../kernels/src/arch/dsp/code_size.rs");
+    let check = include_str!("../../kernels/src/arch/dsp/assembly.rs");
     let source = Path::new(env!("CARGO_TARGET_TMPDIR")).join("code_size.rs");
     for bytes in [4, 6, 8] {
         let code =
             format!(r#"global_asm!("2:", "nop.w", "nop", check_code_size!("2b", "{bytes}"));"#);
         std::fs::write(&source, format!("#![no_std]\n{check}\ncore::arch::{code}")).unwrap();
         let output = Command::new("rustc")
+            .arg("--edition=2024")
             .args(["--target=thumbv7em-none-eabihf", "--crate-type=lib", "--emit=obj", "-o"])
             .args([&source.with_extension("o"), &source])
             .output()

@@ -14,23 +14,19 @@ use rushlight::{AlignedVec, Bundle, Isa, Program, Step, Value, ValueInfo, ops};
 use rushlight_compiler::compile::{Compiler, Engine, Prepared, Tables};
 use rushlight_tests::{Listed, corpus_folders, fixture, map_in_parallel, networks, read};
 
-/// The loops by their numbers. The last is repeated to fill the table.
 macro_rules! loops {
-    ($($high:literal)*) => { [$(loops!(@ $high: 0 1 2 3 4 5 6 7)),*] };
-    (@ $high:literal: $($low:literal)*) => { [$(Loop::of::<{ clamped(8 * $high + $low) }>()),*] };
+    ($($kind:ident = $number:literal, $name:literal, $class:ident, $width:literal, $path:path;)*) => {
+        [$(Loop::of::<$number>()),*]
+    };
 }
-static LOOPS: [[Loop; 8]; 8] = loops!(0 1 2 3 4 5 6 7);
-
-const fn clamped(number: usize) -> usize {
-    if number < Loop::COUNT { number } else { Loop::COUNT - 1 }
-}
+static LOOPS: &[Loop] = &rushlight::kernels::with_kernels!(loops);
 
 fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
 }
 
 fn link(tables: &Tables) -> Code {
-    let loops = tables.loops.iter().map(|name| &LOOPS.as_flattened()[Loop::number(name)]);
+    let loops = tables.loops.iter().map(|&kind| &LOOPS[kind as usize]);
     let calls = tables.calls.iter().map(|call| {
         let operator = ops::all().iter().find(|it| it.name() == call.name).unwrap();
         leak(if call.is_general {

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use rushlight::kernels::chain::{Kind, LayerRecord};
 use rushlight::{Bundle, Isa, Program};
-use rushlight_compiler::selection::chain_at;
+use rushlight_compiler::selection::{Selection, chain_at};
 use rushlight_compiler::{AlignedBytes, Goal, Optimizer, repair};
 use rushlight_tests::networks::{self, Geometry, Network, Sizes, passes};
 use rushlight_tests::{fixture, read};
@@ -24,15 +24,15 @@ fn has(layers: &[LayerRecord], kind: Kind) -> bool {
 }
 
 #[test]
-fn a_small_classifier_shares_the_loop_of_the_convolutions() {
+fn a_classifier_gets_a_kernel_of_its_own_only_where_that_is_worth_the_code() {
     let is_crossed = |goal, side| {
         let build = |network: &mut Network| {
             // Some of these have a ReLU and some have none, whichever the last layer has.
             (0..6).for_each(|_| network.convolve(Geometry::same(3, 1), Some(16)));
-            network.convolve(Geometry::same(1, side), Some(40));
-            network.convolve(Geometry::same(1, 1), Some(8));
+            network.convolve(Geometry::same(1, side), Some(96));
+            network.convolve(Geometry::same(1, 1), Some(24));
         };
-        has(&layers(goal, [16, side, side], build), Kind::CrossedLinear)
+        has(&layers(goal, [16, side, side], build), Kind::ScaledCrossedLinear)
     };
     let cases = [(Goal::Balanced, 12), (Goal::Speed, 12), (Goal::Balanced, 1)];
     assert_eq!(cases.map(|(goal, side)| is_crossed(goal, side)), [false, true, true]);
@@ -66,13 +66,13 @@ fn a_transposed_convolution_becomes_ordinary_ones_if_its_phases_are_equally_long
 }
 
 #[test]
-fn the_default_keeps_a_transposed_convolution_whose_output_need_not_exist_whole() {
+fn a_transposed_convolution_is_kept_to_save_ram_if_its_output_need_not_exist_whole() {
     let build = |network: &mut Network| {
         network.spread([[2; 2], [2; 2], [0; 2]], 16);
         network.convolve(Geometry::same(1, 2), Some(2));
     };
     let is_kept = |goal| has(&layers(goal, [8, 16, 16], build), Kind::Transposed);
-    assert_eq!([Goal::Balanced, Goal::Speed].map(is_kept), [true, false]);
+    assert_eq!([Goal::Ram, Goal::Speed].map(is_kept), [true, false]);
 }
 
 #[test]
@@ -81,7 +81,8 @@ fn one_output_channel_is_a_depthwise_layer_over_the_bytes_of_a_row() {
         let build =
             |network: &mut Network| network.convolve(Geometry::same(kernel, stride), Some(1));
         let layers = layers(Goal::Speed, [channels, 24, 24], build);
-        assert!(has(&layers, Kind::Depthwise) && layers[0].input_channels == 1, "{channels}");
+        let is_depthwise = layers[0].kind().unwrap().name().contains("depthwise");
+        assert!(is_depthwise && layers[0].input_channels == 1, "{channels}");
     }
 }
 
@@ -106,10 +107,14 @@ fn with_a_neighbouring_scale() -> AlignedBytes {
 #[test]
 fn a_scale_that_is_stored_as_its_neighbour_keeps_every_output() {
     let bundle = with_a_neighbouring_scale();
-    let optimized = Optimizer::new(Goal::Balanced).optimize(&bundle).unwrap().bytes;
-    let program = Program::parse(Bundle::parse(&optimized).unwrap().program()).unwrap();
-    let chain = chain_at(&program, &program.method("forward").unwrap(), 0).unwrap();
-    assert!(has(chain.layers(), Kind::RectifiedConvolution) && passes(&optimized));
+    let is_rectified = |&seed: &u64| {
+        let optimizer = Optimizer::new(Goal::Speed).draw_kernels(Some(seed)).bank(1 << 20);
+        let optimized = optimizer.optimize(&bundle).unwrap().bytes;
+        assert!(passes(&optimized), "seed {seed}");
+        let program = Program::parse(Bundle::parse(&optimized).unwrap().program()).unwrap();
+        Selection::of(&program).kinds().contains(&Kind::RectifiedConvolution)
+    };
+    assert!((0..20).filter(is_rectified).count() > 0);
 }
 
 /// The fixture is that same layer, as version 0.2.0 optimized it.

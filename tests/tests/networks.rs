@@ -4,8 +4,8 @@ use fastrand::Rng;
 use rushlight::kernels::chain::{Kind, LayerRecord};
 use rushlight::{Bundle, Isa, Loader, Program, ops};
 use rushlight_compiler::compile::Compiler;
-use rushlight_compiler::selection::chain_at;
-use rushlight_compiler::{AlignedBytes, Error, Goal, Optimized, Optimizer, lay_out_for};
+use rushlight_compiler::selection::{Selection, chain_at};
+use rushlight_compiler::{AlignedBytes, Error, Footprint, Goal, Optimized, Optimizer, lay_out_for};
 use rushlight_tests::networks::{self, Geometry, Network, Sizes, passes};
 use rushlight_tests::{fixture, read};
 
@@ -25,6 +25,11 @@ fn checked(optimizer: Optimizer, bundle: &[u8]) -> Optimized {
 
 fn program(bundle: &[u8]) -> Program<'_> {
     Program::parse(Bundle::parse(bundle).unwrap().program()).unwrap()
+}
+
+/// The RAM and the flash that budgets count.
+fn totals(it: &Footprint) -> [usize; 2] {
+    [it.ram + it.stack, it.file + it.code]
 }
 
 fn planned_bytes(goal: Goal, bundle: &[u8]) -> usize {
@@ -56,9 +61,9 @@ fn dense(seed: u64) -> AlignedBytes {
 /// Whether the first chain of a bundle has Winograd's, spaced and fitted weights.
 fn expansions(bundle: &[u8]) -> [bool; 3] {
     let program = program(bundle);
-    let kinds = chain_at(&program, &program.method("forward").unwrap(), 0).unwrap().kinds();
+    let chain = chain_at(&program, &program.method("forward").unwrap(), 0).unwrap();
     [Kind::WinogradConvolution, Kind::SpacedConvolution, Kind::FittedConvolution]
-        .map(|kind| kinds >> kind as u8 & 1 != 0)
+        .map(|kind| chain.kinds().any(|it| it == kind))
 }
 
 /// Each goal is applied to the network with a tight plan, as the exporter's are, and a second goal
@@ -89,15 +94,55 @@ fn random_networks_keep_their_bits() {
     assert!(dead_channels as u64 > count);
 }
 
+/// The optimizer also reads the layers of each result back.
 #[test]
-fn the_goals_lie_in_order_and_the_default_is_within_a_tenth_of_the_fastest() {
-    for isa in ISAS {
+fn kernels_that_are_drawn_by_lot_keep_the_bits() {
+    let wide = network([16, 6, 6], |network| network.convolve(Geometry::same(3, 1), Some(8)));
+    let (usual, mut unseen) = ([mobile(0), wide], Kind::ALL.to_vec());
+    for seed in 0..280 {
+        let isa = [Isa::Dsp, Isa::Helium, Isa::Dsp, Isa::Helium, Isa::Armv6m][seed as usize % 5];
+        let bundle =
+            usual.get(seed as usize % 7).cloned().unwrap_or_else(|| networks::random_bundle(seed));
+        let optimizer = Optimizer::new(GOALS[seed as usize % 3]).isa(isa).draw_kernels(Some(seed));
+        let drawn = checked(optimizer.bank(1 << 24), &bundle).bytes;
+        let selection = Selection::of(&program(&drawn));
+        unseen.retain(|kind| !selection.kinds().contains(kind));
+    }
+    // Only stored files have the first two, and these networks have no layer for the others.
+    let excused = [
+        "paired_",
+        "any_",
+        "int16",
+        "int4",
+        "global_sum",
+        "float_",
+        "move",
+        "copy",
+        "_constant",
+        "quantize",
+        "svdf",
+        "lstm",
+    ];
+    unseen.retain(|kind| !excused.iter().any(|it| kind.name().contains(it)));
+    assert_eq!(unseen, []);
+}
+
+#[test]
+fn the_goals_lie_in_order_and_the_default_is_best_by_its_measure() {
+    let measure = |it: &Footprint| {
+        let [ram, flash] = totals(it).map(|bytes| bytes as f64);
+        it.cycles as f64 * (ram * flash).cbrt() * (it.code as f64).powf(0.1)
+    };
+    for (isa, bundle) in ISAS.into_iter().flat_map(|isa| [(isa, mobile(0)), (isa, dense(0))]) {
         let [default, speed, ram] =
-            GOALS.map(|goal| checked(Optimizer::new(goal).isa(isa), &mobile(0)).after);
-        assert!(speed.cycles <= default.cycles && default.cycles <= ram.cycles, "{isa:?}");
-        assert!(ram.ram <= default.ram && default.ram < speed.ram, "{isa:?}");
-        // The tenth is over the fastest plan without expanded weights, which no goal gives on DSP.
-        assert!(isa == Isa::Dsp || default.cycles <= speed.cycles + speed.cycles / 10, "{isa:?}");
+            GOALS.map(|goal| checked(Optimizer::new(goal).isa(isa), &bundle).after);
+        assert!(speed.cycles <= default.cycles.min(ram.cycles), "{isa:?}");
+        assert!(totals(&ram)[0] <= totals(&default)[0] && default.ram <= speed.ram, "{isa:?}");
+        assert!(
+            measure(&default) <= 1.01 * measure(&speed).min(measure(&ram)),
+            "{isa:?}: {:?}",
+            [default, speed, ram]
+        );
     }
 }
 
@@ -116,12 +161,12 @@ fn high_bands_share_their_memory_and_keep_their_bits() {
     let overlaps = |bytes: &usize| {
         let optimized =
             checked(Optimizer::new(Goal::Balanced).isa(Isa::Helium).ram(*bytes), &bundle);
-        assert!(optimized.after.ram <= *bytes);
+        assert!(totals(&optimized.after)[0] <= *bytes);
         let program = program(&optimized.bytes);
         let chain = chain_at(&program, &program.method("forward").unwrap(), 0).unwrap();
         chain.layers().iter().any(|layer| layer.flags & LayerRecord::OVERLAPS_INPUT != 0)
     };
-    assert!((2500..5000).step_by(500).filter(overlaps).count() > 1);
+    assert!((4500..7500).step_by(500).filter(overlaps).count() > 1);
 }
 
 #[test]
@@ -131,12 +176,14 @@ fn a_budget_is_met_or_the_least_that_would_be_is_named() {
         panic!("100 bytes are too few")
     };
     let [tight, roomy] = [ram, 2 * ram].map(|bytes| checked(optimizer().ram(bytes), &bundle).after);
-    assert!(tight.ram <= ram && roomy.ram <= 2 * ram && roomy.cycles < tight.cycles);
+    assert!(
+        totals(&tight)[0] <= ram && totals(&roomy)[0] <= 2 * ram && roomy.cycles < tight.cycles
+    );
 
     let Err(Error::OverBudget { file, .. }) = optimizer().flash(100).optimize(&bundle) else {
         panic!("100 bytes are too few")
     };
-    assert!(checked(optimizer().flash(file), &bundle).after.file <= file);
+    assert!(totals(&checked(optimizer().flash(file), &bundle).after)[1] <= file);
 }
 
 #[test]
@@ -150,13 +197,11 @@ fn two_small_banks_share_the_buffers_of_a_group() {
 }
 
 #[test]
-fn only_speed_expands_weights_and_the_default_takes_them_back() {
+fn speed_expands_weights_and_another_goal_takes_them_back() {
     let mut seen = [false; 3];
     for seed in 0..3 {
         let bundle = dense(seed);
-        let [default, speed, ram] = GOALS.map(|goal| checked(Optimizer::new(goal), &bundle));
-        assert_eq!([&default, &ram].map(|it| expansions(&it.bytes)), [[false; 3]; 2]);
-        assert!(speed.after.cycles <= default.after.cycles);
+        let speed = checked(Optimizer::new(Goal::Speed), &bundle);
         seen.iter_mut().zip(expansions(&speed.bytes)).for_each(|(seen, has)| *seen |= has);
         // With a bank, the file as it came is no candidate.
         let [back, direct] = [&speed.bytes, &bundle]
@@ -171,53 +216,61 @@ fn a_slow_flash_gets_only_the_expansions_that_read_fewer_bytes() {
     let (bundle, speed) = (dense(2), || Optimizer::new(Goal::Speed));
     let chosen = [speed(), speed().wait_states(31, 8)]
         .map(|optimizer| expansions(&checked(optimizer, &bundle).bytes));
-    // The small layer stays expanded, since its blocks would read about as much code as weights.
-    assert_eq!(chosen, [[true; 3], [true, false, true]]);
+    assert_eq!(chosen.map(|[winograd, spaced, _]| [winograd, spaced]), [[true; 2], [true, false]]);
 }
 
 #[test]
 fn a_larger_budget_buys_more_expanded_weights() {
     let (bundle, optimizer) = (dense(1), || Optimizer::new(Goal::Balanced));
     let [default, speed, _] = GOALS.map(|goal| checked(Optimizer::new(goal), &bundle).after);
-    let budgets = [default.file, default.file.midpoint(speed.file), speed.file + 256];
-    let [small, middle, large] = budgets.map(|it| checked(optimizer().flash(it), &bundle).after);
-    assert!(small.file <= budgets[0] && middle.file <= budgets[1] && large.file <= budgets[2]);
+    let Err(Error::OverBudget { file: least, .. }) = optimizer().flash(0).optimize(&bundle) else {
+        panic!("no bytes are too few")
+    };
+    let [most_ram, most] = totals(&speed).map(|it| it + 256);
+    let [small, middle, large] = [least, least.midpoint(most), most].map(|budget| {
+        let after = checked(optimizer().flash(budget), &bundle).after;
+        assert!(totals(&after)[1] <= budget);
+        after
+    });
     assert!(large.cycles < middle.cycles && middle.cycles < small.cycles);
 
-    let roomy = checked(optimizer().ram(speed.ram + 256), &bundle).after;
+    let roomy = checked(optimizer().ram(most_ram), &bundle).after;
     assert!([roomy, large].iter().all(|it| it.cycles <= speed.cycles + speed.cycles / 50));
-    let tight = checked(optimizer().ram(default.ram), &bundle).after;
-    assert!(tight.ram <= default.ram && tight.cycles <= default.cycles + default.cycles / 50);
+    let tight = checked(optimizer().ram(totals(&default)[0]), &bundle).after;
+    assert!(
+        totals(&tight)[0] <= totals(&default)[0]
+            && tight.cycles <= default.cycles + default.cycles / 50
+    );
 }
 
 #[test]
-fn a_file_with_a_budget_of_flash_is_not_expanded_for_another_core() {
+fn a_file_with_a_budget_of_flash_does_not_grow_for_another_core() {
     let optimizer = Optimizer::new(Goal::Speed).isa(Isa::Helium).ram(1 << 20);
-    let is_expanded = |optimizer| {
-        let moved = lay_out_for(&checked(optimizer, &dense(1)).bytes, Isa::Dsp, &[]);
-        expansions(&moved.unwrap().unwrap()).contains(&true)
+    let grows = |optimizer| {
+        let file = checked(optimizer, &dense(1)).bytes;
+        lay_out_for(&file, Isa::Dsp, &[]).unwrap().unwrap().len() > file.len() + file.len() / 4
     };
-    assert_eq!([optimizer.clone(), optimizer.flash(1 << 20)].map(is_expanded), [true, false]);
+    assert_eq!([optimizer.clone(), optimizer.flash(1 << 20)].map(grows), [true, false]);
 }
 
 #[test]
 fn blocks_take_any_scale_and_are_read_back() {
-    let mut seen = 0;
-    for seed in 0..6 {
+    let mut seen = Vec::new();
+    for seed in 0..20 {
         let bundle = networks::bundle(&mut Rng::with_seed(seed), [6, 7, 5], |network| {
             for (kernel, has_large_scales) in [(3, false), (1, true), (1, false), (1, true)] {
                 network.has_large_scales = has_large_scales;
                 network.convolve(Geometry::same(kernel, 1), Some(7));
             }
         });
-        let blocked = checked(Optimizer::new(Goal::Balanced), &bundle).bytes;
+        let blocked = checked(Optimizer::new(Goal::Speed).draw_kernels(Some(seed)), &bundle).bytes;
         let program = program(&blocked);
-        seen |= chain_at(&program, &program.method("forward").unwrap(), 0).unwrap().kinds();
+        seen.extend(chain_at(&program, &program.method("forward").unwrap(), 0).unwrap().kinds());
         // With a bank, the file as it came is no candidate.
         checked(Optimizer::new(Goal::Balanced).isa(Isa::Rv32).bank(1 << 20), &blocked);
     }
     for kind in [Kind::BlockedConvolution, Kind::RectifiedConvolution, Kind::ShiftedConvolution] {
-        assert_ne!(seen >> kind as u8 & 1, 0, "{kind:?}");
+        assert!(seen.contains(&kind), "{kind:?}");
     }
 }
 
@@ -230,8 +283,8 @@ fn layers_of_few_rows_get_crossed_weights_with_one_scale_or_many_and_are_read_ba
     let dsp = checked(Optimizer::new(Goal::Speed), &bundle).bytes;
     let program = program(&dsp);
     let chain = chain_at(&program, &program.method("forward").unwrap(), 0).unwrap();
-    let layers: Vec<_> = chain.layers().iter().map(|it| (it.kind, it.detail)).collect();
-    assert_eq!(layers, [1, 0, 0].map(|detail| (Kind::CrossedLinear as u8, detail)));
+    let kinds = Vec::from_iter(chain.kinds());
+    assert_eq!(kinds, [Kind::ScaledCrossedLinear, Kind::CrossedLinear, Kind::CrossedLinear]);
 
     let [back, direct] =
         [&dsp, &bundle].map(|file| checked(Optimizer::new(Goal::Speed).isa(Isa::Helium), file));

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use rushlight::kernels::chain::Kind;
 use rushlight::{Bundle, Isa, Program, Result, ops};
 use rushlight_compiler::selection::chain_at;
 use rushlight_compiler::{Error, Goal, Optimizer};
@@ -45,9 +46,10 @@ fn check(listed: &Listed) -> Verdict {
             continue;
         }
         let after = outcomes(&optimized.bytes, listed).map_err(|it| fault(&it))?;
-        // Only another dim order changes a result, by the order in which floats are summed.
+        // Floats may round differently, unless only the memory plan is new.
         let is_same = |(old, new): (&Outcome, &Outcome)| {
-            new.mismatch.is_none() && (old.bytes == new.bytes || goal == Goal::Ram && old.is_float)
+            new.mismatch.is_none()
+                && (old.bytes == new.bytes || goal != Goal::Portable && old.is_float)
         };
         if after.len() != before.len() || !before.iter().zip(&after).all(is_same) {
             return Err(fault(&"the outputs differ"));
@@ -130,7 +132,7 @@ fn stored_files_keep_their_outputs_and_cover_every_versioned_operator() {
 
 #[test]
 fn stored_files_cover_every_kind_of_layer_and_every_flag() {
-    let (mut kinds, mut flags) = (0, 0);
+    let (mut uncovered, mut flags) = (Kind::ALL.to_vec(), 0);
     for listed in Listed::all_in(&fixture("stored")) {
         let bytes = listed.program();
         let program = Program::parse(&bytes).unwrap();
@@ -138,11 +140,11 @@ fn stored_files_cover_every_kind_of_layer_and_every_flag() {
         for chain in
             (0..method.instruction_count()).filter_map(|at| chain_at(&program, &method, at))
         {
-            kinds |= chain.kinds();
+            uncovered.retain(|&kind| chain.kinds().all(|it| it != kind));
             flags = chain.layers().iter().fold(flags, |flags, layer| flags | layer.flags);
         }
     }
-    assert_eq!((kinds, flags), ((1 << rushlight::kernels::chain::Kind::ALL.len()) - 1, 63));
+    assert_eq!((uncovered, flags), (Vec::new(), 63), "store a file with each of these");
 }
 
 #[test]

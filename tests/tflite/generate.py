@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from tflite_micro import runtime
 
 from mixed import MIXED_FAMILIES
+from mobile import mobile
 from models import FAMILIES, refused
+from network import Network
 from rescaled import rescaled
 from writer import Graph, Model
 
@@ -65,6 +67,9 @@ def main() -> None:
         for stem, family, dtype in drawn:
             family(graph := Graph(Model(seed), dtype))
             write(stem + suffix, graph, graph)
+        for dtype in ["int8", "float32"]:
+            mobile(graph := Network(Model(seed), dtype))
+            write(f"mobile_{dtype}{suffix}", graph, graph)
         for dtype in ["int8", "int16"]:
             rescaled(graph := Graph(Model(seed), dtype), is_spelled_out=False)
             rescaled(oracle := Graph(Model(seed), dtype), is_spelled_out=True)

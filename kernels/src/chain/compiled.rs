@@ -16,10 +16,8 @@ use core::{ptr, slice};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::format::{LayerRecord, MoveRecord, StepRecord};
-use super::layers::{FUNCTIONS, StoredConstants};
-use super::memory::{BANKS, Banks};
-use super::step::Step;
+use crate::kernel::FUNCTIONS;
+use crate::step::{BANKS, Banks, LayerRecord, MoveRecord, Step, StepRecord, StoredConstants};
 use crate::{Error, Result};
 
 /// The start of the tables. Positions are counted in words from here.
@@ -73,24 +71,7 @@ pub const END: u16 = Pause::MARK - 1;
 pub struct Loop(unsafe fn(&LayerRecord, &StepRecord, &mut Banks<'_>, &[i32]));
 
 impl Loop {
-    /// How many there are.
-    pub const COUNT: usize = FUNCTIONS.len();
-
-    /// The name of each, in the order of their numbers.
-    pub fn names() -> impl Iterator<Item = &'static str> {
-        FUNCTIONS.iter().map(|function| function.name)
-    }
-
-    /// The number of the loop called `name`. It is meant for compile time, where its panic is an error.
-    pub const fn number(name: &str) -> usize {
-        let mut number = 0;
-        while !FUNCTIONS[number].name.eq_ignore_ascii_case(name) {
-            number += 1;
-        }
-        number
-    }
-
-    /// The loop of that [number](Self::number).
+    /// That of the [`Kind`](super::Kind) with this number.
     pub const fn of<const NUMBER: usize>() -> Self {
         Self(unchecked::<NUMBER>)
     }
@@ -106,7 +87,7 @@ unsafe fn unchecked<const NUMBER: usize>(
     constants: &[i32],
 ) {
     let step = &mut Step { layer, record, banks, spare: &mut [], findings: None };
-    let run = const { FUNCTIONS[NUMBER].run };
+    let run = const { FUNCTIONS[NUMBER] };
     // SAFETY: the caller vouches for it.
     unsafe { run(step, &mut StoredConstants::new(layer, constants)).unwrap_unchecked() }
 }

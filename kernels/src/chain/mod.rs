@@ -6,19 +6,14 @@
 //! checks that make a step safe take constant time, so that they are made again as it runs.
 
 pub mod compiled;
-mod format;
-mod layers;
-mod memory;
-pub mod mixed;
-mod step;
 
-pub use format::{Header, Kind, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord, Widths};
-pub use layers::{KernelSet, StoredConstants};
-pub use memory::Banks;
-
+pub use crate::kernel::KernelSet;
+pub use crate::kind::{Class, Kind};
+pub use crate::step::{
+    Banks, Header, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord, StoredConstants, Widths,
+};
+use crate::step::{Findings, Step, take, take_one};
 use crate::{Error, Isa, Result};
-use layers::LayerFunction;
-use step::{Findings, Step};
 
 /// One entry of a schedule.
 #[derive(Clone, Copy, Debug)]
@@ -36,18 +31,6 @@ pub struct Chain<'a> {
     layers: &'a [LayerRecord],
     schedule: &'a [i32],
     constants: &'a [i32],
-}
-
-/// The first words of `words` as a record.
-#[inline(always)]
-fn take<'a, T: bytemuck::Pod>(words: &mut &'a [i32], count: usize) -> Result<&'a [T]> {
-    let taken = words.split_off(..count.saturating_mul(size_of::<T>() / 4));
-    taken.and_then(|it| bytemuck::try_cast_slice(it).ok()).ok_or(Error::ShapeMismatch)
-}
-
-#[inline(always)]
-fn take_one<'a, T: bytemuck::Pod>(words: &mut &'a [i32]) -> Result<&'a T> {
-    take(words, 1)?.first().ok_or(Error::ShapeMismatch)
 }
 
 impl<'a> Chain<'a> {
@@ -74,11 +57,6 @@ impl<'a> Chain<'a> {
         StoredConstants::new(layer, self.constants)
     }
 
-    /// The name of the [loop](compiled::Loop) that a compiled model links for one of its layers.
-    pub fn loop_name(&self, layer: &LayerRecord, isa: Isa) -> Option<&'static str> {
-        LayerFunction::of(layer, self.constants, isa).map(|function| function.name)
-    }
-
     /// The constants of all of its layers.
     pub fn all_constants(&self) -> &'a [i32] {
         self.constants
@@ -89,9 +67,9 @@ impl<'a> Chain<'a> {
         self.layers.len() + self.schedule.len() / 3
     }
 
-    /// A bit for the number of each [`Kind`] that it has.
-    pub fn kinds(&self) -> u32 {
-        self.layers.iter().fold(0, |kinds, layer| kinds | 1 << layer.kind.min(31))
+    /// The kind of each of its layers.
+    pub fn kinds(&self) -> impl Iterator<Item = Kind> + use<'a> {
+        self.layers.iter().filter_map(LayerRecord::kind)
     }
 
     /// The number of the first of its kinds that `kernels` has no code for.

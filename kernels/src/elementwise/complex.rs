@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 
 use super::float8::Float8;
+use super::number::Complex;
 use super::operand::walk;
 use super::operator::{Job, Parameters, Values};
 use super::{Operand, part_of};
@@ -10,9 +11,6 @@ use crate::tensor::{
     Bool, DType, DTypes, Element, Scalar, Tensor, TensorMut, cast_elements, cast_elements_mut,
 };
 use crate::{Error, Result, dispatch};
-
-/// A number wide enough for an element of any float or complex dtype.
-pub type Complex = num_complex::Complex64;
 
 /// The complex and float8 dtypes.
 const EXOTIC: DTypes = DTypes::COMPLEX.union(Float8::DTYPES);

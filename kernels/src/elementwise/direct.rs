@@ -7,8 +7,8 @@ use super::Operand;
 use super::operand::walk;
 use super::operator::{Job, Operator, Parameters};
 use crate::Result;
-use crate::arch::group::{Group, Side, apply};
-use crate::arch::rows::{Rows, RowsMut, Table};
+use crate::arch::fpu::eights::{Group, Side, apply};
+use crate::arguments::rows::{Rows, RowsMut, Table};
 use crate::tensor::{DType, TensorMut, cast_elements_mut};
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use core::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, PI};
 use super::number::{between, truth};
 use super::operator::operators;
 use super::{Complex, Float, Integer, analytic};
-use crate::arch::group::Arithmetic;
+use crate::arch::fpu::eights::Arithmetic;
 use crate::tensor::{DType, DTypes};
 
 const FLOAT: DTypes = DTypes::FLOAT;

@@ -4,7 +4,7 @@
 //! software.
 
 use super::operand::walk;
-use crate::arch::float::square_root;
+use crate::driver::float::square_root;
 use crate::index::advance;
 use crate::tensor::{Tensor, TensorMut, cast_elements, cast_elements_mut};
 use crate::{Error, Result};

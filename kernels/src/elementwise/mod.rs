@@ -23,6 +23,7 @@
 mod analytic;
 mod binary;
 mod buffered;
+mod choice;
 mod compare;
 mod complex;
 mod compound;
@@ -45,11 +46,12 @@ pub use operand::Operand;
 pub use promotion::{common_dtype, promote};
 #[doc(hidden)]
 pub use {
+    choice::{map, map_as},
     compare::{allclose, bucketize},
-    complex::{Cell, Complex, encode, read, write},
+    complex::{Cell, encode, read, write},
     compound::*,
-    number::{Float, Integer, between},
-    operator::{Operator, Parameters, Yields, map, map_as},
+    number::{Complex, Float, Integer, between},
+    operator::{Operator, Parameters, Yields},
     promotion::part_of,
     select::choose,
 };

@@ -9,8 +9,11 @@ use num_traits::{
     CheckedDiv, CheckedRem, PrimInt, WrappingAdd, WrappingMul, WrappingNeg, WrappingSub,
 };
 
-use crate::arch::float::square_root;
+use crate::driver::float::square_root;
 use crate::tensor::Element;
+
+/// A number wide enough for an element of any float or complex dtype.
+pub type Complex = num_complex::Complex64;
 
 macro_rules! floats {
     ($($name:ident($($other:ident)?);)*) => {

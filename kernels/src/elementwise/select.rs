@@ -6,8 +6,8 @@ use super::complex::{Cell, encode};
 use super::functions::Select;
 use super::operand::{Walk, walk};
 use super::{Operand, common_dtype, map_as};
-use crate::arch::group::{self, Side};
-use crate::arch::rows::{Rows, RowsMut, Table};
+use crate::arch::fpu::eights::{self, Side};
+use crate::arguments::rows::{Rows, RowsMut, Table};
 use crate::index::advance;
 use crate::tensor::{DType, DTypes, TensorMut, cast_elements, cast_elements_mut};
 use crate::{Error, Result};
@@ -158,7 +158,7 @@ impl Grid {
                     Some(if stride == 0 { Side::Repeat(*run.first()?) } else { Side::Run(run) })
                 };
                 let (groups, _) = bytemuck::try_cast_slice_mut(out).ok()?.as_chunks_mut();
-                group::select(mask, [side(a, A)?, side(b, B)?], groups)?;
+                eights::select(mask, [side(a, A)?, side(b, B)?], groups)?;
                 let done = len - len % 8;
                 (out, mask) = (out.get_mut(done..)?, mask.get(done..)?);
                 (a, b) = (a.get(done * A..)?, b.get(done * B..)?);

@@ -177,7 +177,7 @@ pub(crate) struct ConvolutionParts<'a, F = Filter<'a>> {
 impl<'a> ConvolutionParts<'a> {
     /// Checks all but the weights, beside an output of `outputs` elements.
     #[inline(always)]
-    pub(super) fn new(
+    pub fn new(
         shape: &'a Convolution,
         filter: &'a Filter<'a>,
         input: &'a [i8],
@@ -206,23 +206,6 @@ pub(crate) struct ConvolutionJob<'a> {
 impl<'a> ConvolutionJob<'a> {
     #[inline(always)]
     pub fn new(
-        shape: &'a Convolution,
-        filter: &'a Filter<'a>,
-        input: &'a [i8],
-        output: &'a mut [i8],
-        scratch: &'a mut [i32],
-    ) -> Result<Self> {
-        let parts = ConvolutionParts::new(shape, filter, input, output.len())?;
-        let Window { rows, columns } = &shape.window;
-        let taps = saturated(rows.kernel, columns.kernel);
-        let weights = saturated(saturated(taps, parts.group_inputs), filter.shifts.len());
-        Error::ShapeMismatch.unless(filter.weights.len() == weights)?;
-        Ok(Self { parts, output, scratch })
-    }
-
-    /// Likewise, without working out a size again.
-    #[inline(always)]
-    pub fn measured(
         sizes: Measured<'a>,
         filter: &'a Filter<'a>,
         input: &'a [i8],

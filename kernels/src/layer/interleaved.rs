@@ -56,7 +56,8 @@ impl FilterHeader {
 
 /// The constants of a layer. Wrong flags give wrong numbers, and nothing worse.
 #[derive(Clone, Copy)]
-pub(crate) struct InterleavedFilter<'a> {
+#[allow(missing_docs)]
+pub struct InterleavedFilter<'a> {
     pub header: &'a FilterHeader,
     /// The low word of each.
     pub bias: &'a [i32],

@@ -64,14 +64,6 @@ impl OutputRange {
         [self.zero_point, self.min, self.max]
     }
 
-    /// Applies the limits to values that are only saturated so far.
-    #[inline(never)]
-    pub(crate) fn clamp_all(self, values: &mut [i8]) {
-        if (self.min, self.max) != (i8::MIN, i8::MAX) {
-            values.iter_mut().for_each(|value| *value = self.max.min(self.min.max(*value)));
-        }
-    }
-
     /// Adds the zero point to a requantized value and clamps it.
     #[inline]
     pub fn narrow(self, value: i32) -> i8 {

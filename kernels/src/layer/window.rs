@@ -93,10 +93,10 @@ impl Axis {
         Error::SizeOverflow.unless(fits).map(|()| Self(travel))
     }
 
-    /// Likewise for the fields of a chain's record, in their order. With fewer than 2^16 outputs, small
+    /// Likewise for the fields of a stored record, in their order. With fewer than 2^16 outputs, small
     /// steps cannot reach the limit.
     #[inline(always)]
-    pub(crate) fn stored(fields: &[u16; 6]) -> Result<Self> {
+    pub fn stored(fields: &[u16; 6]) -> Result<Self> {
         let travel @ Travel { output, kernel, stride, dilation, .. } = Travel::stored(fields);
         if kernel.wrapping_sub(1) | stride.wrapping_sub(1) | dilation.wrapping_sub(1) >= 128
             || output == 0
@@ -218,6 +218,41 @@ impl Travel {
             return (clip, 1);
         }
         let room = self.input - clip.position - self.span();
+        (clip, (room / self.stride.max(1) + 1).min(self.output - output))
+    }
+
+    /// The most outputs that lie a dilation apart. Their windows fall on one grid of inputs, on
+    /// which the convolution has no dilation.
+    pub fn undilated_outputs(&self) -> usize {
+        if self.dilation > 1 { self.output.div_ceil(self.dilation) } else { self.output }
+    }
+
+    /// As [`run`](Self::run), in more code. With a dilation, it also joins the windows that an edge cuts alike.
+    #[inline(always)]
+    pub(crate) fn run_alike(&self, output: usize) -> (Clip, usize) {
+        let position = self.position(output, 0);
+        match self.input.checked_sub(self.span()).and_then(|last| last.checked_sub(position)) {
+            Some(room) => {
+                let clip = Clip { skipped: 0, taps: self.kernel, position };
+                (clip, (room / self.stride.max(1) + 1).min(self.output - output))
+            }
+            None if self.dilation == 1 => (self.clip(output, self.kernel), 1),
+            None => self.dilated_run(output),
+        }
+    }
+
+    /// The same for a dilated window that an edge cuts.
+    #[inline(never)]
+    fn dilated_run(&self, output: usize) -> (Clip, usize) {
+        let clip = self.clip(output, self.kernel);
+        if clip.taps == 0 {
+            return (clip, 1);
+        }
+        // The window moves until its last tap leaves the input, or a skipped one enters it.
+        let mut room = self.input - 1 - clip.position - (clip.taps - 1) * self.dilation;
+        if clip.skipped > 0 {
+            room = room.min(self.dilation - 1 - clip.position);
+        }
         (clip, (room / self.stride.max(1) + 1).min(self.output - output))
     }
 }

@@ -1,6 +1,6 @@
 //! Copies between any two layouts.
 
-use crate::arch::strided::{Axis, Grid};
+use crate::driver::strided::{Axis, Grid};
 use crate::elementwise::cast_exotic;
 use crate::index::broadcast::is_broadcastable;
 use crate::index::{Runs, advance, gather_run};

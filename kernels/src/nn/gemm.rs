@@ -3,7 +3,7 @@
 //! The left matrix is read where it lies, a row at a time. The right one is packed into a panel of
 //! [`DEPTH`] by [`LANES`] on the stack, so it can be a convolution's patches and no scratch is needed.
 
-use crate::arch::float::{Band, LANES, Lanes, ZERO, add_scaled, tile};
+use crate::driver::float::{Band, LANES, Lanes, ZERO, add_scaled, tile};
 
 /// Rows in a panel, which takes 1 KB of a device's stack.
 pub const DEPTH: usize = if cfg!(target_os = "none") { 64 } else { 256 };

@@ -3,7 +3,7 @@
 use super::access::{Accumulator, Reader, Writer, compute};
 use super::gemm::{Columns, Rows, gemm};
 use super::image::{Axes, positions};
-use crate::arch::float::{LANES, Lanes, ZERO, add_scaled};
+use crate::driver::float::{LANES, Lanes, ZERO, add_scaled};
 use crate::index::{Runs, advance};
 use crate::tensor::{DTypes, Layout, Scalar, Shape, Tensor, TensorMut, cast_elements_mut};
 use crate::{Error, Result};

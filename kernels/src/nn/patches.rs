@@ -3,11 +3,10 @@
 //! A table gives each weight's offset from the corner of a window, so the inner loops do not know
 //! the layout; and only windows that touch the padding check their taps.
 
-use super::depthwise;
 use super::gemm::{Columns, DEPTH, Rows, gemm};
 use super::image::Image;
 use super::window::Slide;
-use crate::arch::float::{LANES, Lanes};
+use crate::driver::float::{LANES, Lanes};
 use crate::index::advance;
 
 /// One weight's place in a window.
@@ -29,29 +28,9 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Runs the convolution, unless its weights do not lie filter by filter.
-    pub fn run(&self, out: &mut [f32]) -> Option<()> {
-        let (input, weight) = (&self.input.1, &self.weight.1);
-        let len = self.weight_order().iter().try_fold(1, |len, &dim| {
-            let size = weight.sizes[dim % 4];
-            (size == 1 || weight.strides[dim % 4] == len as isize).then(|| len * size)
-        })?;
-        // Coordinates in the padding must not wrap back into the image.
-        for (slide, &size) in self.slides.iter().zip(&input.sizes[2..]) {
-            i32::try_from(size as i64 + slide.added()).ok()?;
-        }
-        let filters = weight.sizes[0].checked_div(self.groups)?;
-        if weight.sizes[1] == 1 && filters < 4 && len <= depthwise::MAX_TAPS {
-            depthwise::convolve(self, len, filters, out);
-        } else {
-            self.multiply(len, filters, out);
-        }
-        Some(())
-    }
-
     /// Each group as a product of its `filters`, of `len` weights each, with the patches.
     #[inline(never)]
-    fn multiply(&self, len: usize, filters: usize, out: &mut [f32]) {
+    pub fn multiply(&self, len: usize, filters: usize, out: &mut [f32]) {
         let (input, weight) = (&self.input.1, &self.weight.1);
         let mut patches = Patches {
             job: self,
@@ -81,7 +60,7 @@ impl Job<'_> {
     }
 
     /// The weight's channel, y and x dimensions, innermost in memory first.
-    fn weight_order(&self) -> [usize; 3] {
+    pub fn weight_order(&self) -> [usize; 3] {
         let (strides, mut order) = (&self.weight.1.strides, [3, 2, 1]);
         for turn in 0..3 {
             let first = turn % 2;

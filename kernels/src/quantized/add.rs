@@ -1,6 +1,6 @@
 //! The sum of two tensors that each have their own scale.
 
-use crate::arch::{Loops, Native};
+use crate::driver::{Loops, Native};
 use crate::layer::{Add, Source};
 use crate::{Error, Result};
 

@@ -1,6 +1,7 @@
 //! Sums, differences and products of int8 tensors that are broadcast against each other.
 
 use super::{add, multiply};
+use crate::arch::clamp;
 use crate::index::{Runs, advance, gather_run};
 use crate::layer::{Add, Addend, Multiply, OutputRange, Requantization, Source};
 use crate::tensor::{View, ViewMut};
@@ -52,7 +53,7 @@ pub fn multiply_broadcast(
     let range = OutputRange::new(0, min.into(), max.into())?;
     for_each_run(operands, out, &|left, right, output| {
         multiply(product, Source::Slice(left), Source::Slice(right), output)?;
-        range.clamp_all(output);
+        clamp(output, range);
         Ok(())
     })
 }

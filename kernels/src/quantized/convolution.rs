@@ -1,7 +1,8 @@
 //! Two-dimensional convolution of a batch of images: dense, grouped and depthwise.
 
-use crate::arch::{Loops, Native, scratch};
-use crate::layer::{Convolution, ConvolutionJob, Filter};
+use crate::driver::{Loops, Native};
+use crate::layer::{Convolution, ConvolutionJob, Filter, Measured};
+use crate::plan::scratch;
 use crate::{Error, Isa, Result};
 
 impl Convolution {
@@ -18,7 +19,7 @@ impl Convolution {
 
 /// Runs `kernel` on each image of the batch.
 #[cfg_attr(arm_helium, inline(always))]
-pub(super) fn each_image(
+pub(crate) fn each_image(
     shape: &Convolution,
     filter: &Filter,
     mut input: &[i8],
@@ -27,12 +28,13 @@ pub(super) fn each_image(
     kernel: fn(&mut ConvolutionJob) -> Result<()>,
 ) -> Result<()> {
     Error::InvalidQuantization.unless(Native::are_within(filter.shifts, 31))?;
-    let [inputs, outputs] = shape.lengths();
+    let sizes = Measured::new(shape)?;
+    let [inputs, outputs] = sizes.lengths();
     while !output.is_empty() {
         let (image, result);
         (image, input) = input.split_at_checked(inputs).ok_or(Error::ShapeMismatch)?;
         (result, output) = output.split_at_mut_checked(outputs).ok_or(Error::OutputShape)?;
-        kernel(&mut ConvolutionJob::new(shape, filter, image, result, scratch)?)?;
+        kernel(&mut ConvolutionJob::new(sizes, filter, image, result, scratch)?)?;
     }
     Error::OutputShape.unless(input.is_empty())
 }

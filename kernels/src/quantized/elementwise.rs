@@ -1,7 +1,7 @@
 //! Products, quotients, extrema and table look-ups of quantized tensors.
 
 use super::Quantized;
-use crate::arch::{Loops, Native};
+use crate::driver::{Loops, Native};
 use crate::index::{Runs, advance};
 use crate::layer::{Extremum, Multiply, Quantization, Source};
 use crate::tensor::{View, ViewMut};

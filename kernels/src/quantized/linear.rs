@@ -1,8 +1,9 @@
 //! The fully connected layer.
 
 use super::convolution::words;
-use crate::arch::{Loops, Native, scratch};
+use crate::driver::{Loops, Native};
 use crate::layer::{Linear, LinearJob};
+use crate::plan::scratch;
 use crate::{Isa, Result};
 
 impl Linear<'_> {

@@ -6,7 +6,8 @@
 use core::ops::Range;
 
 use super::OutputRange;
-use crate::arch::line::{Line, Rescaling};
+use crate::arch::clamp;
+use crate::driver::line::{Affine, Line};
 use crate::{Error, Result};
 
 /// Normalizes each group of channels over all pixels of an image, whose channels lie together.
@@ -66,7 +67,7 @@ impl Normalization<'_> {
                 self.group(first..first + width, input, output).ok_or(Error::IndexOutOfRange)?;
             }
         }
-        range.clamp_all(output);
+        clamp(output, range);
         Ok(())
     }
 
@@ -98,10 +99,10 @@ impl Normalization<'_> {
             let own =
                 if by_pixels { group.clone() } else { group.start + line..group.start + line + 1 };
             let (gains, offsets) = (self.gains.get(own.clone())?, self.offsets.get(own)?);
-            let (start, rescaling) =
-                (group.start + line * pitch, Rescaling { factor, addend, gains, offsets });
+            let (start, affine) =
+                (group.start + line * pitch, Affine { factor, addend, gains, offsets });
             Line::new(input.get(start..)?, stride, len)?
-                .rescale(&rescaling, output.get_mut(start..)?)?;
+                .rescale(&affine, output.get_mut(start..)?)?;
         }
         Some(())
     }

@@ -1,6 +1,6 @@
 //! Average and maximum pooling. Padding takes no part in either.
 
-use crate::arch::{Loops, Native};
+use crate::driver::{Loops, Native};
 use crate::layer::{Axis, Clip, OutputRange, PoolingRun, PoolingRunParts, Window, saturated};
 use crate::{Error, Result};
 

@@ -1,6 +1,6 @@
 //! Between `f32` and integers that share one scale and zero point.
 
-use crate::arch::{Loops, Native};
+use crate::driver::{Loops, Native};
 use crate::layer::Quantization;
 use crate::{Error, Result};
 

@@ -5,7 +5,7 @@
 //! layer whose gates could overflow.
 
 use super::convolution::words;
-use crate::arch::{Loops, Native};
+use crate::driver::{Loops, Native};
 use crate::{Error, Result};
 
 /// 1 in Q15.

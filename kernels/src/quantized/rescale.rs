@@ -1,6 +1,9 @@
 //! Brings floats or integers to the scale and zero point of another integer type.
 
+use core::mem::MaybeUninit;
+
 use super::{Quantized, Requantization};
+use crate::driver::recurrent::{scale_sums, store_steps, uncleared};
 use crate::layer::Quantization;
 use crate::{Error, Result};
 
@@ -25,7 +28,7 @@ impl Integer for i32 {
 }
 
 /// From one scale and zero point to another.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rescaling {
     /// The input that stands for zero.
     pub input_zero_point: i32,
@@ -56,10 +59,43 @@ pub fn requantize<I: Integer, O: Integer>(
     rescaling.requantization.check()?;
     Error::InvalidQuantization.unless(rescaling.headroom <= 30)?;
     Error::OutputShape.unless(input.len() == output.len())?;
+    let is_small = |zero_point| i16::try_from(zero_point).is_ok();
+    if size_of::<I>() <= 2
+        && size_of::<O>() == 1
+        && rescaling.headroom <= 14
+        && is_small(rescaling.input_zero_point)
+        && i8::try_from(rescaling.output_zero_point).is_ok()
+    {
+        narrow(rescaling, input, output);
+        return Ok(());
+    }
     for (slot, &value) in output.iter_mut().zip(input) {
         *slot = O::saturated(rescaling.apply(value.into()));
     }
     Ok(())
+}
+
+/// The same to a byte, where nothing saturates before it is scaled.
+#[inline(never)]
+fn narrow<I: Integer, O: Integer>(rescaling: &Rescaling, input: &[I], output: &mut [O]) {
+    const BLOCK: usize = 64;
+    let &Rescaling { input_zero_point, headroom, requantization, output_zero_point } = rescaling;
+    let memory =
+        &mut (MaybeUninit::<[i32; BLOCK]>::uninit(), MaybeUninit::<[i16; BLOCK]>::uninit());
+    let (widened, scaled) = (uncleared(&mut memory.0), uncleared(&mut memory.1));
+    for (input, output) in input.chunks(BLOCK).zip(output.chunks_mut(BLOCK)) {
+        for (slot, &value) in widened.iter_mut().zip(input) {
+            *slot = (value.into() - input_zero_point).wrapping_shl(headroom);
+        }
+        scale_sums(
+            &[requantization.multiplier, requantization.shift],
+            &widened[..input.len().min(BLOCK)],
+            scaled,
+        );
+        let steps = &scaled[..output.len().min(BLOCK)];
+        // Every step has its place.
+        let _ = store_steps::<O, false>(steps, output_zero_point, (output, 1), O::saturated);
+    }
 }
 
 /// `round(input / scale) + zero_point`, with ties away from zero. NaN counts as zero.

@@ -1,10 +1,10 @@
 //! Bilinear resizing of int8 images, whose scale stays as it is.
 
-use crate::arch::blend::{self, blend};
+use crate::driver::blend::blend;
 use crate::{Error, Result};
 
 /// The fraction bits of a weight along one axis.
-const WEIGHT_BITS: u32 = blend::WEIGHT_BITS / 2;
+const WEIGHT_BITS: u32 = crate::arguments::WEIGHT_BITS / 2;
 
 /// Where the outputs along the rows or the columns lie in the input: at `start + index * step`, in
 /// units of [`PIXEL`](Self::PIXEL). That covers aligned corners and half-pixel centres alike.

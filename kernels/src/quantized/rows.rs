@@ -2,23 +2,9 @@
 //! division by the Euclidean norm.
 
 use super::fixed_point::{halve, inverse_root, logarithm, reciprocal, times};
-use super::softmax::SUM_BITS;
+use super::softmax::{SUM_BITS, for_each_row};
 use super::{Integer, Requantization, Softmax};
-use crate::{Error, Result};
-
-fn for_each_row<T>(
-    length: usize,
-    mut input: &[i8],
-    mut output: &mut [T],
-    kernel: impl Fn(&[i8], &mut [T]),
-) -> Result<()> {
-    Error::OutputShape.unless(input.len() == output.len())?;
-    while !input.is_empty() {
-        let row = input.split_off(..length.max(1)).ok_or(Error::ShapeMismatch)?;
-        kernel(row, output.split_off_mut(..row.len()).ok_or(Error::OutputShape)?);
-    }
-    Ok(())
-}
+use crate::Result;
 
 /// The largest of a row, and the sum of its exponentials in Q12.19.
 fn largest_and_sum(layer: &Softmax, row: &[i8]) -> (i32, i32) {
@@ -43,6 +29,7 @@ pub fn softmax_to_int16(
             let share = times(inverse, layer.weight(i32::from(value) - most));
             *slot = i16::saturated(halve(share, SUM_BITS - headroom + 31 - 16) - 32768);
         }
+        Ok(())
     })
 }
 
@@ -59,6 +46,7 @@ pub fn log_softmax(layer: &Softmax, length: usize, input: &[i8], output: &mut [i
             let is_counted = difference >= layer.least_difference;
             *slot = if is_counted { i8::saturated(halve(result, 22) + 127) } else { i8::MIN };
         }
+        Ok(())
     })
 }
 
@@ -73,6 +61,7 @@ pub fn l2_normalize(zero_point: i8, length: usize, input: &[i8], output: &mut [i
         for (slot, value) in results.iter_mut().zip(row) {
             *slot = i8::saturated(scale.apply(steps(value)));
         }
+        Ok(())
     })
 }
 

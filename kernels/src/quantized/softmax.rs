@@ -20,10 +20,10 @@ pub(super) const SUM_BITS: u32 = 12;
 
 impl Softmax {
     /// From so many inputs on, each exponential is computed once and kept.
-    pub(crate) const MANY: usize = 32;
+    pub const MANY: usize = 32;
 
     #[inline]
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let Requantization { multiplier, shift } = self.scale;
         Error::InvalidQuantization
             .unless(multiplier >= 0 && (0..=31).contains(&shift) && self.least_difference <= 0)
@@ -76,17 +76,14 @@ impl Softmax {
     fn rows(
         &self,
         length: usize,
-        mut input: &[i8],
-        mut output: &mut [i8],
+        input: &[i8],
+        output: &mut [i8],
         known: &mut [i32],
     ) -> Result<()> {
-        while !input.is_empty() {
-            let (row, result);
-            (row, input) = input.split_at_checked(length.max(1)).ok_or(Error::ShapeMismatch)?;
-            (result, output) = output.split_at_mut_checked(row.len()).ok_or(Error::OutputShape)?;
+        for_each_row(length, input, output, |row, result| {
             self.row(row, result, known);
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// It is not inlined, so that a small softmax does without the table's kilobyte of stack.
@@ -94,6 +91,21 @@ impl Softmax {
     fn rows_with_table(&self, length: usize, input: &[i8], output: &mut [i8]) -> Result<()> {
         self.rows(length, input, output, &mut [-1; 256])
     }
+}
+
+/// Calls `kernel` with each row of `length` elements in both slices.
+pub(super) fn for_each_row<T>(
+    length: usize,
+    mut input: &[i8],
+    mut output: &mut [T],
+    mut kernel: impl FnMut(&[i8], &mut [T]) -> Result<()>,
+) -> Result<()> {
+    Error::OutputShape.unless(input.len() == output.len())?;
+    while !input.is_empty() {
+        let row = input.split_off(..length.max(1)).ok_or(Error::ShapeMismatch)?;
+        kernel(row, output.split_off_mut(..row.len()).ok_or(Error::OutputShape)?)?;
+    }
+    Ok(())
 }
 
 /// The softmax of each row of `length` elements. With `TABLE`, a large one is three times as quick,
@@ -105,7 +117,6 @@ pub fn softmax<const TABLE: bool>(
     output: &mut [i8],
 ) -> Result<()> {
     layer.check()?;
-    Error::OutputShape.unless(input.len() == output.len())?;
     match !TABLE || input.len() < Softmax::MANY {
         true => layer.rows(length, input, output, &mut []),
         false => layer.rows_with_table(length, input, output),

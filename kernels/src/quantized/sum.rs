@@ -2,7 +2,7 @@
 
 use super::convolution::words;
 use super::{MOST_TAPS, OutputRange, Requantization};
-use crate::arch::{Loops, Native, requantize_all};
+use crate::driver::{Loops, Native, requantize_all};
 use crate::{Error, Result};
 
 /// A sum over the middle dimension of `[outer, terms, inner]`. A mean has the count in its scale.

@@ -1,8 +1,16 @@
 //! The SVDF layer: filters over features, then filters over the recent past of each result.
+//!
+//! The stock operator does both, and a chain has a layer for each.
 
-use super::{Integer, OutputRange, Requantization};
-use crate::arch::{Loops, Native};
+use core::mem::MaybeUninit;
+
+use super::{Integer, Matrix, OutputRange, Requantization, RowMajor};
+use crate::arch::clamp;
+use crate::driver::recurrent::{Strided, add_dots, drop_first, scale_sums, store_steps, uncleared};
 use crate::{Error, Result};
+
+/// The filters or the outputs that are computed together.
+const BLOCK: usize = 64;
 
 /// The constants of an SVDF layer whose state and time weights are `T`: `i8` or `i16`.
 #[derive(Clone, Copy, Debug)]
@@ -40,37 +48,109 @@ pub fn svdf<T: Integer>(
     let (filters, outputs) = (layer.feature_bias.len(), layer.bias.len());
     let inputs = whole(layer.feature_weights.len(), filters)?;
     let (memory, rank) = (whole(layer.time_weights.len(), filters)?, whole(filters, outputs)?);
-    let zero_point = i32::from(layer.state_zero_point);
+    let words = |it: Requantization| [it.multiplier, it.shift];
+    let features = RowMajor { weights: layer.feature_weights, bias: layer.feature_bias };
+    let (scale, zero_point) = (words(layer.feature_scale), layer.state_zero_point.into());
+    let history = &SvdfHistory { memory: memory as u32, scale, zero_point };
+    let filters_in_time = &TimeFilters {
+        weights: layer.time_weights,
+        length: rank * memory,
+        bias: layer.bias,
+        zero_point,
+        scale: &words(layer.output_scale),
+        output: layer.output,
+    };
     while let Some(row) = input.split_off(..inputs) {
         let past = state.split_off_mut(..filters * memory).ok_or(Error::ShapeMismatch)?;
-        remember(layer, row, memory, past).ok_or(Error::ShapeMismatch)?;
+        history.remember(&features, filters, row, past).ok_or(Error::ShapeMismatch)?;
         let results = output.split_off_mut(..outputs).ok_or(Error::OutputShape)?;
-        let mut terms = past.iter().zip(layer.time_weights);
-        for (slot, &bias) in results.iter_mut().zip(layer.bias) {
-            let sum = terms.by_ref().take(rank * memory).fold(bias, |sum, (&value, &weight)| {
-                sum.wrapping_add((value.into() - zero_point).wrapping_mul(weight.into()))
-            });
-            *slot = layer.output.narrow(layer.output_scale.apply(sum));
-        }
+        filters_in_time.apply(past, results).ok_or(Error::ShapeMismatch)?;
     }
     Error::OutputShape.unless(input.is_empty() && state.is_empty() && output.is_empty())
 }
 
-/// Drops the oldest value of each filter, and appends its response to `row`.
-fn remember<T: Integer>(layer: &Svdf<T>, row: &[i8], memory: usize, past: &mut [T]) -> Option<()> {
-    const BLOCK: usize = 24;
-    if !past.is_empty() {
-        past.copy_within(1.., 0);
-    }
-    for (block, bias) in layer.feature_bias.chunks(BLOCK).enumerate() {
-        let (sums, first) = (&mut [0; BLOCK][..bias.len().min(BLOCK)], block * BLOCK);
-        Native::dot_rows(row, layer.feature_weights.get(first * row.len()..)?, sums)?;
-        for (filter, (sum, &bias)) in (first..).zip(sums.iter().zip(bias)) {
-            // The response is held to the type's range before it gets its zero point, too.
-            let steps = T::saturated(layer.feature_scale.apply(sum.wrapping_add(bias))).into();
-            *past.get_mut((filter + 1) * memory - 1)? =
-                T::saturated(steps.saturating_add(layer.state_zero_point.into()));
+/// How an SVDF keeps the responses of its filters over features.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct SvdfHistory {
+    /// The responses that it keeps of each filter.
+    pub memory: u32,
+    /// The multiplier and the shift from a filter's sum to the state's scale.
+    pub scale: [i32; 2],
+    /// The state that stands for zero, within int16.
+    pub zero_point: i32,
+}
+
+impl SvdfHistory {
+    /// Drops the oldest value of each of so many `filters`, and appends its response to `row`.
+    #[inline(never)]
+    pub(crate) fn remember<T: Integer>(
+        &self,
+        weights: &impl Matrix,
+        filters: usize,
+        row: &[i8],
+        past: &mut [T],
+    ) -> Option<()> {
+        let memory =
+            &mut (MaybeUninit::<[i32; BLOCK]>::uninit(), MaybeUninit::<[i16; BLOCK]>::uninit());
+        let (sums, responses) = (uncleared(&mut memory.0), uncleared(&mut memory.1));
+        let (memory, zero_point) = (self.memory as usize, self.zero_point);
+        drop_first(past);
+        let mut first = 0;
+        while first < filters {
+            let count = BLOCK.min(filters - first);
+            weights.multiply(row, first..first + count, sums)?;
+            scale_sums(&self.scale, &sums[..count], responses);
+            let newest = past.get_mut(((first + 1) * memory).checked_sub(1)?..)?;
+            store_steps::<T, true>(
+                &responses[..count],
+                zero_point,
+                (newest, memory),
+                T::saturated,
+            )?;
+            first += BLOCK;
         }
+        Some(())
     }
-    Some(())
+}
+
+/// The filters over an SVDF's state, one for each output.
+pub(crate) struct TimeFilters<'a, T> {
+    /// `[outputs, length]`, as the state is.
+    pub weights: &'a [T],
+    pub length: usize,
+    pub bias: &'a [i32],
+    /// The state that stands for zero, unless the bias has that folded into it.
+    pub zero_point: i32,
+    pub scale: &'a [i32; 2],
+    pub output: OutputRange,
+}
+
+impl<T: Integer> TimeFilters<'_, T> {
+    #[inline(always)]
+    pub fn apply(&self, mut past: &[T], mut output: &mut [i8]) -> Option<()> {
+        let memory =
+            &mut (MaybeUninit::<[i32; BLOCK]>::uninit(), MaybeUninit::<[i16; BLOCK]>::uninit());
+        let (sums, steps) = (uncleared(&mut memory.0), uncleared(&mut memory.1));
+        let &Self { mut weights, length, mut bias, .. } = self;
+        while !output.is_empty() {
+            let count = BLOCK.min(output.len());
+            let (sums, size) = (&mut sums[..count], count.checked_mul(length)?);
+            let [left, right] = [past.split_off(..size)?, weights.split_off(..size)?];
+            let rows = |elements| Strided { elements, step: length };
+            add_dots(rows(left), rows(right), length, bias.split_off(..count)?, sums)?;
+            if self.zero_point != 0 {
+                for (sum, row) in sums.iter_mut().zip(right.chunks(length.max(1))) {
+                    let total = row.iter().fold(0i32, |total, &it| total.wrapping_add(it.into()));
+                    *sum = sum.wrapping_sub(total.wrapping_mul(self.zero_point));
+                }
+            }
+            scale_sums(self.scale, sums, steps);
+            let (results, zero_point) =
+                (output.split_off_mut(..count)?, self.output.zero_point.into());
+            store_steps::<i8, false>(&steps[..count], zero_point, (results, 1), i8::saturated)?;
+            clamp(results, self.output);
+        }
+        Some(())
+    }
 }

@@ -2,7 +2,9 @@
 
 use core::cell::Cell;
 
+use super::softmax::for_each_row;
 use super::{OutputRange, Requantization};
+use crate::arch::clamp;
 use crate::index::Runs;
 use crate::tensor::View;
 use crate::{Error, Result};
@@ -89,18 +91,6 @@ fn unpack_shown(mask: &[i8], (mut count, zero): (usize, i8), row: &mut [i8]) {
             zero
         };
     }
-}
-
-/// The rows of `length` elements in both slices.
-fn rows<'a>(
-    length: usize,
-    input: &'a [i8],
-    output: &'a mut [i8],
-) -> Result<impl Iterator<Item = (&'a [i8], &'a mut [i8])>> {
-    Error::OutputShape.unless(input.len() == output.len())?;
-    let length = length.max(1);
-    Error::ShapeMismatch.unless(input.len().is_multiple_of(length))?;
-    Ok(input.chunks(length).zip(output.chunks_mut(length)))
 }
 
 /// Turns a weight into output steps, for one sum of weights.
@@ -191,13 +181,15 @@ impl TabledSoftmax<'_> {
         let last = input.shape().rank().wrapping_sub(1);
         let (length, data) =
             (input.shape().size(last)?, input.data().get(input.layout().offset()..));
-        let rows =
-            rows(length, data.and_then(|it| it.get(..output.len())).unwrap_or_default(), output)?;
+        let data = data.and_then(|it| it.get(..output.len())).unwrap_or_default();
         match mask {
             Some((mask, hidden_rows)) if length > 0 => {
                 let layout = mask.layout().broadcast_to(input.shape())?;
                 Error::UnsupportedLayout.unless(length == 1 || layout.axis(last)?.1 == 1)?;
-                for ((row, result), start) in rows.zip(Runs::offsets(&layout.select(last, 0)?)) {
+                let firsts = layout.select(last, 0)?;
+                let mut starts = Runs::offsets(&firsts);
+                for_each_row(length, data, output, |row, result| {
+                    let start = starts.next().ok_or(Error::IndexOutOfRange)?;
                     let mask =
                         mask.data().get(start..start + length).ok_or(Error::IndexOutOfRange)?;
                     let (shown, zero) = (pack_shown(row, mask, result), self.output.zero_point);
@@ -207,20 +199,20 @@ impl TabledSoftmax<'_> {
                         _ => {
                             self.in_place(scale, result.get_mut(..shown).unwrap_or_default());
                             unpack_shown(mask, (shown, zero), result);
-                            continue;
+                            return Ok(());
                         }
                     }
                     self.in_place(scale, result);
-                }
+                    Ok(())
+                })?;
             }
-            _ => {
-                for (row, result) in rows {
-                    copy(row, result);
-                    self.in_place(scale, result);
-                }
-            }
+            _ => for_each_row(length, data, output, |row, result| {
+                copy(row, result);
+                self.in_place(scale, result);
+                Ok(())
+            })?,
         }
-        self.output.clamp_all(output);
+        clamp(output, self.output);
         Ok(())
     }
 
@@ -233,7 +225,7 @@ impl TabledSoftmax<'_> {
         input: &[i8],
         output: &mut [i8],
     ) -> Result<()> {
-        for (row, result) in rows(length, input, output)? {
+        for_each_row(length, input, output, |row, result| {
             let most = largest(row);
             let base =
                 (1 << 15) - ((i64::from(octaves(self.sum(most, row))) * i64::from(octave)) >> 16);
@@ -242,8 +234,8 @@ impl TabledSoftmax<'_> {
                     (base - i64::from(i32::from(most) - i32::from(value)) * i64::from(step)) >> 16;
                 *slot = self.output.narrow(steps as i32);
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use core::ops::Range;
 use bytemuck::{must_cast_slice, must_cast_slice_mut};
 
 use super::convolution::{convolve, words};
-use crate::arch::strided::{self, Grid};
+use crate::driver::strided::{self, Grid};
 use crate::layer::{Axis, Convolution, Filter, Travel, Window};
 use crate::{Error, Isa, Result};
 

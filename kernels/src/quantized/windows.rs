@@ -1,7 +1,7 @@
 //! Average pooling with rescaling, over windows that a table lists.
 
 use super::{MOST_TAPS, OutputRange, Requantization};
-use crate::arch::{Loops, Native};
+use crate::driver::{Loops, Native};
 use crate::{Error, Result};
 
 /// The averages of NHWC images. Adaptive, padded and ceiling poolings differ only in their tables.

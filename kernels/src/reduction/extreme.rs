@@ -5,7 +5,7 @@ use core::sync::atomic::{Ordering, compiler_fence};
 use super::lanes::{Lanes, each_group, rows};
 use super::stream::{Sink, Source};
 use super::wide::{STEP, Wide, as_f32, is_unrolled, unrolled, widened};
-use crate::arch::group;
+use crate::arch::fpu::eights;
 use crate::index::{Dims, Positions, Reduction};
 use crate::tensor::{AsTensor, AsTensorMut, Element, Layout};
 use crate::{Error, Result};
@@ -184,7 +184,7 @@ fn search_band<const MAX: bool, C: Wide>(
     unrolled(|lane| places[lane] = 0);
     lanes.visit_runs(start, |source, run @ (_, _, len)| {
         let data = as_f32(source.direct).unwrap_or_default();
-        if group::extremes::<MAX>(data, run, seen, &mut best, places).is_none() && !cfg!(arm_fpu) {
+        if eights::extremes::<MAX>(data, run, seen, &mut best, places).is_none() && !cfg!(arm_fpu) {
             for (number, row) in (seen..).zip(rows(data, run)) {
                 unrolled(
                     #[inline(always)]

@@ -6,7 +6,7 @@
 use super::stream::Source;
 use super::wide::{STEP, Wide, is_unrolled};
 use crate::Result;
-use crate::arch::rows::{Rows, Table};
+use crate::arguments::rows::{Rows, Table};
 use crate::index::{Extent, Reduction, Runs, advance};
 use crate::tensor::Layout;
 

@@ -5,7 +5,7 @@ use super::stream::{Sink, Source};
 use super::total::{BLOCK, Terms, Total, plain_sum};
 use super::wide::{Real, STEP, Wide, is_unrolled, unrolled, widened};
 use crate::Result;
-use crate::arch::rows::{Rows, Table};
+use crate::arguments::rows::{Rows, Table};
 use crate::index::{Dims, Reduction, advance};
 use crate::tensor::{AsTensor, AsTensorMut, Bool};
 

@@ -3,7 +3,7 @@
 //! Up to [`BLOCK`] terms are added plainly, and the blocks by Kahan's method, which so costs little.
 
 use super::wide::{STEP, Wide, as_f32};
-use crate::arch::group;
+use crate::arch::fpu::eights;
 use crate::tensor::Element;
 
 /// The most terms that are added without compensation. They go eight at a time, as a tree.
@@ -80,7 +80,7 @@ pub(super) fn plain_sum<C: Wide>(mut sum: C, mut values: &[C]) -> C {
             sum + (((a + e) + (c + g)) + ((b + f) + (d + h)))
         };
         let start = sum.cast();
-        sum = group::sum(start, groups).unwrap_or_else(|| groups.iter().fold(start, tree)).cast();
+        sum = eights::sum(start, groups).unwrap_or_else(|| groups.iter().fold(start, tree)).cast();
     }
     values.iter().copied().fold(sum, C::plus)
 }

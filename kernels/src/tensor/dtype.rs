@@ -190,43 +190,6 @@ impl DTypes {
     }
 }
 
-/// Evaluates `$body`, a `Result`, with `$T` naming the element type of `$dtype`.
-///
-/// The types are `real`, `number`, `float`, `integer` or a list. Those outside the mask `$D` are
-/// not compiled, and give [`Error::UnsupportedDtype`](crate::Error::UnsupportedDtype).
-#[doc(hidden)]
-#[macro_export]
-macro_rules! dispatch {
-    ($D:expr, $dtype:expr, $T:ident in real => $body:expr) => {
-        $crate::dispatch!($D, $dtype, $T in [
-            f32, f64, $crate::tensor::f16, $crate::tensor::bf16,
-            i8, i16, i32, i64, u8, u16, u32, u64, $crate::tensor::Bool
-        ] => $body)
-    };
-    ($D:expr, $dtype:expr, $T:ident in number => $body:expr) => {
-        $crate::dispatch!($D, $dtype, $T in [
-            f32, f64, $crate::tensor::f16, $crate::tensor::bf16, i8, i16, i32, i64, u8, u16, u32, u64
-        ] => $body)
-    };
-    ($D:expr, $dtype:expr, $T:ident in float => $body:expr) => {
-        $crate::dispatch!($D, $dtype, $T in [f32, f64, $crate::tensor::f16, $crate::tensor::bf16] => $body)
-    };
-    ($D:expr, $dtype:expr, $T:ident in integer => $body:expr) => {
-        $crate::dispatch!($D, $dtype, $T in [i8, i16, i32, i64, u8, u16, u32, u64] => $body)
-    };
-    ($D:expr, $dtype:expr, $T:ident in [$($type:ty),+ $(,)?] => $body:expr) => {
-        match $dtype {
-            $(dtype if const {
-                $crate::tensor::DTypes::from_bits($D).contains(<$type as $crate::tensor::Element>::DTYPE)
-            } && dtype == <$type as $crate::tensor::Element>::DTYPE => {
-                type $T = $type;
-                $body
-            })+
-            _ => Err($crate::Error::UnsupportedDtype.into()),
-        }
-    };
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -242,7 +205,7 @@ mod tests {
     #[test]
     fn dispatch_honours_the_mask() {
         fn width<const D: u32>(dtype: DType) -> Result<usize> {
-            dispatch!(D, dtype, T in real => Ok(size_of::<T>()))
+            crate::dispatch!(D, dtype, T in real => Ok(size_of::<T>()))
         }
         for dtype in DTypes::REAL.iter() {
             assert_eq!(width::<{ DTypes::ALL.bits() }>(dtype), Ok(dtype.width()));

@@ -180,6 +180,52 @@ cast_from!(f16, |value| float: f16::from_f32(value as f32), integer: f16::from_f
 cast_from!(bf16, |value| float: bf16::from_f32(value as f32), integer: bf16::from_f32(value as f32));
 cast_from!(Bool, |value| float: (value != 0.0).into(), integer: (value != 0).into());
 
+/// Evaluates `$body`, a `Result`, with `$T` naming the element type of `$dtype`.
+///
+/// The types are `real`, `number`, `float` or a list. Those outside the mask `$D` are not compiled,
+/// and give [`Error::UnsupportedDtype`](crate::Error::UnsupportedDtype).
+#[doc(hidden)]
+#[macro_export]
+macro_rules! dispatch {
+    ($D:expr, $dtype:expr, $T:ident in real => $body:expr) => {
+        $crate::dispatch!($D, $dtype, $T in [
+            f32, f64, $crate::tensor::f16, $crate::tensor::bf16,
+            i8, i16, i32, i64, u8, u16, u32, u64, $crate::tensor::Bool
+        ] => $body)
+    };
+    ($D:expr, $dtype:expr, $T:ident in number => $body:expr) => {
+        $crate::dispatch!($D, $dtype, $T in [
+            f32, f64, $crate::tensor::f16, $crate::tensor::bf16, i8, i16, i32, i64, u8, u16, u32, u64
+        ] => $body)
+    };
+    ($D:expr, $dtype:expr, $T:ident in float => $body:expr) => {
+        $crate::dispatch!($D, $dtype, $T in [f32, f64, $crate::tensor::f16, $crate::tensor::bf16] => $body)
+    };
+    ($D:expr, $dtype:expr, $T:ident in [$($type:ty),+ $(,)?] => $body:expr) => {
+        match $dtype {
+            $(dtype if const {
+                $crate::tensor::DTypes::from_bits($D).contains(<$type as $crate::tensor::Element>::DTYPE)
+            } && dtype == <$type as $crate::tensor::Element>::DTYPE => {
+                type $T = $type;
+                $body
+            })+
+            _ => Err($crate::Error::UnsupportedDtype.into()),
+        }
+    };
+}
+
+impl Scalar {
+    /// Converts as [`Element::cast`] does.
+    #[inline]
+    pub fn to<T: Element>(self) -> T {
+        match self {
+            Self::Bool(value) => Bool::from(value).cast(),
+            Self::Int(value) => value.cast(),
+            Self::Float(value) => value.cast(),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

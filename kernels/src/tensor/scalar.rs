@@ -1,7 +1,5 @@
 //! Numbers that are not tensors.
 
-use super::{Bool, Element};
-
 /// A Python number: a scalar argument, input or output.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
@@ -13,18 +11,6 @@ pub enum Scalar {
     Int(i64),
     /// A `float`.
     Float(f64),
-}
-
-impl Scalar {
-    /// Converts as [`Element::cast`] does.
-    #[inline]
-    pub fn to<T: Element>(self) -> T {
-        match self {
-            Self::Bool(value) => Bool::from(value).cast(),
-            Self::Int(value) => value.cast(),
-            Self::Float(value) => value.cast(),
-        }
-    }
 }
 
 impl From<bool> for Scalar {

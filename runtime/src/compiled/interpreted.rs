@@ -28,7 +28,7 @@ pub struct Source {
 
 /// Its first variant is all zeros, which an `Option`'s need not be.
 #[repr(u8)]
-#[expect(clippy::large_enum_variant, reason = "there is no heap")]
+#[allow(clippy::large_enum_variant, reason = "there is no heap")]
 enum Load {
     Pending = 0,
     Done(Parked),

@@ -38,7 +38,7 @@ impl Code {
         let signature = self.signature(method).filter(|it| index < it.outputs.into())?;
         let span = self.port(signature, usize::from(signature.inputs) + index)?;
         match banks.get(span.bank as usize) {
-            Some(bank) => bank.get(span.offset as usize..)?.get(..span.len as usize),
+            Some(bank) => bytes(bank, span),
             None => self.constant(span),
         }
     }
@@ -46,7 +46,7 @@ impl Code {
     /// Where an input lies.
     fn input<'b>(&self, banks: &'b [&mut [u8]], method: usize, index: usize) -> Option<&'b [u8]> {
         let span = self.port(self.signature(method)?, index)?;
-        banks.get(span.bank as usize)?.get(span.offset as usize..)?.get(..span.len as usize)
+        bytes(banks.get(span.bank as usize)?, span)
     }
 
     /// The byte that holds the state's [`Condition`], if the model has state.
@@ -61,7 +61,7 @@ impl Code {
     }
 
     fn constant(&self, span: &Span) -> Option<&'static [u8]> {
-        must_cast_slice(self.plan.words()).get(span.offset as usize..)?.get(..span.len as usize)
+        bytes(must_cast_slice(self.plan.words()), span)
     }
 
     /// Gives the state the values that are listed at position `initial`.
@@ -76,6 +76,11 @@ impl Code {
         let header = [Condition::Whole, Condition::Whole, Condition::Partial];
         state.first_chunk_mut().map(|bytes| *bytes = header.map(|it| it as u8))
     }
+}
+
+#[inline(always)]
+fn bytes<'m>(bank: &'m [u8], span: &Span) -> Option<&'m [u8]> {
+    bank.get(span.offset as usize..)?.get(..span.len as usize)
 }
 
 #[inline(always)]

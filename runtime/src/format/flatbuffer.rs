@@ -7,9 +7,43 @@
 //! The file is read as aligned words. Rotating an offset instead of shifting it turns a misaligned
 //! one into an index far past the end, so one comparison checks both bounds and alignment.
 
-use bytemuck::must_cast_slice;
+use bytemuck::{Pod, Zeroable, must_cast_slice};
 
-use super::Long;
+use crate::ErrorKind;
+use crate::error::KindResult as Result;
+use crate::limits::MAX_BYTES;
+
+/// A 64-bit field as two words, low first: the file may align it to 4 only.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Long(pub [u32; 2]);
+
+impl Long {
+    #[inline]
+    pub fn int(self) -> i64 {
+        bytemuck::must_cast(self)
+    }
+
+    #[inline]
+    pub fn float(self) -> f64 {
+        bytemuck::must_cast(self)
+    }
+
+    /// As a size or an offset, at most [`MAX_BYTES`]; so the sum of two does not overflow.
+    #[inline]
+    pub fn size(self) -> Result<usize> {
+        match self.0 {
+            [size, 0] if size as usize <= MAX_BYTES => Ok(size as usize),
+            _ => Err(ErrorKind::TooLarge),
+        }
+    }
+
+    /// As a value index; one too large for that refers to nothing.
+    #[inline]
+    pub fn index(self) -> u32 {
+        if self.0[1] == 0 { self.0[0] } else { u32::MAX - 1 }
+    }
+}
 
 /// The position of an absent field.
 pub const NOWHERE: u32 = u32::MAX;

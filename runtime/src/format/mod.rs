@@ -12,6 +12,7 @@ mod fuel;
 mod instruction;
 mod method;
 pub mod notes;
+mod parse;
 mod payload;
 mod program;
 mod schema;
@@ -19,13 +20,14 @@ mod structure;
 mod value;
 
 pub use bundle::{Bundle, Case, Suite};
+pub use flatbuffer::Long;
 pub(crate) use fuel::Fuel;
 pub use instruction::Instruction;
 pub use method::{MethodInfo, OperatorName};
 pub use payload::Payload;
 pub use program::Program;
 pub(crate) use structure::Plain;
-pub use value::{Allocation, Entry, Long, Tag, TensorEntry, Values};
+pub use value::{Allocation, Entry, Tag, TensorEntry, Values};
 
 /// A name from a file; one that is not UTF-8 reads as the replacement character.
 fn text(bytes: &[u8]) -> &str {

@@ -3,25 +3,22 @@
 use core::fmt;
 
 use super::flatbuffer::{Table, Tables};
-use super::program::INLINE_PAYLOADS;
-use super::{MethodInfo, Program, text};
+use super::text;
 use crate::ErrorKind;
 use crate::error::KindResult as Result;
 
 const DELEGATE_BACKEND: usize = 0;
-const DELEGATE_PAYLOAD: usize = 1;
+pub(super) const DELEGATE_PAYLOAD: usize = 1;
 const DELEGATE_SPECS: usize = 2;
-const PAYLOAD_IN_SEGMENT: usize = 0;
-const PAYLOAD_INDEX: usize = 1;
 const SPEC_KEY: usize = 0;
 const SPEC_VALUE: usize = 1;
 
 /// What a backend's exporter stored for one part of a method.
 #[derive(Clone, Copy)]
 pub struct Payload<'a> {
-    table: Table<'a>,
+    pub(super) table: Table<'a>,
     pub(crate) backend: &'a [u8],
-    bytes: &'a [u8],
+    pub(super) bytes: &'a [u8],
 }
 
 impl<'a> Payload<'a> {
@@ -51,20 +48,5 @@ impl<'a> Payload<'a> {
 impl fmt::Debug for Payload<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Payload({:?}, {} bytes)", self.backend(), self.bytes.len())
-    }
-}
-
-impl<'a> Program<'a> {
-    /// What the exporter stored for one of a method's delegates.
-    #[doc(hidden)]
-    pub fn payload(&self, method: &MethodInfo<'a>, delegate: u32) -> Result<Payload<'a>> {
-        let mut payload = method.delegate(delegate)?;
-        let reference = payload.table.table(DELEGATE_PAYLOAD);
-        let index = reference.u32(PAYLOAD_INDEX);
-        payload.bytes = match reference.u8(PAYLOAD_IN_SEGMENT) {
-            0 => self.inline(INLINE_PAYLOADS, index)?,
-            _ => self.segments.get(index)?,
-        };
-        Ok(payload)
     }
 }

@@ -3,22 +3,20 @@
 use core::fmt;
 
 use super::container::{self, Segments};
-use super::data::Data;
 use super::flatbuffer::Table;
+use super::payload::DELEGATE_PAYLOAD;
 use super::schema::Field::{Child, Children, Union};
-use super::schema::{self, BYTE, BYTES, LONG, LONGS, Schema, UNREAD, WORD, WORDS};
-use super::{Long, MethodInfo, TensorEntry, checksum, structure};
+use super::schema::{BYTE, BYTES, LONG, LONGS, Schema, UNREAD, WORD, WORDS};
+use super::{Long, MethodInfo, Payload, TensorEntry};
 use crate::error::KindResult as Result;
 use crate::{ErrorKind, FULL, TensorInfo};
 
-const HEADER_PROGRAM_SIZE: usize = 16;
-const HEADER_SEGMENT_BASE: usize = 24;
-const VERSION: usize = 0;
+pub(super) const VERSION: usize = 0;
 const METHODS: usize = 1;
 const INLINE_CONSTANTS: usize = 2;
-pub(super) const INLINE_PAYLOADS: usize = 3;
-const SEGMENTS: usize = 4;
-const CONSTANT_SEGMENT: usize = 5;
+const INLINE_PAYLOADS: usize = 3;
+pub(super) const SEGMENTS: usize = 4;
+pub(super) const CONSTANT_SEGMENT: usize = 5;
 const STATE_SEGMENTS: usize = 6;
 const NAMED_DATA: usize = 7;
 const NAMED_KEY: usize = 0;
@@ -26,6 +24,8 @@ const NAMED_SEGMENT: usize = 1;
 const SUBSEGMENT_INDEX: usize = 0;
 const SUBSEGMENT_OFFSETS: usize = 1;
 const BUFFER_BYTES: usize = 0;
+const PAYLOAD_IN_SEGMENT: usize = 0;
+const PAYLOAD_INDEX: usize = 1;
 
 #[rustfmt::skip]
 pub(super) const SCHEMA: &Schema = &[
@@ -55,13 +55,13 @@ pub(super) const SCHEMA: &Schema = &[
 
 /// One segment that holds many tensors' data.
 #[derive(Clone, Copy, Default)]
-struct Subsegments<'a> {
+pub(super) struct Subsegments<'a> {
     bytes: &'a [u8],
     offsets: &'a [Long],
 }
 
 impl<'a> Subsegments<'a> {
-    fn new(table: &Table<'a>, segments: &Segments<'a>) -> Result<Self> {
+    pub fn new(table: &Table<'a>, segments: &Segments<'a>) -> Result<Self> {
         match table.longs(SUBSEGMENT_OFFSETS) {
             // Offset 0 is reserved, so a list of one holds no tensor.
             [] | [_] => Ok(Self::default()),
@@ -77,7 +77,7 @@ impl<'a> Subsegments<'a> {
 }
 
 /// Finds an external tensor. As a pointer, it keeps the `.ptd` reader out of firmware without one.
-type FindData = for<'a> fn(&'a [u8], &[u8], &TensorInfo<'_>) -> Result<&'a [u8]>;
+pub(super) type FindData = for<'a> fn(&'a [u8], &[u8], &TensorInfo<'_>) -> Result<&'a [u8]>;
 
 /// An ExecuTorch program, read in place.
 ///
@@ -85,47 +85,17 @@ type FindData = for<'a> fn(&'a [u8], &[u8], &TensorInfo<'_>) -> Result<&'a [u8]>
 /// Its calls are checked against an operator table when it is [loaded](crate::Loader).
 #[derive(Clone, Copy)]
 pub struct Program<'a> {
-    len: usize,
+    pub(super) len: usize,
     /// Whether its structure is that of a plain program.
     pub(crate) plain: bool,
-    root: Table<'a>,
+    pub(super) root: Table<'a>,
     pub(super) segments: Segments<'a>,
-    constants: Subsegments<'a>,
+    pub(super) constants: Subsegments<'a>,
     pub(crate) data: &'a [u8],
-    find_data: Option<FindData>,
+    pub(super) find_data: Option<FindData>,
 }
 
 impl<'a> Program<'a> {
-    /// Reads and verifies a `.pte` file, in time linear in its size. That includes the checksum of a
-    /// file that Rushlight wrote.
-    ///
-    /// Constants are used where they lie, so `bytes` must be [aligned](crate::Aligned) to 16.
-    #[inline(never)]
-    pub fn parse(bytes: &'a [u8]) -> crate::Result<Self> {
-        let words = container::open(bytes, *b"ET12", ErrorKind::NotAProgram)?;
-        checksum::verify(bytes)?;
-        container::reaches(bytes, container::header_field(words, *b"eh00", HEADER_PROGRAM_SIZE)?)?;
-        let base = container::header_field(words, *b"eh00", HEADER_SEGMENT_BASE)?;
-        schema::check(words, SCHEMA)?;
-        let root = Table::root(words);
-        ErrorKind::UnsupportedVersion.unless(root.u32(VERSION) == 0)?;
-        let segments = Segments::new(bytes, base, &root, SEGMENTS);
-        container::reaches(bytes, segments.end(base)?)?;
-        let constants = Subsegments::new(&root.table(CONSTANT_SEGMENT), &segments)?;
-        let (len, data, find_data) = (bytes.len(), &[][..], None);
-        let mut program = Self { len, plain: true, root, segments, constants, data, find_data };
-        program.plain = structure::structure(&program)?;
-        Ok(program)
-    }
-
-    /// Adds the `.ptd` file that holds the program's external tensors, aligned as the program is.
-    pub fn with_data(self, data: &'a [u8]) -> crate::Result<Self> {
-        let find: FindData = |data, name, info| Data::reopen(data)?.find(name, info);
-        let program = Self { data, find_data: Some(find), ..self };
-        structure::external_data(&program, Data::parse(data)?.len())?;
-        Ok(program)
-    }
-
     /// The methods, in the file's order.
     pub fn methods(&self) -> impl Iterator<Item = MethodInfo<'a>> + Clone + use<'a> {
         let list = self.root.tables(METHODS);
@@ -198,7 +168,20 @@ impl<'a> Program<'a> {
         }
     }
 
-    pub(super) fn inline(&self, field: usize, index: u32) -> Result<&'a [u8]> {
+    /// What the exporter stored for one of a method's delegates.
+    #[doc(hidden)]
+    pub fn payload(&self, method: &MethodInfo<'a>, delegate: u32) -> Result<Payload<'a>> {
+        let mut payload = method.delegate(delegate)?;
+        let reference = payload.table.table(DELEGATE_PAYLOAD);
+        let index = reference.u32(PAYLOAD_INDEX);
+        payload.bytes = match reference.u8(PAYLOAD_IN_SEGMENT) {
+            0 => self.inline(INLINE_PAYLOADS, index)?,
+            _ => self.segments.get(index)?,
+        };
+        Ok(payload)
+    }
+
+    fn inline(&self, field: usize, index: u32) -> Result<&'a [u8]> {
         Ok(self.root.tables(field).get(index).ok_or(ErrorKind::BadIndex)?.bytes(BUFFER_BYTES))
     }
 

@@ -1,11 +1,9 @@
 //! The values of a method as the file has them.
 
-use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::{DType, Scalar};
 
-use super::flatbuffer::{Table, Tables};
+use super::flatbuffer::{Long, Table, Tables};
 use crate::error::KindResult as Result;
-use crate::limits::MAX_BYTES;
 use crate::{ErrorKind, FULL, TensorInfo};
 
 const DTYPE: usize = 0;
@@ -23,38 +21,6 @@ const ALLOCATION_OFFSET_HIGH: usize = 2;
 const EXTRA_STATE_SEGMENT: usize = 0;
 const EXTRA_NAME: usize = 1;
 const EXTRA_EXTERNAL: usize = 2;
-
-/// A 64-bit field as two words, low first: the file may align it to 4 only.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct Long(pub [u32; 2]);
-
-impl Long {
-    #[inline]
-    pub fn int(self) -> i64 {
-        bytemuck::must_cast(self)
-    }
-
-    #[inline]
-    pub fn float(self) -> f64 {
-        bytemuck::must_cast(self)
-    }
-
-    /// As a size or an offset, at most [`MAX_BYTES`]; so the sum of two does not overflow.
-    #[inline]
-    pub fn size(self) -> Result<usize> {
-        match self.0 {
-            [size, 0] if size as usize <= MAX_BYTES => Ok(size as usize),
-            _ => Err(ErrorKind::TooLarge),
-        }
-    }
-
-    /// As a value index; one too large for that refers to nothing.
-    #[inline]
-    pub fn index(self) -> u32 {
-        if self.0[1] == 0 { self.0[0] } else { u32::MAX - 1 }
-    }
-}
 
 /// A place in the memory plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

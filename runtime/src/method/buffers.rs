@@ -1,10 +1,11 @@
 //! An execution whose unplanned inputs and outputs lie in the caller's [`Buffer`]s.
 
-use super::chain::Pace;
 use super::execute::State;
-use crate::memory::{Direction, Frame, Located, end_of};
+use super::machine::Pace;
+use super::outputs::read;
+use crate::memory::{Direction, end_of};
 use crate::value::copy_prefix;
-use crate::{Buffer, ErrorKind, FULL, Method, Outputs, Place, Result, Step, TensorRef, ops};
+use crate::{Buffer, ErrorKind, Method, Outputs, Place, Result, Step};
 
 impl Method<'_, '_> {
     /// As [`execute`](Self::execute) from the start, with unplanned tensors in the caller's memory.
@@ -92,20 +93,4 @@ impl Method<'_, '_> {
         }
         Ok(())
     }
-}
-
-/// A tensor's elements, from the instance's memory or from a caller's buffer.
-pub(super) fn read<'a>(
-    frame: &Frame<'a>,
-    buffers: &'a [Buffer<'a>],
-    tensor: &Located<'a>,
-) -> ops::Result<TensorRef<'a>> {
-    if !FULL {
-        return frame.read(tensor);
-    }
-    let mut sources =
-        buffers.iter().map(|buffer| core::slice::from_ref(&buffer.fragment)).chain([frame.memory]);
-    sources
-        .find_map(|memory| Frame { memory, ..*frame }.read(tensor).ok())
-        .ok_or(ErrorKind::NoStorage)
 }

@@ -1,34 +1,13 @@
 //! Runs a chain one step at a time.
 
-use rushlight_kernels::chain::{Banks, Chain, KernelSet, LayerRecord, OFFSET_BITS, StepRecord};
+use rushlight_kernels::chain::{Banks, LayerRecord, OFFSET_BITS, StepRecord};
 use rushlight_kernels::tensor::cast_elements_mut;
 
 use super::Method;
-use super::execute::Machine;
-use crate::limits::BANKS;
+use super::machine::{Entered, Machine, Pace};
 use crate::ops::{self, Result};
 use crate::resolve::{Callee, ResolvedCall};
 use crate::{ErrorKind, FULL};
-
-/// The chain that a method has come to last, or at first the one that it will come to first. Reading
-/// a call from the file takes as long as a small layer, so this is kept.
-pub(super) struct Entered<'a> {
-    instruction: u32,
-    chain: Chain<'a>,
-    kernels: &'static KernelSet,
-    /// The bytes of each of the method's banks.
-    sizes: heapless::Vec<u32, BANKS>,
-    /// Where the next step lies in the schedule.
-    position: usize,
-}
-
-/// How much of a chain runs before the caller gets control back.
-#[derive(Clone, Copy)]
-pub(super) enum Pace {
-    Step,
-    /// All that is left of it.
-    Instruction,
-}
 
 impl<'a> Machine<'_, 'a> {
     /// Enters the method's first chain, if it has one.

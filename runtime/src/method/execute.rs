@@ -5,37 +5,15 @@ use core::cell::Cell;
 use rushlight_kernels::tensor::{Bool, Scalar};
 
 use super::Decoded;
-use super::chain::{Entered, Pace};
+use super::machine::{Machine, Pace};
 use super::unfinished::Unfinished;
 use crate::error::in_place;
 use crate::format::MethodInfo;
 use crate::limits::DEFAULT_BUDGET;
-use crate::memory::{ArenaSplit, Banks, Fragment, Frame, Location, Records, Slot};
+use crate::memory::{ArenaSplit, Frame, Location, Slot};
 use crate::ops::{self, Args, Call, Effect, Kind, Output, Part};
-use crate::resolve::{Callee, LinkedProgram, ResolvedCall};
-use crate::{Buffer, ErrorKind, FULL, Outputs, PLANNED_SCRATCH, Place, Result};
-
-/// What a method borrows from its instance.
-pub(super) struct Machine<'m, 'a> {
-    pub linked: &'m LinkedProgram<'a>,
-    pub info: MethodInfo<'a>,
-    pub banks: &'m Banks,
-    pub records: Records<'m>,
-    pub decoded: Decoded<'m>,
-    pub chain: Option<Entered<'a>>,
-    /// The number of instructions.
-    pub count: u32,
-    /// The value of each input. Finding these in the file takes a tenth as long as a small layer.
-    pub inputs: &'a [u32],
-    /// Holds dynamic outputs' sizes until their instruction has succeeded.
-    pub staging: &'m mut [u32],
-    pub scratch: &'m mut [u8],
-    pub memory: &'m mut [Fragment<'a>],
-    pub random: &'m mut u64,
-    pub unfinished: &'m mut Option<Unfinished>,
-    /// Whether a call takes the slow path of an int8 operator.
-    pub general: bool,
-}
+use crate::resolve::{Callee, ResolvedCall};
+use crate::{Buffer, ErrorKind, FULL, Outputs, PLANNED_SCRATCH, Place, Result, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -104,6 +82,23 @@ impl<'m, 'a> Method<'m, 'a> {
     /// between them.
     pub fn step(&mut self) -> Result<Step> {
         self.step_with(&mut [], Pace::Step)
+    }
+
+    /// The outputs of the execution that has just ended.
+    pub fn outputs(&self) -> Result<Outputs<'_>> {
+        if self.state != State::Finished {
+            return Err(ErrorKind::NotFinished.at(self.machine.info.index, Place::Method));
+        }
+        Ok(Outputs::new(self.machine.frame(), &self.machine.info, &[]))
+    }
+
+    /// Any value of the method as it is now, by its index in the file.
+    #[doc(hidden)]
+    pub fn value(&self, index: u32) -> Result<Value<'_>> {
+        let frame = self.machine.frame();
+        frame
+            .value(index, |tensor| frame.read(tensor))
+            .map_err(|kind| kind.at(self.info().index, Place::Value(index)))
     }
 
     /// The instruction that the next [`step`](Self::step) runs.

@@ -4,7 +4,7 @@ use rushlight_kernels::Isa;
 use rushlight_kernels::tensor::cast_elements_mut;
 
 use super::Decoded;
-use super::execute::Machine;
+use super::machine::Machine;
 use super::needs::{Needs, Parts};
 use super::unfinished::Unfinished;
 use crate::format::{Entry, MethodInfo};
@@ -44,6 +44,27 @@ pub struct Instance<'a> {
     pub(super) offload: Option<Box<crate::delegate::gpu::Offload>>,
 }
 
+impl<'a> Loader<'a> {
+    /// Verifies every call, and gives the exact memory needed on a core with instruction set `isa`.
+    pub fn requirements(&self, isa: Isa) -> Result<Requirements> {
+        Requirements::new(self, isa, &mut [])
+    }
+
+    /// Verifies every call, and makes an instance in `arena`, which is aligned to 16.
+    pub fn load(&self, arena: &'a mut [u8]) -> Result<Instance<'a>> {
+        self.load_banked(arena, [])
+    }
+
+    /// As [`load`](Self::load), with the first `N` memory ids in memories of their own.
+    pub fn load_banked<const N: usize>(
+        &self,
+        arena: &'a mut [u8],
+        mut banks: [&'a mut [u8]; N],
+    ) -> Result<Instance<'a>> {
+        Instance::load(self, arena, &mut banks)
+    }
+}
+
 impl<'a> Instance<'a> {
     /// Verifies every call of `program` against `operators`, and lays the program out in `arena`.
     ///
@@ -57,11 +78,7 @@ impl<'a> Instance<'a> {
     }
 
     #[inline(never)]
-    pub(super) fn load(
-        loader: &Loader<'a>,
-        arena: &'a mut [u8],
-        banks: &mut [&'a mut [u8]],
-    ) -> Result<Self> {
+    fn load(loader: &Loader<'a>, arena: &'a mut [u8], banks: &mut [&'a mut [u8]]) -> Result<Self> {
         let aligned =
             |bytes: &[u8]| bytes.is_empty() || bytes.as_ptr().addr().is_multiple_of(ALIGNMENT);
         ErrorKind::Misaligned.unless(aligned(arena) && banks.iter().all(|bank| aligned(bank)))?;

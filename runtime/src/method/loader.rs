@@ -1,14 +1,12 @@
 //! Everything that decides what an instance needs.
 
-use rushlight_kernels::Isa;
-
 use crate::ops::Operator;
 use crate::resolve::{Delegate, LinkedProgram};
-use crate::{ErrorKind, Instance, OperatorName, Program, Requirements, Result, verify};
+use crate::{ErrorKind, OperatorName, Program, Result, verify};
 
 /// A program, and the operators and delegates to run it with.
 ///
-/// [`Instance::new`] is the short form for a program that needs none of the options here.
+/// [`Instance::new`](crate::Instance::new) is the short form for a program that needs none of the options here.
 #[derive(Clone, Copy)]
 pub struct Loader<'a> {
     pub(crate) linked: LinkedProgram<'a>,
@@ -71,24 +69,5 @@ impl<'a> Loader<'a> {
     pub fn missing_backends(&self) -> impl Iterator<Item = &'a str> + '_ {
         let backends = self.linked.program.methods().flat_map(|method| method.backends());
         backends.filter(|name| self.linked.delegate(name.as_bytes()).is_none())
-    }
-
-    /// Verifies every call, and gives the exact memory needed on a core with instruction set `isa`.
-    pub fn requirements(&self, isa: Isa) -> Result<Requirements> {
-        Requirements::new(self, isa, &mut [])
-    }
-
-    /// Verifies every call, and makes an instance in `arena`, which is aligned to 16.
-    pub fn load(&self, arena: &'a mut [u8]) -> Result<Instance<'a>> {
-        self.load_banked(arena, [])
-    }
-
-    /// As [`load`](Self::load), with the first `N` memory ids in memories of their own.
-    pub fn load_banked<const N: usize>(
-        &self,
-        arena: &'a mut [u8],
-        mut banks: [&'a mut [u8]; N],
-    ) -> Result<Instance<'a>> {
-        Instance::load(self, arena, &mut banks)
     }
 }

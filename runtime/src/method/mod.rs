@@ -7,6 +7,7 @@ mod execute;
 mod inputs;
 mod instance;
 mod loader;
+mod machine;
 mod needs;
 #[cfg(feature = "std")]
 mod offloaded;

@@ -1,7 +1,7 @@
 //! The interpreter's step for an instance that uses a GPU: the only place where the two meet.
 
-use super::chain::Pace;
-use super::execute::{Machine, State};
+use super::execute::State;
+use super::machine::{Machine, Pace};
 use super::{Instance, Method, Step};
 use crate::delegate::gpu::{Gpu, GpuActivity, Offload};
 use crate::memory::{Fragment, Frame, end_of};

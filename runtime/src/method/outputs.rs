@@ -2,30 +2,9 @@
 
 use rushlight_kernels::tensor::Element;
 
-use super::buffers::read;
-use super::execute::State;
 use crate::format::MethodInfo;
-use crate::memory::Frame;
-use crate::{Buffer, ErrorKind, Method, Place, Result, Value};
-
-impl Method<'_, '_> {
-    /// The outputs of the execution that has just ended.
-    pub fn outputs(&self) -> Result<Outputs<'_>> {
-        if self.state != State::Finished {
-            return Err(ErrorKind::NotFinished.at(self.machine.info.index, Place::Method));
-        }
-        Ok(Outputs::new(self.machine.frame(), &self.machine.info, &[]))
-    }
-
-    /// Any value of the method as it is now, by its index in the file.
-    #[doc(hidden)]
-    pub fn value(&self, index: u32) -> Result<Value<'_>> {
-        let frame = self.machine.frame();
-        frame
-            .value(index, |tensor| frame.read(tensor))
-            .map_err(|kind| kind.at(self.info().index, Place::Value(index)))
-    }
-}
+use crate::memory::{Frame, Located};
+use crate::{Buffer, ErrorKind, FULL, Place, Result, TensorRef, Value, ops};
 
 /// The outputs of an execution, read where they lie.
 #[derive(Clone, Copy)]
@@ -77,4 +56,20 @@ impl core::fmt::Debug for Outputs<'_> {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         f.debug_list().entries((0..self.len()).map(|index| self.value(index))).finish()
     }
+}
+
+/// A tensor's elements, from the instance's memory or from a caller's buffer.
+pub(super) fn read<'a>(
+    frame: &Frame<'a>,
+    buffers: &'a [Buffer<'a>],
+    tensor: &Located<'a>,
+) -> ops::Result<TensorRef<'a>> {
+    if !FULL {
+        return frame.read(tensor);
+    }
+    let mut sources =
+        buffers.iter().map(|buffer| core::slice::from_ref(&buffer.fragment)).chain([frame.memory]);
+    sources
+        .find_map(|memory| Frame { memory, ..*frame }.read(tensor).ok())
+        .ok_or(ErrorKind::NoStorage)
 }

@@ -9,8 +9,7 @@ use core::cell::Cell;
 use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::tensor::DType;
 
-use super::chain::Pace;
-use super::execute::Machine;
+use super::machine::{Machine, Pace};
 use crate::format::{Entry, TensorEntry};
 use crate::memory::{Location, Slot};
 use crate::ops::{self, Kind, Overlap};

@@ -16,42 +16,11 @@ use rushlight_kernels::tensor::{DimOrder, MAX_RANK, Tensor, TensorMut, resolve_d
 use rushlight_kernels::{Error, Isa, movement};
 
 use super::args::Staged;
+use super::operator::{General, Layouts, WideZeroPoints};
 use super::{Args, Call, Operator, Output, Result};
 use crate::limits::align;
 use crate::memory::{Located, Location};
 use crate::{ErrorKind, TensorInfo};
-
-/// How an operator's kernel wants its tensors.
-#[derive(Clone, Copy)]
-pub enum Layouts {
-    /// The first argument and the output are images in this dim order.
-    Images(&'static [u8; 4]),
-    /// As `Images`, and the second argument holds row-major weights.
-    Convolution(&'static [u8; 4]),
-    /// The arguments at these positions and the output are row-major.
-    RowMajor([usize; 2]),
-    /// The first argument lies as the output does.
-    AsOutput,
-    /// The arguments at these positions have the output's sizes, and lie as it does.
-    Broadcast([usize; 2]),
-    /// As `Broadcast`, but one of them may be shorter if it repeats in memory.
-    Repeating([usize; 2]),
-    /// In the first argument and the output, the dimension that argument 1 names is innermost.
-    Rows,
-}
-
-/// A loop for zero points that the output's or an operand's dtype cannot hold.
-pub struct WideZeroPoints {
-    /// The positions of the zero points.
-    pub positions: &'static [usize],
-    pub run: fn(&mut Call<'_>) -> Result<()>,
-}
-
-/// What an operator declares of its slow path.
-pub struct General {
-    pub layouts: Layouts,
-    pub wide: Option<WideZeroPoints>,
-}
 
 /// A tensor's sizes and dim order as the kernel wants them.
 #[derive(Clone)]

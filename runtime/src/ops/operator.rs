@@ -8,7 +8,6 @@ use rushlight_kernels::chain::KernelSet;
 use rushlight_kernels::tensor::DTypes;
 
 use super::decoder::{Decoder, HAS_DECODERS};
-use super::general::General;
 use super::{Args, Call, Result};
 use crate::format::Tag;
 use crate::limits::MAX_OUTPUTS;
@@ -120,6 +119,38 @@ pub enum Overlap {
 /// Bytes of scratch for a call on a core with this instruction set.
 type Scratch = fn(&Args<'_>, Isa) -> Result<usize>;
 
+/// How an operator's kernel wants its tensors.
+#[derive(Clone, Copy)]
+pub enum Layouts {
+    /// The first argument and the output are images in this dim order.
+    Images(&'static [u8; 4]),
+    /// As `Images`, and the second argument holds row-major weights.
+    Convolution(&'static [u8; 4]),
+    /// The arguments at these positions and the output are row-major.
+    RowMajor([usize; 2]),
+    /// The first argument lies as the output does.
+    AsOutput,
+    /// The arguments at these positions have the output's sizes, and lie as it does.
+    Broadcast([usize; 2]),
+    /// As `Broadcast`, but one of them may be shorter if it repeats in memory.
+    Repeating([usize; 2]),
+    /// In the first argument and the output, the dimension that argument 1 names is innermost.
+    Rows,
+}
+
+/// A loop for zero points that the output's or an operand's dtype cannot hold.
+pub struct WideZeroPoints {
+    /// The positions of the zero points.
+    pub positions: &'static [usize],
+    pub run: fn(&mut Call<'_>) -> Result<()>,
+}
+
+/// What an operator declares of its [slow path](super::general).
+pub struct General {
+    pub layouts: Layouts,
+    pub wide: Option<WideZeroPoints>,
+}
+
 /// An operator's name, arguments, kernel, scratch need and in-place rule.
 #[derive(Clone, Copy)]
 pub struct Operator {
@@ -222,6 +253,11 @@ impl Operator {
     #[doc(hidden)]
     pub const fn with_overlap(self, overlap: Overlap) -> Self {
         Self { overlap, ..self }
+    }
+
+    /// Its output may lie over an input of the same dtype and layout.
+    pub(super) const fn in_place(self) -> Self {
+        self.with_overlap(Overlap::SameElements)
     }
 
     /// Its calls do not end with the return value.

@@ -6,77 +6,48 @@ use rushlight_kernels::Error;
 use rushlight_kernels::movement::{copy, views};
 use rushlight_kernels::tensor::{Scalar, resolve_dim};
 
-use super::Kind::{self, InOut, Int, Ints, ScalarOut, Tensor, View};
+use super::Kind::{self, InOut, Int, ScalarOut, Tensor};
+use super::family::family;
 use super::{Call, Operator, Result};
 
 /// The operator that puts one turn's row into a loop's result.
 pub(crate) const COPY_INDEX: &str = "executorch_prim::et_copy_index.tensor";
 
-pub(super) const fn operators<const D: u32>() -> &'static [Operator] {
-    const UNARY: &[Kind] = &[Kind::Scalar, ScalarOut];
-    const BINARY: &[Kind] = &[Kind::Scalar, Kind::Scalar, ScalarOut];
-    const {
-        &[
-            Operator::new("aten::sym_size.int", &[Tensor, Int, ScalarOut], sym_size),
-            Operator::new("aten::sym_numel", &[Tensor, ScalarOut], sym_numel),
-            Operator::new("aten::_local_scalar_dense", &[Tensor, ScalarOut], item::<D>),
-            Operator::new("executorch_prim::et_view.default", &[Tensor, Ints, View], view),
-            Operator::new(COPY_INDEX, &[InOut, Tensor, Int], copy_index).without_result(),
-            Operator::new("executorch_prim::add.Scalar", BINARY, |call| {
-                arithmetic(call, i64::checked_add, |a, b| a + b)
-            }),
-            Operator::new("executorch_prim::sub.Scalar", BINARY, |call| {
-                arithmetic(call, i64::checked_sub, |a, b| a - b)
-            }),
-            Operator::new("executorch_prim::mul.Scalar", BINARY, |call| {
-                arithmetic(call, i64::checked_mul, |a, b| a * b)
-            }),
-            Operator::new("executorch_prim::floordiv.Scalar", BINARY, floor_divide),
-            Operator::new("executorch_prim::floordiv.int", BINARY, floor_divide),
-            Operator::new("executorch_prim::mod.Scalar", BINARY, modulo),
-            Operator::new("executorch_prim::mod.int", BINARY, modulo),
-            Operator::new("executorch_prim::truediv.Scalar", BINARY, true_divide),
-            Operator::new("executorch_prim::sym_max.Scalar", BINARY, |call| {
-                extreme(call, Ordering::Less)
-            }),
-            Operator::new("executorch_prim::sym_min.Scalar", BINARY, |call| {
-                extreme(call, Ordering::Greater)
-            }),
-            Operator::new("executorch_prim::eq.Scalar", BINARY, |call| {
-                compare(call, Ordering::is_eq)
-            }),
-            Operator::new("executorch_prim::lt.Scalar", BINARY, |call| {
-                compare(call, Ordering::is_lt)
-            }),
-            Operator::new("executorch_prim::le.Scalar", BINARY, |call| {
-                compare(call, Ordering::is_le)
-            }),
-            Operator::new("executorch_prim::gt.Scalar", BINARY, |call| {
-                compare(call, Ordering::is_gt)
-            }),
-            Operator::new("executorch_prim::ge.Scalar", BINARY, |call| {
-                compare(call, Ordering::is_ge)
-            }),
-            Operator::new("executorch_prim::neg.Scalar", UNARY, negate),
-            Operator::new("executorch_prim::ceil.Scalar", UNARY, |call| to_int(call, libm::ceil)),
-            Operator::new("executorch_prim::round.Scalar", UNARY, |call| to_int(call, libm::rint)),
-            Operator::new("executorch_prim::trunc.Scalar", UNARY, |call| to_int(call, libm::trunc)),
-            Operator::new("executorch_prim::sym_int.Scalar", UNARY, |call| {
-                to_int(call, libm::trunc)
-            }),
-            Operator::new("executorch_prim::sym_float.Scalar", UNARY, |call| {
-                give(call, call.float(0)?)
-            }),
-            Operator::new("executorch_prim::sym_not.Scalar", UNARY, |call| {
-                give(call, !call.bool(0)?)
-            }),
-            Operator::new(
-                "executorch_prim::sym_ite.Scalar",
-                &[Kind::Scalar, Kind::Scalar, Kind::Scalar, ScalarOut],
-                choose,
-            ),
-        ]
-    }
+const UNARY: &[Kind] = &[Kind::Scalar, ScalarOut];
+const BINARY: &[Kind] = &[Kind::Scalar, Kind::Scalar, ScalarOut];
+
+family! {
+    "aten::sym_size.int"(Tensor, Int, ScalarOut) => sym_size;
+    "aten::sym_numel"(Tensor, ScalarOut) => |call| give(call, call.info(0)?.numel() as i64);
+    "aten::_local_scalar_dense"(Tensor, ScalarOut) => |call| give(call, call.item::<D>(0)?);
+    "executorch_prim::et_view.default"(Tensor, Ints, View) => view;
+    + Operator::new(COPY_INDEX, &[InOut, Tensor, Int], copy_index).without_result();
+    "executorch_prim::add.Scalar": BINARY =>
+        |call| arithmetic(call, i64::checked_add, |a, b| a + b);
+    "executorch_prim::sub.Scalar": BINARY =>
+        |call| arithmetic(call, i64::checked_sub, |a, b| a - b);
+    "executorch_prim::mul.Scalar": BINARY =>
+        |call| arithmetic(call, i64::checked_mul, |a, b| a * b);
+    "executorch_prim::floordiv.Scalar": BINARY => floor_divide;
+    "executorch_prim::floordiv.int": BINARY => floor_divide;
+    "executorch_prim::mod.Scalar": BINARY => modulo;
+    "executorch_prim::mod.int": BINARY => modulo;
+    "executorch_prim::truediv.Scalar": BINARY => true_divide;
+    "executorch_prim::sym_max.Scalar": BINARY => |call| extreme(call, Ordering::Less);
+    "executorch_prim::sym_min.Scalar": BINARY => |call| extreme(call, Ordering::Greater);
+    "executorch_prim::eq.Scalar": BINARY => |call| compare(call, Ordering::is_eq);
+    "executorch_prim::lt.Scalar": BINARY => |call| compare(call, Ordering::is_lt);
+    "executorch_prim::le.Scalar": BINARY => |call| compare(call, Ordering::is_le);
+    "executorch_prim::gt.Scalar": BINARY => |call| compare(call, Ordering::is_gt);
+    "executorch_prim::ge.Scalar": BINARY => |call| compare(call, Ordering::is_ge);
+    "executorch_prim::neg.Scalar": UNARY => negate;
+    "executorch_prim::ceil.Scalar": UNARY => |call| to_int(call, libm::ceil);
+    "executorch_prim::round.Scalar": UNARY => |call| to_int(call, libm::rint);
+    "executorch_prim::trunc.Scalar": UNARY => |call| to_int(call, libm::trunc);
+    "executorch_prim::sym_int.Scalar": UNARY => |call| to_int(call, libm::trunc);
+    "executorch_prim::sym_float.Scalar": UNARY => |call| give(call, call.float(0)?);
+    "executorch_prim::sym_not.Scalar": UNARY => |call| give(call, !call.bool(0)?);
+    "executorch_prim::sym_ite.Scalar"(Scalar, Scalar, Scalar, ScalarOut) => choose;
 }
 
 fn give(call: &mut Call<'_>, result: impl Into<Scalar>) -> Result<()> {
@@ -88,14 +59,6 @@ fn sym_size(call: &mut Call<'_>) -> Result<()> {
     let sizes = call.info(0)?.sizes();
     let size = sizes.get(resolve_dim(call.int(1)?, sizes.len())?).ok_or(Error::DimOutOfRange)?;
     give(call, i64::from(*size))
-}
-
-fn sym_numel(call: &mut Call<'_>) -> Result<()> {
-    give(call, call.info(0)?.numel() as i64)
-}
-
-fn item<const D: u32>(call: &mut Call<'_>) -> Result<()> {
-    give(call, call.item::<D>(0)?)
 }
 
 fn view(call: &mut Call<'_>) -> Result<()> {

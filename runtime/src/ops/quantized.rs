@@ -5,124 +5,62 @@
 use rushlight_kernels::affine::{self, Grid, Packing, Spread, Weights};
 use rushlight_kernels::tensor::{DType, DTypes};
 
-use super::Kind::{self, Any, Float, Int, OptTensor, Out, Tensor};
-use super::aten::operands::{elementwise, exactly, in_place};
-use super::{Args, Call, Operator, Result};
+use super::Kind::{self, Any, OptTensor, Out, Tensor};
+use super::aten::operands::{elementwise, exactly};
+use super::family::family;
+use super::{Args, Call, Result};
 
-pub(super) const fn operators<const D: u32>() -> &'static [Operator] {
-    const CODES: DTypes = DTypes::of(&[DType::U8, DType::I8, DType::U16, DType::I16, DType::I32]);
-    const BYTES: DTypes = DTypes::of(&[DType::U8, DType::I8]);
-    const LOOKUP: &[Kind] = &[Tensor, Tensor, OptTensor, Any, Any, Tensor, Out];
-    const LOOKUP_AS: &[Kind] = &[Tensor, Tensor, OptTensor, Any, Any, Tensor, Any, Out];
-    const {
-        &[
-            Operator::new(
-                "quantized_decomposed::quantize_per_tensor.out",
-                &[Tensor, Float, Int, Int, Int, Any, Out],
-                |call| quantize::<D>(call, grid(call, 1)?),
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "quantized_decomposed::quantize_per_tensor.Tensor_out",
-                &[Tensor, Tensor, Tensor, Int, Int, Any, Out],
-                |call| quantize::<D>(call, computed_grid::<D>(call)?),
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "quantized_decomposed::quantize_per_channel.out",
-                &[Tensor, Tensor, Tensor, Int, Int, Int, Any, Out],
-                |call| quantize_each::<D>(call, Spread::Channels(call.int(3)?), 4),
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "quantized_decomposed::quantize_per_token.out",
-                &[Tensor, Tensor, Tensor, Int, Int, Any, Out],
-                |call| quantize_each::<D>(call, Spread::Tokens, 3),
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "quantized_decomposed::dequantize_per_tensor.out",
-                &[Tensor, Float, Int, Any, Any, Any, Kind::Unused, Out],
-                |call| dequantize::<D>(call, grid(call, 1)?),
-            )
-            .for_dtypes(CODES),
-            Operator::new(
-                "quantized_decomposed::dequantize_per_tensor.Tensor_out",
-                &[Tensor, Tensor, Tensor, Any, Any, Any, Kind::Unused, Out],
-                |call| dequantize::<D>(call, computed_grid::<D>(call)?),
-            )
-            .for_dtypes(CODES),
-            Operator::new(
-                "quantized_decomposed::dequantize_per_channel.out",
-                &[Tensor, Tensor, OptTensor, Int, Any, Any, Any, Kind::Unused, Out],
-                |call| dequantize_each::<D>(call, Spread::Channels(call.int(3)?)),
-            )
-            .for_dtypes(CODES),
-            Operator::new(
-                "quantized_decomposed::dequantize_per_token.out",
-                &[Tensor, Tensor, Tensor, Any, Any, Any, Any, Out],
-                |call| dequantize_each::<D>(call, Spread::Tokens),
-            )
-            .for_dtypes(CODES),
-            Operator::new(
-                "quantized_decomposed::choose_qparams.Tensor_out",
-                &[Tensor, Int, Int, Float, Any, Out, Out],
-                choose_per_tensor::<D>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "quantized_decomposed::choose_qparams_per_token_asymmetric.out",
-                &[Tensor, Any, Out, Out],
-                choose_per_token::<D>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-            in_place(
-                "quantized_decomposed::add.out",
-                &[
-                    Tensor, Float, Int, Any, Any, Tensor, Float, Int, Any, Any, Float, Int, Int,
-                    Int, Out,
-                ],
-                add::<D>,
-            )
-            .for_dtypes(CODES),
-            Operator::new("quantized_decomposed::embedding_byte.out", LOOKUP, |call| {
-                embed::<D>(call, Packing::Byte)
-            })
-            .for_dtypes(BYTES),
-            Operator::new("quantized_decomposed::embedding_byte.dtype_out", LOOKUP_AS, |call| {
-                embed::<D>(call, Packing::Byte)
-            })
-            .for_dtypes(BYTES),
-            Operator::new("quantized_decomposed::embedding_4bit.out", LOOKUP, |call| {
-                embed::<D>(call, Packing::Nibbles)
-            })
-            .for_dtypes(BYTES),
-            Operator::new("quantized_decomposed::embedding_4bit.dtype_out", LOOKUP_AS, |call| {
-                embed::<D>(call, Packing::Nibbles)
-            })
-            .for_dtypes(BYTES),
-            Operator::new("quantized_decomposed::embedding_2bit.out", LOOKUP, |call| {
-                embed::<D>(call, Packing::Pairs)
-            })
-            .for_dtypes(BYTES),
-            Operator::new("quantized_decomposed::embedding_2bit.dtype_out", LOOKUP_AS, |call| {
-                embed::<D>(call, Packing::Pairs)
-            })
-            .for_dtypes(BYTES),
-            Operator::new(
-                "quantized_decomposed::mixed_mm.out",
-                &[Tensor, Tensor, Tensor, OptTensor, Out],
-                |call| multiply::<D>(call, false),
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "quantized_decomposed::mixed_linear.out",
-                &[Tensor, Tensor, Tensor, OptTensor, Any, Out],
-                |call| multiply::<D>(call, true),
-            )
-            .for_dtypes(DTypes::FLOAT),
-        ]
-    }
+const CODES: DTypes = DTypes::of(&[DType::U8, DType::I8, DType::U16, DType::I16, DType::I32]);
+const BYTES: DTypes = DTypes::of(&[DType::U8, DType::I8]);
+const LOOKUP: &[Kind] = &[Tensor, Tensor, OptTensor, Any, Any, Tensor, Out];
+const LOOKUP_AS: &[Kind] = &[Tensor, Tensor, OptTensor, Any, Any, Tensor, Any, Out];
+
+family! {
+    "quantized_decomposed::quantize_per_tensor.out"(Tensor, Float, Int, Int, Int, Any, Out)
+        for DTypes::FLOAT => |call| quantize::<D>(call, grid(call, 1)?);
+    "quantized_decomposed::quantize_per_tensor.Tensor_out"(
+        Tensor, Tensor, Tensor, Int, Int, Any, Out,
+    ) for DTypes::FLOAT => |call| quantize::<D>(call, computed_grid::<D>(call)?);
+    "quantized_decomposed::quantize_per_channel.out"(
+        Tensor, Tensor, Tensor, Int, Int, Int, Any, Out,
+    ) for DTypes::FLOAT => |call| quantize_each::<D>(call, Spread::Channels(call.int(3)?), 4);
+    "quantized_decomposed::quantize_per_token.out"(Tensor, Tensor, Tensor, Int, Int, Any, Out)
+        for DTypes::FLOAT => |call| quantize_each::<D>(call, Spread::Tokens, 3);
+    "quantized_decomposed::dequantize_per_tensor.out"(
+        Tensor, Float, Int, Any, Any, Any, Unused, Out,
+    ) for CODES => |call| dequantize::<D>(call, grid(call, 1)?);
+    "quantized_decomposed::dequantize_per_tensor.Tensor_out"(
+        Tensor, Tensor, Tensor, Any, Any, Any, Unused, Out,
+    ) for CODES => |call| dequantize::<D>(call, computed_grid::<D>(call)?);
+    "quantized_decomposed::dequantize_per_channel.out"(
+        Tensor, Tensor, OptTensor, Int, Any, Any, Any, Unused, Out,
+    ) for CODES => |call| dequantize_each::<D>(call, Spread::Channels(call.int(3)?));
+    "quantized_decomposed::dequantize_per_token.out"(
+        Tensor, Tensor, Tensor, Any, Any, Any, Any, Out,
+    ) for CODES => |call| dequantize_each::<D>(call, Spread::Tokens);
+    "quantized_decomposed::choose_qparams.Tensor_out"(Tensor, Int, Int, Float, Any, Out, Out)
+        for DTypes::FLOAT => choose_per_tensor::<D>;
+    "quantized_decomposed::choose_qparams_per_token_asymmetric.out"(Tensor, Any, Out, Out)
+        for DTypes::FLOAT => choose_per_token::<D>;
+    "quantized_decomposed::add.out"(
+        Tensor, Float, Int, Any, Any, Tensor, Float, Int, Any, Any, Float, Int, Int, Int, Out,
+    ) for CODES => add::<D>, in_place();
+    "quantized_decomposed::embedding_byte.out": LOOKUP for BYTES =>
+        |call| embed::<D>(call, Packing::Byte);
+    "quantized_decomposed::embedding_byte.dtype_out": LOOKUP_AS for BYTES =>
+        |call| embed::<D>(call, Packing::Byte);
+    "quantized_decomposed::embedding_4bit.out": LOOKUP for BYTES =>
+        |call| embed::<D>(call, Packing::Nibbles);
+    "quantized_decomposed::embedding_4bit.dtype_out": LOOKUP_AS for BYTES =>
+        |call| embed::<D>(call, Packing::Nibbles);
+    "quantized_decomposed::embedding_2bit.out": LOOKUP for BYTES =>
+        |call| embed::<D>(call, Packing::Pairs);
+    "quantized_decomposed::embedding_2bit.dtype_out": LOOKUP_AS for BYTES =>
+        |call| embed::<D>(call, Packing::Pairs);
+    "quantized_decomposed::mixed_mm.out"(Tensor, Tensor, Tensor, OptTensor, Out)
+        for DTypes::FLOAT => |call| multiply::<D>(call, false);
+    "quantized_decomposed::mixed_linear.out"(Tensor, Tensor, Tensor, OptTensor, Any, Out)
+        for DTypes::FLOAT => |call| multiply::<D>(call, true);
 }
 
 /// The scale at `position` and the zero point after it.

@@ -5,14 +5,11 @@ use rushlight_kernels::{Error, Isa};
 
 use super::{Call, Result};
 
-/// `isa`, as a constant in firmware, which plans only for itself and so links no other core's sizes.
+/// [`Isa::planned`], or an error where firmware is asked about another core.
 #[inline(always)]
 pub(super) fn planned_isa(isa: Isa) -> Result<Isa> {
-    if cfg!(target_os = "none") {
-        Error::InvalidArgument.unless(isa == Isa::NATIVE)?;
-        return Ok(Isa::NATIVE);
-    }
-    Ok(isa)
+    Error::InvalidArgument.unless(isa == isa.planned())?;
+    Ok(isa.planned())
 }
 
 /// The kernels that sort count their scratch in `u32` words.

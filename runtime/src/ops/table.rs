@@ -7,14 +7,9 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
     const {
         &[
             // One line a family.
-            super::cortex_m::add::operators::<D>(),
-            super::cortex_m::convolution::operators::<D>(),
-            super::cortex_m::linear::operators::<D>(),
-            super::cortex_m::elementwise::operators::<D>(),
+            super::cortex_m::table::operators::<D>(),
             super::cortex_m::matmul::operators::<D>(),
             super::cortex_m::movement::operators::<D>(),
-            super::cortex_m::pool::operators::<D>(),
-            super::cortex_m::transposed::operators::<D>(),
             super::prim::operators::<D>(),
             super::rushlight::broadcast::operators::<D>(),
             super::rushlight::statistics::operators::<D>(),
@@ -22,7 +17,7 @@ const fn families<const D: u32>() -> &'static [&'static [Operator]] {
             super::rushlight::integer::operators::<D>(),
             super::rushlight::int16::operators::<D>(),
             super::rushlight::stateful::operators::<D>(),
-            super::rushlight::v1::operators::<D>(),
+            super::legacy::operators::<D>(),
             super::rushlight::rows::operators::<D>(),
             super::aten::binary::operators::<D>(),
             super::aten::complex::operators::<D>(),

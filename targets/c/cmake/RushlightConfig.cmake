@@ -13,6 +13,20 @@ set(_rushlight_prefix ${CMAKE_CURRENT_LIST_DIR}/../../..)
 find_program(RUSHLIGHT rushlight HINTS ${_rushlight_prefix}/bin ${_rushlight_prefix}/Scripts
   NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 
+# pico-sdk has chosen the core by now. On an RP2350, its functions pass floats in the core's registers.
+if(NOT DEFINED RUSHLIGHT_BOARD)
+  if(PICO_PLATFORM STREQUAL rp2040)
+    set(RUSHLIGHT_BOARD m0plus)
+  elseif(PICO_PLATFORM STREQUAL rp2350-arm-s)
+    set(RUSHLIGHT_BOARD m33)
+    if(NOT CMAKE_C_FLAGS MATCHES "-mfloat-abi=hard")
+      list(APPEND RUSHLIGHT_OPTIONS --soft-float)
+    endif()
+  elseif(PICO_PLATFORM STREQUAL rp2350-riscv)
+    set(RUSHLIGHT_BOARD rv32)
+  endif()
+endif()
+
 function(rushlight_add_model target model)
   cmake_parse_arguments(PARSE_ARGV 2 given "" BOARD OPTIONS)
   if(given_UNPARSED_ARGUMENTS)

@@ -4,25 +4,9 @@ use core::ffi::{CStr, c_char, c_void};
 
 use rushlight::{ErrorKind, Isa, Program, Step};
 
-use crate::Status;
 use crate::session::{Session, array, array_mut, store};
 use crate::status::Failure;
-
-/// The alignment, in bytes, of a program, of its data and of an arena.
-pub const RUSHLIGHT_ALIGNMENT: usize = 16;
-
-const _: () = assert!(RUSHLIGHT_ALIGNMENT == rushlight::limits::ALIGNMENT);
-
-/// The size of an instance, in pointers. It may differ between versions.
-pub const RUSHLIGHT_INSTANCE_WORDS: usize = 168;
-
-/// A program, its state and its selected method. It holds nothing that must be freed, and must
-/// not be moved or copied once it is opened.
-#[repr(C)]
-pub struct Instance {
-    opaque: [*mut c_void; RUSHLIGHT_INSTANCE_WORDS],
-    aligned: u64,
-}
+use crate::{Instance, Status};
 
 /// Verifies a .pte file, and makes `instance` refer to it, whatever the instance held before.
 /// The file is aligned to RUSHLIGHT_ALIGNMENT, and stays unchanged while the instance is used.

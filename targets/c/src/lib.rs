@@ -5,6 +5,7 @@
 #![allow(unsafe_code, reason = "C passes pointers")]
 #![allow(clippy::missing_safety_doc, reason = "the header's preamble states the one contract")]
 
+mod handle;
 mod instance;
 mod model;
 #[cfg(target_os = "none")]
@@ -13,8 +14,11 @@ mod ports;
 mod selection;
 mod session;
 mod status;
+mod text;
 
+pub use handle::*;
 pub use instance::*;
 pub use model::*;
 pub use ports::*;
 pub use status::*;
+pub use text::*;

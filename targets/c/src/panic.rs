@@ -12,4 +12,11 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     unsafe {
         core::arch::asm!("unimp", options(noreturn))
     }
+    #[cfg(target_arch = "xtensa")]
+    {
+        unsafe extern "C" {
+            safe fn abort() -> !;
+        }
+        abort()
+    }
 }

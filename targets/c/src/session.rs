@@ -26,7 +26,7 @@ struct Storage {
 const _: () = assert!(
     size_of::<Storage>() <= size_of::<Instance>()
         && align_of::<Storage>() <= align_of::<Instance>(),
-    "raise RUSHLIGHT_INSTANCE_WORDS in targets/c/src/instance.rs"
+    "raise RUSHLIGHT_INSTANCE_WORDS in targets/c/src/handle.rs"
 );
 
 /// How far the caller has got, and what last went wrong.

@@ -1,35 +1,26 @@
-"""Writes `chips.txt` from probe-rs's descriptions of chips and from `cores.yaml`. Needs PyYAML.
+"""Writes `chips.txt`: probe-rs's chips, with as much of their memory as their makers confirm.
 
-    python update.py PATH/probe-rs-0.32.0
+    python update.py PATH/probe-rs-0.32.0 CLONES
 
-`cargo info probe-rs` unpacks that folder under `~/.cargo/registry/src`.
+`cargo info probe-rs` unpacks the first folder under `~/.cargo/registry/src`. The second has a clone
+of each repository in `makers.yaml`, as `OWNER/NAME`. It needs PyYAML, and prints each correction.
 """
 
 import re
 import sys
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
+from makers import Memory, Region, confirmed, extended, source_of
 
-# Families whose core starts from a vector table at the start of the chip's own flash. Others need
-# a boot header or a checksum, or keep option bytes where an image would put code.
-PLAIN_BOOT = re.compile(
-    r"AIR|AT32|EF[MR]32|GD32[CEF]|HT32|LM3S|LPC55|MAX32|MCX[AN]|MSP|nRF|PIC32CX|PY32"
-    r"|RA4[CEL]|RA4M[23]|RA6E|RA6M[45]|RA8[DEMT]1|SAM(?!4_Dual)|STM32(?!N6|WB0)|Tiva|XMC4"
-)
 # The RAM after the first block belongs to the radio's core.
 SHARED_RAM = re.compile(r"STM32WB_")
 # Below lie aliases for code, and above them secure aliases and external memory.
 OWN_RAM = range(0x1FF0_0000, 0x3000_0000)
 # A larger region is a window on other memory.
 MAX_RAM = 8 << 20
-
-
-class Region(NamedTuple):
-    origin: int
-    size: int
 
 
 class Loader(yaml.CSafeLoader):
@@ -51,14 +42,6 @@ def regions(chip: dict[str, Any], kind: str) -> list[tuple[Region, dict[str, boo
         for access in [it.get("access", {})]
     ]
     return sorted(found, key=lambda it: it[0])
-
-
-def extended(first: Region, others: list[Region]) -> Region:
-    """`first` with the regions that follow it without a gap."""
-    for other in others:
-        if other.origin == first.origin + first.size:
-            first = Region(first.origin, first.size + other.size)
-    return first
 
 
 def flash_of(chip: dict[str, Any]) -> Region | None:
@@ -86,19 +69,27 @@ def board_of(chip: dict[str, Any], cores: dict[str, list[list[str]]]) -> str:
     return boards[0]
 
 
-def main(crate: Path) -> None:
+def main(crate: Path, clones: Path) -> None:
     cores = yaml.safe_load(Path(__file__).with_name("cores.yaml").read_text())
     Loader.add_multi_constructor("!", tagged)
     names: dict[str, list[str]] = defaultdict(list)
     for path in sorted((crate / "targets").glob("*.yaml")):
-        if not PLAIN_BOOT.match(path.name):
-            continue
         for chip in yaml.load(path.read_text(), Loader)["variants"]:
+            if not source_of(chip["name"]):
+                continue
             flash, ram = flash_of(chip), ram_of(chip, path.name)
-            if flash and ram:
-                numbers = " ".join(f"{number:x}" for number in (*flash, *ram))
-                key = f"{board_of(chip, cores)} {numbers}"
-                names[key] += [chip["name"], *chip.get("package_variants", [])]
+            if not flash or not ram:
+                continue
+            proposed = Memory(flash, ram)
+            memory = confirmed(chip["name"], proposed, clones)
+            for name in [chip["name"], *chip.get("package_variants", [])]:
+                # Some packages of a chip have more memory than others.
+                own = confirmed(name, proposed, clones) or memory
+                if own != proposed:
+                    print(f"{name}: probe-rs has {proposed}, and its maker confirms {own}")
+                if own:
+                    numbers = " ".join(f"{number:x}" for number in (*own.flash, *own.ram))
+                    names[f"{board_of(chip, cores)} {numbers}"].append(name)
     header = (
         f"# Written by update.py, from the descriptions in {crate.name} (MIT OR Apache-2.0).\n"
         "# Board; origin and size of flash, and of RAM, in hexadecimal; the chips' names.\n"
@@ -108,4 +99,4 @@ def main(crate: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use rushlight::{Bundle, Case, Mismatch, Tolerance};
 use rushlight_compiler::selection::Selection;
@@ -29,15 +29,7 @@ pub struct Bundles {
 
 impl Bundles {
     pub fn entries(&self) -> Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        for path in &self.paths {
-            match path.is_dir() {
-                true => entries.extend(Entry::all_in(path)?),
-                false => entries.push(Entry::of_file(path)?),
-            }
-        }
-        ensure!(!entries.is_empty(), "the manifest lists no file");
-        Ok(entries)
+        Entry::all_at(&self.paths)
     }
 
     fn open(&self, entry: &Entry) -> Result<Arc<Model>> {
@@ -57,7 +49,7 @@ impl Bundles {
         entries: &[Entry],
         start: fn(&Placement, Selection) -> Result<Box<dyn Engine>>,
     ) -> Result<Box<dyn Engine>> {
-        let listed = if self.placement.board.is_some() { entries } else { &[] };
+        let listed = if self.placement.device()?.is_some() { entries } else { &[] };
         let models = listed.iter().filter_map(|entry| self.open(entry).ok());
         let mut selection = Selection::default();
         models

@@ -8,14 +8,15 @@ use rushlight_compiler::compile::{Compiler, Engine, Prepared};
 
 use crate::model::Model;
 use crate::output::printable;
+use crate::size::parse_size;
 
 #[derive(Args, Clone, Copy, Default)]
 pub struct Compiling {
     /// Have the compiled model take its first input by rows, so that it is never whole in RAM
     #[arg(long)]
     pub by_rows: bool,
-    /// Compile the fastest plan within so many bytes of RAM [default: as `optimize` chooses]
-    #[arg(long, value_name = "BYTES")]
+    /// Compile the fastest plan within so many bytes of RAM, stack included [default: as `optimize` chooses]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size)]
     pub ram: Option<usize>,
 }
 

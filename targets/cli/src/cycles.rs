@@ -19,6 +19,8 @@ pub enum Timing {
     M33,
     M55,
     Cv32e40p,
+    /// It only counts instructions.
+    Xtensa,
 }
 
 /// Chips whose flash is as ST's reference manuals RM0090 and RM0351 describe it.
@@ -119,15 +121,16 @@ pub struct Meter {
     /// The addresses of the functions. They must be reached by a call: never inlined, and never
     /// jumped to.
     pub entries: Vec<u32>,
-    /// Without one, the core is a RISC-V one whose instructions are only counted.
-    pub timing: Option<Timing>,
+    pub timing: Timing,
+    /// Whether `timing` is a model of this core. If not, it only decodes the instructions.
+    pub has_cycles: bool,
     pub slow_flash: Option<SlowFlash>,
     pub flash_addresses: Range<u32>,
 }
 
 impl Meter {
     pub fn plugin_arguments(&self) -> Vec<String> {
-        let mut arguments = vec![format!("core={:?}", self.timing.unwrap_or(Timing::Cv32e40p))];
+        let mut arguments = vec![format!("core={:?}", self.timing)];
         arguments.extend(self.entries.iter().map(|address| format!("entry={address}")));
         arguments.extend(self.slow_flash.map(|SlowFlash { wait_states, family }| {
             let (Range { start, end }, piece) = (&self.flash_addresses, family.piece_bytes());
@@ -143,7 +146,7 @@ impl Meter {
             numbers.collect::<Option<Vec<u64>>>()?.try_into().ok()?;
         Some(Cost {
             instructions: Some(instructions),
-            cycles: self.timing.map(|_| cycles),
+            cycles: self.has_cycles.then_some(cycles),
             waits: self.slow_flash.map(|_| Waits { code_waits, data_waits, loop_bytes }),
             nanoseconds: None,
         })

@@ -38,8 +38,21 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The files at `paths`, and those that the manifests of the folders among them list.
+    pub fn all_at(paths: &[PathBuf]) -> Result<Vec<Self>> {
+        let mut entries = Vec::new();
+        for path in paths {
+            match path.is_dir() {
+                true => entries.extend(Self::all_in(path)?),
+                false => entries.push(Self::of_file(path)?),
+            }
+        }
+        anyhow::ensure!(!entries.is_empty(), "the manifest lists no file");
+        Ok(entries)
+    }
+
     /// The entries of the manifest in `folder`.
-    pub fn all_in(folder: &Path) -> Result<Vec<Self>> {
+    fn all_in(folder: &Path) -> Result<Vec<Self>> {
         let path = folder.join(NAME);
         let text =
             fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;

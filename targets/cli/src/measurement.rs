@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rushlight_compiler::compile::{self, Tables, entries};
-use rushlight_compiler::estimate::{self, Costs, Estimate};
+use rushlight_compiler::estimate::{Costs, Estimate};
 use rushlight_compiler::selection::Selection;
 use serde::Serialize;
 
@@ -16,6 +16,7 @@ use crate::cases::Bundles;
 use crate::compiling::Compiling;
 use crate::cycles::Cost;
 use crate::engine::{CompiledEngine, Details, Engine, Failure, Finished};
+use crate::estimate::estimated_steps;
 use crate::manifest::Entry;
 use crate::model::Model;
 use crate::output::progress_bar;
@@ -125,9 +126,8 @@ impl<'a> Measurement<'a> {
         let (Subject { given, running, tables }, isa) = (subject, self.board.isa);
         let method = given.method(None)?;
         let costs = Costs { isa, is_compiled: tables.is_some(), keeps_terms: self.samples };
-        let methods = estimate::steps(running.program_bytes(), &[], costs).unwrap_or_default();
-        let mut methods = running.program().methods().zip(methods);
-        let steps = methods.find(|it| it.0.name() == method.name()).map(|it| it.1);
+        let steps =
+            estimated_steps(running.program_bytes(), &running.program(), method.name(), costs);
         let whole = steps.clone().map(|steps| steps.into_iter().sum::<Estimate>());
 
         let (finished, details) = self.run(entry, subject, self.samples)?;

@@ -5,10 +5,10 @@ use std::iter;
 use std::ops::AddAssign;
 
 use rushlight::kernels::chain::{LayerRecord, StepRecord};
-use rushlight::kernels::quantized::Filter;
-use rushlight::kernels::quantized::v1::{
+use rushlight::kernels::kernel::legacy::{
     FoldedConvolution, LinearChain, PackedConvolution, PackedDepthwise,
 };
+use rushlight::kernels::quantized::Filter;
 use rushlight::{MethodInfo, Program};
 use rushlight_compiler::selection::chain_at;
 use serde::Serialize;
@@ -121,9 +121,9 @@ impl<'a> Shapes<'a> {
                 let weights = numel(operand(2)?).saturating_add(numel(operand(3)?));
                 Some(numel(out.split_last()?.1).saturating_mul(weights))
             }
-            layer @ ("quantized_lstm" | "quantized_svdf") => {
+            layer @ ("quantized_lstm" | "int16_lstm" | "float_lstm" | "quantized_svdf") => {
                 // Each row of the input meets both sets of weights.
-                let first = if layer == "quantized_lstm" { 3 } else { 2 };
+                let first = if layer == "quantized_svdf" { 2 } else { 3 };
                 let weights = numel(operand(first)?).saturating_add(numel(operand(4)?));
                 Some(numel(operand(1)?.split_last()?.1).saturating_mul(weights))
             }

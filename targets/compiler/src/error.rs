@@ -36,9 +36,9 @@ pub enum Error {
     /// they can be met.
     #[non_exhaustive]
     OverBudget {
-        /// Its bytes of RAM.
+        /// Its bytes of RAM, with the stack.
         ram: usize,
-        /// The bytes of its file.
+        /// Its bytes of flash: the file and the code.
         file: usize,
     },
     /// A chain's records do not tell what its steps compute, so it cannot be taken apart.

@@ -6,12 +6,13 @@ use rushlight::ops::{self, Operator};
 use rushlight::{Isa, Loader, MethodInfo, Program, Step};
 
 use crate::budget::Share;
-use crate::chain::{Raised, join_raised, raise};
+use crate::chain::{StepEstimates, join_raised, raise};
 pub use crate::cost::{Costs, Estimate};
 use crate::graph::{BORROWING_VIEW, Graph, Setting, Signatures};
-use crate::ir::{Instruction, Method, Value};
+use crate::ir::{Call, Instruction, Method};
 use crate::read::read_methods;
-use crate::{AlignedBytes, Error, passes};
+use crate::selection::{is_idle, is_static};
+use crate::{AlignedBytes, Error, layers, passes};
 
 /// A method with a loop runs on the host, to count the turns, until it has taken so many steps or so many
 /// of a board's cycles. One that needs a larger arena does not run.
@@ -25,7 +26,7 @@ pub(crate) fn recover<'g>(
     signatures: &'g Signatures,
     (setting, share): (Setting, Share),
     costs: Costs,
-) -> Result<(Graph<'g>, Raised), Error> {
+) -> Result<(Graph<'g>, StepEstimates), Error> {
     let raised = raise(&mut method, costs, share.rewrites());
     let raised = raised.ok_or_else(|| Error::UnreadableChain { method: method.name.clone() })?;
     let mut graph = Graph::new(method, signatures, setting, share)?;
@@ -38,7 +39,7 @@ pub(crate) fn recover<'g>(
 pub fn steps(bytes: &[u8], custom: &[Operator], costs: Costs) -> Result<Vec<Vec<Estimate>>, Error> {
     let program = Program::parse(bytes)?;
     let methods = read_methods(&program, custom, bytes.len()).map_err(rushlight::Error::from)?;
-    let costs = Costs { is_compiled: costs.is_compiled && methods.iter().all(is_static), ..costs };
+    let costs = Costs { is_compiled: costs.is_compiled && is_static(&program), ..costs };
     let shared_memory = Loader::new(program, &[]).shares_state()?.then_some(2);
     let (signatures, setting) =
         (Signatures::new(custom), Setting { shared_memory, portable: false });
@@ -50,20 +51,20 @@ pub fn steps(bytes: &[u8], custom: &[Operator], costs: Costs) -> Result<Vec<Vec<
         let (mut graph, mut chains) = recover(method, &signatures, (setting, share), costs)?;
         passes::normalize(&mut graph);
         // The interpreter enters a method's first chain before the execution.
-        let first_chain = chains.steps.keys().min().copied();
+        let first_chain = chains.keys().min().copied();
         let mut calls = (0..graph.len()).filter_map(|index| graph.call(index));
         let once = instructions.iter().enumerate().map(|(index, instruction)| {
-            if let Some(mut steps) = chains.steps.remove(&index) {
+            if let Some(mut steps) = chains.remove(&index) {
                 let first = steps.first_mut().filter(|_| Some(index) != first_chain);
                 first.into_iter().for_each(|step| *step += costs.entering());
                 return steps;
             }
             match instruction {
                 Instruction::Kernel(_) => {
-                    let call = calls
-                        .next()
-                        .filter(|it| !costs.is_compiled || it.operator != BORROWING_VIEW);
-                    Vec::from_iter(call.map(|call| costs.call(&graph, call)))
+                    let is_left_out =
+                        |it: &&Call| it.operator == BORROWING_VIEW || is_idle(&info, index as u32);
+                    let call = calls.next().filter(|it| !(costs.is_compiled && is_left_out(it)));
+                    Vec::from_iter(call.map(|call| layers::cycles_of_call(costs, &graph, call)))
                 }
                 _ if costs.is_compiled => Vec::new(),
                 _ => vec![costs.interpreting(&[("jumps and moves", 1)])],
@@ -89,14 +90,6 @@ pub fn steps(bytes: &[u8], custom: &[Operator], costs: Costs) -> Result<Vec<Vec<
 /// The cycles of one execution of every method.
 pub(crate) fn total(bytes: &[u8], custom: &[Operator], costs: Costs) -> Result<u64, Error> {
     Ok(steps(bytes, custom, costs)?.into_iter().flatten().sum::<Estimate>().cycles())
-}
-
-/// Whether a method has neither control flow nor shapes that change.
-fn is_static(method: &Method) -> bool {
-    let is_straight =
-        |it: &Instruction| matches!(it, Instruction::Kernel(_) | Instruction::Free(_));
-    let is_dynamic = |value: &Value| matches!(value, Value::Tensor(tensor) if tensor.dynamic);
-    method.instructions.iter().all(is_straight) && !method.values.iter().any(is_dynamic)
 }
 
 fn has_loop(method: &MethodInfo<'_>) -> bool {

@@ -4,6 +4,7 @@
 //! into one that gives the same outputs in less RAM or less time. [`Embed`] puts one into firmware
 //! from a build script.
 
+mod arguments;
 mod budget;
 mod builder;
 mod bytes;
@@ -20,9 +21,11 @@ mod graph;
 pub mod host;
 mod integer;
 mod ir;
+mod kernel;
 mod labels;
 mod layers;
-mod mixed;
+mod movement;
+mod objective;
 mod optimize;
 mod passes;
 mod plan;
@@ -31,6 +34,8 @@ mod read;
 mod repair;
 #[doc(hidden)]
 pub mod selection;
+#[doc(hidden)]
+pub mod sizes;
 mod tflite;
 mod write;
 

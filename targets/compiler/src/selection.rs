@@ -7,7 +7,7 @@ use rushlight::format::Instruction;
 use rushlight::ops::Operator;
 use rushlight::tensor::DTypes;
 use rushlight::{Isa, Loader, MethodInfo, Program, ops};
-use rushlight_kernels::chain::Chain;
+use rushlight_kernels::chain::{Chain, Kind};
 
 use crate::AlignedBytes;
 
@@ -18,8 +18,8 @@ pub struct Selection {
     dtypes: u32,
     full: bool,
     planned_scratch: bool,
-    /// A bit for each kind of layer in a chain.
-    layer_kinds: u32,
+    /// The kernels of its chains.
+    kinds: BTreeSet<Kind>,
 }
 
 impl Selection {
@@ -33,8 +33,8 @@ impl Selection {
     /// All that any program could use.
     pub fn everything() -> Self {
         let operators = ops::all().iter().map(|operator| operator.name().to_owned()).collect();
-        let (dtypes, layer_kinds) = (DTypes::ALL.bits(), u32::MAX);
-        Self { operators, dtypes, full: true, planned_scratch: true, layer_kinds }
+        let (dtypes, kinds) = (DTypes::ALL.bits(), Kind::ALL.iter().copied().collect());
+        Self { operators, dtypes, full: true, planned_scratch: true, kinds }
     }
 
     /// Adds what `program` uses.
@@ -43,18 +43,13 @@ impl Selection {
         self.full |= !needs.is_ok_and(|needs| needs.is_plain());
         for method in program.methods() {
             self.operators.extend(method.operators().map(|name| name.to_string()));
-            let scratch = BTreeSet::from_iter(planned_scratch(&method));
-            self.planned_scratch |=
-                !scratch.is_empty() || self.operators.contains(ops::chain::NAME);
+            self.planned_scratch |= planned_scratch(&method).next().is_some()
+                || self.operators.contains(ops::chain::NAME);
             let chains = (0..method.instruction_count())
                 .filter_map(|index| chain_at(program, &method, index));
-            self.layer_kinds = chains.fold(self.layer_kinds, |kinds, chain| kinds | chain.kinds());
-            // No kernel looks at the dtype of its scratch.
-            let values = (0..method.values().count()).filter(|index| !scratch.contains(index));
-            for tensor in values.filter_map(|index| method.tensor(index).ok()) {
-                self.dtypes |= DTypes::of(&[tensor.info.dtype()]).bits();
-            }
+            self.kinds.extend(chains.flat_map(|chain| chain.kinds()));
         }
+        self.dtypes |= dtypes_of(program);
     }
 
     /// Leaves out the operators that the firmware brings itself.
@@ -68,9 +63,9 @@ impl Selection {
         &self.operators
     }
 
-    /// A bit for each kind of layer in a chain.
-    pub fn layer_kinds(&self) -> u32 {
-        self.layer_kinds
+    /// The kernels of its chains.
+    pub fn kinds(&self) -> &BTreeSet<Kind> {
+        &self.kinds
     }
 
     /// A mask of the dtypes.
@@ -86,9 +81,10 @@ impl Selection {
     /// Rust source for the constants `DTYPES` and `OPERATORS`. Names are escaped literals.
     pub fn to_source(&self) -> String {
         let entry = |name: &String| match name == ops::chain::NAME {
-            true => {
-                format!("    ::rushlight::ops::chain::with_kinds::<{:#x}>(),\n", self.layer_kinds)
-            }
+            true => format!(
+                "    ::rushlight::ops::chain::with_kernels(const {{ &{} }}),\n",
+                kernel_set(&self.kinds)
+            ),
             false => format!(
                 "    const {{ ::rushlight::ops::select::<{{ DTYPES.bits() }}>({name:?}) }},\n"
             ),
@@ -103,6 +99,51 @@ impl Selection {
             self.dtypes
         )
     }
+}
+
+/// Rust source for a `Kind`.
+fn kind_path(kind: Kind) -> String {
+    format!("::rushlight::kernels::chain::Kind::{kind:?}")
+}
+
+/// Likewise for the `KernelSet` of these kinds.
+pub fn kernel_set(kinds: &BTreeSet<Kind>) -> String {
+    let paths = Vec::from_iter(kinds.iter().copied().map(kind_path));
+    format!("::rushlight::kernels::chain::KernelSet::of(&[{}])", paths.join(", "))
+}
+
+/// Likewise for the `Loop` that a compiled model links.
+pub fn loop_of(kind: Kind) -> String {
+    format!(
+        "::rushlight::kernels::chain::compiled::Loop::of::<{{ {} as usize }}>()",
+        kind_path(kind)
+    )
+}
+
+/// A mask of the dtypes that a program's operators need code for. No kernel looks at that of its scratch.
+pub(crate) fn dtypes_of(program: &Program<'_>) -> u32 {
+    let of_method = |method: MethodInfo<'_>| {
+        let scratch = BTreeSet::from_iter(planned_scratch(&method));
+        let values = (0..method.values().count()).filter(|index| !scratch.contains(index));
+        let tensors = values.filter_map(|index| method.tensor(index).ok());
+        tensors.fold(0, |all, tensor| all | DTypes::of(&[tensor.info.dtype()]).bits())
+    };
+    program.methods().map(of_method).fold(0, |all, own| all | own)
+}
+
+/// Whether a program has neither control flow nor shapes that change, and so can be compiled.
+pub(crate) fn is_static(program: &Program<'_>) -> bool {
+    program.methods().all(|method| {
+        let is_straight = |index| {
+            matches!(
+                method.instruction(index),
+                Ok(Instruction::Kernel { .. } | Instruction::Free { .. })
+            )
+        };
+        let is_dynamic = |index| method.tensor(index).is_ok_and(|tensor| tensor.dynamic);
+        (0..method.instruction_count()).all(is_straight)
+            && !(0..method.values().count()).any(is_dynamic)
+    })
 }
 
 /// The number of `forward`, or else of the first method.
@@ -186,4 +227,22 @@ pub fn rehearse(program: &Program<'_>, custom: &[Operator]) -> Result<(), String
         method.rehearse().map_err(|error| error.describe(program).to_string())?;
     }
     Ok(())
+}
+
+/// Whether a call only copies state onto itself. It tells the interpreter that the method keeps state, and a
+/// compiled model leaves it out.
+pub(crate) fn is_idle(method: &MethodInfo<'_>, index: u32) -> bool {
+    let Ok(Instruction::Kernel { operator, args: &[state, update, ..] }) =
+        method.instruction(index)
+    else {
+        return false;
+    };
+    let layout = |value| {
+        let tensor = method.tensor(value).ok()?;
+        let (place, info) = (tensor.allocation?, tensor.info);
+        Some((place.memory_id, place.offset, info.dtype(), info.sizes(), info.dim_order()))
+    };
+    method.operator(operator).is_ok_and(|name| name.is("aten::copy_"))
+        && layout(state).is_some()
+        && layout(state) == layout(update)
 }

@@ -60,8 +60,8 @@ fn a_call_that_its_shapes_rule_out_is_a_compile_error() {
 
 #[test]
 fn custom_operators_stay_out_of_the_table() {
-    let source = module(&["mine::a.out", "aten::relu.out"], |it| it.custom_operators(MINE));
-    assert!(source.contains("aten::relu.out") && !source.contains("mine::"), "{source}");
+    let source = module(&["mine::a.out", "aten::sin.out"], |it| it.custom_operators(MINE));
+    assert!(source.contains("aten::sin.out") && !source.contains("mine::"), "{source}");
 }
 
 #[test]

@@ -4,7 +4,6 @@
 //! [mailbox](crate::protocol::mailbox) asks. A stop takes a probe many milliseconds, so short reads
 //! and writes go through buffers.
 
-use core::arch::asm;
 use core::mem;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -36,8 +35,12 @@ fn with_buffers(work: impl FnOnce(&mut Buffers)) {
 #[inline(never)]
 #[unsafe(no_mangle)]
 extern "C" fn rushlight_debugger() {
+    // No debugger is served on Xtensa, which has no inline assembly.
+    #[cfg(not(target_arch = "xtensa"))]
     // SAFETY: it does nothing. To the compiler, it may read and write all that the mailbox names.
-    unsafe { asm!("nop") }
+    unsafe {
+        core::arch::asm!("nop")
+    }
 }
 
 /// Hands over `sent`, and returns how many bytes came into `room`, or `None` if nobody listens.

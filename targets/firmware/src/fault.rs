@@ -2,7 +2,7 @@
 
 use core::panic::PanicInfo;
 
-use semihosting::process::exit;
+use crate::host::exit;
 
 /// The exit status of an image that crashed.
 const CRASHED: i32 = 3;
@@ -41,6 +41,13 @@ extern "C" fn trap(_: &riscv_rt::TrapFrame) -> ! {
     unsafe {
         core::arch::asm!("csrr {}, mcause", "csrr {}, mepc", out(reg) cause, out(reg) address)
     };
+    report_exception(cause, address)
+}
+
+/// On Xtensa, `start.s` calls this.
+#[cfg(not(target_arch = "arm"))]
+#[cfg_attr(target_arch = "xtensa", unsafe(no_mangle))]
+extern "C" fn report_exception(cause: u32, address: u32) -> ! {
     defmt::error!("exception {=u32} at {=u32:#010x}", cause, address);
     exit(CRASHED)
 }

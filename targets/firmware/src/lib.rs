@@ -6,6 +6,7 @@
 
 mod debugger;
 mod fault;
+pub mod host;
 pub mod link;
 pub mod log;
 // Cortex-M0 lacks these instructions, and has no compare-and-swap either.
@@ -18,11 +19,29 @@ mod stopwatch;
 pub mod verdict;
 
 #[cfg(target_arch = "arm")]
-pub use cortex_m_rt::entry;
+pub use cortex_m_rt::entry as start_up;
 #[cfg(target_arch = "riscv32")]
-pub use riscv_rt::entry;
+pub use riscv_rt::entry as start_up;
 use rushlight::tensor::{DType, Scalar};
 use rushlight::{TensorInfo, TensorRef, Value};
+
+/// Has the start-up code call the function `$run`, which never returns.
+#[macro_export]
+macro_rules! entry {
+    ($run:ident) => {
+        #[cfg(not(target_arch = "xtensa"))]
+        #[$crate::start_up]
+        fn main() -> ! {
+            $run()
+        }
+
+        #[cfg(target_arch = "xtensa")]
+        #[unsafe(no_mangle)]
+        extern "C" fn main() -> ! {
+            $run()
+        }
+    };
+}
 
 // `cortex-m-rt` turns the vector unit on only for a hard-float target. It calls this first.
 #[cfg(all(target_arch = "arm", target_abi = "eabi"))]

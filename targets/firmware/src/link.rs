@@ -1,14 +1,10 @@
 //! The runner's end of the files, or of the debugger's mailbox, that carry the
 //! [protocol](crate::protocol).
 
-use core::cell::Cell;
 use core::{mem, slice};
 
-use semihosting::fs::File;
-use semihosting::io::{self, Read, Seek, SeekFrom, Write};
-use semihosting::sys::arm_compat::{OpenMode, sys_open};
-
 use crate::debugger;
+use crate::host::File;
 use crate::protocol::{BLOB_ALIGNMENT, Elapsed, REPLY_FILE, REQUEST_FILE, Sink, Source, YOUR_TURN};
 
 unsafe extern "C" {
@@ -47,7 +43,7 @@ impl Link {
     #[inline(never)]
     pub fn write(&self, bytes: &[u8]) {
         match self {
-            Self::Files(files) => _ = (&files.reply).write_all(bytes),
+            Self::Files(files) => files.reply.write(bytes),
             Self::Debugger => debugger::write(bytes),
         }
     }
@@ -124,22 +120,22 @@ impl<'a> Source for Input<'a> {
 pub struct Files {
     request: File,
     reply: File,
-    streams: Cell<Option<(io::Stdin, io::Stdout)>>,
+    stdin: File,
+    stdout: File,
 }
 
 impl Files {
     /// Waits for the command's first request.
     fn open() -> Option<Self> {
-        let (mut stdin, stdout) = (io::stdin().ok()?, io::stdout().ok()?);
-        stdin.read_exact(&mut [0]).ok()?;
-        let request = sys_open(REQUEST_FILE, OpenMode::RDONLY_BINARY).ok()?.into();
-        let reply = sys_open(REPLY_FILE, OpenMode::WRONLY_TRUNC_BINARY).ok()?.into();
-        Some(Self { request, reply, streams: Cell::new(Some((stdin, stdout))) })
+        let (stdin, stdout) = (File::open(c":tt", false)?, File::open(c":tt", true)?);
+        wait_for_turn(stdin)?;
+        let (request, reply) = (File::open(REQUEST_FILE, false)?, File::open(REPLY_FILE, true)?);
+        Some(Self { request, reply, stdin, stdout })
     }
 
     fn read(&self, mut buffer: &mut [u8]) -> Option<()> {
         while !buffer.is_empty() {
-            match (&self.request).read(buffer).ok()? {
+            match self.request.read(buffer)? {
                 0 => self.next_turn()?,
                 len => buffer = buffer.get_mut(len..)?,
             }
@@ -148,11 +144,13 @@ impl Files {
     }
 
     fn next_turn(&self) -> Option<()> {
-        let (mut stdin, mut stdout) = self.streams.take()?;
-        stdout.write_all(&[YOUR_TURN]).ok()?;
-        stdin.read_exact(&mut [0]).ok()?;
-        self.streams.set(Some((stdin, stdout)));
-        (&self.request).seek(SeekFrom::Start(0)).ok()?;
-        (&self.reply).seek(SeekFrom::Start(0)).ok().map(drop)
+        self.stdout.write(&[YOUR_TURN]);
+        wait_for_turn(self.stdin)?;
+        self.request.rewind()?;
+        self.reply.rewind()
     }
+}
+
+fn wait_for_turn(stdin: File) -> Option<()> {
+    (stdin.read(&mut [0])? == 1).then_some(())
 }

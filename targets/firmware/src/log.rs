@@ -1,19 +1,17 @@
 //! Sends `defmt` frames to a file of the host. `defmt-semihosting` would link `core::panicking`.
 
 use core::ffi::CStr;
-use core::mem::ManuallyDrop;
 use core::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
-use semihosting::fd::{AsFd, BorrowedFd};
-use semihosting::sys::arm_compat::{OpenMode, sys_open, sys_write_orig};
+use crate::host::File;
 
-/// The open file's handle; semihosting never gives zero.
+/// The open file's handle, or zero.
 static FILE: AtomicI32 = AtomicI32::new(0);
 
 /// Sends the log to the host's file `path`, where `:tt` is standard output.
 pub fn open(path: &CStr) {
-    if let Ok(file) = sys_open(path, OpenMode::WRONLY_TRUNC_BINARY) {
-        FILE.store(ManuallyDrop::new(file).as_fd().as_raw_fd(), Relaxed);
+    if let Some(File(handle)) = File::open(path, true) {
+        FILE.store(handle, Relaxed);
     }
 }
 
@@ -32,8 +30,7 @@ unsafe impl defmt::Logger for Logger {
     #[inline(never)]
     unsafe fn write(bytes: &[u8]) {
         if let handle @ 1.. = FILE.load(Relaxed) {
-            // SAFETY: `open` never closes the handle.
-            _ = sys_write_orig(unsafe { BorrowedFd::borrow_raw(handle) }, bytes);
+            File(handle).write(bytes);
         }
     }
 }

@@ -15,6 +15,8 @@ global_asm!(
     ".endm",
     // r0 is the target, r1 the source and r2 the length.
     ".section .text.__aeabi_memcpy, \"ax\", %progbits",
+    // The loop's wide instructions then start at words, where one fetch brings each.
+    ".p2align 2",
     "routine __aeabi_memcpy",
     "orr r3, r0, r1",
     "lsls r3, r3, #30",
@@ -44,6 +46,7 @@ global_asm!(
     "bx lr",
     // r0 is the target, r1 the length and r2 the byte.
     ".section .text.__aeabi_memset, \"ax\", %progbits",
+    ".p2align 2",
     "routine __aeabi_memclr, __aeabi_memclr4, __aeabi_memclr8",
     "movs r2, #0",
     "routine __aeabi_memset, __aeabi_memset4, __aeabi_memset8",

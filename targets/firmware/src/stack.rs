@@ -2,16 +2,19 @@
 //!
 //! The two loops are functions of their own, which the command keeps out of QEMU's log by their names.
 
-use core::arch::asm;
-
 const PAINT: u32 = 0xc0de_57ac;
 /// The most bytes that are painted.
 const WINDOW: usize = 64 * 1024;
+/// Xtensa keeps some of a caller's registers below the stack pointer.
+const SAVE_AREA: usize = if cfg!(target_arch = "xtensa") { 16 } else { 0 };
 
 unsafe extern "C" {
     /// The end of the static variables.
     static __sheap: u32;
     static _stack_start: u32;
+    /// The caller's, from `xtensa/start.s`.
+    #[cfg(target_arch = "xtensa")]
+    fn stack_pointer() -> usize;
 }
 
 /// The first address that no static variable takes.
@@ -33,9 +36,11 @@ fn pointer() -> usize {
     // SAFETY: this only reads the stack pointer.
     unsafe {
         #[cfg(target_arch = "arm")]
-        asm!("mov {}, sp", out(reg) address);
+        core::arch::asm!("mov {}, sp", out(reg) address);
         #[cfg(target_arch = "riscv32")]
-        asm!("mv {}, sp", out(reg) address);
+        core::arch::asm!("mv {}, sp", out(reg) address);
+        #[cfg(target_arch = "xtensa")]
+        (address = stack_pointer());
     }
     address
 }
@@ -59,7 +64,7 @@ pub fn paint() {
 /// Nothing may live between `floor`, which is aligned to 4, and the stack.
 #[inline(never)]
 pub unsafe fn paint_above(floor: usize) {
-    let mut address = pointer();
+    let mut address = pointer() - SAVE_AREA;
     while address > window(floor).0 {
         address -= 4;
         // SAFETY: the caller promises that this is free RAM.

@@ -1,8 +1,8 @@
 //! How an image that checks itself ends.
 
 use rushlight::ErrorKind;
-use semihosting::process::exit;
 
+use crate::host::exit;
 use crate::stack;
 
 /// Exits with 2 at an error.

@@ -13,6 +13,8 @@ pyo3::import_exception!(rushlight._error, BudgetError);
 pub struct Compiled {
     program: Vec<u8>,
     ram: usize,
+    stack: usize,
+    code: usize,
     cycles: u64,
     float_operators: Vec<String>,
 }
@@ -39,6 +41,7 @@ pub fn compile(py: Python<'_>, file: &[u8], labels: &str, options: Options) -> P
         "armv7m" => Isa::Armv7m,
         "rv32" => Isa::Rv32,
         "rv32v" => Isa::Rv32Vector,
+        "xtensa" => Isa::Xtensa,
         "dsp" => Isa::Dsp,
         "helium" => Isa::Helium,
         _ => return Err(PyValueError::new_err(format!("no instruction set {isa:?}"))),
@@ -48,11 +51,15 @@ pub fn compile(py: Python<'_>, file: &[u8], labels: &str, options: Options) -> P
         let optimizer = Optimizer::new(goal).isa(isa).integer(integer).labels(labels);
         let optimizer = ram.into_iter().fold(optimizer, Optimizer::ram);
         let optimized = flash.into_iter().fold(optimizer, Optimizer::flash).optimize(file)?;
-        let method = Program::parse(&optimized.bytes)?.method("forward")?;
+        let program = Program::parse(&optimized.bytes)?;
         Ok(Compiled {
-            float_operators: float_operators(&method).into_iter().collect(),
+            float_operators: float_operators(&program, &program.method("forward")?)
+                .into_iter()
+                .collect(),
             program: optimized.bytes.to_vec(),
             ram: optimized.after.ram,
+            stack: optimized.after.stack,
+            code: optimized.after.code,
             cycles: optimized.after.cycles,
         })
     });

@@ -131,9 +131,9 @@ def test_a_budget_is_kept_or_refused(capsys: pytest.CaptureFixture[str]) -> None
     least = int(re.findall(r"(\d+) bytes of RAM", str(refusal.value))[0])
     exported = within(ram=least)
     # The 16 channels between the layers are never whole.
-    assert exported.ram <= least < 16 * 32 * 32
+    assert exported.ram <= least < 16 * 32 * 32 + exported.stack
     assert snr(outputs_of(exported, [(x,)])[0], eager(model, [(x,)])[0]) > 30
-    summary = f"On m4: {exported.ram:,} bytes of RAM, {len(exported.program):,} bytes of flash"
+    summary = f"On m4: {exported.ram:,} bytes of RAM with the stack, {exported.flash:,} bytes of"
     assert capsys.readouterr().err.startswith(summary)
 
 

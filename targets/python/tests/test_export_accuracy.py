@@ -88,12 +88,13 @@ def test_a_classifier_keeps_its_top_classes_unless_a_budget_forbids(capsys: Any)
 
 
 def test_int4_goes_where_it_costs_least_if_flash_is_short() -> None:
-    model = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 64), nn.Linear(64, 4))
+    # The weights have to outweigh the code of the loop for int4.
+    model = nn.Sequential(nn.Linear(512, 96), nn.ReLU(), nn.Linear(96, 96), nn.Linear(96, 4))
     # The first layer's inputs span four dimensions, so rounding with them in hand loses little.
-    samples = torch.randn(60, 4) @ torch.randn(4, 64)
+    samples = torch.randn(60, 4) @ torch.randn(4, 512)
     with pytest.raises(rushlight.ExportError, match="no plan fits") as refusal:
         export(model, samples, precision="int8", flash=0)
-    budget = least_flash(refusal.value) - 1500
+    budget = least_flash(refusal.value) - 8000
     exported = export(model, samples, flash=budget, min_accuracy=0.8)
     assert exported.flash <= budget
     assert exported.precision == {"0": "int4", "2": "int8", "3": "int8"}
@@ -101,10 +102,10 @@ def test_int4_goes_where_it_costs_least_if_flash_is_short() -> None:
 
 
 def test_int16_is_tried_where_float_takes_too_much_ram() -> None:
-    model = nn.Sequential(nn.Linear(4, 1000), nn.Linear(1000, 4))
-    # No 8-bit weights reach 90 dB, and 1,000 floats take 4,000 bytes.
+    model = nn.Sequential(nn.Linear(4, 4000), nn.Linear(4000, 4))
+    # No 8-bit weights reach 90 dB, and 4,000 floats take 16,000 bytes.
     with pytest.raises(rushlight.ExportError, match=r"RAM.*\nWith int16 in place of .* 90\."):
-        export(model, torch.randn(8, 4), min_snr=90, ram=3900)
+        export(model, torch.randn(8, 4), min_snr=90, ram=15000)
 
 
 def test_a_metric_is_measured_and_demanded() -> None:
@@ -170,7 +171,7 @@ def test_int4_rounds_with_the_data_and_corrects_the_bias() -> None:
 def test_weights_that_layers_share_are_stored_once() -> None:
     layer, samples = nn.Linear(128, 128), torch.randn(8, 128)
     exported = export(nn.Sequential(layer, nn.ReLU(), layer, nn.ReLU(), layer), samples)
-    assert exported.flash < 2 * layer.weight.numel()
+    assert len(exported.program) < 2 * layer.weight.numel()
 
 
 def test_a_trained_model_exports_with_what_it_has_learned() -> None:

@@ -64,7 +64,7 @@ def test_outputs_go_as_far_as_the_last_layers_sums() -> None:
         assert expected.max() > 1.5 * usual.max()
         assert snr(run(exported, unseen, index), expected) > 30
     # The image before the mean is never whole in float, and images stay channels-last.
-    assert exported.ram < 4 * 32 * 16 * 16
+    assert exported.ram - exported.stack < 4 * 32 * 16 * 16
     method: Any = rushlight.Program(exported.program).methods["forward"]
     assert method.inputs[0].dim_order == method.outputs[1].dim_order == (0, 2, 3, 1)
 

@@ -59,7 +59,7 @@ def test_a_recurrent_layer_is_not_unrolled(name: str) -> None:
     assert (
         f"rushlight::{name}.v1" in rushlight.Program(exported.program).methods["forward"].operators
     )
-    assert exported.flash < 24_000
+    assert len(exported.program) < 24_000
     for actual, expected in zip(outputs_of(exported, calls), eager(model, calls), strict=True):
         assert snr(actual, expected) > 32
 

@@ -66,7 +66,8 @@ def measure(name: str, folder: Path, boards: tuple[str, ...]) -> Figures:
     cycles = sum(step["cycles"] for step in steps)
     glue = sum(step["cycles"] for step in steps if not step["macs"]) / max(cycles, 1)
     floats = command("inspect", bundle)["methods"][0]["float_operators"]
-    return Figures(floats, ratios[0], ratios[1], exported.flash, exported.ram, cycles, glue)
+    file, arena = len(exported.program), exported.ram - exported.stack
+    return Figures(floats, ratios[0], ratios[1], file, arena, cycles, glue)
 
 
 def faults(name: str, figures: Figures) -> list[str]:

@@ -148,6 +148,7 @@ ESP_IDF = f"include({SHARE}/esp-idf/rushlight/project_include.cmake)"
         (ZEPHYR, "ARMV6_M_ARMV8_M_BASELINE", "m0plus --soft-float"),
         (ESP_IDF, "IDF_TARGET_ARCH_RISCV", "rv32 "),
         (ESP_IDF, "IDF_TARGET_ARCH_RISCV SOC_CPU_HAS_FPU", "rv32+f "),
+        (ESP_IDF, "IDF_TARGET_ARCH_XTENSA IDF_TARGET_ESP32S3 SOC_CPU_HAS_FPU", "xtensa "),
     ],
 )
 def test_a_module_takes_its_board_from_the_configuration(

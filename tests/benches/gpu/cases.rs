@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use rushlight::tensor::Element;
-use rushlight_compiler::DType::{F32, I64};
+use rushlight_compiler::DType::{F32, I32, I64};
 use rushlight_compiler::{AlignedBytes, Argument, DType, MethodBuilder, ProgramBuilder, Tensor};
 
 /// The calls in a program whose operands stay on the device. They share one round trip.
@@ -51,9 +51,35 @@ pub const CASES: &[(&str, Make)] = &[
         let out = [Tensor::new(DType::Bool, &[len])];
         host_to_host("aten::gt.Scalar_out", &[len], |rng| rng.u8(..), &[&127], &out)
     }),
+    ("exponential", |len| {
+        host_to_host("aten::exp.out", &[len], Rng::f32, &[], &[Tensor::new(F32, &[len])])
+    }),
     ("sum of all", |len| sum(len, &[0, 1], &[])),
     ("sum of each row", |len| sum(len, &[1], &[len / ROW])),
     ("sum of each column", |len| sum(len, &[0], &[ROW])),
+    ("sum of each 16", |len| {
+        let (rows, flags): (_, [&dyn Argument; _]) = (len / ROW * ROW / 16, [&[1], &false, &()]);
+        resident("aten::sum.IntList_out", &[&[rows, 16]], &flags, &[&[rows]], floats(len, 1))
+    }),
+    ("sum of each channel", |len| {
+        let (images, flags): (_, [&dyn Argument; _]) = (len / ROW, [&[0, 2], &false, &()]);
+        resident("aten::sum.IntList_out", &[&[images, 4, ROW / 4]], &flags, &[&[4]], floats(len, 1))
+    }),
+    ("sum of each row of int32", |len| {
+        let (matrix, flags): (_, [&dyn Argument; _]) = (&[len / ROW, ROW], [&[1], &false, &()]);
+        let out = &[len / ROW];
+        resident_of::<i32>(
+            "aten::sum.IntList_out",
+            &[matrix],
+            &flags,
+            (I64, &[out]),
+            floats(len, 1),
+        )
+    }),
+    ("greatest of each row", |len| {
+        let matrix = &[len / ROW, ROW];
+        resident("aten::amax.out", &[matrix], &[&[1], &false], &[&[len / ROW]], floats(len, 1))
+    }),
     ("variance of each row", |len| {
         let (operator, flags): (_, [&dyn Argument; _]) =
             ("aten::var.correction_out", [&[1], &1, &false]);
@@ -87,6 +113,24 @@ pub const CASES: &[(&str, Make)] = &[
         let matrix = &[len / ROW, ROW];
         resident("aten::add.out", &[matrix, &[ROW]], &[&1], &[matrix], floats(len, 2))
     }),
+    ("add a row to each of int32", |len| {
+        let matrix = &[len / ROW, ROW];
+        resident_of::<i32>(
+            "aten::add.out",
+            &[matrix, &[ROW]],
+            &[&1],
+            (I32, &[matrix]),
+            floats(len, 2),
+        )
+    }),
+    ("multiply two channels", |len| {
+        let image = &[2, len / ROW * ROW / 2];
+        resident("aten::mul.out", &[image, &[2, 1]], &[], &[image], floats(len, 2))
+    }),
+    ("multiply by a column", |len| {
+        let matrix = &[len / ROW, ROW];
+        resident("aten::mul.out", &[matrix, &[len / ROW, 1]], &[], &[matrix], floats(len, 2))
+    }),
     ("repeat a row", |len| {
         let (times, out) = ([i64::from(len / ROW), 1], [len / ROW, ROW]);
         resident("aten::repeat.out", &[&[1, ROW]], &[&times], &[&out], floats(len, 1))
@@ -95,13 +139,23 @@ pub const CASES: &[(&str, Make)] = &[
         let operands: [&[i32]; _] = [&[1, ROW], &[len / ROW, ROW]];
         resident("aten::linear.out", &operands, &[&()], &[&[1, len / ROW]], floats(len, 1))
     }),
+    ("product of a row and a matrix", |len| {
+        let side = len.isqrt();
+        let work = Work::Bytes(4.0 * f64::from(side * side));
+        resident("aten::mm.out", &[&[1, side], &[side, side]], &[], &[&[1, side]], work)
+    }),
+    ("deep product of 16 by 16", |len| {
+        let (depth, work) = (len / ROW, Work::Operations(512.0 * f64::from(len / ROW)));
+        resident("aten::mm.out", &[&[16, depth], &[depth, 16]], &[], &[&[16, 16]], work)
+    }),
     ("matrix product", |len| {
-        let side = (len / 40).isqrt();
+        let side = (len / 8).isqrt();
         let (square, work) = (&[side; 2], Work::Operations(2.0 * f64::from(side).powi(3)));
         resident("aten::mm.out", &[square, square], &[], &[square], work)
     }),
-    ("3x3 convolution", |len| convolution((len / 2560).isqrt() + 1, 1)),
-    ("3x3 depthwise convolution", |len| convolution((len / 160).isqrt() + 1, 32)),
+    ("3x3 convolution of 32 channels", |len| convolution(32, (len / 640).isqrt() + 1, 1)),
+    ("3x3 convolution of 256 channels", |len| convolution(256, (len / 5120).isqrt() + 1, 1)),
+    ("3x3 depthwise convolution", |len| convolution(32, (len / 160).isqrt() + 1, 32)),
     ("1,000 additions of 16 floats", |_| small_calls()),
 ];
 
@@ -164,8 +218,7 @@ fn floats(len: i32, times: i32) -> Work {
     Work::Bytes(4.0 * f64::from(len / ROW * ROW) * f64::from(times))
 }
 
-/// Calls `operator` again and again on constants, which stay on the device, and returns one element of
-/// the last call's first result.
+/// As [`resident_of`], all in `float32`.
 fn resident(
     operator: &str,
     operands: &[&[i32]],
@@ -173,16 +226,36 @@ fn resident(
     outs: &[&[i32]],
     each: Work,
 ) -> Case {
+    resident_of::<f32>(operator, operands, flags, (F32, outs), each)
+}
+
+/// Calls `operator` again and again on constants, which stay on the device, and returns one element of
+/// the last call's first result. The calls alternate between two sets of constants, so that a card's
+/// cache does not hold what the next one reads.
+fn resident_of<T: Element>(
+    operator: &str,
+    operands: &[&[i32]],
+    flags: &[&dyn Argument],
+    (dtype, outs): (DType, &[&[i32]]),
+    each: Work,
+) -> Case {
     let program = program(|forward| {
-        let constant = |sizes: &&[i32]| forward.value(Tensor::of(sizes, &random(sizes, Rng::f32)));
-        let operands = Vec::from_iter(operands.iter().map(constant));
-        let operands = operands.iter().map(|it| it as &dyn Argument);
-        let arguments = Vec::from_iter(operands.chain(flags.iter().copied()));
-        let results = Vec::from_iter(outs.iter().map(|out| forward.tensor(Tensor::new(F32, out))));
-        (0..CALLS).for_each(|_| forward.call(operator, &arguments, &results));
+        let elements: [fn(&mut Rng) -> T; _] =
+            [|rng| (2.0 * rng.f32()).cast(), |rng| (3.0 * rng.f32()).cast()];
+        let sets = elements.map(|element| {
+            let constant = |sizes: &&[i32]| Tensor::of(sizes, &random(sizes, element));
+            Vec::from_iter(operands.iter().map(constant).map(|it| forward.value(it)))
+        });
+        let results =
+            Vec::from_iter(outs.iter().map(|out| forward.tensor(Tensor::new(dtype, out))));
+        for set in sets.iter().cycle().take(CALLS as usize) {
+            let operands = set.iter().map(|it| it as &dyn Argument);
+            let arguments = Vec::from_iter(operands.chain(flags.iter().copied()));
+            forward.call(operator, &arguments, &results);
+        }
         let (mut result, out) = (results[0], outs[0]);
         for first in 1..=out.len() {
-            let rest = Tensor::new(F32, &out[first..]);
+            let rest = Tensor::new(dtype, &out[first..]);
             result = forward.compute("aten::select_copy.int_out", &[&result, &0, &0], rest);
         }
         forward.output(result);
@@ -203,9 +276,9 @@ fn running_sum(len: i32, sizes: &[i32], dim: i64) -> Case {
     resident("aten::cumsum.out", &[sizes], &[&dim, &()], &[sizes], floats(len, 2))
 }
 
-/// From 32 channels to as many, on a square image.
-fn convolution(side: i32, groups: i32) -> Case {
-    let (image, filter) = ([1, 32, side, side], [32, 32 / groups, 3, 3]);
+/// From some `channels` to as many, on a square image.
+fn convolution(channels: i32, side: i32, groups: i32) -> Case {
+    let (image, filter) = ([1, channels, side, side], [channels, channels / groups, 3, 3]);
     let window: [&dyn Argument; _] =
         [&(), &[1, 1], &[1, 1], &[1, 1], &false, &[0, 0], &i64::from(groups)];
     let products = f64::from(side * side) * f64::from(filter.iter().product::<i32>());

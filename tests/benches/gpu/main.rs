@@ -18,12 +18,18 @@ struct Options {
     /// The elements that the single operators take; a product or a convolution takes fewer
     #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(i32).range(1024..=1 << 25))]
     elements: i32,
-    /// Of the single operators, time only those with this in their names
+    /// Of the single operators, time only those with this in their names; it may be repeated
     #[arg(long, default_value = "", hide_default_value = true)]
-    only: String,
+    only: Vec<String>,
+    /// Leave out the CPU, which takes minutes at the largest sizes, and with it the check of the outputs
+    #[arg(long)]
+    gpu_only: bool,
     /// The most executions to take the fastest of; there are fewer once they have taken two seconds
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// The seconds of executions on the GPU before those, since an idle card lowers its clock
+    #[arg(long, default_value_t = 0.5)]
+    warm_up: f64,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -44,6 +50,15 @@ struct Sample {
     time: Duration,
     /// The instance's activity before and after it.
     activity: [GpuActivity; 2],
+}
+
+/// A method's executions on a GPU.
+struct Trial {
+    /// What `use_gpu` took, which includes any paces that it was the first to measure.
+    choosing: Duration,
+    /// This one sends weights, and compiles the pipelines that no earlier case has.
+    first: Sample,
+    fastest: Sample,
 }
 
 impl Sample {
@@ -90,86 +105,115 @@ impl Job<'_> {
         Ok(fastest)
     }
 
-    /// As [`fastest`](Self::fastest), on `gpu`. The outputs must be those of `reference`.
-    fn fastest_on(&self, gpu: &Gpu, reference: &Method<'_, '_>, runs: u32) -> Result<Sample> {
+    /// As [`fastest`](Self::fastest), on `gpu`. The outputs must be those of any `reference`.
+    fn trial(
+        &self,
+        gpu: &Gpu,
+        reference: Option<&Method<'_, '_>>,
+        options: &Options,
+    ) -> Result<Trial> {
         with_instance(self.program, |instance| {
+            let start = Instant::now();
             instance.use_gpu(gpu)?;
-            let mut method = instance.method(self.method)?;
-            // This one compiles pipelines and sends weights. It is the one to check, as state changes.
+            let (choosing, mut method) = (start.elapsed(), instance.method(self.method)?);
+            // The first execution is the one to check, as state changes.
             let first = self.execute(&mut method)?;
-            let (expected, found) = (reference.outputs()?, method.outputs()?);
-            for index in 0..expected.len() {
-                let (expected, found) = (expected.value(index)?, found.value(index)?);
-                let verdict = Tolerance::new(1e-3, 1e-4).compare(&expected, &found);
-                assert_eq!(verdict, Ok(()), "{}, output {index}", self.name);
+            if let Some(reference) = reference {
+                let (expected, found) = (reference.outputs()?, method.outputs()?);
+                for index in 0..expected.len() {
+                    let (expected, found) = (expected.value(index)?, found.value(index)?);
+                    let verdict = Tolerance::new(1e-3, 1e-4).compare(&expected, &found);
+                    assert_eq!(verdict, Ok(()), "{}, output {index}", self.name);
+                }
             }
-            let is_final = first.time > ENOUGH && first.count(|it| it.delegated) == 0;
-            if is_final { Ok(first) } else { self.fastest(&mut method, runs) }
+            let (uses_gpu, start) = (first.count(|it| it.delegated) > 0, Instant::now());
+            while uses_gpu && start.elapsed().as_secs_f64() < options.warm_up {
+                self.execute(&mut method)?;
+            }
+            let is_final = first.time > ENOUGH && !uses_gpu;
+            let fastest = if is_final { first } else { self.fastest(&mut method, options.runs)? };
+            Ok(Trial { choosing, first, fastest })
         })
     }
 
-    /// The times on the CPU, with all that the GPU can take, and with what it chooses.
-    fn measure(&self, gpu: &Gpu, runs: u32) -> Result<[Sample; 3]> {
-        with_instance(self.program, |instance| {
-            let mut on_cpu = instance.method(self.method)?;
-            let first = self.execute(&mut on_cpu)?;
-            let forced = self.fastest_on(&gpu.clone().with_threshold(0), &on_cpu, runs)?;
-            let chosen = self.fastest_on(gpu, &on_cpu, runs)?;
-            let cpu = if first.time > ENOUGH { first } else { self.fastest(&mut on_cpu, runs)? };
-            Ok([cpu, forced, chosen])
-        })
-    }
-
-    fn report(&self, gpu: &Gpu, runs: u32) -> Result<()> {
-        let [cpu, forced, chosen] = self.measure(gpu, runs)?;
-        let computing = forced.milliseconds() - forced.transfer_milliseconds();
-        let moved = forced.count(|it| it.uploaded_bytes + it.downloaded_bytes);
-        let cells = [
+    /// The cells of [`GPU_COLUMNS`].
+    fn gpu_cells(&self, Trial { first, fastest, .. }: &Trial) -> Vec<String> {
+        let computing = fastest.milliseconds() - fastest.transfer_milliseconds();
+        let moved = fastest.count(|it| it.uploaded_bytes + it.downloaded_bytes);
+        vec![
             self.name.to_owned(),
-            format!("{:.2}", cpu.milliseconds()),
-            format!("{:.2}", forced.milliseconds()),
-            format!("{:.2}", forced.transfer_milliseconds()),
+            format!("{:.0}", first.milliseconds()),
+            format!("{:.3}", fastest.milliseconds()),
+            format!("{:.3}", fastest.transfer_milliseconds()),
             match self.least_work {
                 Some(Work::Bytes(bytes)) => format!("{:.1} GB/s", bytes / computing / 1e6),
                 Some(Work::Operations(count)) => format!("{:.1} GFLOP/s", count / computing / 1e6),
                 None => String::new(),
             },
             format!("{:.1}", moved as f64 / 1e6),
-            forced.count(|it| it.dispatches).to_string(),
-            forced.count(|it| it.round_trips).to_string(),
-            format!("{:.2}", cpu.milliseconds() / forced.milliseconds()),
-            forced.share(),
-            format!("{:.2}", cpu.milliseconds() / chosen.milliseconds()),
-            chosen.share(),
-        ];
-        println!("| {} |", cells.join(" | "));
-        Ok(())
+            fastest.count(|it| it.dispatches).to_string(),
+            fastest.count(|it| it.round_trips).to_string(),
+            fastest.share(),
+        ]
+    }
+
+    /// Times it with all that the GPU can take; then with what the delegate chooses, and on the CPU.
+    fn cells(&self, gpu: &Gpu, options: &Options) -> Result<Vec<String>> {
+        let greedy = &gpu.clone().with_threshold(0);
+        if options.gpu_only {
+            return Ok(self.gpu_cells(&self.trial(greedy, None, options)?));
+        }
+        with_instance(self.program, |instance| {
+            let mut on_cpu = instance.method(self.method)?;
+            let first = self.execute(&mut on_cpu)?;
+            let forced = self.trial(greedy, Some(&on_cpu), options)?;
+            let chosen = self.trial(gpu, Some(&on_cpu), options)?;
+            let cpu =
+                if first.time > ENOUGH { first } else { self.fastest(&mut on_cpu, options.runs)? };
+            let mut cells = self.gpu_cells(&forced);
+            cells.extend([
+                format!("{:.3}", cpu.milliseconds()),
+                format!("{:.2}", cpu.milliseconds() / forced.fastest.milliseconds()),
+                format!("{:.2}", cpu.milliseconds() / chosen.fastest.milliseconds()),
+                chosen.fastest.share(),
+                chosen.choosing.as_millis().to_string(),
+            ]);
+            Ok(cells)
+        })
+    }
+
+    fn report(&self, gpu: &Gpu, options: &Options) -> Result<()> {
+        self.cells(gpu, options).map(|cells| println!("| {} |", cells.join(" | ")))
     }
 }
 
-const COLUMNS: [&str; 12] = [
+const GPU_COLUMNS: &[&str] = &[
     "Case",
-    "CPU ms",
+    "First ms",
     "GPU ms",
     "of which transfer",
     "Rate of the rest",
     "MB moved",
     "Dispatches",
     "Round trips",
-    "CPU / GPU",
-    "On the GPU",
-    "CPU / its choice",
     "On the GPU",
 ];
+const CPU_COLUMNS: &[&str] =
+    &["CPU ms", "CPU / GPU", "CPU / its choice", "On the GPU by choice", "Choosing ms"];
 
 fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
-    let Options { bundles, elements, only, runs, .. } = Options::parse();
+    let options @ Options { bundles, elements, only, gpu_only, .. } = &Options::parse();
+    let start = Instant::now();
     let gpu = Gpu::new().map_err(|error| error.to_string())?;
-    println!("{gpu}; {elements} elements; {CALLS} calls in each case with a rate\n");
-    println!("| {} |\n|---|{}", COLUMNS.join(" | "), "--:|".repeat(COLUMNS.len() - 1));
+    let opening = start.elapsed().as_millis();
+    println!(
+        "{gpu}, opened in {opening} ms; {elements} elements; {CALLS} calls in each case with a rate\n"
+    );
+    let columns = [GPU_COLUMNS, if *gpu_only { &[] } else { CPU_COLUMNS }].concat();
+    println!("| {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len() - 1));
 
-    for (name, make) in CASES.iter().filter(|(name, _)| name.contains(&only)) {
-        let (case, method) = (make(elements), "forward");
+    for (name, make) in CASES.iter().filter(|(name, _)| only.iter().any(|it| name.contains(it))) {
+        let (case, method) = (make(*elements), "forward");
         let mut inputs = Vec::new();
         if let Some(Input { dtype, sizes, bytes }) = &case.input {
             let input =
@@ -177,17 +221,17 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
             inputs.push(input.map_err(rushlight::Error::from)?.into());
         }
         Job { name, program: &case.program, method, inputs: &inputs, least_work: case.least_work }
-            .report(&gpu, runs)?;
+            .report(&gpu, options)?;
     }
     for path in bundles {
-        let (bytes, name) = (read(&path), path.file_stem().unwrap_or_default().to_string_lossy());
+        let (bytes, name) = (read(path), path.file_stem().unwrap_or_default().to_string_lossy());
         let bundle = Bundle::parse(&bytes)?;
         let suite = bundle.suites().next().ok_or("the bundle has no cases")??;
         let case = suite.cases().next().ok_or("the bundle has no cases")??;
         let inputs = case.inputs().collect::<Result<Vec<_>>>()?;
         let (program, method) = (bundle.program(), suite.method());
         Job { name: &name, program, method, inputs: &inputs, least_work: None }
-            .report(&gpu, runs)?;
+            .report(&gpu, options)?;
     }
     Ok(())
 }

@@ -9,15 +9,15 @@ use crate::random::{self, Scales};
 
 /// An axis, with the arguments that made it.
 #[derive(Clone, Copy, Debug)]
-struct Travel {
-    axis: Axis,
+pub struct Travel {
+    pub axis: Axis,
     stride: usize,
     dilation: usize,
     before: usize,
 }
 
 impl Travel {
-    fn new(
+    pub fn new(
         input: usize,
         kernel: usize,
         stride: usize,
@@ -28,7 +28,7 @@ impl Travel {
         Some(Self { axis, stride, dilation, before: padding[0] })
     }
 
-    fn draw(random: &mut Rng, kernel: usize, stride: usize) -> Option<Self> {
+    pub fn draw(random: &mut Rng, kernel: usize, stride: usize) -> Option<Self> {
         let dilation = if random.u8(..6) == 0 { random.usize(2..=4) } else { 1 };
         let padding = match random.u8(..4) {
             0 => [0, 0],
@@ -51,7 +51,7 @@ impl Travel {
     }
 
     /// Each tap of `output` that lies in the image, with the input that it reads.
-    fn taps(self, output: usize) -> impl Iterator<Item = (usize, usize)> {
+    pub fn taps(self, output: usize) -> impl Iterator<Item = (usize, usize)> {
         (0..self.axis.kernel).filter_map(move |tap| {
             let input = (output * self.stride + tap * self.dilation).checked_sub(self.before)?;
             (input < self.axis.input).then_some((tap, input))
@@ -208,7 +208,11 @@ impl Case {
 
     /// A dense layer with windows of a few vectors, mostly with whole blocks of eight channels: a pointwise
     /// one, or a first layer.
-    pub fn draw_short(random: &mut Rng, fences: &mut Fences) -> Self {
+    pub fn draw_short(
+        random: &mut Rng,
+        fences: &mut Fences,
+        is_wanted: impl Fn(&Convolution) -> bool,
+    ) -> Self {
         let (is_pointwise, stride) = (random.bool(), random.usize(1..=2));
         let mut travel = |most: usize| {
             let kernel = if is_pointwise { 1 } else { random.usize(2..=most) };
@@ -225,6 +229,9 @@ impl Case {
         let output_channels = 8 * random.usize(1..=3) + [0, 0, 0, 1, 2][random.usize(..5)];
         let window = Window { rows: travels[0].axis, columns: travels[1].axis };
         let shape = Convolution { window, input_channels, output_channels, groups: 1 };
+        if !is_wanted(&shape) {
+            return Self::draw_short(random, fences, is_wanted);
+        }
         let filter = draw_filter(random, fences, output_channels, shape.depth());
         let input = fences.buffer(shape.lengths()[0], || random::value(random));
         Self { shape, filter, input, travels, batch: 1, depthwise: false }

@@ -4,13 +4,14 @@ use fastrand::Rng;
 use rushlight_kernels::chain::{Kind, LayerRecord};
 use rushlight_kernels::quantized::Requantization;
 
-use crate::chain::{pointwise, record, regular, run};
+use crate::chain::{pointwise, record, run};
 use crate::fence::{CAPACITY, Fences};
 use crate::linear::Case;
 use crate::random::Scales;
+use crate::weighted::regular;
 use crate::words::Words;
 
-pub fn linear(random: &mut Rng, fences: &mut Fences) {
+pub fn linear(random: &mut Rng, fences: &mut Fences, kind: Kind) {
     let Case { layer, rows, mut input } = fences.unfenced(|it| Case::draw(random, it));
     let (inputs, steps, mut weights) = (layer.inputs, layer.inputs.div_ceil(4), layer.weights);
     let outputs = layer.outputs.min(CAPACITY / (32 * steps + 96) * 8 - 8).max(1);
@@ -29,7 +30,9 @@ pub fn linear(random: &mut Rng, fences: &mut Fences) {
         (0..inputs).map(|at| weight(channel, at) * i32::from(input[row * inputs + at])).sum()
     };
 
-    let (has_one_scale, padded) = (random.bool(), outputs.next_multiple_of(8));
+    let has_one_scale =
+        kind == Kind::CrossedLinear || kind == Kind::AnyCrossedLinear && random.bool();
+    let padded = outputs.next_multiple_of(8);
     let (scales, first) = (Scales::new(random, inputs), regular(layer.requantization));
     let channels = fences.unfenced(|it| it.buffer(padded, || [0; 3]));
     for (channel, constants) in channels.iter_mut().enumerate() {
@@ -64,16 +67,9 @@ pub fn linear(random: &mut Rng, fences: &mut Fences) {
         }
     }
     for first in (0..padded).step_by(8) {
-        for step in [steps - 1].into_iter().chain(0..steps - 1) {
-            for pair in (first..first + 8).step_by(2) {
-                let halfword = |at| (256 * weight(pair + 1, at) + weight(pair, at) + 128) as i16;
-                let halfwords = [0, 2, 1, 3].map(|at| halfword(4 * step + at));
-                words.extend(bytemuck::cast::<_, [i32; 2]>(halfwords));
-            }
-        }
+        words.crossed_block(steps, |channel, at| weight(first + channel, at));
     }
-    let own =
-        record(Kind::CrossedLinear, [rows, 1].map(pointwise), [inputs, outputs], layer.output);
+    let own = record(kind, [rows, 1].map(pointwise), [inputs, outputs], layer.output);
     let own = LayerRecord { detail: (!has_one_scale).into(), ..own };
     for (at, &value) in run((random, fences), &own, &words, input).iter().enumerate() {
         let [bias, multiplier, shift] = channels[at % outputs];

@@ -5,9 +5,10 @@ use fastrand::Rng;
 use rushlight_kernels::chain::{Kind, LayerRecord};
 use rushlight_kernels::quantized::{Axis, Convolution};
 
-use crate::chain::{make_regular, record, run};
+use crate::chain::{record, run};
 use crate::convolution::Case;
 use crate::fence::{CAPACITY, Fences};
+use crate::weighted::make_regular;
 use crate::words::Words;
 
 /// The most that the magnitudes of a channel's spaced weights sum to, in one segment.

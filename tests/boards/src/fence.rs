@@ -90,7 +90,7 @@ impl Fences {
 }
 
 /// Runs the case of `test` that `seed` draws, then checks its guard bytes.
-pub fn with_fences(seed: u64, test: crate::Test) {
+pub fn with_fences(seed: u64, test: &dyn Fn(&mut Rng, &mut Fences)) {
     SEED.store(seed as u32, Relaxed);
     let mut random = Rng::with_seed(seed);
     let mut fences = Fences {

@@ -14,58 +14,44 @@ mod crossed;
 mod elementwise;
 mod expanded;
 mod fence;
+mod float_layers;
 mod floats;
+mod kernels;
 mod linear;
 mod machine;
 mod mixed;
-mod planes;
 mod planted;
 mod pool;
 mod random;
+mod recurrent;
+mod rescale;
 mod transposed;
+mod weighted;
 mod words;
 
 use fastrand::Rng;
 use fence::Fences;
 use rushlight_kernels::Isa;
+use rushlight_kernels::chain::Kind;
 use semihosting::experimental::env;
 use semihosting::{print, println};
 
 /// Draws one case and panics if the kernel gets it wrong.
 type Test = fn(&mut Rng, &mut Fences);
 
-/// Each test's name and number of cases.
-const TESTS: &[(&str, u64, Test)] = &[
-    ("convolution", 1500, convolution::dense),
-    ("depthwise", 1500, convolution::depthwise),
+/// The tests beside those of the table of kernels, each with its name and number of cases.
+const FUNCTIONS: &[(&str, u64, Test)] = &[
+    ("stock convolution", 1500, convolution::dense),
+    ("stock depthwise", 1500, convolution::depthwise),
     ("dilated depthwise", 300, convolution::dilated_depthwise),
     ("convolution and depthwise with shifted scales", 400, convolution::shifted_scales),
-    ("linear", 600, linear::linear),
+    ("stock linear", 600, linear::linear),
     ("sums of rows", 200, linear::sums_of_rows),
     ("add", 600, add::add),
     ("transposed convolution", 300, transposed::transposed),
-    ("convolution in a chain", 600, chain::convolution),
-    ("paired convolution", 200, chain::paired_convolution),
-    ("blocked convolution", 500, chain::blocked_convolution),
-    ("blocked convolution, rectified", 300, chain::rectified_convolution),
-    ("blocked convolution, shifted", 300, chain::shifted_convolution),
-    ("Winograd convolution", 300, expanded::winograd),
-    ("spaced convolution", 400, expanded::spaced),
-    ("fitted convolution", 400, expanded::fitted),
-    ("column convolution", 400, chain::column_convolution),
-    ("depthwise in a chain", 1200, chain::depthwise),
-    ("depthwise planes", 600, planes::depthwise),
-    ("short windows in a chain", 400, chain::short_windows),
-    ("overlapping depthwise", 800, chain::overlapping_depthwise),
-    ("linear in a chain", 500, chain::linear),
-    ("crossed linear", 400, crossed::linear),
-    ("int4 weights", 300, mixed::int4),
-    ("int16 dense", 300, mixed::int16_dense),
-    ("int16 by channel", 300, mixed::int16_depthwise),
     ("int16 sums and products", 400, mixed::int16_pairs),
     ("damaged int4 and int16", 600, mixed::damaged),
     ("moves in a chain", 300, chain::moves),
-    ("global pooling", 200, chain::global_pool),
     ("pooling", 400, pool::pool),
     ("multiply", 300, elementwise::multiply),
     ("minimum and maximum", 200, elementwise::extremum),
@@ -86,7 +72,10 @@ fn main() -> ! {
     fence::raise();
     machine::start_interrupts();
     planted::FAULTS.iter().filter(|(name, _)| *name == filter).for_each(|(_, fault)| fault());
-    for &(name, cases, test) in TESTS.iter().filter(|(name, ..)| name.contains(filter)) {
+    let run = |name: &str, cases: u64, test: &dyn Fn(&mut Rng, &mut Fences)| {
+        if !name.contains(filter) {
+            return;
+        }
         // Armv6-M takes three times as many instructions for a case, and RISC-V's vectors run thrice.
         let cases = cases.div_ceil(match Isa::NATIVE {
             Isa::Armv6m => 3,
@@ -95,10 +84,15 @@ fn main() -> ! {
         });
         print!("{name}: {cases} cases, ");
         let before = machine::interrupt_count();
-        for seed in 0..cases {
-            fence::with_fences(seed, test);
-        }
+        (0..cases).for_each(|seed| fence::with_fences(seed, test));
         println!("{} interrupts", machine::interrupt_count() - before);
+    };
+    FUNCTIONS.iter().for_each(|(name, cases, test)| run(name, *cases, test));
+    for &kind in Kind::ALL {
+        if let Some((cases, test)) = kernels::test_of(kind) {
+            let cases = if kernels::falls_back(kind) { cases / 8 } else { cases };
+            run(kind.name(), cases, &|random, fences| test(random, fences, kind));
+        }
     }
     fence::exit_by_crossing()
 }

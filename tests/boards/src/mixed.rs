@@ -7,10 +7,11 @@ use rushlight_kernels::chain::{Kind, LayerRecord};
 use rushlight_kernels::quantized::int16::{Binary, BinaryFunction};
 use rushlight_kernels::quantized::{Convolution, Requantization};
 
-use crate::chain::{fenced_copy, make_regular, record, run, run_step, table};
+use crate::chain::{fenced_copy, record, run, run_step, table};
 use crate::convolution::Case;
 use crate::fence::{CAPACITY, Fences};
 use crate::random;
+use crate::weighted::make_regular;
 use crate::words::Words;
 
 const SHORT_SUMS: i32 = 1;
@@ -166,7 +167,7 @@ impl Int16 {
     }
 }
 
-fn int16(random: &mut Rng, fences: &mut Fences, kind: Kind) {
+pub fn int16(random: &mut Rng, fences: &mut Fences, kind: Kind) {
     let Some((case, layer)) = draw(random, fences, kind) else { return };
     let (own, mut high) = (Int16::draw(random), case.input.iter());
     let words = own.constants(random, fences, &case, kind);
@@ -188,14 +189,6 @@ fn int16(random: &mut Rng, fences: &mut Fences, kind: Kind) {
             &words.all()[..5]
         );
     }
-}
-
-pub fn int16_dense(random: &mut Rng, fences: &mut Fences) {
-    int16(random, fences, Kind::Int16Convolution);
-}
-
-pub fn int16_depthwise(random: &mut Rng, fences: &mut Fences) {
-    int16(random, fences, Kind::Int16Depthwise);
 }
 
 /// With wrong flags, scales, sizes or addresses, a step may fail or give anything, but stays in its

@@ -1,7 +1,8 @@
 //! Writes the constants of a chain's layers as `docs/format.md` lays them out, without the compiler.
 
 use bytemuck::cast_slice_mut;
-use rushlight_kernels::quantized::{BlockScaling, RectifiedScale, Requantization};
+use rushlight_kernels::kernel::blocked::{BlockScaling, RectifiedScale};
+use rushlight_kernels::quantized::Requantization;
 
 use crate::fence::{CAPACITY, Fences};
 
@@ -35,6 +36,17 @@ impl Words {
 
     pub fn bytes(&mut self, bytes: &[i8]) {
         cast_slice_mut(self.take(bytes.len().div_ceil(4)))[..bytes.len()].copy_from_slice(bytes);
+    }
+
+    /// The crossed weights of eight channels, given the `weight` of each for each input.
+    pub fn crossed_block(&mut self, steps: usize, weight: impl Fn(usize, usize) -> i32) {
+        for step in [steps - 1].into_iter().chain(0..steps - 1) {
+            for pair in (0..8).step_by(2) {
+                let halfword = |at| (256 * weight(pair + 1, at) + weight(pair, at) + 128) as i16;
+                let halfwords = [0, 2, 1, 3].map(|at| halfword(4 * step + at));
+                self.extend(bytemuck::cast::<_, [i32; 2]>(halfwords));
+            }
+        }
     }
 
     /// The bias, less the share of the input's zero point in each sum.

@@ -61,6 +61,27 @@ fn functions_of_one_float() {
     }
 }
 
+/// A card's own functions are coarser than a software device's, and flush subnormals to zero.
+#[test]
+fn functions_of_floats_of_every_size() {
+    let mut rng = Rng::with_seed(6);
+    let edges = [88.72283, 88.72284, 87.3, 103.9, 1e-45, 1e-40, f32::MIN_POSITIVE, f32::MAX];
+    let mut input = Vec::from_iter(edges.into_iter().flat_map(|size| [size, -size]));
+    input.extend((0..10_000).map(|_| f32::from_bits(rng.u32(..))));
+    input.extend((0..10_000).map(|_| (rng.f32() - 0.5) * 2f32.powi(rng.i32(0..9))));
+    let (input, out) = (vector(&input), [room(F32, 1, 21_000)]);
+    for name in ["sign", "ceil", "floor", "trunc", "round", "relu"] {
+        agree(&format!("aten::{name}.out"), &[&input], &out, EXACT);
+    }
+    for name in ["exp", "log", "rsqrt", "tanh", "erf", "sigmoid"] {
+        let tolerance = Tolerance::new(1e-5, 2.0 * f64::from(f32::MIN_POSITIVE));
+        agree(&format!("aten::{name}.out"), &[&input], &out, tolerance);
+    }
+    for method in ["none", "tanh"] {
+        agree("aten::gelu.out", &[&input, &method], &out, CLOSE);
+    }
+}
+
 #[test]
 fn pairs_of_numbers() {
     let comparisons = ["eq", "ne", "lt", "le", "gt", "ge"].map(|name| format!("{name}.Tensor_out"));
@@ -99,16 +120,30 @@ fn division_and_square_root_are_rounded_as_on_the_cpu() {
     }
 }
 
-/// A thread takes up to four elements along the outermost dimension.
+/// A thread takes up to eight elements along the outermost dimension, or along one that eight divides.
 #[test]
 fn broadcasts_with_any_number_of_rows() {
     let mut rng = Rng::with_seed(4);
-    for rows in 1..10 {
-        let (matrix, out) = (constant(&[rows, 3, 100], || rng.i64(..)), room(I64, 3, 3000));
-        for sizes in [[rows, 1, 1], [1, 3, 100], [rows, 3, 100]] {
+    for (rows, len) in (1..18).map(|rows| (rows, 100)).chain([(1, 2048), (3, 2056)]) {
+        let (matrix, out) = (constant(&[rows, 3, len], || rng.i64(..)), room(I64, 3, 20_000));
+        for sizes in [[rows, 1, 1], [1, 3, len], [rows, 3, len]] {
             let other = constant(&sizes, || rng.i16(..));
             agree("aten::add.out", &[&matrix, &other, &1], std::slice::from_ref(&out), EXACT);
         }
+    }
+}
+
+/// A matrix goes by tiles if they divide its sides.
+#[test]
+fn transpositions_with_and_without_tiles() {
+    let mut rng = Rng::with_seed(7);
+    for sizes in [[1, 32, 32], [3, 64, 96], [32, 5, 160], [2, 33, 64], [64, 32, 7]] {
+        let (input, len) = (constant(&sizes, || rng.f32()), sizes.iter().product());
+        for order in [[0, 2, 1], [2, 1, 0], [1, 2, 0], [2, 0, 1]] {
+            agree("aten::permute_copy.out", &[&input, &order], &[room(F32, 3, len)], EXACT);
+        }
+        let other = constant(&sizes, || rng.f32()).dim_order(&[2, 0, 1]);
+        agree("aten::maximum.out", &[&other, &input], &[room(F32, 3, len)], EXACT);
     }
 }
 
@@ -172,6 +207,46 @@ fn reductions_of_rows_and_columns_of_many_lengths() {
                 relative,
             );
         }
+    }
+}
+
+/// A team reads whole spans of a line without checking each position, and the rest one by one.
+#[test]
+fn reductions_over_lines_that_lie_apart() {
+    let mut rng = Rng::with_seed(8);
+    for sizes in [[9, 2, 2048], [5, 3, 5000], [2, 2, 20_000]] {
+        let input = constant(&sizes, || f32::from(rng.i8(..)));
+        let (dims, out) = ([0, 2], [Tensor::new(F32, &[sizes[1]])]);
+        agree("aten::sum.IntList_out", &[&input, &dims, &false, &()], &out, EXACT);
+        agree("aten::var.correction_out", &[&input, &dims, &1, &false], &out, CLOSE);
+    }
+}
+
+#[test]
+fn folds_of_rows_of_special_values() {
+    fn extremes<T: Element>(rows: &[[T; 2]]) -> [Tensor; 2] {
+        [3, 20_000].map(|len| {
+            let row = |&[most, one]: &[T; 2]| {
+                (0..len).map(move |at| if at == len / 2 { one } else { most })
+            };
+            let count = rows.len() as i32;
+            let input = Tensor::of(&[count, len], &Vec::from_iter(rows.iter().flat_map(row)));
+            let outputs = [T::DTYPE, I64].map(|dtype| Tensor::new(dtype, &[count]));
+            for name in ["aten::max.dim_max", "aten::min.dim_min"] {
+                agree(name, &[&input, &1, &false], &outputs, EXACT);
+            }
+            input
+        })
+    }
+    fn pairs<T: Copy>(values: &[T]) -> Vec<[T; 2]> {
+        values.iter().flat_map(|&a| values.iter().map(move |&b| [a, b])).collect()
+    }
+    extremes(&pairs(&[i64::MIN, -1, 0, 1 << 31, i64::MAX]));
+    let infinity = f32::INFINITY;
+    for input in extremes(&pairs(&[0.0, -0.0, -1.0, infinity, -infinity, f32::NAN, -f32::NAN])) {
+        let out = [room(F32, 1, 49)];
+        agree("aten::sum.IntList_out", &[&input, &[1], &false, &()], &out, EXACT);
+        agree("aten::prod.int_out", &[&input, &1, &false, &()], &out, EXACT);
     }
 }
 

@@ -29,7 +29,7 @@ fn matrix_products() {
 #[test]
 fn every_size_of_tile() {
     let rng = &mut Rng::with_seed(4);
-    for [batches, rows, columns] in [[32, 65, 70], [64, 20, 67], [64, 66, 31]] {
+    for [batches, rows, columns] in [[64, 67, 70], [128, 33, 35], [64, 20, 67], [64, 66, 31]] {
         let (left, right) = (whole(rng, &[batches, rows, 19]), whole(rng, &[batches, 19, columns]));
         agree(
             "aten::bmm.out",
@@ -52,11 +52,31 @@ fn every_size_of_tile() {
     }
 }
 
+/// With so many results, each team of a thin product takes several columns.
+#[test]
+fn wide_thin_products() {
+    let rng = &mut Rng::with_seed(7);
+    let (left, right) = (whole(rng, &[7, 3]), whole(rng, &[3, 150_001]));
+    agree("aten::mm.out", &[&left, &right], &[Tensor::new(F32, &[7, 150_001])], EXACT);
+    let (input, weight) = (whole(rng, &[1, 6, 421, 421]), whole(rng, &[6, 1, 2, 2]));
+    let (ones, zeros) = ([1, 1], [0, 0]);
+    for transposed in [false, true] {
+        agree(
+            "aten::convolution.out",
+            &[&input, &weight, &(), &ones, &zeros, &ones, &transposed, &zeros, &6],
+            &[room(F32, 4, 1_070_000)],
+            EXACT,
+        );
+    }
+}
+
 /// Up to the most terms that the GPU takes, which Mesa's software device would cut short if a shader looped more.
 #[test]
 fn deep_products() {
     let rng = &mut Rng::with_seed(5);
-    for [rows, depth, columns] in [[1, 1000, 40], [40, 3000, 2], [1, 32_768, 33], [8, 32_768, 8]] {
+    for [rows, depth, columns] in
+        [[1, 1000, 40], [40, 3000, 2], [1, 32_768, 33], [8, 32_768, 8], [91, 300, 91]]
+    {
         let (left, out) = (whole(rng, &[rows, depth]), [Tensor::new(F32, &[rows, columns])]);
         for order in [[0, 1], [1, 0]] {
             let right = constant(&[depth, columns], || f32::from(rng.i8(-4..5))).dim_order(&order);

@@ -7,6 +7,7 @@ mod failures;
 mod layers;
 mod mutated;
 mod order;
+mod races;
 mod residency;
 mod running;
 mod shaders;

@@ -1,7 +1,8 @@
 //! Files that are whole, cut short, or of another kind.
 
-use rushlight::kernels::chain::Kind;
+use rushlight::kernels::chain::{KernelSet, Kind};
 use rushlight::{AlignedVec, Bundle, Isa, Loader, Place, Program, ops};
+use rushlight_compiler::selection::chain_at;
 use rushlight_compiler::{Goal, Optimizer};
 use rushlight_tests::networks::random_bundle;
 use rushlight_tests::{fixture, read};
@@ -91,13 +92,14 @@ fn a_missing_kind_of_layer_is_named() {
         Optimizer::new(Goal::Balanced).optimize(&read(&fixture("benchmark/odd_separable_m4.bpte")));
     let network = network.unwrap().bytes;
     let program = Program::parse(Bundle::parse(&network).unwrap().program()).unwrap();
-    let operators = [ops::chain::with_kinds::<{ !(1 << Kind::Depthwise as u32) }>()];
+    let chain = chain_at(&program, &program.method("forward").unwrap(), 0).unwrap();
+    let missing = chain.kinds().find(|it| it.name().contains("depthwise")).unwrap();
+    let others = Vec::from_iter(Kind::ALL.iter().copied().filter(|&it| it != missing));
+    let operators = [ops::chain::with_kernels(Box::leak(Box::new(KernelSet::of(&others))))];
     let error = Loader::new(program, &operators).requirements(Isa::NATIVE).unwrap_err();
     assert_eq!((error.code(), error.argument()), (0x14, None));
-    assert!(
-        error.to_string().ends_with("no code for a kind of layer in the chain: depthwise"),
-        "{error}"
-    );
+    let cause = format!("no code for a kind of layer in the chain: {}", missing.name());
+    assert!(error.to_string().ends_with(&cause), "{error}");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use core::arch::asm;
 
+use super::assembly::{check_code_size, naked_asm};
+use crate::arch::portable::clamp::clamp_each;
 use crate::layer::OutputRange;
 
 /// Copies `rows` runs of `length` bytes with no unaligned access: at 2 cycles a word if all are whole
@@ -82,7 +84,7 @@ pub(crate) unsafe extern "C" fn copy_runs(
 ///
 /// `from` is readable and `to` is writable for so many bytes.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
+pub(crate) unsafe extern "C" fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
     naked_asm!(
         // Moves pieces of `bytes` while any is left. Going backward, r3 is -1, and r0 and r1 are ends.
         ".macro pieces bytes, size, registers:vararg",
@@ -129,7 +131,7 @@ pub(super) unsafe extern "C" fn move_bytes(to: *mut u8, from: *const u8, len: us
 
 /// Clamps four values at a time.
 #[inline(always)]
-pub(crate) fn clamp_words(words: &mut [[i8; 4]], range: OutputRange) {
+fn clamp_words(words: &mut [[i8; 4]], range: OutputRange) {
     let repeated = |limit: i8| u32::from(limit as u8) * 0x0101_0101;
     let (min, max) = (repeated(range.min), repeated(range.max));
     for bytes in words {
@@ -149,5 +151,15 @@ pub(crate) fn clamp_words(words: &mut [[i8; 4]], range: OutputRange) {
             );
         }
         *bytes = bytemuck::must_cast(word);
+    }
+}
+
+/// Applies an activation's limits to values that are already saturated.
+#[inline(never)]
+pub(crate) fn clamp(values: &mut [i8], range: OutputRange) {
+    if (range.min, range.max) != (i8::MIN, i8::MAX) {
+        let (words, tail) = values.as_chunks_mut();
+        clamp_words(words, range);
+        clamp_each(tail, range);
     }
 }

@@ -3,9 +3,9 @@
 use core::mem::offset_of;
 use core::ptr;
 
-use super::both_halves;
+use super::assembly::{both_halves, check_code_size, naked_asm};
 use super::requantize::requantize;
-use crate::arch::im2col::Tile;
+use crate::arguments::im2col::Tile;
 use crate::layer::Requantization;
 
 /// The bytes of code that each quad but the last takes. It is a power of two, so that a shift finds a quad.
@@ -87,7 +87,7 @@ pub(crate) unsafe fn multiply_one(tile: &Tile, input: *const i8, shared: i32, ou
 }
 
 #[inline(never)]
-pub(super) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
+pub(crate) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
     if input.len().checked_mul(sums.len())? > weights.len() {
         return None;
     }

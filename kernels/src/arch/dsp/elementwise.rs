@@ -3,8 +3,11 @@
 //! Each loop takes eight elements a turn. The pointers lead to `count` elements, and an operand is the
 //! output or lies apart from it.
 
-use crate::arch::plan::add::{TURN, Turns, doubled};
-use crate::layer::{Addend, Multiply};
+use super::assembly::naked_asm;
+use super::bytes::clamp;
+use crate::arch::portable::add::saturated;
+use crate::layer::{Add, Addend, Multiply, Source};
+use crate::plan::add::{TURN, Turns, doubled};
 
 /// A loop over r0 and r1 into r2, whose end is at the top of the stack. `$element` makes r3 from the
 /// operands in r3 and r4, and may use lr.
@@ -123,4 +126,12 @@ unsafe extern "C" fn products(
         ),
         "pop {{r3-r9, pc}}",
     )
+}
+
+pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
+    saturated(add, left, right, output, |add, operands, to, count| {
+        // SAFETY: a loop's pointers lead to `count` elements.
+        Turns::of(add).map_or(0, |turns| unsafe { add_turns(&turns, operands, to, count) })
+    });
+    clamp(output, add.output);
 }

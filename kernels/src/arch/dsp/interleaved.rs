@@ -1,4 +1,4 @@
-//! The loops for int16 activations and int4 weights. `arch/interleaved/plain.rs` has their contracts.
+//! The loops for int16 activations and int4 weights. `arch/portable/interleaved.rs` has their contracts.
 //!
 //! | Cycles a MAC | Three pixels | One pixel |
 //! |---|---|---|
@@ -10,24 +10,25 @@
 
 use core::mem::offset_of;
 
-use crate::arch::interleaved::{BLOCK, Products, Requantize, Runs, Sums, TapProducts};
+use super::assembly::{check_code_size, naked_asm};
+use crate::arguments::interleaved::{BLOCK, Products, Requantize, Runs, Sums, TapProducts};
 use crate::layer::FilterHeader;
 
 /// One `and` leaves two weights, each at the top of a halfword with its sign.
-pub(in crate::arch) const INT4_SHIFT: u32 = 12;
+pub(crate) const INT4_SHIFT: u32 = 12;
 
 /// A word of input holds two channels.
-pub(in crate::arch) const DEPTHWISE_GRAIN: usize = 2;
+pub(crate) const DEPTHWISE_GRAIN: usize = 2;
 
 // What `multiply` multiplies.
 const INT16: u8 = 0;
 const INT4: u8 = 1;
 const TAPS: u8 = 2;
 
-pub(in crate::arch) const MERGES: bool = true;
+pub(crate) const MERGES: bool = true;
 
 #[inline(always)]
-pub(in crate::arch) unsafe fn products<const IS_INT4: bool>(it: &Products, is_single: bool) {
+pub(crate) unsafe fn products<const IS_INT4: bool>(it: &Products, is_single: bool) {
     let it = core::ptr::from_ref(it).cast();
     // SAFETY: they have this function's contract.
     unsafe {
@@ -44,7 +45,7 @@ pub(in crate::arch) unsafe fn products<const IS_INT4: bool>(it: &Products, is_si
 ///
 /// The fields are as [`TapProducts`] says.
 #[inline(always)]
-pub(in crate::arch) unsafe fn tap_products(it: &TapProducts) {
+pub(crate) unsafe fn tap_products(it: &TapProducts) {
     // SAFETY: it has this function's contract.
     unsafe { multiply::<TAPS, 3>(core::ptr::from_ref(it).cast()) }
 }
@@ -56,9 +57,7 @@ fn is_rectified(header: &FilterHeader) -> bool {
 }
 
 #[inline(always)]
-pub(in crate::arch) fn requantizer<const IS_INT4: bool>(
-    header: &FilterHeader,
-) -> Option<Requantize> {
+pub(crate) fn requantizer<const IS_INT4: bool>(header: &FilterHeader) -> Option<Requantize> {
     Some(match (IS_INT4, header.has(FilterHeader::ROUNDS_TWICE), is_rectified(header)) {
         (true, _, false) => requantize::<8, true, false>,
         (true, _, true) => requantize::<8, true, true>,
@@ -70,11 +69,11 @@ pub(in crate::arch) fn requantizer<const IS_INT4: bool>(
 }
 
 #[inline(always)]
-pub(in crate::arch) fn clamp<const IS_INT4: bool>(output: &mut [i8], header: &FilterHeader) {
+pub(crate) fn clamp<const IS_INT4: bool>(output: &mut [i8], header: &FilterHeader) {
     let [min, max] = header.limits;
     if IS_INT4 {
         let range = crate::layer::OutputRange { zero_point: 0, min: min as i8, max: max as i8 };
-        crate::arch::requantizer::clamp(output, range);
+        super::bytes::clamp(output, range);
     } else if header.limits != [0, 32767] && header.limits != [-32768, 32767] {
         for value in bytemuck::try_cast_slice_mut::<_, i16>(output).unwrap_or_default() {
             *value = i32::from(*value).max(min).min(max) as i16;
@@ -88,7 +87,7 @@ pub(in crate::arch) fn clamp<const IS_INT4: bool>(output: &mut [i8], header: &Fi
 /// Registers: r0, r2 and r3 the runs, r12 their words that are left and lr all of them, r1 the target, r4
 /// to r9 the elements, r10 the arguments and r11 the runs that are left.
 #[unsafe(naked)]
-pub(in crate::arch) unsafe extern "C" fn merge<const IS_INT4: bool>(runs: &Runs, target: *mut i32) {
+pub(crate) unsafe extern "C" fn merge<const IS_INT4: bool>(runs: &Runs, target: *mut i32) {
     naked_asm!(
         ".macro load a, b, c",
         "ldr \\a, [r0], #4",

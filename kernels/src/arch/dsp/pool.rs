@@ -2,13 +2,13 @@
 
 use core::arch::asm;
 
-use crate::arch::scalar;
+use crate::arch::portable;
 
 /// Sixteen bits hold the sum of so many bytes.
 const MOST_PIXELS: usize = 256;
 
 /// Adds each whole pixel of `input` to `sums`. Four channels of two pixels take 11 cycles.
-pub(super) fn accumulate(mut input: &[i8], sums: &mut [i32]) {
+pub(crate) fn accumulate(mut input: &[i8], sums: &mut [i32]) {
     let channels = sums.len();
     while let Some(count @ 1..) = input.len().checked_div(channels).map(|it| it.min(MOST_PIXELS)) {
         let Some(pixels) = input.split_off(..count * channels) else { return };
@@ -19,7 +19,7 @@ pub(super) fn accumulate(mut input: &[i8], sums: &mut [i32]) {
             let add = |lane: usize, part: i32| sums[lane].wrapping_add(part >> 16);
             *sums = [add(0, even << 16), add(1, odd << 16), add(2, even), add(3, odd)];
         }
-        scalar::accumulate_rest(pixels, channels, rest);
+        portable::pool::accumulate_rest(pixels, channels, rest);
     }
 }
 

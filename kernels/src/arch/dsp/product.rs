@@ -5,9 +5,10 @@ use core::mem::offset_of;
 use core::ops::Range;
 use core::ptr;
 
+use super::assembly::{check_code_size, naked_asm};
 use super::requantize::requantize;
-use crate::arch::im2col::{Columns, Tile};
-use crate::arch::requantizer::Requantizer;
+use crate::arguments::im2col::{Columns, Tile};
+use crate::requantizer::Requantizer;
 
 /// The quads in one turn of the loop.
 const UNROLL: usize = 8;

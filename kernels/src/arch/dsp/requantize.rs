@@ -1,5 +1,7 @@
 //! Requantization by any scale, for the loops whose own covers only the regular ones.
 
+use super::assembly::naked_asm;
+
 /// [`Requantization::apply`](crate::layer::Requantization::apply), plus the zero point, saturated to
 /// int8. `rounding` is twice the zero point, plus one.
 ///

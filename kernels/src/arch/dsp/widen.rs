@@ -2,7 +2,8 @@
 
 use core::mem::offset_of;
 
-use crate::arch::im2col::Runs;
+use super::assembly::naked_asm;
+use crate::arguments::im2col::Runs;
 
 /// Stores the elements of so many `patches`, plus their offset, in neighbouring lanes of the columns: 0 and
 /// 2 of each four, then 1 and 3, as `sxtb16` also splits the weights. What follows a patch in its last quad
@@ -18,7 +19,7 @@ use crate::arch::im2col::Runs;
 /// # Safety
 ///
 /// The runs are readable, and so are the three bytes after each unless their length is a multiple of 4.
-/// `to` is a lane of the first of the [`Columns`](crate::arch::im2col::Columns), which have a quad for
+/// `to` is a lane of the first of the [`Columns`](crate::arguments::im2col::Columns), which have a quad for
 /// every four elements of a patch. `patches` is at least 1, and there are so many lanes from that one on.
 #[unsafe(naked)]
 pub(crate) unsafe extern "C" fn widen(

@@ -1,6 +1,6 @@
 //! The sum of two tensors, four elements at a time.
 
-use crate::arch::broadcast;
+use crate::arguments::broadcast;
 use crate::layer::{Add, Addend, Requantization, Source};
 
 /// An [`Add`] in the order of the registers that hold it.

@@ -1,6 +1,6 @@
-//! The loop of [`blend`](crate::arch::blend::blend).
+//! The loop of [`blend`](crate::driver::blend::blend).
 
-use crate::arch::blend::WEIGHT_BITS;
+use crate::arguments::WEIGHT_BITS;
 
 /// 14 cycles for four outputs. Registers: q0 the sums, q1 and q2 elements; r4-r7 the pixels, r8-r11
 /// their weights.

@@ -14,12 +14,14 @@ use core::slice;
 
 use super::copy::{Rows, copy, copy_rows, fill, scatter_rows};
 use super::offset::fold_offset;
-use super::products::{Tile, overheads};
+use super::products::Tile;
 use super::requantize::VectorRequantizer;
-use super::{Direction, even_part, few_pixels, indirect, spread};
-use crate::arch::plan::helium::{CONVOLUTION_SPARE, PIXEL_SUMS};
-use crate::arch::plan::in_place::has_few_pixels;
-use crate::layer::{Convolution, ConvolutionJob, ConvolutionParts, Filter, Travel, Window};
+use super::{Direction, few_pixels, indirect, spread};
+use crate::layer::{Convolution, ConvolutionJob, ConvolutionParts, Filter, Window};
+use crate::plan::direct::has_few_pixels;
+use crate::plan::helium::{
+    CONVOLUTION_SPARE, PIXEL_SUMS, even_part, prefers_strips, reads_in_place,
+};
 use crate::{Error, Result};
 
 /// One group of a job. The pointers are to the group's first channel.
@@ -38,28 +40,42 @@ struct Group<'a> {
     space: usize,
 }
 
+/// For a stock call, which no host has chosen a loop for.
 pub(crate) fn convolve(job: &mut ConvolutionJob) -> Result<()> {
     if has_few_pixels(job.shape, job.filter.is_folded) {
         few_pixels::convolve(job);
         return Ok(());
     }
-    let Convolution { window: Window { rows, columns }, groups, .. } = job.shape;
-    // The windows are evenly spaced runs of the input, in a pointwise layer and along one row.
-    let is_line =
-        || rows.output == 1 && rows.padding == 0 && rows.input > 0 && columns.dilation == 1;
-    let is_in_place = rows.kernel == 1
-        && (*groups == 1 || columns.kernel == 1)
-        && (rows.is_pointwise() && columns.is_pointwise() || is_line() && !columns.is_padded());
-    for_each_group(job, if is_in_place { Group::in_place } else { Group::by_rows })
+    for_each_group(job, if reads_in_place(job.shape) { Group::in_place } else { Group::by_shape })
 }
 
-pub(crate) fn convolve_by_columns(job: &mut ConvolutionJob) -> Result<()> {
+/// For any layer: its windows are read where they lie if they can be, and are else staged as patches.
+pub(crate) fn by_patches(job: &mut ConvolutionJob) -> Result<()> {
+    for_each_group(job, if reads_in_place(job.shape) { Group::in_place } else { Group::by_patches })
+}
+
+pub(crate) fn by_strips(job: &mut ConvolutionJob) -> Result<()> {
+    for_each_group(job, Group::by_strips)
+}
+
+pub(crate) fn by_columns(job: &mut ConvolutionJob) -> Result<()> {
     for_each_group(job, Group::by_columns)
 }
 
+pub(crate) fn indirect(job: &mut ConvolutionJob) -> Result<()> {
+    for_each_group(job, Group::indirect)
+}
+
+pub(crate) fn spread(job: &mut ConvolutionJob) -> Result<()> {
+    for_each_group(job, Group::spread)
+}
+
+/// Computes a group. It returns false if it does not take the shape, or lacks scratch.
+type Layout<'a> = unsafe fn(&mut Group<'a>) -> bool;
+
 /// Gives `run` each group, with scratch for at least one pixel and its window.
 #[inline(always)]
-fn for_each_group<'a>(job: &mut ConvolutionJob<'a>, run: unsafe fn(&mut Group<'a>)) -> Result<()> {
+fn for_each_group<'a>(job: &mut ConvolutionJob<'a>, run: Layout<'a>) -> Result<()> {
     let ConvolutionParts { shape, filter, input, group_inputs: inputs, group_outputs: outputs } =
         **job;
     let depth = shape.window.rows.kernel * shape.window.columns.kernel * inputs;
@@ -99,26 +115,20 @@ fn for_each_group<'a>(job: &mut ConvolutionJob<'a>, run: unsafe fn(&mut Group<'a
     };
     // SAFETY: the group describes the job's buffers, and the scratch starts with room for a copy of its
     // bias unless that is ready.
-    unsafe {
+    Error::ScratchTooSmall.unless(unsafe {
         match ready.is_some() && shape.groups == 1 {
             true => run(&mut group),
             false => group.with_others(filter, ready.is_some(), run),
         }
-    }
-    Ok(())
-}
-
-/// The cycles to stage `length` bytes that are a row of a larger copy.
-fn copy_cycles(length: usize) -> usize {
-    4 * length.div_ceil(16) + 1
+    })
 }
 
 /// Every unsafe method needs a group whose fields describe live buffers.
-impl Group<'_> {
+impl<'a> Group<'a> {
     /// Gives `run` this group and each later one. A bias that is not ready is first written to where the
     /// tile looks for it.
     #[inline(never)]
-    unsafe fn with_others(&mut self, filter: &Filter, is_ready: bool, run: unsafe fn(&mut Self)) {
+    unsafe fn with_others(&mut self, filter: &Filter, is_ready: bool, run: Layout<'a>) -> bool {
         let (outputs, weights) = (self.outputs, self.outputs * self.tile.depth);
         for group in 0..self.shape.groups {
             // SAFETY: the group's channels exist, and their bias has its room unless it is ready.
@@ -129,7 +139,9 @@ impl Group<'_> {
                     let folded = slice::from_raw_parts_mut(self.tile.bias.cast_mut(), outputs);
                     fold_offset(weights, own, filter.input_offset(), folded);
                 }
-                run(self);
+                if !run(self) {
+                    return false;
+                }
             }
             self.input = self.input.wrapping_add(self.inputs);
             self.output = self.output.wrapping_add(outputs);
@@ -137,63 +149,57 @@ impl Group<'_> {
             self.tile.bias = self.tile.bias.wrapping_add(if is_ready { outputs } else { 0 });
             self.tile.requantizer.advance();
         }
+        true
     }
 
     /// With weights `[O, W, H, I]`, windows overlap along each row of outputs.
-    unsafe fn by_columns(&mut self) {
+    unsafe fn by_columns(&mut self) -> bool {
         let (across, along) = Direction::both(self.shape);
         // SAFETY: a strip of that length fits.
-        unsafe { self.strips(&along, &across, self.strip_length(&along, &across)) }
+        unsafe { self.strips(&along, &across, self.strip_length(&along, &across)) };
+        true
     }
 
-    /// With weights `[O, H, W, I]`.
-    unsafe fn by_rows(&mut self) {
-        let Self { shape, input, output, zero_point, space, .. } = *self;
-        // SAFETY: the group is the whole layer if it is the only one.
-        unsafe {
-            let buffers = (input, output);
-            if shape.groups > 1
-                || !(indirect::try_convolve(&mut self.tile, shape, buffers, zero_point, space)
-                    || spread::try_convolve(&mut self.tile, shape, buffers, zero_point, space))
-            {
-                self.staged();
-            }
-        }
-    }
-
-    /// Chooses the cheapest layout of the windows in scratch.
-    #[inline(never)]
-    unsafe fn staged(&mut self) {
+    /// With weights `[O, H, W, I]`, they overlap down a column, or along a kernel of one row.
+    unsafe fn by_strips(&mut self) -> bool {
         let (down, right) = &Direction::both(self.shape);
-        let (rows, columns, depth) = (down.axis, right.axis, self.tile.depth);
-        let most = (self.space / (PIXEL_SUMS + depth).max(1)).max(1);
-        let width = even_part(columns.output, most);
-        let height = even_part(rows.output, (most / columns.output.max(1)).max(1));
-        let taps = self.taps_together(right);
+        let (along, across) = if down.axis.kernel == 1 { (right, down) } else { (down, right) };
+        // SAFETY: a strip of that length fits.
+        unsafe { self.strips(along, across, self.strip_length(along, across)) };
+        true
+    }
 
-        // The weights' order lets windows overlap down a column, or along a kernel of one row.
-        let (along, across) = if rows.kernel == 1 { (right, down) } else { (down, right) };
-        let Travel { kernel, stride, .. } = **along.axis;
-        if kernel > stride {
-            let line = across.axis.kernel * self.inputs;
-            let length = self.strip_length(along, across);
-            // Cycles for each pixel, either way.
-            let start = |pixels| {
-                let [resident, streamed] = overheads(depth, pixels);
-                90 + self.outputs.div_ceil(2) * (resident.min(streamed) + 18)
-            };
-            let piece = self.taps_together(across) * self.inputs;
-            let strip = start(length) / length + stride * line / piece.max(1) * copy_cycles(piece);
-            let (pixels, piece) = ((width * height).max(1), taps * self.inputs);
-            let copies = depth / piece.max(1);
-            let patch = (start(pixels) + height * (150 + 14 * copies)) / pixels;
-            if strip <= patch + copies * copy_cycles(piece) {
-                // SAFETY: a strip of that length fits.
-                return unsafe { self.strips(along, across, length) };
-            }
-        }
+    unsafe fn by_patches(&mut self) -> bool {
+        let (down, right) = &Direction::both(self.shape);
+        let (rows, columns) = (down.axis.output, right.axis.output);
+        let most = (self.space / (PIXEL_SUMS + self.tile.depth).max(1)).max(1);
+        let size = [even_part(rows, (most / columns.max(1)).max(1)), even_part(columns, most)];
         // SAFETY: so many windows and their sums fit the space.
-        unsafe { self.patches(down, right, [height, width], taps) }
+        unsafe { self.patches(down, right, size, self.taps_together(right)) };
+        true
+    }
+
+    #[inline(never)]
+    unsafe fn indirect(&mut self) -> bool {
+        let Self { shape, input, output, zero_point, space, .. } = *self;
+        // SAFETY: it takes only a layer of one group, which this then is.
+        unsafe { indirect::try_convolve(&mut self.tile, shape, (input, output), zero_point, space) }
+    }
+
+    unsafe fn spread(&mut self) -> bool {
+        let Self { shape, input, output, zero_point, space, .. } = *self;
+        // SAFETY: as above.
+        unsafe { spread::try_convolve(&mut self.tile, shape, (input, output), zero_point, space) }
+    }
+
+    /// The layout that usually suits a whole image.
+    unsafe fn by_shape(&mut self) -> bool {
+        let window = &self.shape.window;
+        // SAFETY: they have this function's contract.
+        unsafe {
+            window.rows.output * window.columns.output >= 8 && self.indirect()
+                || if prefers_strips(window) { self.by_strips() } else { self.by_patches() }
+        }
     }
 
     /// The pixels of the longest even strips that fit the space.
@@ -217,7 +223,7 @@ impl Group<'_> {
 
     /// For a group whose windows are evenly spaced runs of the input. It reads them there, except
     /// where the kernel would read beyond it.
-    unsafe fn in_place(&mut self) {
+    unsafe fn in_place(&mut self) -> bool {
         let Window { rows, columns } = &self.shape.window;
         let (depth, mut left) = (self.tile.depth, rows.output * columns.output);
         let stride = if left > 1 { columns.stride * self.shape.input_channels } else { depth };
@@ -254,6 +260,7 @@ impl Group<'_> {
                 self.tile.output.wrapping_add(self.tile.pixels * self.tile.requantizer.stride);
             left -= self.tile.pixels;
         }
+        true
     }
 
     /// A tile is up to `most` pixels in a line `along`. Their windows overlap in the stage, so that

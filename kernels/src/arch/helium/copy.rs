@@ -3,7 +3,7 @@
 /// Planes of rows of equal length in two buffers. No count or length is zero.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Rows {
+pub(crate) struct Rows {
     /// From one row to the next.
     pub from_stride: usize,
     pub to_stride: usize,
@@ -52,7 +52,7 @@ impl Rows {
 ///
 /// Every row lies inside its buffer.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn scatter_rows(from: *const i8, to: *mut i8, rows: &Rows) {
+pub(crate) unsafe extern "C" fn scatter_rows(from: *const i8, to: *mut i8, rows: &Rows) {
     assembly!(
         "push {{r4-r11, lr}}",
         "ldm r2, {{r2-r5, r7-r9}}",
@@ -101,7 +101,7 @@ pub(super) unsafe extern "C" fn scatter_rows(from: *const i8, to: *mut i8, rows:
 ///
 /// Every row lies inside its buffer.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn copy_rows(from: *const i8, to: *mut i8, rows: &Rows) {
+pub(crate) unsafe extern "C" fn copy_rows(from: *const i8, to: *mut i8, rows: &Rows) {
     assembly!(
         "push {{r4-r11, lr}}",
         "ldm r2, {{r2-r5, r7-r9}}",
@@ -149,7 +149,7 @@ pub(super) unsafe extern "C" fn copy_rows(from: *const i8, to: *mut i8, rows: &R
 ///
 /// Both buffers hold `length` bytes.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn copy(from: *const i8, to: *mut i8, length: usize) {
+pub(crate) unsafe extern "C" fn copy(from: *const i8, to: *mut i8, length: usize) {
     assembly!(
         "mov r12, lr",
         "wlstp.8 lr, r2, 2f",
@@ -168,7 +168,7 @@ pub(super) unsafe extern "C" fn copy(from: *const i8, to: *mut i8, length: usize
 ///
 /// Both buffers hold `length` bytes.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn copy_backward(from: *const i8, to: *mut i8, length: usize) {
+pub(crate) unsafe extern "C" fn copy_backward(from: *const i8, to: *mut i8, length: usize) {
     assembly!(
         "mov r12, lr",
         "bic r3, r2, #15",
@@ -194,7 +194,7 @@ pub(super) unsafe extern "C" fn copy_backward(from: *const i8, to: *mut i8, leng
 ///
 /// The buffer holds `length` bytes.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn fill(to: *mut i8, value: i8, length: usize) {
+pub(crate) unsafe extern "C" fn fill(to: *mut i8, value: i8, length: usize) {
     assembly!(
         "mov r12, lr",
         "vdup.8 q0, r1",

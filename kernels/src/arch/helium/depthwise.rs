@@ -13,21 +13,22 @@
 //! +---+-------+---+
 //! ```
 
-use super::depthwise_pixel::{self, Taps};
-use super::depthwise_tile::{Outputs, Tiler};
+use super::depthwise_pixel::{self, Outputs, Taps};
+use super::depthwise_tile::Tiler;
 use super::requantize_pixel::PixelRequantizer;
 use super::{Direction, depthwise_3x3};
-use crate::arch::plan::helium::least_depthwise;
-use crate::arch::plan::in_place::{LANES, alike, is_tiled_region, prefers_in_place};
 use crate::layer::{ConvolutionJob, ConvolutionParts};
+use crate::plan::direct::{LANES, is_tiled_region, prefers_gathering};
+use crate::plan::helium::least_depthwise;
 use crate::{Error, Result};
 
+/// For a stock call, which no host has chosen a loop for.
 #[inline(never)]
 pub(crate) fn depthwise(job: &mut ConvolutionJob) -> Result<()> {
-    if !prefers_in_place(job.shape) && depthwise_3x3::try_convolve(job) {
-        return Ok(());
+    match prefers_gathering(job.shape) {
+        true => depthwise_3x3::convolve(job).or_else(|_| direct(job)),
+        false => direct(job),
     }
-    in_place(job)
 }
 
 /// Output channels that the loops take at once: whole blocks of [`LANES`], or one picked block.
@@ -44,7 +45,7 @@ struct Span {
 }
 
 #[inline(never)]
-fn in_place(job: &mut ConvolutionJob) -> Result<()> {
+pub(crate) fn direct(job: &mut ConvolutionJob) -> Result<()> {
     let (channels, words) = (job.shape.output_channels, job.buffers().1.len());
     Error::ScratchTooSmall.unless(least_depthwise(job.shape) <= 4 * words)?;
     let mut channel = 0;
@@ -138,7 +139,7 @@ impl Span {
 
         let mut y = 0;
         while y < down.axis.output {
-            let (rows, height) = alike(down.axis, y);
+            let (rows, height) = down.axis.run_alike(y);
             let corner = rows.position.wrapping_mul(down.input).wrapping_add(self.source);
             let input = input.as_ptr().wrapping_add(corner);
             let weights =
@@ -146,7 +147,7 @@ impl Span {
             let output = output.as_mut_ptr().wrapping_add(y * down.output + self.first);
             let mut x = 0;
             while x < right.axis.output {
-                let (columns, width) = alike(right.axis, x);
+                let (columns, width) = right.axis.run_alike(x);
                 let (count, lines) =
                     if is_tall { (rows.taps, columns.taps) } else { (columns.taps, rows.taps) };
                 let taps = tiler.taps();

@@ -4,9 +4,18 @@
 
 use core::mem::offset_of;
 
-use super::depthwise_tile::Outputs;
 use super::requantize_pixel::PixelRequantizer;
-use crate::arch::plan::in_place::LANES;
+use crate::plan::direct::LANES;
+
+/// Evenly spaced outputs along one axis.
+#[derive(Clone, Copy)]
+pub(super) struct Outputs {
+    pub count: usize,
+    /// The bytes from one window to the next.
+    pub input: usize,
+    /// The bytes from one output to the next.
+    pub output: usize,
+}
 
 /// The taps of a window that lie in the image, for some channels. It is in the order of the registers
 /// that hold it, and distances are in bytes.

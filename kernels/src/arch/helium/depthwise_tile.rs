@@ -14,12 +14,12 @@
 
 use core::mem::offset_of;
 
-use super::depthwise_pixel::Taps;
-use super::even_part;
+use super::depthwise_pixel::{Outputs, Taps};
 use super::requantize::{VectorRequantizer, narrow};
-use crate::arch::plan::helium::PIXEL_SUMS;
-use crate::arch::plan::in_place::{LANES, TAP_BYTES, later_taps, tile_pixels};
 use crate::layer::{Convolution, Filter};
+use crate::plan::direct::{LANES, TAP_BYTES, later_taps, tile_pixels};
+use crate::plan::helium::PIXEL_SUMS;
+use crate::plan::helium::even_part;
 
 /// The negative of the least product of two int8 values.
 const LIFT: i32 = 127 * 128;
@@ -33,16 +33,6 @@ struct Tap {
 }
 
 const _: () = assert!(size_of::<Tap>() == TAP_BYTES);
-
-/// Evenly spaced outputs along one axis.
-#[derive(Clone, Copy)]
-pub(super) struct Outputs {
-    pub count: usize,
-    /// The bytes from one window to the next.
-    pub input: usize,
-    /// The bytes from one output to the next.
-    pub output: usize,
-}
 
 /// Distances are in bytes, and no count is zero.
 #[repr(C)]
@@ -75,7 +65,7 @@ impl<'a> Tiler<'a> {
     /// # Safety
     ///
     /// The filter has the channels of `taps`, from `first` on. Their scratch has so many `words`, which
-    /// are at least [`least_depthwise`](crate::arch::plan::helium::least_depthwise).
+    /// are at least [`least_depthwise`](crate::plan::helium::least_depthwise).
     #[inline(always)]
     pub unsafe fn new(
         taps: Taps,

@@ -2,8 +2,9 @@
 //! and predicates its last vector.
 
 use super::copy::{Rows, copy, copy_rows};
-use crate::arch::strided::Axis;
-use crate::arch::{broadcast, scalar};
+use crate::arch::portable::elementwise as portable;
+use crate::arguments::broadcast;
+use crate::arguments::strided::Axis;
 use crate::layer::{Extremum, Multiply, OutputRange, Quantization, Source};
 
 /// Repeats `$body` for r2 elements of `$bits` bits, then returns.
@@ -126,7 +127,7 @@ pub(crate) fn extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [
 }
 
 /// Holds `values` to the limits of `range`.
-pub(super) fn clamp_in_place(values: &mut [i8], range: OutputRange) {
+pub(crate) fn clamp_in_place(values: &mut [i8], range: OutputRange) {
     let (start, limits) =
         (values.as_mut_ptr(), i32::from(range.max) << 8 | i32::from(range.min as u8));
     // SAFETY: it reads and writes the slice's own elements.
@@ -208,7 +209,7 @@ fn suits_vectors(scale: f32) -> bool {
 
 pub(crate) fn quantize(to: &Quantization, inverse_scale: f32, input: &[f32], output: &mut [i8]) {
     if !suits_vectors(inverse_scale) {
-        return scalar::quantize(to, inverse_scale, input, output);
+        return portable::quantize(to, inverse_scale, input, output);
     }
     let constants = [to.min, to.max, to.zero_point, inverse_scale.to_bits() as i32];
     let count = input.len().min(output.len());
@@ -246,7 +247,7 @@ unsafe extern "C" fn quantize_vectors(
 
 pub(crate) fn dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]) {
     if !suits_vectors(scale) {
-        return scalar::dequantize(scale, zero_point, input, output);
+        return portable::dequantize(scale, zero_point, input, output);
     }
     let (count, constants) = (input.len().min(output.len()), [zero_point, scale.to_bits() as i32]);
     // SAFETY: both slices hold `count` elements.

@@ -28,9 +28,9 @@ struct Rows {
     pairs: usize,
 }
 
-/// For a job that [`has_few_pixels`](crate::arch::plan::in_place::has_few_pixels).
+/// For a job that [`takes_pixels`](crate::plan::direct::takes_pixels).
 #[inline(never)]
-pub(super) fn convolve(job: &mut ConvolutionJob) {
+pub(crate) fn convolve(job: &mut ConvolutionJob) {
     let ConvolutionParts { shape, filter, input, group_inputs: inputs, group_outputs: outputs } =
         **job;
     let Window { rows, columns } = &shape.window;

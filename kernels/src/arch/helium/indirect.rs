@@ -11,10 +11,9 @@
 use core::mem::offset_of;
 
 use super::copy::{copy, fill};
-use super::even_part;
 use super::products::{self, CHUNK, Tile, multiply};
-use crate::arch::plan::helium::PIXEL_SUMS;
 use crate::layer::{Convolution, Travel, Window};
+use crate::plan::helium::{PIXEL_SUMS, RowTile, fresh_rows};
 
 const ENTRY: usize = size_of::<*const i8>();
 
@@ -55,7 +54,7 @@ struct Lines {
     first: usize,
 }
 
-/// Computes a layer of one group, unless it has another shape, or no row or too few pixels fit a tile.
+/// Computes a layer of one group, unless it has another shape, or no row fits a tile.
 ///
 /// # Safety
 ///
@@ -71,34 +70,12 @@ pub(super) unsafe fn try_convolve(
 ) -> bool {
     let (Window { rows, columns }, channels) = (&shape.window, shape.input_channels);
     let (count, run) = (columns.output, columns.kernel * channels);
-    if channels % 16 != 0 || run % CHUNK != 0 || columns.dilation != 1 {
-        return false;
-    }
-    let (chunks, row_bytes) = (run / CHUNK, columns.input * channels);
-    // At most so many pixels at each end of a row read padding.
+    let height = RowTile::indirect(shape).and_then(|it| it.height(rows.output, space));
+    let Some(height) = height else { return false };
+    let (chunks, row_bytes, fresh) = (run / CHUNK, columns.input * channels, fresh_rows(rows));
     let (all_chunks, before, after) =
         (chunks * rows.kernel, columns.padding, columns.padding_after());
-    if all_chunks < 2 || row_bytes < CHUNK || before.max(after) > columns.kernel {
-        return false;
-    }
-    // Rows of a tile that follow each other read the same input rows, but for so many.
-    let fresh = if rows.dilation == 1 { rows.stride.min(rows.kernel) } else { rows.kernel };
-    let (pixel, cut) = (PIXEL_SUMS + all_chunks * ENTRY, (before + after) * CHUNK);
-    let first_row = (count as u64 + 1) * pixel as u64 + (cut * rows.kernel + CHUNK) as u64;
-    if first_row > space as u64 {
-        return false;
-    }
-    let height = match rows.output {
-        1 => 1,
-        all => {
-            let more = (space - first_row as usize) / (count * pixel + cut * fresh).max(1);
-            even_part(all, 1 + more)
-        }
-    };
     let most = (count * height + 1) & !1;
-    if most < all_chunks.min(8) {
-        return false;
-    }
 
     let table = tile.sums.wrapping_byte_add((most + 2) * PIXEL_SUMS).cast::<*const i8>();
     let padding = table.wrapping_add(most * all_chunks).cast::<i8>();

@@ -2,7 +2,7 @@
 
 use core::mem::offset_of;
 
-use crate::arch::int16::Combination;
+use crate::arguments::int16::Combination;
 
 // The loop loads the fields into registers in their order.
 const _: () =
@@ -18,7 +18,7 @@ const _: () =
 ///
 /// Each pointer leads to `count` elements, at least 1. The output is an operand, or lies apart from it.
 #[unsafe(naked)]
-pub(in crate::arch) unsafe extern "C" fn combine<const IS_SUM: bool>(
+pub(crate) unsafe extern "C" fn combine<const IS_SUM: bool>(
     coarse: *const i16,
     fine: *const i16,
     output: *mut i16,

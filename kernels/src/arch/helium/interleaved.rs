@@ -1,4 +1,4 @@
-//! The loops for int16 activations and int4 weights. `arch/interleaved/plain.rs` has their contracts.
+//! The loops for int16 activations and int4 weights. `arch/portable/interleaved.rs` has their contracts.
 //!
 //! | Cycles a MAC | Three pixels | One pixel |
 //! |---|---|---|
@@ -8,19 +8,19 @@
 
 use core::mem::offset_of;
 
-use crate::arch::interleaved::{BLOCK, Products, Requantize, Runs, Sums, TapProducts};
+use crate::arguments::interleaved::{BLOCK, Products, Requantize, Runs, Sums, TapProducts};
 use crate::layer::FilterHeader;
 
 /// A shift or a mask leaves a weight at the top of its byte, with its sign.
-pub(in crate::arch) const INT4_SHIFT: u32 = 4;
+pub(crate) const INT4_SHIFT: u32 = 4;
 
 /// A vector holds four sums.
-pub(in crate::arch) const DEPTHWISE_GRAIN: usize = 4;
+pub(crate) const DEPTHWISE_GRAIN: usize = 4;
 
-pub(in crate::arch) const MERGES: bool = false;
+pub(crate) const MERGES: bool = false;
 
 #[inline(always)]
-pub(in crate::arch) unsafe fn merge<const INT4: bool>(_: &Runs, _: *mut i32) {}
+pub(crate) unsafe fn merge<const INT4: bool>(_: &Runs, _: *mut i32) {}
 
 /// Copies `rows` runs of `length` bytes.
 ///
@@ -28,7 +28,7 @@ pub(in crate::arch) unsafe fn merge<const INT4: bool>(_: &Runs, _: *mut i32) {}
 ///
 /// There is at least one run and one byte, and all are readable at `from` and writable at `to`.
 #[unsafe(naked)]
-pub(in crate::arch) unsafe extern "C" fn copy_runs(
+pub(crate) unsafe extern "C" fn copy_runs(
     from: *const i8,
     to: *mut i8,
     length: usize,
@@ -56,13 +56,13 @@ pub(in crate::arch) unsafe extern "C" fn copy_runs(
 }
 
 #[inline(always)]
-pub(in crate::arch) unsafe fn products<const INT4: bool>(it: &Products, is_single: bool) {
+pub(crate) unsafe fn products<const INT4: bool>(it: &Products, is_single: bool) {
     // SAFETY: they have this function's contract.
     unsafe { if is_single { multiply::<INT4, 1>(it) } else { multiply::<INT4, 3>(it) } }
 }
 
 #[inline(always)]
-pub(in crate::arch) fn requantizer<const INT4: bool>(header: &FilterHeader) -> Option<Requantize> {
+pub(crate) fn requantizer<const INT4: bool>(header: &FilterHeader) -> Option<Requantize> {
     Some(match (INT4, header.has(FilterHeader::ROUNDS_TWICE)) {
         (true, _) => requantize::<8, true>,
         (false, true) => requantize::<16, true>,
@@ -71,7 +71,7 @@ pub(in crate::arch) fn requantizer<const INT4: bool>(header: &FilterHeader) -> O
 }
 
 #[inline(always)]
-pub(in crate::arch) fn clamp<const INT4: bool>(_: &mut [i8], _: &FilterHeader) {}
+pub(crate) fn clamp<const INT4: bool>(_: &mut [i8], _: &FilterHeader) {}
 
 /// A vector of weights has both channels' for 8 inputs of int16, or for 16 of int8.
 ///
@@ -186,7 +186,7 @@ unsafe extern "C" fn multiply<const INT4: bool, const PIXELS: usize>(products: &
 ///
 /// The fields are as [`TapProducts`] says.
 #[unsafe(naked)]
-pub(in crate::arch) unsafe extern "C" fn tap_products(products: &TapProducts) {
+pub(crate) unsafe extern "C" fn tap_products(products: &TapProducts) {
     assembly!(
         "push {{r4-r11, lr}}",
         "vpush {{d8-d13}}",

@@ -1,4 +1,4 @@
-//! The loops of a [`Line`](crate::arch::line::Line), which gather four elements a turn.
+//! The loops of a [`Line`](crate::driver::line::Line), which gather four elements a turn.
 
 use core::mem::offset_of;
 

@@ -10,7 +10,7 @@ use crate::layer::{Linear, LinearJob};
 use crate::{Error, Result};
 
 /// The sums that the stack holds, so that a layer with a folded bias needs no scratch.
-pub(super) const OWN_SUMS: usize = 128;
+pub(crate) const OWN_SUMS: usize = 128;
 
 /// Rows of weights to multiply by one input, in the order of the registers that hold them. No count
 /// is zero.
@@ -176,7 +176,7 @@ pub(crate) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option
 ///
 /// All of those exist, and no count is zero. The bias may be the sums.
 #[inline(always)]
-pub(super) unsafe fn add_products(
+pub(crate) unsafe fn add_products(
     input: *const i8,
     length: usize,
     weights: *const i8,

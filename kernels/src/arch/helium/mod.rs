@@ -53,97 +53,31 @@ macro_rules! pipelined {
     };
 }
 
-mod add;
-pub(super) mod blend;
-mod convolution;
-mod copy;
-mod depthwise;
-mod depthwise_3x3;
+pub(crate) mod add;
+pub(crate) mod blend;
+pub(crate) mod convolution;
+pub(crate) mod copy;
+pub(crate) mod depthwise;
+pub(crate) mod depthwise_3x3;
 mod depthwise_pixel;
 mod depthwise_tile;
-mod elementwise;
-mod few_pixels;
-mod gathered;
+pub(crate) mod elementwise;
+pub(crate) mod few_pixels;
 mod indirect;
-pub(super) mod int16;
-pub(super) mod interleaved;
-pub(super) mod line;
-mod linear;
+pub(crate) mod int16;
+pub(crate) mod interleaved;
+pub(crate) mod line;
+pub(crate) mod linear;
 mod offset;
-mod pointwise;
-mod pool;
+pub(crate) mod pointwise;
+pub(crate) mod pool;
 mod products;
+pub(crate) mod recurrent;
 mod requantize;
-mod requantize_across;
 mod requantize_pixel;
 mod spread;
 
-use super::{Loops, Native, strided};
-use crate::Result;
-use crate::layer::{
-    Add, Axis, Convolution, ConvolutionJob, Extremum, LinearJob, Multiply, OverlappingJob,
-    PoolingRun, Quantization, Source, Window,
-};
-
-/// Implements each function of [`Loops`] by the one of the same name in a module.
-macro_rules! implement {
-    ($($module:ident::$name:ident($($argument:ident: $kind:ty),*) $(-> $result:ty)?;)*) => {$(
-        #[inline(always)]
-        fn $name($($argument: $kind),*) $(-> $result)? {
-            $module::$name($($argument),*)
-        }
-    )*};
-}
-
-impl Loops for Native {
-    implement! {
-        convolution::convolve(job: &mut ConvolutionJob) -> Result<()>;
-        convolution::convolve_by_columns(job: &mut ConvolutionJob) -> Result<()>;
-        pointwise::convolve_one_tile(job: &mut ConvolutionJob) -> Result<()>;
-        depthwise::depthwise(job: &mut ConvolutionJob) -> Result<()>;
-        depthwise_3x3::depthwise_overlapping(job: &mut OverlappingJob) -> Result<()>;
-        linear::linear(job: &mut LinearJob) -> Result<()>;
-        linear::dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
-        add::add(add: &Add, left: Source, right: Source, output: &mut [i8]);
-        elementwise::multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]);
-        elementwise::extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [i8]);
-        elementwise::look_up(table: &[i8; 256], input: Source, output: &mut [i8]);
-        elementwise::quantize(to: &Quantization, inverse: f32, input: &[f32], output: &mut [i8]);
-        elementwise::dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]);
-        elementwise::are_within(values: &[i32], limit: i32) -> bool;
-        pool::average(run: &mut PoolingRun);
-        pool::maximum(run: &mut PoolingRun, limits: [i8; 2]);
-        pool::accumulate(input: &[i8], sums: &mut [i32]);
-    }
-
-    #[inline(always)]
-    fn is_one_tile(pixels: usize, channels: [usize; 2], scratch: usize) -> bool {
-        super::plan::helium::is_one_tile(pixels, channels, scratch)
-    }
-
-    #[inline(always)]
-    fn depthwise_tuned(job: &mut ConvolutionJob) -> Result<()> {
-        depthwise::depthwise(job)
-    }
-
-    #[inline(always)]
-    unsafe fn copy_bytes(to: *mut u8, from: *const u8, axes: &[strided::Axis; 2]) -> bool {
-        // SAFETY: it has this function's contract.
-        unsafe { elementwise::copy_bytes(to, from, axes) }
-    }
-
-    #[inline(always)]
-    unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
-        // SAFETY: the caller vouches for both buffers. A copy from the front overwrites no byte
-        // that it has yet to read, unless the target starts inside the source.
-        unsafe {
-            match to.addr().wrapping_sub(from.addr()) < len {
-                true => copy::copy_backward(from.cast(), to.cast(), len),
-                false => copy::copy(from.cast(), to.cast(), len),
-            }
-        }
-    }
-}
+use crate::layer::{Axis, Convolution, Window};
 
 /// An axis, with the bytes between neighbours along it.
 #[derive(Clone, Copy)]
@@ -171,19 +105,7 @@ impl<'a> Direction<'a> {
     }
 }
 
-/// The size of the most even parts, of at most `most`, that make up `total`.
-#[inline(always)]
-fn even_part(total: usize, most: usize) -> usize {
-    if total <= most { total } else { total.div_ceil(total.div_ceil(most.max(1)).max(1)) }
-}
-
 impl Axis {
-    /// The most outputs that lie a dilation apart. Their windows fall on one grid of inputs, on
-    /// which the convolution has no dilation.
-    fn undilated_outputs(&self) -> usize {
-        if self.dilation > 1 { self.output.div_ceil(self.dilation) } else { self.output }
-    }
-
     /// The points of that grid that `outputs` of them read, from the first to the last.
     fn reach(&self, outputs: usize) -> usize {
         (outputs - 1) * self.stride + self.kernel

@@ -1,6 +1,6 @@
 //! Pooling, a vector of channels at a time.
 
-use crate::arch::scalar;
+use crate::arch::portable;
 use crate::layer::{PoolingRun, PoolingRunParts};
 
 /// A [`PoolingRun`] in the order of the registers that hold it.
@@ -33,7 +33,7 @@ pub(crate) fn average(run: &mut PoolingRun) {
     let taps = run.rows * run.columns;
     // A row's sum fits 16 bits, and the reciprocal is exact enough for 2896 taps.
     if run.columns > 256 || taps > 2896 {
-        return scalar::average(run);
+        return portable::pool::average(run);
     }
     // It errs upward, so that the rounding multiply sends ties away from zero.
     let reciprocal = ((1 << 31) / taps.max(1) + 1).min(i32::MAX as usize);

@@ -10,10 +10,10 @@
 
 use super::copy::{Rows, copy_rows, fill};
 use super::products::Tile;
-use crate::arch::plan::helium::{PIXEL_SUMS, spread_height};
 use crate::layer::{Convolution, Window};
+use crate::plan::helium::{PIXEL_SUMS, RowTile};
 
-/// Computes a layer of one group, unless another layout is quicker.
+/// Computes a layer of one group, unless it has another shape, or no row fits a tile.
 ///
 /// # Safety
 ///
@@ -27,7 +27,8 @@ pub(super) unsafe fn try_convolve(
     zero_point: i8,
     space: usize,
 ) -> bool {
-    let Some(height) = spread_height(shape, space) else { return false };
+    let height = RowTile::spread(shape).and_then(|it| it.height(shape.window.rows.output, space));
+    let Some(height) = height else { return false };
     let (Window { rows, columns }, channels) = (&shape.window, shape.input_channels);
     let (width, line, window) =
         (columns.output, columns.kernel * channels, (tile.depth + 15) & !15);

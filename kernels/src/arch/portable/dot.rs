@@ -3,9 +3,9 @@
 use core::slice;
 
 use super::matrix::accumulate;
-use crate::arch::im2col::Tile;
-use crate::arch::requantizer::{self, Requantizer};
+use crate::arguments::im2col::Tile;
 use crate::layer::Requantization;
+use crate::requantizer::{self, Requantizer};
 
 /// The sums that [`dot`] works out at once: a multiple of its three rows.
 const SUMS: usize = 33;
@@ -90,7 +90,7 @@ fn multiply(tile: &Tile, input: &[i8], shared: i32, output: &mut [i8]) -> Option
 }
 
 #[inline(never)]
-pub(super) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
+pub(crate) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
     let mut weights = weights;
     let (blocks, rest) = sums.as_chunks_mut::<SUMS>();
     for block in blocks {

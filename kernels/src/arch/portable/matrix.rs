@@ -1,9 +1,9 @@
 //! The inner loops of the matrix product.
 
 use super::unroll;
-use crate::arch::im2col::{Columns, Runs, Tile};
-use crate::arch::requantizer::Requantizer;
+use crate::arguments::im2col::{Columns, Runs, Tile};
 use crate::layer::Requantization;
+use crate::requantizer::Requantizer;
 
 /// Whether the compiler turns a plain dot product into vector code, which beats blocking.
 const VECTORIZES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));

@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use crate::arch::tiled::rows::saturate;
+use crate::arch::tiled::saturate::saturate;
 use crate::layer::{ConvolutionJob, ConvolutionParts, Window};
 
 /// Neighbouring pixels of one row of outputs. Pointers lead to channel 0, and distances are in bytes.

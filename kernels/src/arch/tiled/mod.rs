@@ -1,8 +1,8 @@
-//! The loops of Cortex-M0, Cortex-M3 and RV32, with or without vectors.
+//! The loops of Cortex-M0, Cortex-M3, Xtensa and RV32, with or without vectors.
 //!
-//! The files here hold the geometry, which those cores share. The arithmetic is in `micro`, which is
-//! `packed` on a core with only 32-bit registers, and `vector` with RISC-V's vector extension. Both
-//! provide these:
+//! `driver::tiled` holds the geometry, which those cores share. The arithmetic is in `micro`. That is
+//! `vector` with RISC-V's vector extension. On a core with only 32-bit registers it is `packed`, which
+//! takes its assembly from `thumb`, `rv32` or `xtensa`. Both kinds of `micro` provide these:
 //!
 //! | Function | Does |
 //! |---|---|
@@ -19,106 +19,58 @@
 //! Results may be only saturated to int8, so an activation's limits are applied afterwards. No load
 //! or store is wider than the alignment of its address.
 
-mod convolution;
 mod depthwise;
 #[cfg(not(rv32_vector))]
-mod packed;
-mod rows;
+pub(crate) mod packed;
+#[cfg(not(rv32_vector))]
+mod packed_arguments;
+#[cfg(not(any(target_arch = "arm", rv32_vector)))]
+mod plain_taps;
+#[cfg(all(target_arch = "riscv32", not(rv32_vector)))]
+mod rv32;
+mod saturate;
+#[cfg(target_arch = "arm")]
+mod thumb;
 #[cfg(rv32_vector)]
-mod vector;
+pub(crate) mod vector;
+#[cfg(mac16)]
+mod xtensa;
 
 #[cfg(not(rv32_vector))]
-use packed as micro;
+pub(crate) use packed as micro;
 #[cfg(rv32_vector)]
-use vector as micro;
+pub(crate) use vector as micro;
 
-use super::plan::tiled::{is_dense, tile_pixels};
-use super::{Loops, Native};
-use crate::layer::{Add, ConvolutionJob, LinearJob, Source};
-use crate::{Error, Isa, Result};
+use crate::Isa;
+use crate::plan::tiled::tile_pixels;
 
 /// The pixels of a tile.
-const PIXELS: usize = tile_pixels(Isa::NATIVE);
-
-/// The most channels whose sums, or folded biases, lie on the stack at once.
-const BLOCK: usize = 64;
+pub(crate) const PIXELS: usize = tile_pixels(Isa::NATIVE);
 
 /// Some neighbouring output channels of a convolution. The three slices have an element for each.
-struct Channels<'a> {
+pub(crate) struct Channels<'a> {
     /// From the first channel's first weight.
-    weights: &'a [i8],
+    pub weights: &'a [i8],
     /// The weights of one channel.
-    depth: usize,
+    pub depth: usize,
     /// From one channel's weights to the next's.
-    channel_step: usize,
+    pub channel_step: usize,
     /// From one weight of a channel to the next.
-    weight_step: usize,
+    pub weight_step: usize,
     /// Folded.
-    bias: &'a [i32],
-    multipliers: &'a [i32],
-    shifts: &'a [i32],
+    pub bias: &'a [i32],
+    pub multipliers: &'a [i32],
+    pub shifts: &'a [i32],
     /// Whether every scale is known to be one that `micro::are_quick` accepts.
-    are_quick: bool,
-    zero_point: i8,
+    pub are_quick: bool,
+    pub zero_point: i8,
 }
 
 /// The pixels that a tile writes, of which there is at least one. Each has room for all its channels.
-struct Outputs {
+pub(crate) struct Outputs {
     /// The first channel of the first pixel.
-    first: *mut i8,
+    pub first: *mut i8,
     /// From one pixel to the next.
-    step: usize,
-    count: usize,
-}
-
-impl Loops for Native {
-    #[inline(always)]
-    fn convolve(job: &mut ConvolutionJob) -> Result<()> {
-        // The job has proved every other length.
-        convolution::convolve(job, false).ok_or(Error::ScratchTooSmall)
-    }
-
-    #[inline(always)]
-    fn depthwise(job: &mut ConvolutionJob) -> Result<()> {
-        micro::start();
-        if is_dense(job.shape, Isa::NATIVE) && micro::takes(job.filter) {
-            return convolution::convolve(job, true).ok_or(Error::ScratchTooSmall);
-        }
-        Self::depthwise_tuned(job)
-    }
-
-    #[inline(always)]
-    fn depthwise_tuned(job: &mut ConvolutionJob) -> Result<()> {
-        micro::start();
-        micro::depthwise(job);
-        let range = job.filter.output;
-        micro::clamp(job.buffers().0, range);
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn linear(job: &mut LinearJob) -> Result<()> {
-        rows::linear(job).ok_or(Error::ShapeMismatch)
-    }
-
-    #[inline(always)]
-    fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()> {
-        micro::start();
-        sums.fill(0);
-        rows::add_dots(input, 0, weights, sums)
-    }
-
-    #[inline(always)]
-    fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
-        micro::start();
-        micro::add(add, left, right, output);
-    }
-
-    #[cfg(rv32_vector)]
-    #[inline(always)]
-    unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
-        micro::start();
-        // SAFETY: it has this function's contract.
-        unsafe { micro::move_bytes(to, from, len) }
-    }
+    pub step: usize,
+    pub count: usize,
 }

@@ -3,10 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::limited;
-use crate::arch::int16::Combination;
+use crate::arguments::int16::Combination;
 use crate::layer::Requantization;
 use crate::quantized::fixed_point::{inverse_root, times};
-use crate::quantized::lstm::{logistic_at, tanh_at};
+use crate::quantized::logistic::{logistic_at, tanh_at};
 
 /// A scale made ready for many values. A negative multiplier negates what its magnitude gives.
 #[derive(Clone, Copy)]
@@ -64,7 +64,7 @@ pub enum UnaryFunction {
 }
 
 /// The constants of a function of one element, as they are stored.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Unary {
     /// A [`UnaryFunction`].
@@ -170,7 +170,7 @@ pub enum BinaryFunction {
 }
 
 /// The constants of a function of two elements, as they are stored.
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Binary {
     /// A [`BinaryFunction`].

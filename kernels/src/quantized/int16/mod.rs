@@ -8,8 +8,6 @@ pub use elementwise::{Binary, BinaryFunction, Interpolation, Table, Unary, Unary
 pub use pool::{Pool, PoolFunction};
 pub use rows::{SOFTMAX_POINTS, matmul, softmax};
 
-pub(crate) use rows::dot;
-
 /// Holds a value to a least and a greatest one.
 #[inline(always)]
 fn limited(value: i32, &[min, max]: &[i32; 2]) -> i32 {

@@ -9,8 +9,8 @@ pub const SOFTMAX_POINTS: usize = 513;
 
 /// The dot product of two rows.
 #[inline(never)]
-pub(crate) fn dot<T: Copy + Into<i32>>(left: &[i16], right: &[T]) -> i64 {
-    let products = left.iter().zip(right).map(|(&a, &b)| i64::from(a) * i64::from(b.into()));
+fn dot(left: &[i16], right: &[i16]) -> i64 {
+    let products = left.iter().zip(right).map(|(&a, &b)| i64::from(a) * i64::from(b));
     products.fold(0, i64::wrapping_add)
 }
 

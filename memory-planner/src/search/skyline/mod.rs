@@ -22,6 +22,9 @@ use crate::model::{Model, align_up};
 use crate::sort::Sorter;
 use crate::workspace::{Workspace, words};
 
+/// The orders of blocks that runs take in turn.
+const ORDER_COUNT: u64 = 4;
+
 const WAITING: u64 = u64::MAX;
 /// The shortest run allows a failure for so many blocks, since a restart places them all again.
 const BLOCKS_A_FAILURE: u64 = 5;
@@ -206,7 +209,7 @@ impl<'w> Skyline<'w> {
             self.restart(island, budget);
             // Every order has a run of each length.
             let failures = island.blocks.len().max(SMALLEST_ISLAND) as u64 / BLOCKS_A_FAILURE
-                * luby(run / rank::ORDER_COUNT);
+                * luby(run / ORDER_COUNT);
             let outcome = self.run(&island.sections, limit, failures, budget);
             if outcome != Outcome::OutOfSteps || budget.is_spent() {
                 return outcome;

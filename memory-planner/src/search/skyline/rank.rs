@@ -1,6 +1,6 @@
 //! The order in which one run prefers its blocks. No single order suits all problems.
 
-use super::{Block, Island, Skyline};
+use super::{Block, Island, ORDER_COUNT, Skyline};
 use crate::sort::collect;
 
 #[derive(Clone, Copy)]
@@ -13,14 +13,12 @@ enum Measure {
 }
 
 /// The largest first, by the first measure that differs.
-const ORDERS: [[Measure; 3]; 4] = [
+const ORDERS: [[Measure; 3]; ORDER_COUNT as usize] = [
     [Measure::Width, Measure::Area, Measure::Pressure],
     [Measure::Pressure, Measure::Area, Measure::Width],
     [Measure::Pressure, Measure::Width, Measure::Area],
     [Measure::Area, Measure::Width, Measure::Pressure],
 ];
-
-pub(super) const ORDER_COUNT: u64 = ORDERS.len() as u64;
 
 /// Once each order has had a run, widths count as up to `JITTER / UNIT` more than they are.
 const JITTER: u64 = 80;

@@ -5,15 +5,24 @@ use std::ops::Deref;
 
 use rushlight_kernels::tensor::{DType, Layout};
 
-use super::DECLINED;
 use super::kernels::Operand;
 use super::mirror::Mirror;
-use super::stream::Stream;
+use super::stream::{DECLINED, Stream};
 use super::tensor::{Output, Tensor};
 use crate::format::Entry;
 use crate::memory::{Fragment, Frame};
 use crate::ops::{Args, Result};
 use crate::{ErrorKind, TensorInfo};
+
+pub type Outputs = Result<Vec<Output>>;
+pub type Run = fn(&Call<'_>) -> Outputs;
+/// Operators, each with all the names under which programs call it.
+pub type Table = &'static [(&'static [&'static str], Run)];
+
+/// The outputs of an operator that has one.
+pub fn only(tensor: Tensor) -> Outputs {
+    Ok(vec![tensor.into()])
+}
 
 /// One call of an operator. It dereferences to its [`Args`], which hold no tensor's elements.
 pub struct Call<'a> {

@@ -7,9 +7,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use super::call::Run;
 use super::cost::{Job, Load};
-use super::ops::{self, Run};
-use super::{Gpu, probe};
+use super::device::Gpu;
+use super::{ops, probe};
 use crate::TensorInfo;
 use crate::format::{Entry, MethodInfo, Values};
 use crate::memory::Frame;

@@ -7,7 +7,7 @@ use std::thread;
 /// The bytes that a thread writes at a time. That takes several times as long as starting it.
 const PART: usize = 2 << 20;
 /// More threads would only wait for memory.
-const MAX_THREADS: usize = 8;
+const MAX_THREADS: usize = 16;
 
 /// Calls `work` on each of `parts`, in any order.
 fn share<T>(parts: impl ExactSizeIterator<Item = T> + Send, work: impl Fn(T) + Sync) {

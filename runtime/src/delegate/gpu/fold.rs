@@ -1,7 +1,7 @@
 //! The reductions, each as the WGSL that `reduce.wgsl` leaves to its variant.
 
 use super::function::Numbers;
-use super::shader::wgsl;
+use super::wgsl::wgsl;
 
 /// How a reduction makes a value of a row, and perhaps a companion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,7 +31,7 @@ impl Fold {
         match self {
             Self::Sum | Self::Product => 0,
             Self::Max | Self::Min | Self::Exponentials => 1,
-            Self::Moments => 3,
+            Self::Moments => 4,
         }
     }
 
@@ -41,9 +41,7 @@ impl Fold {
     }
 
     pub fn definitions(self, numbers: Numbers) -> String {
-        let (selects, has_companions) = (self.selects(), self.companions() > 0);
-        format!("const SELECTS = {selects};\nconst HAS_COMPANIONS = {has_companions};\n")
-            + &self.partials(numbers)
+        format!("const HAS_COMPANIONS = {};\n", self.companions() > 0) + &self.partials(numbers)
     }
 
     /// The type `Partial` and its functions.
@@ -51,22 +49,23 @@ impl Fold {
         let (neutral, combination) = match self {
             Self::Moments => return wgsl!("moments").to_owned(),
             Self::Exponentials => return wgsl!("exponentials").to_owned(),
-            Self::Sum => ("Number()", "Partial(add(a.value, b.value), 0u)"),
-            Self::Product => ("ONE", "Partial(multiply(a.value, b.value), 0u)"),
-            Self::Max => ("Number()", "choose(a, b, less(a.value, b.value))"),
-            Self::Min => ("Number()", "choose(a, b, less(b.value, a.value))"),
+            Self::Max | Self::Min => {
+                return format!("const LEAST = {};\n{}", self == Self::Min, wgsl!("extreme"));
+            }
+            Self::Sum => ("Number()", "add"),
+            Self::Product => ("ONE", "multiply"),
         };
         let finish = match (self, numbers) {
             (Self::Sum, Numbers::F32 | Numbers::Floats) => {
-                "if p.divisor != ONE { return Partial(divide(a.value, p.divisor), 0u); }"
+                "if p.divisor != ONE { return divide(a, p.divisor); }"
             }
             _ => "",
         };
         format!(
-            "const NEUTRAL = Partial({neutral}, 0u);\n\
-             fn combine(a: Partial, b: Partial) -> Partial {{ return {combination}; }}\n\
+            "const NEUTRAL = {neutral};\n\
+             fn combine(a: Partial, b: Partial) -> Partial {{ return {combination}(a, b); }}\n\
              fn finish(a: Partial) -> Partial {{ {finish} return a; }}\n{rest}",
-            rest = wgsl!("fold"),
+            rest = wgsl!("total"),
         )
     }
 }

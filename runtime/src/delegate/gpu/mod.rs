@@ -8,7 +8,7 @@
 //! | `probe` | timing both sides |
 //! | `ops`, `call` | argument binding, as [`crate::ops`] is for the CPU |
 //! | `mirror` | which bytes of the instance's memory are on the GPU |
-//! | `kernels`, `shader`, `function`, `fold`, `unroll` | tensors in, dispatches of WGSL out |
+//! | `kernels`, `shader`, `function`, `fold`, `wgsl` | tensors in, dispatches of WGSL out |
 //! | `transfer` | uploads and downloads |
 //! | `stream`, `buffers`, `copy`, `serial`, `device` | submission, memory and errors: all that touches `wgpu` |
 //! | `cost` | whether work pays on the GPU, given its paces |
@@ -34,11 +34,8 @@ mod shader;
 mod stream;
 mod tensor;
 mod transfer;
-mod unroll;
+mod wgsl;
 
 pub use device::Gpu;
 pub(crate) use offload::Offload;
 pub use stream::GpuActivity;
-
-/// The error with which a kernel or an operator leaves an instruction to the CPU.
-const DECLINED: crate::ErrorKind = crate::ErrorKind::MissingOperator;

@@ -6,13 +6,12 @@ use std::ops::Range;
 use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::tensor::DType;
 
-use super::call::Call;
+use super::call::{Call, Run};
 use super::claims::{Claims, tensor_arguments};
+use super::device::Gpu;
 use super::mirror::Mirror;
-use super::ops::Run;
-use super::stream::Stream;
+use super::stream::{DECLINED, GpuActivity, Stream};
 use super::tensor::{Output, Tensor};
-use super::{DECLINED, Gpu, GpuActivity};
 use crate::format::{Entry, MethodInfo};
 use crate::memory::{Fragment, Frame, Location};
 use crate::ops::{Args, Kind, Overlap, Result};

@@ -9,13 +9,14 @@ use rushlight_kernels::order::{self, Direction};
 use rushlight_kernels::tensor::{self, DType, DTypes, Layout, TensorMut};
 use rushlight_kernels::{nn, reduction};
 
+use super::copy;
 use super::cost::{Pace, Task, Work};
+use super::device::Gpu;
 use super::fold::Fold;
 use super::function::Function;
 use super::kernels::{Bias, Folding};
 use super::stream::Stream;
 use super::tensor::{Tensor, WORD};
-use super::{Gpu, copy};
 use crate::ops::Result;
 
 /// The sides of the square matrices that are tried. The first shows the fixed time.

@@ -2,14 +2,7 @@
 
 use super::fold::Fold;
 use super::function::{Function, Numbers};
-use super::unroll::unrolled;
-
-macro_rules! wgsl {
-    ($($file:literal),*) => {
-        concat!($(include_str!(concat!("shaders/", $file, ".wgsl"))),*)
-    };
-}
-pub(super) use wgsl;
+use super::wgsl::{unrolled, wgsl};
 
 /// What a product multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,7 +75,8 @@ pub enum Shader {
     Normalize(Numbers),
     Reduce(Fold, Numbers),
     Scan(Numbers),
-    Thin(Operands),
+    /// With the columns of each team.
+    Thin(Operands, usize),
     /// With the rows and the columns of each lane.
     Tiled(Operands, [usize; 2]),
     /// With the words in an element.
@@ -92,7 +86,10 @@ pub enum Shader {
 
 impl Shader {
     /// The variants of [`Tiled`](Self::Tiled), from the largest.
-    pub const TILES: [[usize; 2]; 4] = [[4, 4], [2, 4], [4, 2], [2, 2]];
+    pub const TILES: [[usize; 2]; 5] = [[8, 4], [4, 4], [2, 4], [4, 2], [2, 2]];
+
+    /// The columns of the wider variant of [`Thin`](Self::Thin).
+    pub const THIN_COLUMNS: usize = 4;
 
     /// Every variant that a kernel can ask for.
     pub fn all() -> Vec<Self> {
@@ -106,7 +103,7 @@ impl Shader {
             all.extend(fold.variants().iter().map(|&numbers| Self::Reduce(fold, numbers)));
         }
         for operands in Operands::ALL {
-            all.push(Self::Thin(operands));
+            all.extend([1, Self::THIN_COLUMNS].map(|columns| Self::Thin(operands, columns)));
             all.extend(Self::TILES.map(|tile| Self::Tiled(operands, tile)));
         }
         all.extend(Fold::Sum.variants().iter().copied().map(Self::Scan));
@@ -119,7 +116,7 @@ impl Shader {
             Self::Normalize(_) => "normalize",
             Self::Reduce(..) => "reduce",
             Self::Scan(_) => "scan",
-            Self::Thin(_) => "thin",
+            Self::Thin(..) => "thin",
             Self::Tiled(..) => "tiled",
             Self::Keyed(keyed, _) => keyed.parts().1,
             Self::Plain(plain) => plain.parts().1,
@@ -130,22 +127,25 @@ impl Shader {
         let own = match self {
             Self::Map(function, numbers) => format!(
                 "{}{}fn apply(a: Number, b: Number, c: Number) -> Number {{ return {}; }}",
-                arithmetic(numbers),
-                wgsl!("walk", "quarters", "map"),
+                striped(numbers),
+                wgsl!("map"),
                 function.expression(),
             ),
-            Self::Normalize(numbers) => {
-                arithmetic(numbers) + wgsl!("walk", "quarters", "normalize")
-            }
+            Self::Normalize(numbers) => striped(numbers) + wgsl!("normalize"),
             Self::Reduce(fold, numbers) => {
                 arithmetic(numbers)
                     + wgsl!("walk", "team", "split", "reduce")
                     + &fold.definitions(numbers)
             }
-            Self::Thin(operands) => operands.source() + wgsl!("team", "thin"),
+            Self::Thin(operands, columns) => {
+                let columns = format!("const COLUMNS: u32 = {columns}u;\n");
+                operands.source() + &columns + wgsl!("team", "thin")
+            }
             Self::Tiled(operands, [rows, columns]) => {
+                let (width, vectors) = (rows.min(4), rows.div_ceil(4));
                 let tile = format!(
-                    "const ROWS: u32 = {rows}u;\nalias Rows = vec{rows}<f32>;\n\
+                    "const ROWS: u32 = {rows}u;\nalias Rows = vec{width}<f32>;\n\
+                     const VECTORS: u32 = {vectors}u;\n\
                      const COLUMNS: u32 = {columns}u;\nalias Columns = vec{columns}<f32>;\n"
                 );
                 operands.source() + &tile + wgsl!("tiled")
@@ -158,6 +158,13 @@ impl Shader {
         };
         unrolled(&own) + wgsl!("grid")
     }
+}
+
+/// What the elementwise shaders start with.
+fn striped(numbers: Numbers) -> String {
+    // Each element that is loaded at once has its own copy of the conversions, which take long to compile.
+    let at_once = if matches!(numbers, Numbers::F32 | Numbers::U32) { 4 } else { 2 };
+    format!("const AT_ONCE: u32 = {at_once}u;\n{}{}", arithmetic(numbers), wgsl!("walk", "stripes"))
 }
 
 /// The type `Number` and its functions.

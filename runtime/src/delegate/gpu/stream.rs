@@ -10,13 +10,18 @@ use bytemuck::Pod;
 use wgpu::BufferUsages as Usages;
 
 use super::buffers::{Buffer, Pool};
+use super::copy;
 use super::device::{BINDINGS, Gpu, PARAMETER_BYTES};
 use super::serial::{SERIAL_BYTES, Serial};
 use super::shader::Shader;
-use super::{DECLINED, copy};
 use crate::ErrorKind;
 use crate::ops::Result;
 
+/// The error with which a kernel or an operator leaves an instruction to the CPU.
+pub const DECLINED: ErrorKind = ErrorKind::MissingOperator;
+/// The most steps of one thread's loop. Drivers end work that runs for long, and Mesa's software
+/// device silently leaves a shader's loops after 65,535 steps.
+pub const MAX_STEPS: usize = 1 << 15;
 /// Threads in a workgroup, as in `grid.wgsl`.
 pub const GROUP: usize = 256;
 pub const MAX_BUFFER_BYTES: usize =

@@ -7,9 +7,8 @@ use std::cmp::Reverse;
 
 use rushlight_kernels::tensor::{DType, DimOrder, Layout};
 
-use super::DECLINED;
 use super::buffers::Buffer;
-use super::stream::Stream;
+use super::stream::{DECLINED, Stream};
 use crate::ops::Result;
 
 /// Bytes in a word.

@@ -8,35 +8,24 @@ use rushlight_kernels::nn::{ComplexFft, Direction};
 use rushlight_kernels::tensor::{DType, DTypes, TensorMut};
 
 use super::operands::elementwise;
-use crate::ops::Kind::{Bool, Int, Ints, Out, Tensor};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
 const PARTS: DTypes = DTypes::of(&[DType::F16, DType::F32, DType::F64]);
 const SPECTRA: DTypes = DTypes::of(&[DType::Complex64, DType::Complex128]);
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new("aten::angle.out", &[Tensor, Out], angle::<D>).for_dtypes(Angle::DTYPES),
-            Operator::new("aten::complex.out", &[Tensor, Tensor, Out], compose::<D, FromParts>)
-                .for_dtypes(PARTS),
-            Operator::new("aten::polar.out", &[Tensor, Tensor, Out], compose::<D, Polar>)
-                .for_dtypes(PARTS),
-            Operator::new("aten::view_as_complex_copy.out", &[Tensor, Out], as_complex)
-                .for_dtypes(PARTS),
-            Operator::new("aten::_fft_c2c.out", &[Tensor, Ints, Int, Bool, Out], |call| {
-                fft::<D>(call, if call.bool(3)? { Direction::Forward } else { Direction::Inverse })
-            })
-            .with_scratch(|args, _| scratch(args, Direction::Forward))
-            .for_dtypes(SPECTRA),
-            Operator::new("aten::_fft_c2r.out", &[Tensor, Ints, Int, Int, Out], |call| {
-                fft::<D>(call, Direction::ToReal(call.int_as(3)?))
-            })
-            // The length may be computed later, and the output's bound stands for it.
-            .with_scratch(|args, _| scratch(args, Direction::ToReal(0)))
-            .for_dtypes(SPECTRA),
-        ]
-    }
+family! {
+    "aten::angle.out"(Tensor, Out) for Angle::DTYPES => angle::<D>;
+    "aten::complex.out"(Tensor, Tensor, Out) for PARTS => compose::<D, FromParts>;
+    "aten::polar.out"(Tensor, Tensor, Out) for PARTS => compose::<D, Polar>;
+    "aten::view_as_complex_copy.out"(Tensor, Out) for PARTS => as_complex;
+    "aten::_fft_c2c.out"(Tensor, Ints, Int, Bool, Out) for SPECTRA =>
+        |call| fft::<D>(call, if call.bool(3)? { Direction::Forward } else { Direction::Inverse }),
+        with_scratch(|args, _| scratch(args, Direction::Forward));
+    "aten::_fft_c2r.out"(Tensor, Ints, Int, Int, Out) for SPECTRA =>
+        |call| fft::<D>(call, Direction::ToReal(call.int_as(3)?)),
+        // The length may be computed later, and the output's bound stands for it.
+        with_scratch(|args, _| scratch(args, Direction::ToReal(0)));
 }
 
 fn angle<const D: u32>(call: &mut Call<'_>) -> Result<()> {

@@ -4,37 +4,19 @@ use rushlight_kernels::Error;
 use rushlight_kernels::nn::{Convolution, Slide, bias_gradient};
 use rushlight_kernels::tensor::DTypes;
 
-use crate::ops::Kind::{Bool, Bools, Int, Ints, OptInts, OptTensor, Out, Tensor};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new(
-                "aten::convolution.out",
-                &[Tensor, Tensor, OptTensor, Ints, Ints, Ints, Bool, Ints, Int, Out],
-                |call| forward::<D>(call, stock(call, 3, 0)?),
-            )
-            .for_dtypes(DTypes::NUMBER),
-            // `input, weight, bias, stride, padding, dilation, groups, out`, where `padding` has
-            // the amounts before each dimension and then those after.
-            Operator::new(
-                "rushlight::convolution.v1",
-                &[Tensor, Tensor, OptTensor, Ints, Ints, Ints, Int, Out],
-                |call| forward::<D>(call, unevenly_padded(call)?),
-            )
-            .for_dtypes(DTypes::NUMBER),
-            Operator::new(
-                "aten::convolution_backward.out",
-                &[
-                    Tensor, Tensor, Tensor, OptInts, Ints, Ints, Ints, Bool, Ints, Int, Bools, Out,
-                    Out, Out,
-                ],
-                backward::<D>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-        ]
-    }
+family! {
+    "aten::convolution.out"(Tensor, Tensor, OptTensor, Ints, Ints, Ints, Bool, Ints, Int, Out)
+        for DTypes::NUMBER => |call| forward::<D>(call, stock(call, 3, 0)?);
+    // `input, weight, bias, stride, padding, dilation, groups, out`, where `padding` has
+    // the amounts before each dimension and then those after.
+    "rushlight::convolution.v1"(Tensor, Tensor, OptTensor, Ints, Ints, Ints, Int, Out)
+        for DTypes::NUMBER => |call| forward::<D>(call, unevenly_padded(call)?);
+    "aten::convolution_backward.out"(
+        Tensor, Tensor, Tensor, OptInts, Ints, Ints, Ints, Bool, Ints, Int, Bools, Out, Out, Out,
+    ) for DTypes::FLOAT => backward::<D>;
 }
 
 /// How many spatial dimensions the image at `position` has.

@@ -6,94 +6,79 @@ use rushlight_kernels::movement::cast;
 use rushlight_kernels::movement::{Join, Shuffle, copy, copy_reshaped, views};
 use rushlight_kernels::tensor::{self, DTypes, Layout, resolve_dim};
 
-use super::operands::{elementwise, exactly, in_place};
-use crate::ops::Kind::{self, InOut, Int, Ints, OptScalar, Out, Outs, Tensor, Tensors, Unused};
-use crate::ops::{Args, Call, Operator, Result};
+use super::operands::{elementwise, exactly};
+use crate::ops::Kind::{self, Int, Out, Tensor, Unused};
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const UNARY: &[Kind] = &[Tensor, Out];
-    const ALONG: &[Kind] = &[Tensor, Int, Out];
-    // The output's own dtype and dim order say all that the two options could.
-    const FORMATTED: &[Kind] = &[Tensor, Unused, Unused, Out];
-    const {
-        &[
-            in_place("dim_order_ops::_to_dim_order_copy.out", FORMATTED, converted::<D>),
-            in_place("aten::_to_copy.out", FORMATTED, converted::<D>),
-            in_place("dim_order_ops::_clone_dim_order.out", FORMATTED, cloned),
-            in_place("aten::clone.out", &[Tensor, Unused, Out], cloned),
-            in_place("aten::alias_copy.out", UNARY, cloned),
-            in_place("aten::detach_copy.out", UNARY, cloned),
-            in_place("aten::lift_fresh_copy.out", UNARY, cloned),
-            in_place("et_copy::_h2d_copy.out", UNARY, cloned),
-            in_place("et_copy::_d2h_copy.out", UNARY, cloned),
-            in_place("aten::copy.out", &[Tensor, Tensor, Unused, Out], assign::<D>),
-            in_place("aten::copy_", &[InOut, Tensor, Kind::Bool], overwrite::<D>),
-            in_place("aten::fill.Tensor_out", &[Tensor, Tensor, Out], assign::<D>),
-            Operator::new("aten::view_copy.out", &[Tensor, Ints, Out], reshape),
-            Operator::new("aten::unsqueeze_copy.out", ALONG, |call| {
-                viewed(call, |args, layout| {
-                    Ok(layout.unsqueeze(resolve_dim(args.int(1)?, layout.rank() + 1)?)?)
-                })
-            }),
-            Operator::new("aten::squeeze_copy.dim_out", ALONG, |call| {
-                viewed(call, |args, layout| Ok(views::squeezed(layout, &[args.int(1)?])?))
-            }),
-            Operator::new("aten::squeeze_copy.dims_out", &[Tensor, Ints, Out], |call| {
-                viewed(call, |args, layout| Ok(views::squeezed(layout, &args.dims(1)?)?))
-            }),
-            Operator::new("aten::t_copy.out", UNARY, |call| {
-                viewed(call, |_, layout| {
-                    Error::ShapeMismatch.unless(layout.rank() <= 2)?;
-                    Ok(views::transposed(layout, 0, -1)?)
-                })
-            }),
-            Operator::new("aten::transpose_copy.int_out", &[Tensor, Int, Int, Out], |call| {
-                viewed(call, |args, layout| {
-                    Ok(views::transposed(layout, args.int(1)?, args.int(2)?)?)
-                })
-            }),
-            Operator::new("aten::select_copy.int_out", &[Tensor, Int, Int, Out], |call| {
-                viewed(call, |args, layout| {
-                    Ok(views::selected(layout, args.int(1)?, args.int(2)?)?)
-                })
-            }),
-            Operator::new("aten::diagonal_copy.out", &[Tensor, Int, Int, Int, Out], |call| {
-                viewed(call, |args, layout| {
-                    Ok(views::diagonal(layout, args.int(1)?, args.int(2)?, args.int(3)?)?)
-                })
-            }),
-            Operator::new("aten::unfold_copy.out", &[Tensor, Int, Int, Int, Out], |call| {
-                viewed(call, |args, layout| {
-                    Ok(views::unfolded(layout, args.int(1)?, args.int(2)?, args.int(3)?)?)
-                })
-            }),
-            Operator::new(
-                "aten::as_strided_copy.out",
-                &[Tensor, Ints, Ints, OptScalar, Out],
-                |call| {
-                    viewed(call, |args, _| {
-                        let offset = args.optional(3, Args::int)?.unwrap_or(0);
-                        Ok(views::restrided(&args.dims(1)?, &args.dims(2)?, offset)?)
-                    })
-                },
-            ),
-            Operator::new("aten::view_as_real_copy.out", UNARY, as_real)
-                .for_dtypes(DTypes::COMPLEX),
-            Operator::new("aten::pixel_shuffle.out", ALONG, |call| shuffle(call, Shuffle::ToSpace)),
-            Operator::new("aten::pixel_unshuffle.out", ALONG, |call| {
-                shuffle(call, Shuffle::ToDepth)
-            }),
-            Operator::new("aten::cat.out", &[Tensors, Int, Out], |call| join::<D>(call, false)),
-            Operator::new("aten::stack.out", &[Tensors, Int, Out], |call| join::<D>(call, true)),
-            Operator::new("aten::unbind_copy.int_out", &[Tensor, Int, Outs], unbind),
-            Operator::new("aten::split_copy.Tensor_out", &[Tensor, Int, Int, Outs], split),
-            Operator::new(
-                "aten::split_with_sizes_copy.out",
-                &[Tensor, Ints, Int, Outs],
-                split_with_sizes,
-            ),
-        ]
-    }
+const UNARY: &[Kind] = &[Tensor, Out];
+const ALONG: &[Kind] = &[Tensor, Int, Out];
+// The output's own dtype and dim order say all that the two options could.
+const FORMATTED: &[Kind] = &[Tensor, Unused, Unused, Out];
+
+family! {
+    "dim_order_ops::_to_dim_order_copy.out": FORMATTED => converted::<D>, in_place();
+    "aten::_to_copy.out": FORMATTED => converted::<D>, in_place();
+    "dim_order_ops::_clone_dim_order.out": FORMATTED => cloned, in_place();
+    "aten::clone.out"(Tensor, Unused, Out) => cloned, in_place();
+    "aten::alias_copy.out": UNARY => cloned, in_place();
+    "aten::detach_copy.out": UNARY => cloned, in_place();
+    "aten::lift_fresh_copy.out": UNARY => cloned, in_place();
+    "et_copy::_h2d_copy.out": UNARY => cloned, in_place();
+    "et_copy::_d2h_copy.out": UNARY => cloned, in_place();
+    "aten::copy.out"(Tensor, Tensor, Unused, Out) => assign::<D>, in_place();
+    "aten::copy_"(InOut, Tensor, Bool) => overwrite::<D>, in_place();
+    "aten::fill.Tensor_out"(Tensor, Tensor, Out) => assign::<D>, in_place();
+    "aten::view_copy.out"(Tensor, Ints, Out) => reshape;
+    "aten::unsqueeze_copy.out": ALONG => |call| {
+        viewed(call, |args, layout| {
+            Ok(layout.unsqueeze(resolve_dim(args.int(1)?, layout.rank() + 1)?)?)
+        })
+    };
+    "aten::squeeze_copy.dim_out": ALONG =>
+        |call| viewed(call, |args, layout| Ok(views::squeezed(layout, &[args.int(1)?])?));
+    "aten::squeeze_copy.dims_out"(Tensor, Ints, Out) =>
+        |call| viewed(call, |args, layout| Ok(views::squeezed(layout, &args.dims(1)?)?));
+    "aten::t_copy.out": UNARY => |call| {
+        viewed(call, |_, layout| {
+            Error::ShapeMismatch.unless(layout.rank() <= 2)?;
+            Ok(views::transposed(layout, 0, -1)?)
+        })
+    };
+    "aten::transpose_copy.int_out"(Tensor, Int, Int, Out) => |call| {
+        viewed(call, |args, layout| {
+            Ok(views::transposed(layout, args.int(1)?, args.int(2)?)?)
+        })
+    };
+    "aten::select_copy.int_out"(Tensor, Int, Int, Out) => |call| {
+        viewed(call, |args, layout| {
+            Ok(views::selected(layout, args.int(1)?, args.int(2)?)?)
+        })
+    };
+    "aten::diagonal_copy.out"(Tensor, Int, Int, Int, Out) => |call| {
+        viewed(call, |args, layout| {
+            Ok(views::diagonal(layout, args.int(1)?, args.int(2)?, args.int(3)?)?)
+        })
+    };
+    "aten::unfold_copy.out"(Tensor, Int, Int, Int, Out) => |call| {
+        viewed(call, |args, layout| {
+            Ok(views::unfolded(layout, args.int(1)?, args.int(2)?, args.int(3)?)?)
+        })
+    };
+    "aten::as_strided_copy.out"(Tensor, Ints, Ints, OptScalar, Out) => |call| {
+        viewed(call, |args, _| {
+            let offset = args.optional(3, Args::int)?.unwrap_or(0);
+            Ok(views::restrided(&args.dims(1)?, &args.dims(2)?, offset)?)
+        })
+    };
+    "aten::view_as_real_copy.out": UNARY for DTypes::COMPLEX => as_real;
+    "aten::pixel_shuffle.out": ALONG => |call| shuffle(call, Shuffle::ToSpace);
+    "aten::pixel_unshuffle.out": ALONG => |call| shuffle(call, Shuffle::ToDepth);
+    "aten::cat.out"(Tensors, Int, Out) => |call| join::<D>(call, false);
+    "aten::stack.out"(Tensors, Int, Out) => |call| join::<D>(call, true);
+    "aten::unbind_copy.int_out"(Tensor, Int, Outs) => unbind;
+    "aten::split_copy.Tensor_out"(Tensor, Int, Int, Outs) => split;
+    "aten::split_with_sizes_copy.out"(Tensor, Ints, Int, Outs) => split_with_sizes;
 }
 
 fn converted<const D: u32>(call: &mut Call<'_>) -> Result<()> {

@@ -3,45 +3,32 @@
 use rushlight_kernels::movement::{self, arange_len, fill, views};
 use rushlight_kernels::tensor::{self, DTypes, TensorMut};
 
-use crate::ops::Kind::{Ints, Out, Scalar, Tensor, Unused};
-use crate::ops::{Call, Operator, Result};
+use crate::ops::family::family;
+use crate::ops::{Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new("aten::full.out", &[Ints, Scalar, Out], |call| {
-                full::<D>(call, call.scalar(1)?)
-            }),
-            Operator::new("aten::ones.out", &[Ints, Out], |call| full::<D>(call, 1.into())),
-            Operator::new("aten::zeros.out", &[Ints, Out], zeros),
-            // Zeros, so that no result depends on what the arena held before.
-            Operator::new("aten::empty.out", &[Ints, Unused, Out], zeros),
-            Operator::new("dim_order_ops::_empty_dim_order.out", &[Ints, Unused, Out], zeros),
-            Operator::new("aten::full_like.out", &[Tensor, Scalar, Unused, Out], full_like::<D>),
-            Operator::new("aten::fill.Scalar_out", &[Tensor, Scalar, Out], full_like::<D>),
-            Operator::new("aten::scalar_tensor.out", &[Scalar, Out], |call| {
-                Ok(fill::<D>(call.scalar(0)?, &mut call.out(&[])?)?)
-            }),
-            Operator::new("aten::arange.out", &[Scalar, Out], |call| {
-                arange::<D>(call, [0.into(), call.scalar(0)?, 1.into()])
-            })
-            .for_dtypes(DTypes::NUMBER),
-            Operator::new("aten::arange.start_out", &[Scalar, Scalar, Scalar, Out], |call| {
-                arange::<D>(call, [call.scalar(0)?, call.scalar(1)?, call.scalar(2)?])
-            })
-            .for_dtypes(DTypes::NUMBER),
-            Operator::new("aten::rand.out", &[Ints, Out], |call| {
-                let mut out = sized(call)?;
-                Ok(movement::uniform::<D>(&mut || call.random(), &mut out)?)
-            })
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new("aten::randn.out", &[Ints, Out], |call| {
-                let mut out = sized(call)?;
-                Ok(movement::normal::<D>(&mut || call.random(), &mut out)?)
-            })
-            .for_dtypes(DTypes::FLOAT),
-        ]
-    }
+family! {
+    "aten::full.out"(Ints, Scalar, Out) => |call| full::<D>(call, call.scalar(1)?);
+    "aten::ones.out"(Ints, Out) => |call| full::<D>(call, 1.into());
+    "aten::zeros.out"(Ints, Out) => zeros;
+    // Zeros, so that no result depends on what the arena held before.
+    "aten::empty.out"(Ints, Unused, Out) => zeros;
+    "dim_order_ops::_empty_dim_order.out"(Ints, Unused, Out) => zeros;
+    "aten::full_like.out"(Tensor, Scalar, Unused, Out) => full_like::<D>;
+    "aten::fill.Scalar_out"(Tensor, Scalar, Out) => full_like::<D>;
+    "aten::scalar_tensor.out"(Scalar, Out) =>
+        |call| Ok(fill::<D>(call.scalar(0)?, &mut call.out(&[])?)?);
+    "aten::arange.out"(Scalar, Out) for DTypes::NUMBER =>
+        |call| arange::<D>(call, [0.into(), call.scalar(0)?, 1.into()]);
+    "aten::arange.start_out"(Scalar, Scalar, Scalar, Out) for DTypes::NUMBER =>
+        |call| arange::<D>(call, [call.scalar(0)?, call.scalar(1)?, call.scalar(2)?]);
+    "aten::rand.out"(Ints, Out) for DTypes::FLOAT => |call| {
+        let mut out = sized(call)?;
+        Ok(movement::uniform::<D>(&mut || call.random(), &mut out)?)
+    };
+    "aten::randn.out"(Ints, Out) for DTypes::FLOAT => |call| {
+        let mut out = sized(call)?;
+        Ok(movement::normal::<D>(&mut || call.random(), &mut out)?)
+    };
 }
 
 /// The output, with the sizes in the first argument.

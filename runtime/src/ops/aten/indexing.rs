@@ -6,48 +6,26 @@ use rushlight_kernels::movement::cast;
 use rushlight_kernels::movement::{self, Indexing, copy, take, taken_shape, views};
 use rushlight_kernels::tensor::{self, Layout, Shape, resolve_dim};
 
-use super::operands::{copy_of_self, in_place};
-use crate::ops::Kind::{Bool, InOut, Int, Out, Scalar, Tensor, Tensors, Unused};
-use crate::ops::{Args, Call, Operator, Result};
+use super::operands::copy_of_self;
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new("aten::gather.out", &[Tensor, Int, Tensor, Unused, Out], gather),
-            Operator::new("aten::index_select.out", &[Tensor, Int, Tensor, Out], index_select),
-            Operator::new(
-                "aten::embedding.out",
-                &[Tensor, Tensor, Unused, Unused, Unused, Out],
-                embedding,
-            ),
-            Operator::new("aten::index.Tensor_out", &[Tensor, Tensors, Out], index),
-            in_place("aten::index_put.out", &[Tensor, Tensors, Tensor, Bool, Out], index_put::<D>),
-            Operator::new("aten::index_put_", &[InOut, Tensors, Tensor, Bool], index_put::<D>),
-            in_place("aten::scatter.src_out", &[Tensor, Int, Tensor, Tensor, Out], |call| {
-                scatter::<0>(call, false)
-            }),
-            in_place("aten::scatter_add.out", &[Tensor, Int, Tensor, Tensor, Out], |call| {
-                scatter::<D>(call, true)
-            }),
-            in_place(
-                "aten::scatter.value_out",
-                &[Tensor, Int, Tensor, Scalar, Out],
-                scatter_value::<D>,
-            ),
-            in_place(
-                "aten::select_scatter.out",
-                &[Tensor, Tensor, Int, Int, Out],
-                select_scatter::<D>,
-            ),
-            Operator::new("aten::masked_select.out", &[Tensor, Tensor, Out], masked_select),
-            Operator::new(
-                "aten::masked_scatter.out",
-                &[Tensor, Tensor, Tensor, Out],
-                masked_scatter,
-            ),
-            Operator::new("aten::nonzero.out", &[Tensor, Out], nonzero),
-        ]
-    }
+family! {
+    "aten::gather.out"(Tensor, Int, Tensor, Unused, Out) => gather;
+    "aten::index_select.out"(Tensor, Int, Tensor, Out) => index_select;
+    "aten::embedding.out"(Tensor, Tensor, Unused, Unused, Unused, Out) => embedding;
+    "aten::index.Tensor_out"(Tensor, Tensors, Out) => index;
+    "aten::index_put.out"(Tensor, Tensors, Tensor, Bool, Out) => index_put::<D>, in_place();
+    "aten::index_put_"(InOut, Tensors, Tensor, Bool) => index_put::<D>;
+    "aten::scatter.src_out"(Tensor, Int, Tensor, Tensor, Out) => |call| scatter::<0>(call, false),
+        in_place();
+    "aten::scatter_add.out"(Tensor, Int, Tensor, Tensor, Out) => |call| scatter::<D>(call, true),
+        in_place();
+    "aten::scatter.value_out"(Tensor, Int, Tensor, Scalar, Out) => scatter_value::<D>, in_place();
+    "aten::select_scatter.out"(Tensor, Tensor, Int, Int, Out) => select_scatter::<D>, in_place();
+    "aten::masked_select.out"(Tensor, Tensor, Out) => masked_select;
+    "aten::masked_scatter.out"(Tensor, Tensor, Tensor, Out) => masked_scatter;
+    "aten::nonzero.out"(Tensor, Out) => nonzero;
 }
 
 fn gather(call: &mut Call<'_>) -> Result<()> {

@@ -4,52 +4,30 @@ use rushlight_kernels::Error;
 use rushlight_kernels::nn::{Normalization, Statistics};
 use rushlight_kernels::tensor::DTypes;
 
-use super::operands::in_place;
 use crate::ErrorKind;
-use crate::ops::Kind::{Bool, Float, Int, Ints, OptTensor, Out, Tensor};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            in_place(
-                "aten::_native_batch_norm_legit_no_training.out",
-                &[Tensor, OptTensor, OptTensor, Tensor, Tensor, Float, Float, Out, Out, Out],
-                |call| inference::<D>(call, call.float(6)?),
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "aten::_native_batch_norm_legit.out",
-                &[Tensor, OptTensor, OptTensor, Tensor, Tensor, Bool, Float, Float, Out, Out, Out],
-                |call| {
-                    // Training would update the running statistics, which are not outputs here.
-                    Error::InvalidArgument.unless(!call.bool(5)?)?;
-                    inference::<D>(call, call.float(7)?)
-                },
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "aten::_native_batch_norm_legit.no_stats_out",
-                &[Tensor, OptTensor, OptTensor, Bool, Float, Float, Out, Out, Out],
-                |call| computed::<D>(call, Normalization::Batch, 1, call.float(5)?),
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "aten::native_group_norm.out",
-                &[Tensor, OptTensor, OptTensor, Int, Int, Int, Int, Float, Out, Out, Out],
-                |call| {
-                    computed::<D>(call, Normalization::Group(call.int_as(6)?), 1, call.float(7)?)
-                },
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "aten::native_layer_norm.out",
-                &[Tensor, Ints, OptTensor, OptTensor, Float, Out, Out, Out],
-                layer::<D>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-        ]
-    }
+family! {
+    "aten::_native_batch_norm_legit_no_training.out"(
+        Tensor, OptTensor, OptTensor, Tensor, Tensor, Float, Float, Out, Out, Out,
+    ) for DTypes::FLOAT => |call| inference::<D>(call, call.float(6)?), in_place();
+    "aten::_native_batch_norm_legit.out"(
+        Tensor, OptTensor, OptTensor, Tensor, Tensor, Bool, Float, Float, Out, Out, Out,
+    ) for DTypes::FLOAT => |call| {
+        // Training would update the running statistics, which are not outputs here.
+        Error::InvalidArgument.unless(!call.bool(5)?)?;
+        inference::<D>(call, call.float(7)?)
+    };
+    "aten::_native_batch_norm_legit.no_stats_out"(
+        Tensor, OptTensor, OptTensor, Bool, Float, Float, Out, Out, Out,
+    ) for DTypes::FLOAT => |call| computed::<D>(call, Normalization::Batch, 1, call.float(5)?);
+    "aten::native_group_norm.out"(
+        Tensor, OptTensor, OptTensor, Int, Int, Int, Int, Float, Out, Out, Out,
+    ) for DTypes::FLOAT =>
+        |call| computed::<D>(call, Normalization::Group(call.int_as(6)?), 1, call.float(7)?);
+    "aten::native_layer_norm.out"(Tensor, Ints, OptTensor, OptTensor, Float, Out, Out, Out)
+        for DTypes::FLOAT => layer::<D>;
 }
 
 /// With running statistics. The two further outputs are empty in PyTorch.

@@ -8,19 +8,10 @@ use rushlight_kernels::tensor::{Shape, Tensor, TensorMut, TensorSlot};
 
 use crate::ErrorKind;
 use crate::format::Tag;
-use crate::ops::{Args, Call, Kind, Operator, Overlap, Result};
+use crate::ops::{Args, Call, Result};
 
 /// Gets the call's arguments, its operands and its output.
 pub(in crate::ops) type Kernel = fn(&Args<'_>, &[Operand<'_>], &mut TensorMut<'_>) -> Result<()>;
-
-/// Declares an operator whose output may lie over an input of the same dtype and layout.
-pub(in crate::ops) const fn in_place(
-    name: &'static str,
-    kinds: &'static [Kind],
-    run: fn(&mut Call<'_>) -> Result<()>,
-) -> Operator {
-    Operator::new(name, kinds, run).with_overlap(Overlap::SameElements)
-}
 
 /// Runs `kernel` on the tensors and scalars at `positions`, up to three; `None`s are left out.
 pub(in crate::ops) fn elementwise(

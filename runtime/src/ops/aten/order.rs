@@ -3,56 +3,27 @@
 use rushlight_kernels::order::{self, Direction, Unique};
 use rushlight_kernels::tensor::{DTypes, Selected, resolve_dim};
 
-use crate::ops::Kind::{Bool, Int, OptScalar, Out, Tensor, Unused};
+use crate::ops::family::family;
 use crate::ops::scratch::{bytes_for, words};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new("aten::sort.values", &[Tensor, Int, Bool, Out, Out], |call| {
-                sort::<D>(call, 1)
-            })
-            .with_scratch(|args, _| line_scratch(args, 0, args.int(1)?))
-            .for_dtypes(DTypes::REAL),
-            // Every sort is stable, and every `topk` sorted.
-            Operator::new(
-                "aten::sort.values_stable",
-                &[Tensor, Unused, Int, Bool, Out, Out],
-                |call| sort::<D>(call, 2),
-            )
-            .with_scratch(|args, _| line_scratch(args, 0, args.int(2)?))
-            .for_dtypes(DTypes::REAL),
-            Operator::new(
-                "aten::topk.values",
-                &[Tensor, Int, Int, Bool, Unused, Out, Out],
-                topk::<D>,
-            )
-            // `k` may be computed while the method runs, but the output has its upper bound.
-            .with_scratch(|args, _| line_scratch(args, 5, args.int(2)?))
-            .for_dtypes(DTypes::REAL),
-            Operator::new(
-                "aten::_unique2.out",
-                &[Tensor, Unused, Bool, Bool, Out, Out, Out],
-                |call| sorted::<D>(call, None, [call.bool(2)?, call.bool(3)?]),
-            )
-            .with_scratch(|args, _| bytes_for(args.info(0)?.numel()))
-            .for_dtypes(DTypes::REAL),
-            Operator::new(
-                "aten::unique_dim.out",
-                &[Tensor, Int, Unused, Bool, Bool, Out, Out, Out],
-                |call| sorted::<D>(call, Some(call.int(1)?), [true; 2]),
-            )
-            .with_scratch(|args, _| line_scratch(args, 0, args.int(1)?))
-            .for_dtypes(DTypes::REAL),
-            Operator::new(
-                "aten::unique_consecutive.out",
-                &[Tensor, Bool, Bool, OptScalar, Out, Out, Out],
-                consecutive::<D>,
-            )
-            .for_dtypes(DTypes::REAL),
-        ]
-    }
+family! {
+    "aten::sort.values"(Tensor, Int, Bool, Out, Out) for DTypes::REAL => |call| sort::<D>(call, 1),
+        with_scratch(|args, _| line_scratch(args, 0, args.int(1)?));
+    // Every sort is stable, and every `topk` sorted.
+    "aten::sort.values_stable"(Tensor, Unused, Int, Bool, Out, Out) for DTypes::REAL =>
+        |call| sort::<D>(call, 2), with_scratch(|args, _| line_scratch(args, 0, args.int(2)?));
+    "aten::topk.values"(Tensor, Int, Int, Bool, Unused, Out, Out) for DTypes::REAL => topk::<D>,
+        // `k` may be computed while the method runs, but the output has its upper bound.
+        with_scratch(|args, _| line_scratch(args, 5, args.int(2)?));
+    "aten::_unique2.out"(Tensor, Unused, Bool, Bool, Out, Out, Out) for DTypes::REAL =>
+        |call| sorted::<D>(call, None, [call.bool(2)?, call.bool(3)?]),
+        with_scratch(|args, _| bytes_for(args.info(0)?.numel()));
+    "aten::unique_dim.out"(Tensor, Int, Unused, Bool, Bool, Out, Out, Out) for DTypes::REAL =>
+        |call| sorted::<D>(call, Some(call.int(1)?), [true; 2]),
+        with_scratch(|args, _| line_scratch(args, 0, args.int(1)?));
+    "aten::unique_consecutive.out"(Tensor, Bool, Bool, OptScalar, Out, Out, Out) for DTypes::REAL =>
+        consecutive::<D>;
 }
 
 /// Scratch for the longest line along `dim` that the tensor at `position` can have.

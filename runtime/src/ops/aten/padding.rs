@@ -4,26 +4,19 @@ use rushlight_kernels::Error;
 use rushlight_kernels::movement::{self, Border, pad_border, pad_constant, padded_shape};
 use rushlight_kernels::tensor::MAX_RANK;
 
-use crate::ops::Kind::{Int, Ints, Out, Scalar, Tensor};
-use crate::ops::{Call, Operator, Result};
+use crate::ops::family::family;
+use crate::ops::{Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const fn bordered(name: &'static str, run: fn(&mut Call<'_>) -> Result<()>) -> Operator {
-        Operator::new(name, &[Tensor, Ints, Out], run)
-    }
-    const {
-        &[
-            Operator::new("aten::constant_pad_nd.out", &[Tensor, Ints, Scalar, Out], constant::<D>),
-            bordered("aten::reflection_pad1d.out", |call| border(call, Border::Reflect, 1)),
-            bordered("aten::reflection_pad2d.out", |call| border(call, Border::Reflect, 2)),
-            bordered("aten::reflection_pad3d.out", |call| border(call, Border::Reflect, 3)),
-            bordered("aten::replication_pad1d.out", |call| border(call, Border::Replicate, 1)),
-            bordered("aten::replication_pad2d.out", |call| border(call, Border::Replicate, 2)),
-            bordered("aten::replication_pad3d.out", |call| border(call, Border::Replicate, 3)),
-            Operator::new("aten::roll.out", &[Tensor, Ints, Ints, Out], roll),
-            Operator::new("aten::tril.out", &[Tensor, Int, Out], tril),
-        ]
-    }
+family! {
+    "aten::constant_pad_nd.out"(Tensor, Ints, Scalar, Out) => constant::<D>;
+    "aten::reflection_pad1d.out"(Tensor, Ints, Out) => |call| border(call, Border::Reflect, 1);
+    "aten::reflection_pad2d.out"(Tensor, Ints, Out) => |call| border(call, Border::Reflect, 2);
+    "aten::reflection_pad3d.out"(Tensor, Ints, Out) => |call| border(call, Border::Reflect, 3);
+    "aten::replication_pad1d.out"(Tensor, Ints, Out) => |call| border(call, Border::Replicate, 1);
+    "aten::replication_pad2d.out"(Tensor, Ints, Out) => |call| border(call, Border::Replicate, 2);
+    "aten::replication_pad3d.out"(Tensor, Ints, Out) => |call| border(call, Border::Replicate, 3);
+    "aten::roll.out"(Tensor, Ints, Ints, Out) => roll;
+    "aten::tril.out"(Tensor, Int, Out) => tril;
 }
 
 fn amounts(call: &Call<'_>) -> Result<heapless::Vec<i64, { 2 * MAX_RANK }>> {

@@ -7,46 +7,22 @@ use rushlight_kernels::nn::{
 };
 use rushlight_kernels::tensor::DTypes;
 
-use crate::ops::Kind::{Bool, Ints, OptScalar, Out, Tensor};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new(
-                "aten::avg_pool2d.out",
-                &[Tensor, Ints, Ints, Ints, Bool, Bool, OptScalar, Out],
-                average::<D>,
-            )
-            .for_dtypes(DTypes::NUMBER),
-            Operator::new("aten::_adaptive_avg_pool2d.out", &[Tensor, Ints, Out], adaptive::<D>)
-                .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "aten::adaptive_max_pool2d.out",
-                &[Tensor, Ints, Out, Out],
-                adaptive_maximum::<D, 2>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "aten::adaptive_max_pool3d.out",
-                &[Tensor, Ints, Out, Out],
-                adaptive_maximum::<D, 3>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new(
-                "aten::max_pool2d_with_indices.out",
-                &[Tensor, Ints, Ints, Ints, Ints, Bool, Out, Out],
-                maximum::<D>,
-            )
-            .for_dtypes(DTypes::NUMBER),
-            Operator::new(
-                "aten::max_pool2d_with_indices_backward.grad_input",
-                &[Tensor, Tensor, Ints, Ints, Ints, Ints, Bool, Tensor, Out],
-                backward::<D>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-        ]
-    }
+family! {
+    "aten::avg_pool2d.out"(Tensor, Ints, Ints, Ints, Bool, Bool, OptScalar, Out)
+        for DTypes::NUMBER => average::<D>;
+    "aten::_adaptive_avg_pool2d.out"(Tensor, Ints, Out) for DTypes::FLOAT => adaptive::<D>;
+    "aten::adaptive_max_pool2d.out"(Tensor, Ints, Out, Out) for DTypes::FLOAT =>
+        adaptive_maximum::<D, 2>;
+    "aten::adaptive_max_pool3d.out"(Tensor, Ints, Out, Out) for DTypes::FLOAT =>
+        adaptive_maximum::<D, 3>;
+    "aten::max_pool2d_with_indices.out"(Tensor, Ints, Ints, Ints, Ints, Bool, Out, Out)
+        for DTypes::NUMBER => maximum::<D>;
+    "aten::max_pool2d_with_indices_backward.grad_input"(
+        Tensor, Tensor, Ints, Ints, Ints, Ints, Bool, Tensor, Out,
+    ) for DTypes::FLOAT => backward::<D>;
 }
 
 /// Kernel, stride and padding follow the input. With no stride, the windows lie side by side.

@@ -4,43 +4,25 @@ use rushlight_kernels::Error;
 use rushlight_kernels::nn::{self, RealFft, cdist_shape, matmul, matmul_shape, pdist_shape};
 use rushlight_kernels::tensor::{DType, DTypes};
 
-use crate::ops::Kind::{Bool, Float, Int, Ints, OptTensor, Out, Scalar, Tensor, Unused};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
 const FACTORS: DTypes = DTypes::NUMBER.union(DTypes::COMPLEX);
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new("aten::mm.out", &[Tensor, Tensor, Out], |call| product::<D>(call, 2))
-                .for_dtypes(FACTORS),
-            Operator::new("aten::bmm.out", &[Tensor, Tensor, Out], |call| product::<D>(call, 3))
-                .for_dtypes(FACTORS),
-            Operator::new(
-                "aten::addmm.out",
-                &[Tensor, Tensor, Tensor, Scalar, Scalar, Out],
-                addmm::<D>,
-            )
-            .for_dtypes(FACTORS),
-            Operator::new("aten::linear.out", &[Tensor, Tensor, OptTensor, Out], linear::<D>)
-                .for_dtypes(FACTORS),
-            Operator::new(
-                "aten::_cdist_forward.out",
-                &[Tensor, Tensor, Float, Unused, Out],
-                cdist::<D>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-            Operator::new("aten::_pdist_forward.out", &[Tensor, Float, Out], pdist::<D>)
-                .for_dtypes(DTypes::FLOAT),
-            Operator::new("aten::_fft_r2c.out", &[Tensor, Ints, Int, Bool, Out], fft::<D>)
-                .with_scratch(|args, _| {
-                    let (input, dims) = (args.info(0)?, args.dims(1)?);
-                    let fft = RealFft { dims: &dims, normalization: 0, one_sided: false };
-                    Ok(fft.scratch_size(input.dtype(), input.layout()?.shape()))
-                })
-                .for_dtypes(DTypes::of(&[DType::F32, DType::F64])),
-        ]
-    }
+family! {
+    "aten::mm.out"(Tensor, Tensor, Out) for FACTORS => |call| product::<D>(call, 2);
+    "aten::bmm.out"(Tensor, Tensor, Out) for FACTORS => |call| product::<D>(call, 3);
+    "aten::addmm.out"(Tensor, Tensor, Tensor, Scalar, Scalar, Out) for FACTORS => addmm::<D>;
+    "aten::linear.out"(Tensor, Tensor, OptTensor, Out) for FACTORS => linear::<D>;
+    "aten::_cdist_forward.out"(Tensor, Tensor, Float, Unused, Out) for DTypes::FLOAT => cdist::<D>;
+    "aten::_pdist_forward.out"(Tensor, Float, Out) for DTypes::FLOAT => pdist::<D>;
+    "aten::_fft_r2c.out"(Tensor, Ints, Int, Bool, Out) for DTypes::of(&[DType::F32, DType::F64]) =>
+        fft::<D>,
+        with_scratch(|args, _| {
+            let (input, dims) = (args.info(0)?, args.dims(1)?);
+            let fft = RealFft { dims: &dims, normalization: 0, one_sided: false };
+            Ok(fft.scratch_size(input.dtype(), input.layout()?.shape()))
+        });
 }
 
 fn product<const D: u32>(call: &mut Call<'_>, rank: usize) -> Result<()> {

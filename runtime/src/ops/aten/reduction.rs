@@ -7,7 +7,8 @@ use rushlight_kernels::reduction as kernel;
 use rushlight_kernels::tensor::{self, DTypes, Selected, Shape, TensorMut};
 
 use crate::ops::Kind::{self, Bool, Int, OptInts, OptScalar, Out, Tensor, Unused};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
 type Input<'s, 'a, const D: u32> = Selected<D, &'s tensor::Tensor<'a>>;
 type Output<'s, 'a, const D: u32> = Selected<D, &'s mut TensorMut<'a>>;
@@ -20,95 +21,69 @@ type Single<const D: u32> = fn(&Input<'_, '_, D>, Dims, &mut Output<'_, '_, D>) 
 type Pair<const D: u32, A> =
     fn(&Input<'_, '_, D>, A, &mut Output<'_, '_, D>, &mut Output<'_, '_, D>) -> Done;
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const WHOLE: &[Kind] = &[Tensor, Out];
-    const WHOLE_AS: &[Kind] = &[Tensor, Unused, Out];
-    const LIST: &[Kind] = &[Tensor, OptInts, Bool, Out];
-    const LIST_AS: &[Kind] = &[Tensor, OptInts, Bool, Unused, Out];
-    const ARG: &[Kind] = &[Tensor, OptScalar, Bool, Out];
-    const INDEXED: &[Kind] = &[Tensor, Int, Bool, Out, Out];
-    const RUNNING: &[Kind] = &[Tensor, Int, Out, Out];
-    const ALONG_AS: &[Kind] = &[Tensor, Int, Unused, Out];
-    const SUMMED: DTypes = DTypes::REAL.union(DTypes::COMPLEX);
-    const fn real(
-        name: &'static str,
-        kinds: &'static [Kind],
-        run: fn(&mut Call<'_>) -> Result<()>,
-    ) -> Operator {
-        Operator::new(name, kinds, run).for_dtypes(DTypes::REAL)
-    }
-    // Binds a kernel, which a function pointer cannot name for every lifetime of its tensors.
-    macro_rules! bind {
-        ($over:ident, $kernel:ident) => {
-            |call| reduce::<D>(call, $over, |x, dims, out| kernel::$kernel(x, dims, out))
-        };
-        (linear $over:ident, $kernel:ident) => {
-            |call| {
-                if const { DTypes::from_bits(D).intersects(DTypes::COMPLEX) }
-                    && DTypes::COMPLEX.contains(call.info(0)?.dtype())
-                {
-                    return by_parts(call, $over, |x, dims, out| kernel::$kernel(x, dims, out));
-                }
-                reduce::<D>(call, $over, |x, dims, out| kernel::$kernel(x, dims, out))
+const WHOLE: &[Kind] = &[Tensor, Out];
+const WHOLE_AS: &[Kind] = &[Tensor, Unused, Out];
+const LIST: &[Kind] = &[Tensor, OptInts, Bool, Out];
+const LIST_AS: &[Kind] = &[Tensor, OptInts, Bool, Unused, Out];
+const ARG: &[Kind] = &[Tensor, OptScalar, Bool, Out];
+const INDEXED: &[Kind] = &[Tensor, Int, Bool, Out, Out];
+const RUNNING: &[Kind] = &[Tensor, Int, Out, Out];
+const ALONG_AS: &[Kind] = &[Tensor, Int, Unused, Out];
+const SUMMED: DTypes = DTypes::REAL.union(DTypes::COMPLEX);
+
+// Binds a kernel, which a function pointer cannot name for every lifetime of its tensors.
+macro_rules! bind {
+    ($over:ident, $kernel:ident) => {
+        |call| reduce::<D>(call, $over, |x, dims, out| kernel::$kernel(x, dims, out))
+    };
+    (linear $over:ident, $kernel:ident) => {
+        |call| {
+            if const { DTypes::from_bits(D).intersects(DTypes::COMPLEX) }
+                && DTypes::COMPLEX.contains(call.info(0)?.dtype())
+            {
+                return by_parts(call, $over, |x, dims, out| kernel::$kernel(x, dims, out));
             }
-        };
-    }
-    const {
-        &[
-            real("aten::sum.IntList_out", LIST_AS, bind!(linear listed, sum)).for_dtypes(SUMMED),
-            real("aten::mean.out", LIST_AS, bind!(linear listed, mean)).for_dtypes(SUMMED),
-            real("aten::mean.dtype_out", WHOLE_AS, bind!(linear every, mean)).for_dtypes(SUMMED),
-            real("aten::prod.out", WHOLE_AS, bind!(every, prod)),
-            real("aten::prod.int_out", &[Tensor, Int, Bool, Unused, Out], bind!(one, prod)),
-            real("aten::any.all_out", WHOLE, bind!(every, any)),
-            real("aten::any.out", &[Tensor, Int, Bool, Out], bind!(one, any)),
-            real("aten::any.dims_out", LIST, bind!(exactly_listed, any)),
-            real("aten::amax.out", LIST, bind!(listed, amax)),
-            real("aten::amin.out", LIST, bind!(listed, amin)),
-            real("aten::max.unary_out", WHOLE, bind!(every, amax)),
-            real("aten::min.unary_out", WHOLE, bind!(every, amin)),
-            real("aten::argmax.out", ARG, bind!(one, argmax)),
-            real("aten::argmin.out", ARG, bind!(one, argmin)),
-            real("aten::max.dim_max", INDEXED, |call| {
-                indexed::<D>(call, |x, dims, values, at| kernel::max(x, dims, values, at))
-            }),
-            real("aten::min.dim_min", INDEXED, |call| {
-                indexed::<D>(call, |x, dims, values, at| kernel::min(x, dims, values, at))
-            }),
-            real("aten::cummax.out", RUNNING, |call| {
-                running::<D>(call, |x, dim, values, at| kernel::cummax(x, dim, values, at))
-            }),
-            real("aten::cummin.out", RUNNING, |call| {
-                running::<D>(call, |x, dim, values, at| kernel::cummin(x, dim, values, at))
-            }),
-            real("aten::cumsum.out", ALONG_AS, |call| {
-                along::<D>(call, |x, dim, out| kernel::cumsum(x, dim, out))
-            }),
-            real("aten::_softmax.out", ALONG_AS, |call| {
-                along::<D>(call, |x, dim, out| kernel::softmax(x, dim, out))
-            })
-            .for_dtypes(DTypes::FLOAT),
-            real("aten::_log_softmax.out", ALONG_AS, |call| {
-                along::<D>(call, |x, dim, out| kernel::log_softmax(x, dim, out))
-            })
-            .for_dtypes(DTypes::FLOAT),
-            // `unbiased` is a correction of 1 or 0.
-            real("aten::var.out", &[Tensor, OptInts, Bool, Bool, Out], |call| {
-                variance::<D>(call, false)
-            })
-            .for_dtypes(DTypes::FLOAT),
-            real("aten::var.correction_out", &[Tensor, OptInts, OptScalar, Bool, Out], |call| {
-                variance::<D>(call, false)
-            })
-            .for_dtypes(DTypes::FLOAT),
-            real(
-                "aten::var_mean.correction_out",
-                &[Tensor, OptInts, OptScalar, Bool, Out, Out],
-                |call| variance::<D>(call, true),
-            )
-            .for_dtypes(DTypes::FLOAT),
-        ]
-    }
+            reduce::<D>(call, $over, |x, dims, out| kernel::$kernel(x, dims, out))
+        }
+    };
+}
+
+family! {
+    "aten::sum.IntList_out": LIST_AS for SUMMED => bind!(linear listed, sum);
+    "aten::mean.out": LIST_AS for SUMMED => bind!(linear listed, mean);
+    "aten::mean.dtype_out": WHOLE_AS for SUMMED => bind!(linear every, mean);
+    "aten::prod.out": WHOLE_AS for DTypes::REAL => bind!(every, prod);
+    "aten::prod.int_out"(Tensor, Int, Bool, Unused, Out) for DTypes::REAL => bind!(one, prod);
+    "aten::any.all_out": WHOLE for DTypes::REAL => bind!(every, any);
+    "aten::any.out"(Tensor, Int, Bool, Out) for DTypes::REAL => bind!(one, any);
+    "aten::any.dims_out": LIST for DTypes::REAL => bind!(exactly_listed, any);
+    "aten::amax.out": LIST for DTypes::REAL => bind!(listed, amax);
+    "aten::amin.out": LIST for DTypes::REAL => bind!(listed, amin);
+    "aten::max.unary_out": WHOLE for DTypes::REAL => bind!(every, amax);
+    "aten::min.unary_out": WHOLE for DTypes::REAL => bind!(every, amin);
+    "aten::argmax.out": ARG for DTypes::REAL => bind!(one, argmax);
+    "aten::argmin.out": ARG for DTypes::REAL => bind!(one, argmin);
+    "aten::max.dim_max": INDEXED for DTypes::REAL =>
+        |call| indexed::<D>(call, |x, dims, values, at| kernel::max(x, dims, values, at));
+    "aten::min.dim_min": INDEXED for DTypes::REAL =>
+        |call| indexed::<D>(call, |x, dims, values, at| kernel::min(x, dims, values, at));
+    "aten::cummax.out": RUNNING for DTypes::REAL =>
+        |call| running::<D>(call, |x, dim, values, at| kernel::cummax(x, dim, values, at));
+    "aten::cummin.out": RUNNING for DTypes::REAL =>
+        |call| running::<D>(call, |x, dim, values, at| kernel::cummin(x, dim, values, at));
+    "aten::cumsum.out": ALONG_AS for DTypes::REAL =>
+        |call| along::<D>(call, |x, dim, out| kernel::cumsum(x, dim, out));
+    "aten::_softmax.out": ALONG_AS for DTypes::FLOAT =>
+        |call| along::<D>(call, |x, dim, out| kernel::softmax(x, dim, out));
+    "aten::_log_softmax.out": ALONG_AS for DTypes::FLOAT =>
+        |call| along::<D>(call, |x, dim, out| kernel::log_softmax(x, dim, out));
+    // `unbiased` is a correction of 1 or 0.
+    "aten::var.out"(Tensor, OptInts, Bool, Bool, Out) for DTypes::FLOAT =>
+        |call| variance::<D>(call, false);
+    "aten::var.correction_out"(Tensor, OptInts, OptScalar, Bool, Out) for DTypes::FLOAT =>
+        |call| variance::<D>(call, false);
+    "aten::var_mean.correction_out"(Tensor, OptInts, OptScalar, Bool, Out, Out) for DTypes::FLOAT =>
+        |call| variance::<D>(call, true);
 }
 
 /// Reads the dimensions to reduce of a tensor of some rank, and `keepdim`.

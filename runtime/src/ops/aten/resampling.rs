@@ -4,43 +4,23 @@ use rushlight_kernels::Error;
 use rushlight_kernels::nn::{Border, Filter, GridSampler, Interpolation, Upsample};
 use rushlight_kernels::tensor::{DType, DTypes};
 
-use crate::ops::Kind::{self, Bool, Floats, Int, Ints, OptInts, OptScalar, Out, Tensor};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::Kind::{self, Bool, Ints, OptScalar, Out, Tensor};
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
 const PIXELS: DTypes = DTypes::FLOAT.with(DType::U8);
 const ANTIALIASED: &[Kind] = &[Tensor, Ints, Bool, OptScalar, OptScalar, Out];
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new(
-                "aten::upsample_nearest2d.vec_out",
-                &[Tensor, OptInts, Floats, Out],
-                |call| by_size_or_factor::<D>(call, Filter::Nearest, false, 2),
-            )
-            .for_dtypes(PIXELS),
-            Operator::new(
-                "aten::upsample_bilinear2d.vec_out",
-                &[Tensor, OptInts, Bool, Floats, Out],
-                |call| by_size_or_factor::<D>(call, Filter::Linear, call.bool(2)?, 3),
-            )
-            .for_dtypes(PIXELS),
-            Operator::new("aten::_upsample_bilinear2d_aa.out", ANTIALIASED, |call| {
-                antialiased::<D>(call, Filter::AntialiasedLinear)
-            })
-            .for_dtypes(PIXELS),
-            Operator::new("aten::_upsample_bicubic2d_aa.out", ANTIALIASED, |call| {
-                antialiased::<D>(call, Filter::AntialiasedCubic)
-            })
-            .for_dtypes(PIXELS),
-            Operator::new(
-                "aten::grid_sampler_2d.out",
-                &[Tensor, Tensor, Int, Int, Bool, Out],
-                grid::<D>,
-            )
-            .for_dtypes(DTypes::FLOAT),
-        ]
-    }
+family! {
+    "aten::upsample_nearest2d.vec_out"(Tensor, OptInts, Floats, Out) for PIXELS =>
+        |call| by_size_or_factor::<D>(call, Filter::Nearest, false, 2);
+    "aten::upsample_bilinear2d.vec_out"(Tensor, OptInts, Bool, Floats, Out) for PIXELS =>
+        |call| by_size_or_factor::<D>(call, Filter::Linear, call.bool(2)?, 3);
+    "aten::_upsample_bilinear2d_aa.out": ANTIALIASED for PIXELS =>
+        |call| antialiased::<D>(call, Filter::AntialiasedLinear);
+    "aten::_upsample_bicubic2d_aa.out": ANTIALIASED for PIXELS =>
+        |call| antialiased::<D>(call, Filter::AntialiasedCubic);
+    "aten::grid_sampler_2d.out"(Tensor, Tensor, Int, Int, Bool, Out) for DTypes::FLOAT => grid::<D>;
 }
 
 fn resize<const D: u32>(

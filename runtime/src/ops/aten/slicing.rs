@@ -6,52 +6,37 @@ use rushlight_kernels::movement::cast;
 use rushlight_kernels::tensor::{self, DType, DTypes, Shape, TensorMut};
 use rushlight_kernels::{Error, dispatch};
 
-use super::operands::{copy_of_self, in_place};
-use crate::ops::Kind::{Int, Ints, OptScalar, Out, Tensor, Unused};
-use crate::ops::{Args, Call, Operator, Result};
+use super::operands::copy_of_self;
+use crate::error::in_place;
+use crate::ops::family::family;
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            Operator::new(
-                "aten::slice_copy.Tensor_out",
-                &[Tensor, Int, OptScalar, OptScalar, Int, Out],
-                |call| sliced(call, |args, shape| along(args, shape, 1)),
-            ),
-            Operator::new("aten::narrow_copy.out", &[Tensor, Int, Int, Int, Out], |call| {
-                sliced(call, |args, shape| {
-                    Ok(Slice::narrow(shape, args.int(1)?, args.int(2)?, args.int(3)?)?)
-                })
-            }),
-            Operator::new("aten::flip.out", &[Tensor, Ints, Out], |call| {
-                sliced(call, |args, shape| {
-                    Ok(Slice::flip(shape, Dims::new(args.dims(1)?, shape.len())?)?)
-                })
-            }),
-            in_place(
-                "aten::slice_scatter.out",
-                &[Tensor, Tensor, Int, OptScalar, OptScalar, Int, Out],
-                slice_scatter::<D>,
-            ),
-            Operator::new("rushlight::slice.out", &[Tensor, Ints, Ints, Ints, Ints, Out], |call| {
-                sliced(call, |args, shape| onnx(args, shape, 1))
-            }),
-            Operator::new(
-                "rushlight::slice_grad.out",
-                &[Tensor, Ints, Ints, Ints, Ints, Ints, Out],
-                slice_grad,
-            ),
-            Operator::new("aten::permute_copy.out", &[Tensor, Ints, Out], permute),
-            Operator::new("aten::expand_copy.out", &[Tensor, Ints, Unused, Out], expand),
-            Operator::new("aten::repeat.out", &[Tensor, Ints, Out], repeat),
-            Operator::new(
-                "aten::repeat_interleave.Tensor_out",
-                &[Tensor, OptScalar, Out],
-                repeat_interleave::<D>,
-            )
-            .for_dtypes(DTypes::of(&[DType::I32, DType::I64])),
-        ]
-    }
+family! {
+    "aten::slice_copy.Tensor_out"(Tensor, Int, OptScalar, OptScalar, Int, Out) =>
+        |call| sliced(call, |args, shape| along(args, shape, 1));
+    "aten::narrow_copy.out"(Tensor, Int, Int, Int, Out) => |call| {
+        sliced(call, |args, shape| {
+            Ok(Slice::narrow(shape, args.int(1)?, args.int(2)?, args.int(3)?)?)
+        })
+    };
+    "aten::flip.out"(Tensor, Ints, Out) => |call| {
+        sliced(call, |args, shape| {
+            Ok(Slice::flip(shape, Dims::new(args.dims(1)?, shape.len())?)?)
+        })
+    };
+    "aten::slice_scatter.out"(Tensor, Tensor, Int, OptScalar, OptScalar, Int, Out) =>
+        slice_scatter::<D>, in_place();
+    "rushlight::slice.out"(Tensor, Ints, Ints, Ints, Ints, Out) =>
+        |call| sliced(call, |args, shape| onnx(args, shape, 1));
+    "rushlight::slice_grad.out"(Tensor, Ints, Ints, Ints, Ints, Ints, Out) => slice_grad;
+    "aten::permute_copy.out"(Tensor, Ints, Out) =>
+        |call| by_list(call, movement::permute_shape, movement::permute);
+    "aten::expand_copy.out"(Tensor, Ints, Unused, Out) =>
+        |call| by_list(call, movement::expand_shape, |input, _, out| movement::expand(input, out));
+    "aten::repeat.out"(Tensor, Ints, Out) =>
+        |call| by_list(call, movement::repeat_shape, |input, _, out| movement::repeat(input, out));
+    "aten::repeat_interleave.Tensor_out"(Tensor, OptScalar, Out)
+        for DTypes::of(&[DType::I32, DType::I64]) => repeat_interleave::<D>;
 }
 
 /// The slice that `dim, start, end, step` describe, from position `at` on.
@@ -70,7 +55,7 @@ fn sliced(call: &mut Call<'_>, slice: fn(&Args<'_>, &[usize]) -> Result<Slice>) 
     let (mut input, mut out) = Default::default();
     let input = call.tensor_in(0, &mut input)?;
     let slice = slice(call, input.shape());
-    let slice = slice.as_ref().map_err(|&error| error)?;
+    let slice = in_place(&slice)?;
     Ok(movement::slice(input, slice, call.out_in(slice.output_shape(), &mut out)?)?)
 }
 
@@ -103,18 +88,6 @@ fn by_list(
     let shape = shape(input.shape(), list);
     let out = call.out_in(shape.as_ref().map_err(|&error| error)?, &mut out)?;
     Ok(kernel(input, list, out)?)
-}
-
-fn permute(call: &mut Call<'_>) -> Result<()> {
-    by_list(call, movement::permute_shape, movement::permute)
-}
-
-fn expand(call: &mut Call<'_>) -> Result<()> {
-    by_list(call, movement::expand_shape, |input, _, out| movement::expand(input, out))
-}
-
-fn repeat(call: &mut Call<'_>) -> Result<()> {
-    by_list(call, movement::repeat_shape, |input, _, out| movement::repeat(input, out))
 }
 
 fn repeat_interleave<const D: u32>(call: &mut Call<'_>) -> Result<()> {

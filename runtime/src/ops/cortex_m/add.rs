@@ -2,27 +2,16 @@
 
 use rushlight_kernels::Error;
 use rushlight_kernels::quantized::{self, Add, Addend, OutputRange, Requantization, Source};
-use rushlight_kernels::tensor::{DType, DTypes};
+use rushlight_kernels::tensor::DType;
 
-use super::{decoded, general};
 use crate::TensorInfo;
 use crate::ops::Kind::{self, Int, Later, Out, Tensor};
-use crate::ops::{Args, Call, Operator, Overlap, Result};
+use crate::ops::{Args, Call, Result};
 
 /// `self` and `other`, each with its zero point, multiplier and shift; then the same three for the
 /// output, `activation_min, activation_max, out`. ExecuTorch 1.2 has no activation.
-const KINDS: &[Kind] =
+pub(super) const KINDS: &[Kind] =
     &[Tensor, Int, Int, Int, Tensor, Int, Int, Int, Int, Int, Int, Later, Later, Out];
-
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[Operator::new("cortex_m::quantized_add.out", KINDS, add)
-            .with_decoder(decoded::elementwise::ADD)
-            .with_general(general::ADD)
-            .with_overlap(Overlap::SameElements)
-            .for_dtypes(DTypes::of(&[DType::I8]))]
-    }
-}
 
 pub(super) fn is_laid_out_as(info: &TensorInfo<'_>, other: &TensorInfo<'_>) -> bool {
     info.sizes() == other.sizes() && info.has_dim_order(other.dim_order())
@@ -87,7 +76,7 @@ pub(in crate::ops) fn sum(numbers: &[i32; 11]) -> Result<Add> {
     })
 }
 
-fn add(call: &mut Call<'_>) -> Result<()> {
+pub(super) fn add(call: &mut Call<'_>) -> Result<()> {
     let add = sum(&numbers(call)?)?;
     let ([left, right], output) = operands(call, [0, 4])?;
     Ok(quantized::add(&add, left, right, output)?)

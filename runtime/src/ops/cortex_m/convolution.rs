@@ -1,53 +1,24 @@
 //! `quantized_conv2d` and `quantized_depthwise_conv2d`, each also with the suffix `_nhwc`.
 
-use rushlight_kernels::quantized::{self, Convolution, Filter, Window};
-use rushlight_kernels::tensor::{DType, DTypes};
+use rushlight_kernels::quantized::{Convolution, Filter, Window};
 use rushlight_kernels::{Error, Isa};
 
 use super::image::{self, CHANNELS_LAST, NHWC, Order};
-use super::{decoded, general};
 use crate::error::in_place;
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
 use crate::ops::scratch::planned_isa;
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::{Args, Call, Result};
 
 /// `input, weight, bias, stride, padding, dilation, input_offset, output_offset, multipliers,
 /// shifts, activation_min, activation_max, scratch, out`
-const DENSE: &[Kind] =
+pub(super) const DENSE: &[Kind] =
     &[Tensor, Tensor, OptTensor, Ints, Ints, Ints, Int, Int, Tensor, Tensor, Int, Int, Unused, Out];
 
 /// The same, with `depth_multiplier` after `dilation`.
-const DEPTHWISE: &[Kind] = &[
+pub(super) const DEPTHWISE: &[Kind] = &[
     Tensor, Tensor, OptTensor, Ints, Ints, Ints, Int, Int, Int, Tensor, Tensor, Int, Int, Unused,
     Out,
 ];
-
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[
-            dense::<false>("cortex_m::quantized_conv2d.out"),
-            dense::<true>("cortex_m::quantized_conv2d_nhwc.out"),
-            depthwise::<false>("cortex_m::quantized_depthwise_conv2d.out"),
-            depthwise::<true>("cortex_m::quantized_depthwise_conv2d_nhwc.out"),
-        ]
-    }
-}
-
-const fn dense<const IS_NHWC: bool>(name: &'static str) -> Operator {
-    Operator::new(name, DENSE, |call| Form::of(IS_NHWC, false).run(call, quantized::convolve))
-        .with_scratch(|args, isa| Form::of(IS_NHWC, false).scratch(args, isa))
-        .with_decoder(decoded::layers::convolution::<IS_NHWC, false>())
-        .with_general(if IS_NHWC { general::CONVOLUTION_NHWC } else { general::CONVOLUTION })
-        .for_dtypes(DTypes::of(&[DType::I8]))
-}
-
-const fn depthwise<const IS_NHWC: bool>(name: &'static str) -> Operator {
-    Operator::new(name, DEPTHWISE, |call| Form::of(IS_NHWC, true).run(call, quantized::depthwise))
-        .with_scratch(|args, isa| Form::of(IS_NHWC, true).scratch(args, isa))
-        .with_decoder(decoded::layers::convolution::<IS_NHWC, true>())
-        .with_general(if IS_NHWC { general::CONVOLUTION_NHWC } else { general::CONVOLUTION })
-        .for_dtypes(DTypes::of(&[DType::I8]))
-}
 
 /// The convolution that weights of these sizes make of so many input channels.
 #[inline(always)]
@@ -88,7 +59,7 @@ impl Form {
     }
 
     #[inline(never)]
-    fn scratch(self, args: &Args<'_>, isa: Isa) -> Result<usize> {
+    pub fn scratch(self, args: &Args<'_>, isa: Isa) -> Result<usize> {
         let shape = self.shape(args);
         let ((_, shape), isa) = (in_place(&shape)?, planned_isa(isa)?);
         Ok(if self.depthwise {
@@ -110,7 +81,7 @@ impl Form {
     }
 
     #[inline(never)]
-    fn run(self, call: &mut Call<'_>, kernel: Kernel) -> Result<()> {
+    pub fn run(self, call: &mut Call<'_>, kernel: Kernel) -> Result<()> {
         let shape = self.shape(call);
         let (batch, shape) = in_place(&shape)?;
         let filter = self.filter(call, shape)?;

@@ -5,50 +5,8 @@ use rushlight_kernels::quantized::{self, Multiply, Quantized, Requantization, So
 use rushlight_kernels::tensor::{DType, DTypes, Element, cast_elements_mut, resolve_dim};
 
 use super::add::zero_point;
-use super::decoded::elementwise as decoded;
-use super::general;
 use crate::TensorInfo;
-use crate::ops::Kind::{Float, Int, Out, Tensor};
-use crate::ops::{Args, Call, Kind, Operator, Overlap, Result};
-
-const INT8: DTypes = DTypes::of(&[DType::I8]);
-const INTEGERS: DTypes = DTypes::of(&[DType::I8, DType::I16]);
-
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const CONVERSION: &[Kind] = &[Tensor, Float, Int, Int, Int, Int, Out];
-    const PRODUCT: &[Kind] = &[Tensor, Int, Tensor, Int, Int, Int, Int, Out];
-    const QUOTIENT: &[Kind] = &[Tensor, Int, Tensor, Int, Int, Float, Out];
-    const SOFTMAX: &[Kind] = &[Tensor, Int, Int, Int, Int, Int, Int, Out];
-    const {
-        &[
-            Operator::new("cortex_m::quantize_per_tensor.out", CONVERSION, quantize::<D>)
-                .with_decoder(decoded::QUANTIZE)
-                .with_general(general::QUANTIZE)
-                .for_dtypes(DTypes::of(&[DType::F32])),
-            Operator::new("cortex_m::dequantize_per_tensor.out", CONVERSION, dequantize::<D>)
-                .with_decoder(decoded::DEQUANTIZE)
-                .with_general(general::DEQUANTIZE)
-                .for_dtypes(INTEGERS),
-            Operator::new("cortex_m::quantized_mul.out", PRODUCT, multiply)
-                .with_decoder(decoded::MULTIPLY)
-                .with_general(general::MULTIPLY)
-                .with_overlap(Overlap::SameElements)
-                .for_dtypes(INT8),
-            Operator::new("cortex_m::quantized_div.out", QUOTIENT, divide::<D>)
-                .with_general(general::DIVIDE)
-                .for_dtypes(INTEGERS),
-            Operator::new("cortex_m::quantized_activation.out", &[Tensor, Tensor, Out], activation)
-                .with_decoder(decoded::ACTIVATION)
-                .with_general(general::ACTIVATION)
-                .with_overlap(Overlap::SameElements)
-                .for_dtypes(INT8),
-            Operator::new("cortex_m::softmax.out", SOFTMAX, softmax)
-                .with_decoder(decoded::SOFTMAX)
-                .with_general(general::SOFTMAX)
-                .for_dtypes(INT8),
-        ]
-    }
-}
+use crate::ops::{Args, Call, Result};
 
 /// The output, with the sizes of `input` and in its dim order.
 pub(in crate::ops) fn output_like<'a, T: Element>(
@@ -70,7 +28,7 @@ fn by_width<const D: u32>(dtype: DType, narrow: Run, wide: Run) -> Result<Run> {
     }
 }
 
-fn quantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+pub(super) fn quantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     fn to<T: Element + Quantized>(call: &mut Call<'_>) -> Result<()> {
         let (input, scale, zero_point) = (call.raw(0)?, call.float(1)?, call.int_as(2)?);
         let limits = [call.int_as(3)?, call.int_as(4)?];
@@ -80,7 +38,7 @@ fn quantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     by_width::<D>(call.dtype(5)?, to::<i8>, to::<i16>)?(call)
 }
 
-fn dequantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+pub(super) fn dequantize<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     fn from<T: Element + Quantized>(call: &mut Call<'_>) -> Result<()> {
         let (input, scale, zero_point) = (call.raw(0)?, call.float(1)?, call.int_as(2)?);
         let output = output_like(call, input.info())?;
@@ -108,13 +66,13 @@ pub(in crate::ops) fn product(
     })
 }
 
-fn multiply(call: &mut Call<'_>) -> Result<()> {
+pub(super) fn multiply(call: &mut Call<'_>) -> Result<()> {
     let product = product(&numbers(call)?)?;
     let ([left, right], output) = super::add::operands(call, [0, 2])?;
     Ok(quantized::multiply(&product, left, right, output)?)
 }
 
-fn divide<const D: u32>(call: &mut Call<'_>) -> Result<()> {
+pub(super) fn divide<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     fn of<T: Element + Quantized>(call: &mut Call<'_>) -> Result<()> {
         let (left, right) = (call.raw(0)?, call.raw(2)?);
         KernelError::ShapeMismatch.unless(left.info().sizes() == right.info().sizes())?;
@@ -128,7 +86,7 @@ fn divide<const D: u32>(call: &mut Call<'_>) -> Result<()> {
     by_width::<D>(call.info(0)?.dtype(), of::<i8>, of::<i16>)?(call)
 }
 
-fn activation(call: &mut Call<'_>) -> Result<()> {
+pub(super) fn activation(call: &mut Call<'_>) -> Result<()> {
     let info = call.info(0)?;
     let input = if call.is_output(0)? { Source::InPlace } else { Source::Slice(call.data(0)?) };
     KernelError::DtypeMismatch.unless(info.dtype() == DType::I8)?;
@@ -152,7 +110,7 @@ pub(super) fn softmax_layer(args: &Args<'_>, info: &TensorInfo<'_>) -> Result<(S
     Ok((Softmax { scale: Requantization { multiplier, shift }, least_difference }, size(dim)))
 }
 
-fn softmax(call: &mut Call<'_>) -> Result<()> {
+pub(super) fn softmax(call: &mut Call<'_>) -> Result<()> {
     let info = &call.info(0)?;
     let (layer, length) = softmax_layer(call, info)?;
     Ok(quantized::softmax::<{ crate::FULL }>(

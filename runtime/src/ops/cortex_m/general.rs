@@ -5,7 +5,7 @@ use rushlight_kernels::tensor::{DType, Element};
 
 use super::image::{CHANNELS_LAST, NHWC};
 use super::{add, elementwise};
-use crate::ops::general::{General, Layouts, WideZeroPoints};
+use crate::ops::operator::{General, Layouts, WideZeroPoints};
 use crate::ops::{Call, Result};
 
 pub const CONVOLUTION: &General = &General::new(Layouts::Convolution(CHANNELS_LAST));

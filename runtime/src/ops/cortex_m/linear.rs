@@ -1,30 +1,20 @@
 //! `quantized_linear`, as it is exported for any core.
 
 use rushlight_kernels::quantized::{self, Linear, OutputRange, Requantization};
-use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK};
+use rushlight_kernels::tensor::{DimOrder, MAX_RANK};
 use rushlight_kernels::{Error, Isa};
 
 use crate::TensorInfo;
 use crate::error::in_place;
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor};
 use crate::ops::scratch::planned_isa;
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::{Args, Call, Result};
 use crate::value::copy_prefix;
 
 /// `input, weights, bias, kernel_sum, input_offset, filter_offset, output_offset, multipliers,
 /// shifts, activation_max, activation_min, out`
-const KINDS: &[Kind] =
+pub(super) const KINDS: &[Kind] =
     &[Tensor, Tensor, OptTensor, OptTensor, Int, Int, Int, Ints, Ints, Int, Int, Out];
-
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[Operator::new("cortex_m::quantized_linear.out", KINDS, linear)
-            .with_scratch(scratch)
-            .with_decoder(super::decoded::layers::LINEAR)
-            .with_general(super::general::LINEAR)
-            .for_dtypes(DTypes::of(&[DType::I8]))]
-    }
-}
 
 /// The lengths of an output row and of an input row.
 fn lengths(weights: &TensorInfo<'_>) -> Result<[usize; 2]> {
@@ -32,7 +22,7 @@ fn lengths(weights: &TensorInfo<'_>) -> Result<[usize; 2]> {
     Ok([outputs as usize, inputs as usize])
 }
 
-fn scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
+pub(super) fn scratch(args: &Args<'_>, isa: Isa) -> Result<usize> {
     let [outputs, inputs] = lengths(&args.info(1)?)?;
     let rows = args.info(0)?.numel().checked_div(inputs).ok_or(Error::ShapeMismatch)?;
     Ok(Linear::scratch_bytes(rows, outputs, planned_isa(isa)?))
@@ -80,7 +70,7 @@ pub(super) fn layer<'a>(args: &Args<'a>) -> Result<Linear<'a>> {
     })
 }
 
-fn linear(call: &mut Call<'_>) -> Result<()> {
+pub(super) fn linear(call: &mut Call<'_>) -> Result<()> {
     let input = call.raw(0);
     let (input, layer) = (in_place(&input)?, layer(call)?);
     let output = output(call, input.info(), [layer.outputs, layer.inputs])?;

@@ -1,21 +1,17 @@
 //! The product of two batches of matrices: a linear layer for each pair.
 
 use rushlight_kernels::quantized::{self, Linear, OutputRange, Requantization};
-use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error as KernelError, Isa};
 
-use crate::ops::Kind::{Int, Out, Tensor, Unused};
+use crate::ops::family::{INT8, family};
 use crate::ops::scratch::planned_isa;
-use crate::ops::{Args, Call, Kind, Operator, Result};
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const KINDS: &[Kind] = &[Tensor, Int, Tensor, Int, Int, Int, Int, Unused, Out];
-    const {
-        &[Operator::new("cortex_m::quantized_batch_matmul.out", KINDS, run)
-            .for_dtypes(DTypes::of(&[DType::I8]))
-            .with_general(super::general::MATMUL)
-            .with_scratch(scratch)]
-    }
+family! {
+    "cortex_m::quantized_batch_matmul.out"(Tensor, Int, Tensor, Int, Int, Int, Int, Unused, Out)
+        for INT8 => run,
+        with_general(super::general::MATMUL),
+        with_scratch(scratch);
 }
 
 /// The batch, the rows and columns of a result, and the length of the sums.

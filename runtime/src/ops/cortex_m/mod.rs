@@ -2,7 +2,7 @@
 //! tensor that it declares is never used.
 
 pub(super) mod add;
-pub(super) mod convolution;
+mod convolution;
 pub(super) mod decoded;
 pub(super) mod elementwise;
 mod general;
@@ -10,5 +10,6 @@ pub(super) mod image;
 pub(super) mod linear;
 pub(super) mod matmul;
 pub(super) mod movement;
-pub(super) mod pool;
-pub(super) mod transposed;
+mod pool;
+pub(super) mod table;
+mod transposed;

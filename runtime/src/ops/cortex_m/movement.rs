@@ -3,29 +3,18 @@
 use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::index::broadcast::common_shape;
 use rushlight_kernels::quantized::{self, Extremum};
-use rushlight_kernels::tensor::{DType, DTypes, DimOrder, MAX_RANK, View, resolve_dim};
+use rushlight_kernels::tensor::{DimOrder, MAX_RANK, View, resolve_dim};
 
-use crate::ops::Kind::{Int, Ints, Out, Tensor};
-use crate::ops::{Call, Operator, Result};
+use crate::ops::family::{INT8, family};
+use crate::ops::{Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const INT8: DTypes = DTypes::of(&[DType::I8]);
-    const {
-        &[
-            Operator::new("cortex_m::minimum.out", &[Tensor, Tensor, Out], |call| {
-                extremum(call, Extremum::Minimum)
-            })
-            .for_dtypes(INT8),
-            Operator::new("cortex_m::maximum.out", &[Tensor, Tensor, Out], |call| {
-                extremum(call, Extremum::Maximum)
-            })
-            .for_dtypes(INT8),
-            Operator::new("cortex_m::pad.out", &[Tensor, Ints, Ints, Int, Out], pad)
-                .for_dtypes(INT8),
-            Operator::new("cortex_m::transpose.out", &[Tensor, Ints, Out], transpose)
-                .for_dtypes(INT8),
-        ]
-    }
+family! {
+    "cortex_m::minimum.out"(Tensor, Tensor, Out) for INT8 =>
+        |call| extremum(call, Extremum::Minimum);
+    "cortex_m::maximum.out"(Tensor, Tensor, Out) for INT8 =>
+        |call| extremum(call, Extremum::Maximum);
+    "cortex_m::pad.out"(Tensor, Ints, Ints, Int, Out) for INT8 => pad;
+    "cortex_m::transpose.out"(Tensor, Ints, Out) for INT8 => transpose;
 }
 
 fn extremum(call: &mut Call<'_>, kind: Extremum) -> Result<()> {

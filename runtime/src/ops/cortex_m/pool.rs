@@ -2,49 +2,9 @@
 
 use rushlight_kernels::Error as KernelError;
 use rushlight_kernels::quantized::{self, Axis, OutputRange, Window};
-use rushlight_kernels::tensor::{DType, DTypes};
 
-use super::decoded::pool as decoded;
-use super::general;
-use super::image::{self, CHANNELS_LAST, NHWC, Order};
-use crate::ops::Kind::{Bool, Int, Ints, Later, Out, Tensor, Unused};
-use crate::ops::{Args, Call, Kind, Operator, Result};
-
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    /// `input, kernel, stride, padding, ceil_mode, zero_point, multiplier, shift, scratch, out`.
-    /// Up to ExecuTorch 1.4 there is no `ceil_mode`, and what follows it stands one place earlier.
-    const AVERAGE: &[Kind] = &[Tensor, Ints, Ints, Ints, Bool, Int, Int, Later, Unused, Out];
-    const MAXIMUM: &[Kind] = &[Tensor, Ints, Ints, Ints, Ints, Bool, Int, Int, Int, Int, Out];
-    const INT8: DTypes = DTypes::of(&[DType::I8]);
-    const {
-        &[
-            Operator::new("cortex_m::quantized_avg_pool2d.out", AVERAGE, |call| {
-                average(call, CHANNELS_LAST)
-            })
-            .with_decoder(decoded::average::<false>())
-            .with_general(general::POOLING)
-            .for_dtypes(INT8),
-            Operator::new("cortex_m::quantized_avg_pool2d_nhwc.out", AVERAGE, |call| {
-                average(call, NHWC)
-            })
-            .with_decoder(decoded::average::<true>())
-            .with_general(general::POOLING_NHWC)
-            .for_dtypes(INT8),
-            Operator::new("cortex_m::quantized_max_pool2d.out", MAXIMUM, |call| {
-                maximum(call, CHANNELS_LAST)
-            })
-            .with_decoder(decoded::maximum::<false>())
-            .with_general(general::POOLING)
-            .for_dtypes(INT8),
-            Operator::new("cortex_m::quantized_max_pool2d_nhwc.out", MAXIMUM, |call| {
-                maximum(call, NHWC)
-            })
-            .with_decoder(decoded::maximum::<true>())
-            .with_general(general::POOLING_NHWC)
-            .for_dtypes(INT8),
-        ]
-    }
-}
+use super::image::{self, Order};
+use crate::ops::{Args, Call, Result};
 
 /// The shape of a call.
 pub(super) struct Pooling {
@@ -91,13 +51,13 @@ impl Pooling {
     }
 }
 
-fn average(call: &mut Call<'_>, order: Order) -> Result<()> {
+pub(super) fn average(call: &mut Call<'_>, order: Order) -> Result<()> {
     let pooling = &Pooling::average(call, order)?;
     let output = image::output(call, order, pooling.output_sizes())?;
     Ok(quantized::average_pool(&pooling.window, pooling.channels, call.data(0)?, output)?)
 }
 
-fn maximum(call: &mut Call<'_>, order: Order) -> Result<()> {
+pub(super) fn maximum(call: &mut Call<'_>, order: Order) -> Result<()> {
     let (pooling, range) = Pooling::maximum(call, order)?;
     let output = image::output(call, order, pooling.output_sizes())?;
     Ok(quantized::max_pool(&pooling.window, pooling.channels, range, call.data(0)?, output)?)

@@ -1,44 +1,19 @@
 //! `quantized_transpose_conv2d`, also with the suffix `_nhwc`.
 
 use rushlight_kernels::quantized::{self, Filter, TransposedAxis, TransposedConvolution};
-use rushlight_kernels::tensor::{DType, DTypes};
 use rushlight_kernels::{Error, Isa};
 
-use super::decoded::layers;
-use super::general;
-use super::image::{self, CHANNELS_LAST, NHWC, Order};
+use super::image::{self, NHWC, Order};
 use crate::ops::Kind::{self, Int, Ints, OptTensor, Out, Tensor, Unused};
 use crate::ops::scratch::planned_isa;
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::{Args, Call, Result};
 
 /// `input, weight, bias, stride, padding, output_padding, dilation, input_offset, output_offset,
 /// multipliers, shifts, activation_min, activation_max, scratch, output_scratch, out`
-const KINDS: &[Kind] = &[
+pub(super) const KINDS: &[Kind] = &[
     Tensor, Tensor, OptTensor, Ints, Ints, Ints, Ints, Int, Int, Tensor, Tensor, Int, Int, Unused,
     Unused, Out,
 ];
-
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const INT8: DTypes = DTypes::of(&[DType::I8]);
-    const {
-        &[
-            Operator::new("cortex_m::quantized_transpose_conv2d.out", KINDS, |call| {
-                run(call, CHANNELS_LAST)
-            })
-            .with_scratch(|args, isa| scratch(args, CHANNELS_LAST, isa))
-            .with_decoder(layers::transposed::<false>())
-            .with_general(general::CONVOLUTION)
-            .for_dtypes(INT8),
-            Operator::new("cortex_m::quantized_transpose_conv2d_nhwc.out", KINDS, |call| {
-                run(call, NHWC)
-            })
-            .with_scratch(|args, isa| scratch(args, NHWC, isa))
-            .with_decoder(layers::transposed::<true>())
-            .with_general(general::CONVOLUTION_NHWC)
-            .for_dtypes(INT8),
-        ]
-    }
-}
 
 /// The batch and the shape of one image's convolution.
 pub(super) fn shape(args: &Args<'_>, order: Order) -> Result<(usize, TransposedConvolution)> {
@@ -61,11 +36,11 @@ pub(super) fn filter<'a>(args: &Args<'a>) -> Result<Filter<'a>> {
     image::filter(args, args.data(1)?, 7)
 }
 
-fn scratch(args: &Args<'_>, order: Order, isa: Isa) -> Result<usize> {
+pub(super) fn scratch(args: &Args<'_>, order: Order, isa: Isa) -> Result<usize> {
     Ok(shape(args, order)?.1.scratch_bytes(planned_isa(isa)?)?)
 }
 
-fn run(call: &mut Call<'_>, order: Order) -> Result<()> {
+pub(super) fn run(call: &mut Call<'_>, order: Order) -> Result<()> {
     let (batch, shape) = shape(call, order)?;
     let (input, filter) = (call.data(0)?, filter(call)?);
     let sizes = [batch, shape.rows.output(), shape.columns.output(), shape.output_channels];

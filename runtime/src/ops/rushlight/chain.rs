@@ -4,7 +4,7 @@
 //! directly, so the interpreter runs them itself, one at each `Method::step`. The two lists tell
 //! tools and delegates which tensors the chain reads from before it, and which it leaves behind.
 
-use rushlight_kernels::chain::{Banks, Chain, KernelSet};
+use rushlight_kernels::chain::{Banks, Chain, KernelSet, Kind};
 use rushlight_kernels::tensor::{DType, DTypes, cast_elements};
 use rushlight_kernels::{Error, Isa};
 
@@ -18,12 +18,7 @@ use crate::{ErrorKind, Program};
 pub const NAME: &str = "rushlight::chain.v1";
 
 pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const { &[with_kinds::<{ u32::MAX }>()] }
-}
-
-/// The operator, with code for the kinds of layer whose numbers are the bits of `KINDS`.
-pub const fn with_kinds<const KINDS: u32>() -> Operator {
-    with_kernels(const { &KernelSet::of(KINDS) })
+    const { &[with_kernels(const { &KernelSet::of(Kind::ALL) })] }
 }
 
 /// The operator, with these kernels.

@@ -3,20 +3,19 @@
 //! Those that a chain can also run take the same record and constants as it does, in one tensor.
 
 use rushlight_kernels::Error;
-use rushlight_kernels::chain::mixed::{
+use rushlight_kernels::kernel::mixed::{
     Int16Binary, Int16Convolution, Int16Depthwise, Int16GlobalPool, Int16Pool, Int16Unary,
     MixedLayer, Whole,
 };
 use rushlight_kernels::quantized::int16;
-use rushlight_kernels::tensor::{DType, DTypes, cast_elements_mut};
+use rushlight_kernels::tensor::{DType, cast_elements_mut};
 
 use super::integer::scale;
-use crate::ops::Kind::{self, Int, Out, Tensor};
+use crate::ops::Kind::{Out, Tensor};
 use crate::ops::cortex_m::elementwise::output_like;
+use crate::ops::family::{INT16, family};
 use crate::ops::scratch::{bytes_for, planned_isa};
 use crate::ops::{Call, Operator, Result};
-
-pub(super) const INT16: DTypes = DTypes::of(&[DType::I16]);
 
 /// An operator whose arguments are so many operands, the layer and `out`.
 macro_rules! layer {
@@ -33,21 +32,15 @@ macro_rules! layer {
     };
 }
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const MATMUL: &[Kind] = &[Tensor, Tensor, Int, Int, Int, Int, Out];
-    const {
-        &[
-            layer!("rushlight::int16_convolution.v1", Int16Convolution with scratch),
-            layer!("rushlight::int16_depthwise_convolution.v1", Int16Depthwise with scratch),
-            layer!("rushlight::int16_global_pool.v1", Int16GlobalPool with scratch),
-            layer!("rushlight::int16_pool.v1", Int16Pool, 1),
-            layer!("rushlight::int16_unary.v1", Int16Unary, 1),
-            layer!("rushlight::int16_binary.v1", Int16Binary, 2),
-            Operator::new("rushlight::int16_matmul.v1", MATMUL, matmul).for_dtypes(INT16),
-            Operator::new("rushlight::int16_softmax.v1", &[Tensor, Tensor, Int, Int, Out], softmax)
-                .for_dtypes(INT16),
-        ]
-    }
+family! {
+    + layer!("rushlight::int16_convolution.v1", Int16Convolution with scratch);
+    + layer!("rushlight::int16_depthwise_convolution.v1", Int16Depthwise with scratch);
+    + layer!("rushlight::int16_global_pool.v1", Int16GlobalPool with scratch);
+    + layer!("rushlight::int16_pool.v1", Int16Pool, 1);
+    + layer!("rushlight::int16_unary.v1", Int16Unary, 1);
+    + layer!("rushlight::int16_binary.v1", Int16Binary, 2);
+    "rushlight::int16_matmul.v1"(Tensor, Tensor, Int, Int, Int, Int, Out) for INT16 => matmul;
+    "rushlight::int16_softmax.v1"(Tensor, Tensor, Int, Int, Out) for INT16 => softmax;
 }
 
 fn run<'a>(
@@ -55,7 +48,7 @@ fn run<'a>(
     call: &mut Call<'_>,
     operands: usize,
 ) -> Result<()> {
-    let [from, to] = whole.record.widths().map(|it| if it == 1 { DType::I8 } else { DType::I16 });
+    let [from, to] = whole.layer.widths().map(|it| if it == 1 { DType::I8 } else { DType::I16 });
     let mut inputs = [&[][..]; 2];
     for (position, slot) in inputs.iter_mut().enumerate().take(operands) {
         let input = call.raw(position)?;

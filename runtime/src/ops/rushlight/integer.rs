@@ -2,43 +2,31 @@
 //! resizing, and functions of rows. `docs/format.md` describes their arguments.
 
 use rushlight_kernels::Error;
-use rushlight_kernels::index::broadcast::common_shape;
 use rushlight_kernels::quantized::{
     self, Integer, OutputRange, Prelu, Quotient, Requantization, Rescaling, Sampling, Softmax, Sum,
 };
-use rushlight_kernels::tensor::{DType, DTypes, Element, View, ViewMut};
+use rushlight_kernels::tensor::{DType, DTypes, Element};
 
-use crate::ops::Kind::{self, Bool, Float, Int, Ints, Out, Tensor};
+use super::broadcast;
 use crate::ops::cortex_m::elementwise::output_like;
 use crate::ops::cortex_m::image::{self, CHANNELS_LAST};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::family::{INT8, family};
+use crate::ops::{Args, Call, Result};
 
-pub(super) const INT8: DTypes = DTypes::of(&[DType::I8]);
-
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const REQUANTIZE: &[Kind] = &[Tensor, Int, Int, Int, Int, Int, Out];
-    const SUM: &[Kind] = &[Tensor, Int, Int, Int, Int, Int, Int, Out];
-    const PRELU: &[Kind] = &[Tensor, Tensor, Int, Int, Int, Int, Int, Int, Int, Out];
-    const QUOTIENT: &[Kind] = &[Tensor, Tensor, Int, Int, Int, Int, Int, Int, Int, Out];
-    const RESIZE: &[Kind] = &[Tensor, Ints, Ints, Ints, Out];
-    const SOFTMAX: &[Kind] = &[Tensor, Int, Int, Int, Bool, Out];
-    const {
-        &[
-            Operator::new("rushlight::quantize.v1", &[Tensor, Float, Int, Out], quantize::<D>)
-                .for_dtypes(DTypes::of(&[DType::F32])),
-            Operator::new("rushlight::requantize.v1", REQUANTIZE, requantize::<D>)
-                .for_dtypes(DTypes::of(&[DType::I8, DType::I16, DType::I32])),
-            Operator::new("rushlight::quantized_sum.v1", SUM, sum)
-                .with_scratch(|args, _| Ok(Sum::scratch_bytes(args.int_as(2)?)))
-                .for_dtypes(INT8),
-            Operator::new("rushlight::quantized_prelu.v1", PRELU, prelu).for_dtypes(INT8),
-            Operator::new("rushlight::quantized_div.v1", QUOTIENT, quotient).for_dtypes(INT8),
-            Operator::new("rushlight::quantized_resize.v1", RESIZE, resize).for_dtypes(INT8),
-            Operator::new("rushlight::quantized_softmax.v1", SOFTMAX, softmax).for_dtypes(INT8),
-            Operator::new("rushlight::quantized_l2_norm.v1", &[Tensor, Int, Out], l2_normalize)
-                .for_dtypes(INT8),
-        ]
-    }
+family! {
+    "rushlight::quantize.v1"(Tensor, Float, Int, Out) for DTypes::of(&[DType::F32]) =>
+        quantize::<D>;
+    "rushlight::requantize.v1"(Tensor, Int, Int, Int, Int, Int, Out)
+        for DTypes::of(&[DType::I8, DType::I16, DType::I32]) => requantize::<D>;
+    "rushlight::quantized_sum.v1"(Tensor, Int, Int, Int, Int, Int, Int, Out) for INT8 => sum,
+        with_scratch(|args, _| Ok(Sum::scratch_bytes(args.int_as(2)?)));
+    "rushlight::quantized_prelu.v1"(Tensor, Tensor, Int, Int, Int, Int, Int, Int, Int, Out)
+        for INT8 => prelu;
+    "rushlight::quantized_div.v1"(Tensor, Tensor, Int, Int, Int, Int, Int, Int, Int, Out)
+        for INT8 => quotient;
+    "rushlight::quantized_resize.v1"(Tensor, Ints, Ints, Ints, Out) for INT8 => resize;
+    "rushlight::quantized_softmax.v1"(Tensor, Int, Int, Int, Bool, Out) for INT8 => softmax;
+    "rushlight::quantized_l2_norm.v1"(Tensor, Int, Out) for INT8 => l2_normalize;
 }
 
 /// The multiplier at `position`, and the shift after it.
@@ -110,14 +98,6 @@ fn sum(call: &mut Call<'_>) -> Result<()> {
     Ok(quantized::sum(&layer, call.data(0)?, output, call.scratch())?)
 }
 
-type PairKernel<'a> = &'a dyn Fn([&View<i8>; 2], &mut ViewMut<i8>) -> rushlight_kernels::Result<()>;
-
-fn broadcast(call: &mut Call<'_>, kernel: PairKernel) -> Result<()> {
-    let (left, right) = (call.tensor(0)?.view()?, call.tensor(1)?.view()?);
-    let mut out = call.out(&common_shape(left.shape(), right.shape())?)?;
-    Ok(kernel([&left, &right], &mut out.view_mut()?)?)
-}
-
 fn prelu(call: &mut Call<'_>) -> Result<()> {
     let layer = Prelu {
         zero_points: [call.int_as(2)?, call.int_as(3)?],
@@ -125,13 +105,13 @@ fn prelu(call: &mut Call<'_>) -> Result<()> {
         negative: scale(call, 6)?,
         output: OutputRange::new(call.int_as(8)?, -128, 127)?,
     };
-    broadcast(call, &|operands, out| quantized::prelu(&layer, operands, out))
+    broadcast::run(call, 1, &|operands, out| quantized::prelu(&layer, operands, out))
 }
 
 fn quotient(call: &mut Call<'_>) -> Result<()> {
     let zero_points = [call.int_as(2)?, call.int_as(3)?];
     let layer = Quotient { zero_points, requantization: scale(call, 4)?, output: range(call, 6)? };
-    broadcast(call, &|operands, out| quantized::quotient(&layer, operands, out))
+    broadcast::run(call, 1, &|operands, out| quantized::quotient(&layer, operands, out))
 }
 
 fn resize(call: &mut Call<'_>) -> Result<()> {

@@ -11,4 +11,3 @@ pub(super) mod rows;
 pub(super) mod sparse;
 pub(super) mod stateful;
 pub(super) mod statistics;
-pub(super) mod v1;

@@ -5,11 +5,11 @@
 use core::ops::Range;
 
 use rushlight_kernels::quantized::{self, Cell, Continued, Recurrent, Sequence, StateScale};
-use rushlight_kernels::tensor::{DType, DTypes, DimOrder, Element};
+use rushlight_kernels::tensor::{DimOrder, Element};
 use rushlight_kernels::{Error, Isa};
 
-use crate::ops::Kind::{self, Bool, OptTensor, Out, Tensor};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::family::{INT8, family};
+use crate::ops::{Args, Call, Result};
 
 const INPUT: usize = 0;
 const FIRST_HIDDEN: usize = 1;
@@ -21,31 +21,16 @@ const REVERSE: usize = 6;
 /// Only an LSTM has it.
 const FIRST_CELL: usize = 7;
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const INT8: DTypes = DTypes::of(&[DType::I8]);
-    const LSTM: &[Kind] =
-        &[Tensor, OptTensor, Tensor, Tensor, Tensor, Tensor, Bool, OptTensor, Out, Out];
-    const GRU: &[Kind] = &[Tensor, OptTensor, Tensor, Tensor, Tensor, Tensor, Bool, Out];
-    const CONTINUED_LSTM: &[Kind] =
-        &[Tensor, OptTensor, Tensor, Tensor, Tensor, Tensor, Bool, Tensor, Out, Out];
-    const CONTINUED_GRU: &[Kind] =
-        &[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Bool, Out, Out];
-    const {
-        &[
-            Operator::new("rushlight::lstm.v1", LSTM, |call| run(call, true))
-                .with_scratch(scratch)
-                .for_dtypes(INT8),
-            Operator::new("rushlight::gru.v1", GRU, |call| run(call, false))
-                .with_scratch(scratch)
-                .for_dtypes(INT8),
-            Operator::new("rushlight::lstm.v2", CONTINUED_LSTM, |call| resume(call, true))
-                .with_scratch(scratch)
-                .for_dtypes(INT8),
-            Operator::new("rushlight::gru.v2", CONTINUED_GRU, |call| resume(call, false))
-                .with_scratch(scratch)
-                .for_dtypes(INT8),
-        ]
-    }
+family! {
+    "rushlight::lstm.v1"(
+        Tensor, OptTensor, Tensor, Tensor, Tensor, Tensor, Bool, OptTensor, Out, Out,
+    ) for INT8 => |call| run(call, true), with_scratch(scratch);
+    "rushlight::gru.v1"(Tensor, OptTensor, Tensor, Tensor, Tensor, Tensor, Bool, Out) for INT8 =>
+        |call| run(call, false), with_scratch(scratch);
+    "rushlight::lstm.v2"(Tensor, OptTensor, Tensor, Tensor, Tensor, Tensor, Bool, Tensor, Out, Out)
+        for INT8 => |call| resume(call, true), with_scratch(scratch);
+    "rushlight::gru.v2"(Tensor, Tensor, Tensor, Tensor, Tensor, Tensor, Bool, Out, Out) for INT8 =>
+        |call| resume(call, false), with_scratch(scratch);
 }
 
 fn sizes<const RANK: usize>(args: &Args<'_>, position: usize) -> Result<[u32; RANK]> {

@@ -2,15 +2,12 @@
 
 use rushlight_kernels::Error;
 
-use crate::ops::Kind::{Int, Out, Tensor};
-use crate::ops::{Call, Operator, Overlap, Result};
+use crate::ops::family::family;
+use crate::ops::{Call, Overlap, Result};
 use crate::value::copy_prefix;
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const {
-        &[Operator::new("rushlight::move_bytes.v1", &[Tensor, Int, Out], move_bytes)
-            .with_overlap(Overlap::Enclosed)]
-    }
+family! {
+    "rushlight::move_bytes.v1"(Tensor, Int, Out) => move_bytes, with_overlap(Overlap::Enclosed);
 }
 
 /// `input, offset, out`: copies the input's bytes to `offset` in the output, which may enclose

@@ -4,46 +4,31 @@ use rushlight_kernels::sparse::{self, Coo, Index, Shared};
 use rushlight_kernels::tensor::{DType, DTypes, cast_elements_mut};
 use rushlight_kernels::{Error, dispatch};
 
-use crate::ops::Kind::{Int, OptTensor, Out, Tensor};
+use crate::ops::family::family;
 use crate::ops::scratch::{bytes_for, words};
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::{Args, Call, Result};
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const INDICES: DTypes = DTypes::of(&[DType::I32, DType::I64]);
-    macro_rules! by_dtype {
-        ($run:ident) => {
-            |call| dispatch!(D, call.info(0)?.dtype(), I in [i32, i64] => $run::<I>(call))
-        };
-    }
-    const {
-        &[
-            Operator::new(
-                "rushlight::coo_intersection.out",
-                &[Tensor, Tensor, Int, Int, Out, Out, Out, Out],
-                by_dtype!(intersection),
-            )
-            .with_scratch(|args, _| {
-                bytes_for(sparse::intersection_scratch_len(len(args, 0)? / 2, len(args, 1)? / 2))
-            })
-            .for_dtypes(INDICES),
-            Operator::new(
-                "rushlight::compact_indices.out",
-                &[Tensor, OptTensor, Out, Out],
-                by_dtype!(compact_indices),
-            )
-            .with_scratch(|args, _| {
-                let leading = args.optional(1, len)?.unwrap_or(0);
-                bytes_for(sparse::compact_scratch_len(len(args, 0)?, leading))
-            })
-            .for_dtypes(INDICES),
-            Operator::new(
-                "rushlight::invert_permutation.out",
-                &[Tensor, Out],
-                by_dtype!(invert_permutation),
-            )
-            .for_dtypes(INDICES),
-        ]
-    }
+const INDICES: DTypes = DTypes::of(&[DType::I32, DType::I64]);
+
+macro_rules! by_dtype {
+    ($run:ident) => {
+        |call| dispatch!(D, call.info(0)?.dtype(), I in [i32, i64] => $run::<I>(call))
+    };
+}
+
+family! {
+    "rushlight::coo_intersection.out"(Tensor, Tensor, Int, Int, Out, Out, Out, Out) for INDICES =>
+        by_dtype!(intersection),
+        with_scratch(|args, _| {
+            bytes_for(sparse::intersection_scratch_len(len(args, 0)? / 2, len(args, 1)? / 2))
+        });
+    "rushlight::compact_indices.out"(Tensor, OptTensor, Out, Out) for INDICES =>
+        by_dtype!(compact_indices),
+        with_scratch(|args, _| {
+            let leading = args.optional(1, len)?.unwrap_or(0);
+            bytes_for(sparse::compact_scratch_len(len(args, 0)?, leading))
+        });
+    "rushlight::invert_permutation.out"(Tensor, Out) for INDICES => by_dtype!(invert_permutation);
 }
 
 fn len(args: &Args<'_>, position: usize) -> Result<usize> {

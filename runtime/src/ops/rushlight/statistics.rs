@@ -5,13 +5,14 @@ use rushlight_kernels::Error;
 use rushlight_kernels::quantized::{
     HiddenRows, Normalization, OutputRange, Requantization, TabledSoftmax, WindowAverage,
 };
-use rushlight_kernels::tensor::{DType, DTypes, cast_elements_mut};
+use rushlight_kernels::tensor::cast_elements_mut;
 
 use crate::TensorInfo;
 use crate::ops::Kind::{self, Int, OptTensor, Out, Tensor};
 use crate::ops::cortex_m::image::{self, NHWC};
+use crate::ops::family::{INT8, family};
 use crate::ops::scratch::bytes_for;
-use crate::ops::{Args, Call, Operator, Result};
+use crate::ops::{Args, Call, Result};
 
 /// `input, weights, mask, hidden_rows, zero_point, multiplier, shift, min, max, out`
 const SOFTMAX: &[Kind] = &[Tensor, Tensor, OptTensor, Int, Int, Int, Int, Int, Int, Out];
@@ -25,18 +26,12 @@ const NORMALIZE: &[Kind] = &[Tensor, Tensor, Tensor, Int, Int, Int, Int, Int, Ou
 /// `input, rows, columns, input_zero_point, zero_point, multiplier, shift, min, max, out`
 const AVERAGE: &[Kind] = &[Tensor, Tensor, Tensor, Int, Int, Int, Int, Int, Int, Out];
 
-pub(in crate::ops) const fn operators<const D: u32>() -> &'static [Operator] {
-    const INT8: DTypes = DTypes::of(&[DType::I8]);
-    const {
-        &[
-            Operator::new("rushlight::softmax.v1", SOFTMAX, softmax).for_dtypes(INT8),
-            Operator::new("rushlight::log_softmax.v1", LOG_SOFTMAX, log_softmax).for_dtypes(INT8),
-            Operator::new("rushlight::normalize.v1", NORMALIZE, normalize).for_dtypes(INT8),
-            Operator::new("rushlight::average_pool.v1", AVERAGE, average)
-                .with_scratch(|args, _| bytes_for(image::sizes(&args.info(0)?, NHWC)?[3]))
-                .for_dtypes(INT8),
-        ]
-    }
+family! {
+    "rushlight::softmax.v1": SOFTMAX for INT8 => softmax;
+    "rushlight::log_softmax.v1": LOG_SOFTMAX for INT8 => log_softmax;
+    "rushlight::normalize.v1": NORMALIZE for INT8 => normalize;
+    "rushlight::average_pool.v1": AVERAGE for INT8 => average,
+        with_scratch(|args, _| bytes_for(image::sizes(&args.info(0)?, NHWC)?[3]));
 }
 
 fn row_major<'a>(args: &Args<'a>, position: usize) -> Result<TensorInfo<'a>> {

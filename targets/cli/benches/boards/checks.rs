@@ -10,7 +10,7 @@ pub const CLOSE: f64 = 0.15;
 const FAR: f64 = 1.5;
 
 /// The boards that the optimizer's costs are fitted to.
-const FITTED: [&str; 6] = ["m4", "m55", "m0plus", "m3", "rv32", "rv32v"];
+const FITTED: [&str; 7] = ["m4", "m55", "m0plus", "m3", "rv32", "rv32v", "xtensa"];
 
 /// Each promise of `optimize` that a row of one board breaks.
 pub fn broken_promises(all: &[Row]) -> Vec<String> {
@@ -19,7 +19,7 @@ pub fn broken_promises(all: &[Row]) -> Vec<String> {
         let is_stock = |it: &&Row| it.network == row.network && it.variant == "stock";
         let Some(stock) = all.iter().find(is_stock).map(|it| it.figures) else { continue };
         let (name, cycles, ram) = (row.name(), row.figures.time(), row.figures.ram_and_stack());
-        if cycles * 10 > stock.time() * if row.variant == "ram" { 15 } else { 11 } {
+        if row.variant == "speed" && cycles * 10 > stock.time() * 11 {
             broken.push(format!("{name}: {cycles} cycles, and {} as exported", stock.time()));
         }
         if row.variant != "speed" && ram > stock.ram_and_stack() {

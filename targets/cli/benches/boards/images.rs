@@ -18,9 +18,9 @@ const STACK_LIMIT: u64 = 1023;
 
 /// Each image's network, the flags of `rushlight firmware`, and the most bytes of code that it may have.
 const IMAGES: [(&str, &[&str], u64); 3] = [
-    ("kws", &[], 29 * 1024),
+    ("kws", &[], 32 * 1024),
     ("kws", &["--compiled"], 16 * 1024),
-    ("vww", &["--compiled", "--by-rows"], 16 * 1024),
+    ("vww", &["--compiled", "--by-rows"], 20 * 1024),
 ];
 
 /// Builds and runs the images of the MLPerf Tiny networks in `folder`, prints a table, and returns

@@ -110,6 +110,11 @@ impl Cache {
         self.root.join("sources")
     }
 
+    /// The folder of [`Claim::private`], which is there while a build has the claim.
+    pub fn private(&self) -> PathBuf {
+        self.workspace().join(PRIVATE)
+    }
+
     /// Waits for other builds, and brings the workspace up to date but for the file `generated`.
     pub fn claim(&self, generated: &str) -> io::Result<Claim> {
         let lock = lock(&self.root.join("lock"))?;
@@ -122,7 +127,7 @@ impl Cache {
             fs::write(stamp, version)?;
         }
         self.remove_old_images()?;
-        let private = self.workspace().join(PRIVATE);
+        let private = self.private();
         // A command that was killed outright has left its own.
         _ = fs::remove_dir_all(&private);
         Ok(Claim { private: PrivateFolder::at(private)?, _lock: lock })

@@ -31,7 +31,7 @@ impl Case {
                 self.0.extend(bytes);
                 Ok(start..self.0.len())
             })?;
-            return Ok(format!("{stored}.value(case(0..CASE.0.len()))"));
+            return Ok(format!("rushlight_firmware::{stored}.value(case(0..CASE.0.len()))"));
         }
         let bytes = port
             .lay_out(value)
@@ -51,12 +51,14 @@ pub struct Compiled<'a> {
     pub program: &'a Program<'a>,
     pub engine: &'a Engine,
     pub tolerances: (f64, f64),
+    /// Whether the model and the case go to the sections `.model` and `.case`, which tell their sizes.
+    pub has_sections: bool,
 }
 
 impl Compiled<'_> {
-    /// The firmware's `settings`, which finds the files in `folder`.
+    /// A module with `Model`, `set_inputs`, `infer` and `first_mismatch`, which finds the files in `folder`.
     pub fn source(&self, isa: Isa, folder: &str) -> Result<(String, Included)> {
-        let Self { model, bytes, program, engine, tolerances: (rtol, atol) } = *self;
+        let Self { model, bytes, program, engine, tolerances: (rtol, atol), has_sections } = *self;
         let (name, values) = model.first_case(None)?.context("it is not a bundle with a case")?;
         let entry = entries(program).into_iter().find(|entry| entry.name == name);
         let entry = entry.context("its first case is for a method that only states a constant")?;
@@ -105,14 +107,21 @@ impl Compiled<'_> {
         }
 
         let stored = |name: &str, section: &str, file: &str, len: usize| {
+            let place = format!("#[unsafe(link_section = {section:?})]\n");
+            let place = if has_sections { &place } else { "" };
             format!(
-                "#[unsafe(link_section = {section:?})]\n\
-                 static {name}: rushlight::Aligned<[u8; {len}]> = rushlight::Aligned(*include_bytes!(\"{folder}/{file}\"));\n"
+                "{place}static {name}: rushlight::Aligned<[u8; {len}]> = rushlight::Aligned(*include_bytes!(\"{folder}/{file}\"));\n"
             )
         };
         let tables_file = &format!("{folder}/tables.bin");
-        let mut module =
-            RustModule { program, engine, isa, tables_file, section: Some(".model") }.source();
+        let mut module = RustModule {
+            program,
+            engine,
+            isa,
+            tables_file,
+            section: has_sections.then_some(".model"),
+        }
+        .source();
         let data = model.data_bytes();
         if engine.tables().is_none() {
             let with_data = if data.is_empty() { "" } else { "?.with_data(DATA)" };
@@ -129,7 +138,6 @@ impl Compiled<'_> {
              use core::slice::from_ref;\n\
              use rushlight::compiled::{{array, bytes, fill}};\n\
              use rushlight::{{Result, Tolerance, tensor::DType}};\n\
-             use rushlight_firmware::Stored;\n\
              pub use model::Model;\n\
              macro_rules! checked_by_the_compiler {{ ($plan:expr) => {{ unsafe {{ $plan }} }} }}\n\
              mod model {{\n{module}}}\n{}\

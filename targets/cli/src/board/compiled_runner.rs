@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Context, Result};
 use object::{Object, ObjectSymbol};
-use rushlight::kernels::chain::compiled::Loop;
-use rushlight_compiler::compile::{DirectCall, Tables};
-use rushlight_compiler::selection::Selection;
+use rushlight::kernels::chain::Kind;
+use rushlight_compiler::compile::Tables;
+use rushlight_compiler::selection::{Selection, loop_of};
+use rushlight_compiler::sizes::DirectCall;
 
 use super::Board;
 use super::image::{Image, Role};
@@ -22,8 +23,8 @@ pub struct CompiledRunner {
     reach: Reach,
 }
 
-fn loop_symbol(name: &str) -> String {
-    format!("loop {name}")
+fn loop_symbol(kind: Kind) -> String {
+    format!("loop {}", kind.name())
 }
 
 fn call_symbol(call: &DirectCall, dtypes: u32) -> String {
@@ -33,9 +34,8 @@ fn call_symbol(call: &DirectCall, dtypes: u32) -> String {
 impl CompiledRunner {
     /// Builds the image for these models, which all have this `feature`, unless the cache has it.
     pub fn build(board: Board, models: &[&Tables], feature: Option<&'static str>) -> Result<Self> {
-        let loops = Loop::names().map(|name| {
-            (loop_symbol(name), format!("Loop = Loop::of::<{{ Loop::number({name:?}) }}>()"))
-        });
+        let loops =
+            Kind::ALL.iter().map(|&kind| (loop_symbol(kind), format!("Loop = {}", loop_of(kind))));
         let calls = models.iter().flat_map(|it| it.calls.iter().map(|call| (call, it.dtypes)));
         let calls = BTreeSet::from_iter(calls).into_iter().map(|(call, dtypes)| {
             let (how, name) = (call.constructor(), call.name);
@@ -70,7 +70,7 @@ impl CompiledRunner {
 
     /// The addresses of the loops that a model's tables count, and those of the calls.
     pub fn parts(&self, model: &Tables) -> Result<[Vec<u32>; 2]> {
-        let loops = self.find(model.loops.iter().map(|name| loop_symbol(name)))?;
+        let loops = self.find(model.loops.iter().copied().map(loop_symbol))?;
         Ok([loops, self.find(model.calls.iter().map(|call| call_symbol(call, model.dtypes)))?])
     }
 

@@ -1,26 +1,28 @@
 //! Builds firmware images with Cargo, and reads their sizes and logs.
 
+use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use defmt_decoder::{DecodeError, Table};
 use object::elf::PT_LOAD;
 use object::read::elf::{ElfFile32, ProgramHeader};
-use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use rushlight_compiler::selection::Selection;
 
-use super::cache::{Cache, Claim, PRIVATE, write_files};
+use super::cache::{Cache, PRIVATE, write_files};
+use super::cargo::{cargo, check_target, emit, run_cargo};
 use super::compiled::{Compiled, Included, feature};
-use super::{Board, Region, case};
+use super::{Architecture, Board, Region, case, xtensa};
 use crate::cleanup::PrivateFolder;
-use crate::cycles::Meter;
+use crate::cycles::{Meter, Timing};
 use crate::files::write_file;
 use crate::model::Model;
-use crate::output::{printable, printable_lines, spinner};
+use crate::output::{printable, spinner};
 
+/// The crate's folder in the workspace.
+const FIRMWARE: &str = "targets/firmware";
 /// The one source file that differs between images.
 const SETTINGS: &str = "targets/firmware/src/bin/settings/mod.rs";
 /// The linker's output, in the cache's private folder.
@@ -72,10 +74,9 @@ impl Image {
         ];
         let cache = Cache::open()?;
         let claim = || cache.claim(SETTINGS).context("cannot write the firmware's sources");
-        let link = |claim: &Claim, binary| {
+        let link = |binary| {
             write_files(&cache.workspace(), files)?;
-            compile(&cache, board, binary, feature)?;
-            anyhow::Ok(fs::read(claim.private.path().join(LINKED))?)
+            compile(&cache, board, binary, feature)
         };
         let progress = || spinner(format!("building firmware for {board}"));
 
@@ -86,13 +87,13 @@ impl Image {
                 claim.private.path(),
                 private.iter().map(|(name, bytes)| (*name, &**bytes)),
             )?;
-            return Self::temporary(board, link(&claim, binary)?);
+            return Self::temporary(board, link(binary)?);
         };
         let path = cache.image((compiler, board.target, board.cpu_flags(), feature, files));
         if !path.exists() {
-            let (_progress, claim) = (progress(), claim()?);
+            let (_progress, _claim) = (progress(), claim()?);
             if !path.exists() {
-                write_file(&path, &link(&claim, runner)?)?;
+                write_file(&path, &link(runner)?)?;
             }
         }
         Ok(Self { board, bytes: fs::read(&path)?, path, _folder: None })
@@ -110,7 +111,11 @@ impl Image {
     pub fn open(board: Board, path: &Path) -> Result<Self> {
         let bytes = fs::read(path).context("cannot read the file")?;
         let image = Self { board, path: path.to_owned(), bytes, _folder: None };
-        let expected = if board.is_arm() { Architecture::Arm } else { Architecture::Riscv32 };
+        let expected = match board.architecture() {
+            Architecture::Arm => object::Architecture::Arm,
+            Architecture::RiscV => object::Architecture::Riscv32,
+            Architecture::Xtensa => object::Architecture::Xtensa,
+        };
         let found = image.elf()?.architecture();
         ensure!(
             found == expected,
@@ -153,7 +158,10 @@ impl Image {
     pub fn meter(&self, functions: &[&str]) -> Result<Meter> {
         let entries = functions.iter().map(|name| self.address(name)).collect::<Result<_>>()?;
         let Board { timing, slow_flash, flash: Region { origin, len }, .. } = self.board;
-        Ok(Meter { entries, timing, slow_flash, flash_addresses: origin..origin + len })
+        let (has_cycles, is_xtensa) =
+            (timing.is_some(), self.board.architecture() == Architecture::Xtensa);
+        let timing = timing.unwrap_or(if is_xtensa { Timing::Xtensa } else { Timing::Cv32e40p });
+        Ok(Meter { entries, timing, has_cycles, slow_flash, flash_addresses: origin..origin + len })
     }
 
     /// The address of the function or the aligned variable `name`.
@@ -217,62 +225,19 @@ fn settings(board: Board, selection: &Selection, role: &Role<'_>) -> Result<(Str
     Ok((format!("{}{specific}\n", selection.to_source()), files))
 }
 
-/// Checks that the board's Rust target is installed, and returns a text that names the toolchain.
-pub fn check_target(board: Board) -> Result<String> {
-    let target = board.target;
-    let query = ["--print", "target-libdir", "--target", target];
-    let output = Command::new("rustc").args(query).current_dir(env::temp_dir()).output().context(
-        "firmware is built with Rust, and rustc is not on the PATH: install it from rustup.rs",
-    )?;
-    ensure!(output.status.success(), "rustc failed: {}", String::from_utf8_lossy(&output.stderr));
-    let folder = String::from_utf8_lossy(&output.stdout).trim().to_owned();
-    let libraries = fs::read_dir(Path::new(&folder)).into_iter().flatten().flatten();
-    let mut names = libraries.map(|library| library.file_name().to_string_lossy().into_owned());
-    names.find(|name| name.starts_with("libcore-")).with_context(|| {
-        format!("board {board} needs the Rust target {target}: run `rustup target add {target}`")
-    })
-}
-
-/// Runs Cargo, which links [`LINKED`].
-fn compile(cache: &Cache, board: Board, binary: &str, feature: Option<&str>) -> Result<()> {
-    let mut cargo = cargo(cache, board, "targets/firmware", feature);
-    cargo.env("DEFMT_LOG", "info").args(["--bin", binary, "--", "-L.", &emit("link", LINKED)]);
-    cargo.args((binary == COMPILED_RUNNER).then_some("-Clink-arg=--emit-relocs"));
-    run_cargo(cargo.args(board.link_flags(&["src/sections.x"])), board)
-}
-
-/// The flag that has `rustc` write its output of `kind` to `name` in the cache's private folder,
-/// from a crate in `targets`. Cargo then misses its own output, and so never skips that step.
-pub fn emit(kind: &str, name: &str) -> String {
-    format!("--emit={kind}=../../{PRIVATE}/{name}")
-}
-
-/// `cargo rustc` for the board's core, on the crate in `folder` of the cache's workspace.
-pub fn cargo(cache: &Cache, board: Board, folder: &str, feature: Option<&str>) -> Command {
-    let mut cargo = Command::new("cargo");
-    // Flags and profiles meant for the caller's own builds must not change an image's figures.
-    for (name, _) in env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PROFILE_")) {
-            cargo.env_remove(name);
-        }
+/// Runs Cargo, and returns the linked image.
+fn compile(cache: &Cache, board: Board, binary: &str, feature: Option<&str>) -> Result<Vec<u8>> {
+    let mut cargo = cargo(cache, board, FIRMWARE, feature);
+    cargo.env("DEFMT_LOG", "info").args(["--bin", binary]);
+    let (script, relocations) = ("src/sections.x", "--emit-relocs");
+    let keeps_relocations = binary == COMPILED_RUNNER;
+    if board.architecture() == Architecture::Xtensa {
+        let flags =
+            [&["-T", script][..], keeps_relocations.then_some(relocations).as_slice()].concat();
+        return xtensa::image(cache, cargo, board, FIRMWARE, &flags);
     }
-    let flags = board.cpu_flags().join("\x1f");
-    cargo.current_dir(cache.workspace().join(folder)).env("CARGO_ENCODED_RUSTFLAGS", flags);
-    cargo.args(["rustc", "--quiet", "--release", "--target", board.target]);
-    if feature != Some("full") {
-        cargo.arg("--no-default-features");
-        cargo.args(feature.map(|feature| format!("--features=rushlight/{feature}")));
-    }
-    cargo.arg("--target-dir").arg(cache.target());
-    cargo
-}
-
-pub fn run_cargo(cargo: &mut Command, board: Board) -> Result<()> {
-    // A signal leaves Cargo to finish: its lock keeps the next build clear of its compilers.
-    let output = cargo.output().context("cargo is not on the PATH: install Rust from rustup.rs")?;
-    if !output.status.success() {
-        eprint!("{}", printable_lines(&String::from_utf8_lossy(&output.stderr)));
-        bail!("the firmware for {board} did not build; Cargo's messages are above");
-    }
-    Ok(())
+    cargo.args(["--", "-L.", &emit("link", LINKED)]);
+    cargo.args(keeps_relocations.then(|| format!("-Clink-arg={relocations}")));
+    run_cargo(cargo.args(board.link_flags(&[script])), board)?;
+    Ok(fs::read(cache.private().join(LINKED))?)
 }

@@ -1,6 +1,7 @@
 //! The emulated boards: what each is, how firmware is built for it, and how it is started.
 
 pub mod cache;
+pub mod cargo;
 mod case;
 pub mod chip;
 pub mod compiled;
@@ -11,6 +12,7 @@ pub mod prebuilt;
 pub mod qemu;
 mod reach;
 pub mod runner;
+pub mod xtensa;
 
 use std::fmt;
 
@@ -33,6 +35,13 @@ const CHIP_RESERVE: u32 = 4 * KB;
 pub struct Region {
     pub origin: u32,
     pub len: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Architecture {
+    Arm,
+    RiscV,
+    Xtensa,
 }
 
 /// All that differs between two boards.
@@ -205,11 +214,32 @@ pub const BOARDS: &[Board] = &[
         timing: None,
         ..RV32
     },
+    // QEMU has no ESP32. This core has the instructions that the code for one uses.
+    Board {
+        name: "xtensa",
+        core: "Xtensa LX6 or LX7",
+        machine: "sim",
+        options: &["-cpu", "de212"],
+        target: "xtensa-esp32-none-elf",
+        isa: Isa::Xtensa,
+        timing: None,
+        flash: Region { origin: 0x6000_0000, len: 8 * MB },
+        ram: Region { origin: 0x6080_0000, len: 4 * MB },
+        ..M4
+    },
 ];
 
 impl Board {
+    pub fn architecture(&self) -> Architecture {
+        match self.target {
+            target if target.starts_with("thumb") => Architecture::Arm,
+            target if target.starts_with("riscv") => Architecture::RiscV,
+            _ => Architecture::Xtensa,
+        }
+    }
+
     pub fn is_arm(&self) -> bool {
-        self.target.starts_with("thumb")
+        self.architecture() == Architecture::Arm
     }
 
     /// The compiler's flags for the core.
@@ -303,7 +333,7 @@ impl Board {
                  SECTIONS {{ .boot : {{ LONG(_stack_start); LONG(Reset | 1); }} > BOOT }}\n"
             );
         }
-        if !self.is_arm() {
+        if self.architecture() == Architecture::RiscV {
             for alias in ["TEXT", "RODATA", "DATA", "BSS", "HEAP", "STACK"] {
                 let region = if matches!(alias, "TEXT" | "RODATA") { "FLASH" } else { "RAM" };
                 map += &format!("REGION_ALIAS(\"REGION_{alias}\", {region});\n");

@@ -1,14 +1,14 @@
 //! Gets the plugin that counts instructions and estimates cycles inside QEMU.
 
 use std::env::consts::DLL_SUFFIX;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
 use super::cache::Cache;
-use super::image::emit;
+use super::cargo::emit;
 use crate::cycles::Meter;
 use crate::files::write_file;
 use crate::output::spinner;
@@ -35,9 +35,12 @@ pub fn option(program: &str, meter: &Meter) -> Result<String> {
     let name = format!("rushlight-qemu-plugin-{version}{DLL_SUFFIX}");
     let prebuilt = env::current_exe()?.canonicalize()?.with_file_name(name);
     let path = if prebuilt.exists() { prebuilt } else { build(version)? };
-    // QEMU takes a doubled comma for one that is part of a value.
-    let path = path.to_string_lossy().replace(',', ",,");
-    Ok(format!("file={path},{}", meter.plugin_arguments().join(",")))
+    Ok(format!("file={},{}", escaped(&path), meter.plugin_arguments().join(",")))
+}
+
+/// A path as a value in one of QEMU's options, which takes a doubled comma for a plain one.
+pub fn escaped(path: &Path) -> String {
+    path.to_string_lossy().replace(',', ",,")
 }
 
 /// Builds the plugin for a version of QEMU's interface, or finds it in the cache.

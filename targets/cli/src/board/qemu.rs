@@ -11,7 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::image::Image;
-use super::{Board, plugin};
+use super::plugin::escaped;
+use super::{Architecture, Board, plugin};
 use crate::cleanup::{PrivateFolder, Process};
 use crate::cycles::{Cost, Meter};
 use crate::output::printable;
@@ -19,14 +20,15 @@ use crate::output::printable;
 /// The plugin reports a call as it returns. After this long, it has missed the call.
 const METER_LAG: Duration = Duration::from_secs(10);
 
-/// The emulator's program and arguments, up to the path of the image.
+/// The emulator's program and arguments, but for the image.
 fn command_line(board: Board) -> Vec<&'static str> {
-    let program: &[_] = match board.is_arm() {
-        true => &["qemu-system-arm"],
-        false => &["qemu-system-riscv32", "-bios", "none"],
+    let program: &[_] = match board.architecture() {
+        Architecture::Arm => &["qemu-system-arm"],
+        Architecture::RiscV => &["qemu-system-riscv32", "-bios", "none"],
+        Architecture::Xtensa => &["qemu-system-xtensa"],
     };
     let devices = ["-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"];
-    let semihosting = ["-semihosting-config", "enable=on,target=native", "-kernel"];
+    let semihosting = ["-semihosting-config", "enable=on,target=native"];
     [program, &["-M", board.machine], board.options, &devices, &semihosting].concat()
 }
 
@@ -75,7 +77,14 @@ pub fn run(image: &Image, follow: impl FnOnce(&mut dyn Read) -> Result<()>) -> R
 fn command(image: &Image) -> Command {
     let line = command_line(image.board);
     let mut command = Command::new(line[0]);
-    command.args(&line[1..]).arg(&image.path);
+    command.args(&line[1..]);
+    if image.board.architecture() == Architecture::Xtensa {
+        // With `-kernel`, this machine would start at the core's reset vector.
+        let file = escaped(&image.path);
+        command.args(["-device", &format!("loader,cpu-num=0,file={file}")]);
+    } else {
+        command.arg("-kernel").arg(&image.path);
+    }
     command
 }
 
@@ -117,6 +126,8 @@ impl Qemu {
         let folder = PrivateFolder::temporary().context("cannot create a temporary folder")?;
         let mut command = command(image);
         command.current_dir(folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // Firmware for Xtensa can open only a file that exists.
+        File::create(folder.path().join("log"))?;
         let mut complaints = File::create(folder.path().join("stderr"))?;
         match &meter {
             Some(meter) => {

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use object::read::elf::ElfFile32;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
+use object::{
+    Architecture, LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind,
+};
 
 pub struct Reach {
     /// The address at which each piece starts, and that at which the last ends.
@@ -19,6 +21,7 @@ pub struct Reach {
 impl Reach {
     pub fn new(elf: &ElfFile32<'_, LittleEndian>) -> Result<Self> {
         let (mut cuts, mut pointers, mut stored) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        let is_xtensa = elf.architecture() == Architecture::Xtensa;
         let sections = elf.sections();
         for section in sections.filter(|it| it.name() == Ok(".text") || it.name() == Ok(".rodata"))
         {
@@ -28,14 +31,17 @@ impl Reach {
             for (at, relocation) in section.relocations() {
                 let RelocationTarget::Symbol(index) = relocation.target() else { continue };
                 let symbol = elf.symbol_by_index(index)?;
-                let target = match symbol.kind() {
-                    // On Arm only a whole word points so, and the linker has added its offset to it.
-                    SymbolKind::Section if relocation.has_implicit_addend() => {
+                // Only a whole word points to a section on Arm, or to anything on Xtensa. The linker
+                // has added its offset to it.
+                let is_word = is_xtensa
+                    || symbol.kind() == SymbolKind::Section && relocation.has_implicit_addend();
+                let target = match is_word {
+                    true => {
                         let word = bytes.get((at as u32 - start) as usize..);
                         let word = word.and_then(<[u8]>::first_chunk);
                         u32::from_le_bytes(*word.context("a relocation lies outside its section")?)
                     }
-                    _ => (symbol.address() as i64 + relocation.addend()) as u32,
+                    false => (symbol.address() as i64 + relocation.addend()) as u32,
                 };
                 pointers.insert((at as u32, target));
             }
@@ -48,7 +54,14 @@ impl Reach {
             let start = symbol.address() as u32 & !u32::from(symbol.kind() == SymbolKind::Text);
             (start, start + symbol.size() as u32)
         });
-        let named = BTreeMap::from_iter(extents.filter(|(start, _)| is_stored(start)));
+        let mut named = BTreeMap::from_iter(extents.filter(|(start, _)| is_stored(start)));
+        if is_xtensa {
+            // A function's literals lie between it and the one before, and no relocation leads there.
+            let text = stored.first().context("the image has no code")?;
+            let ends =
+                Vec::from_iter(named.extract_if(text.clone(), |_, _| true).map(|(_, end)| end));
+            named.extend([text.start].iter().chain(&ends).copied().zip(ends.iter().copied()));
+        }
         let is_named = |at: u32| named.range(..=at).next_back().is_some_and(|(_, &end)| at < end);
         cuts.extend(named.iter().flat_map(|(&start, &end)| [start, end]));
         cuts.extend(pointers.iter().map(|&(_, target)| target).filter(|&at| !is_named(at)));

@@ -21,6 +21,7 @@ fn chips(board: Board) -> &'static [&'static str] {
         "m55" => &["cortex-m55", "cortex-m85"],
         "rv32" if board.target.contains("imafc") => &["esp32p4"],
         "rv32" => &["esp32c2", "esp32c3", "esp32c5", "esp32c6", "esp32c61", "esp32h2"],
+        "xtensa" => &["esp32", "esp32s3"],
         _ => &[],
     }
 }

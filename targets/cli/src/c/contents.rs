@@ -5,12 +5,13 @@
 
 use std::collections::BTreeSet;
 
-use rushlight::kernels::chain::compiled::Loop;
+use rushlight::kernels::chain::Kind;
 use rushlight::ops;
 use rushlight::tensor::DType::{F32, I8, I16, I32, I64, U8};
 use rushlight::tensor::DTypes;
-use rushlight_compiler::compile::{DirectCall, Tables};
-use rushlight_compiler::selection::Selection;
+use rushlight_compiler::compile::Tables;
+use rushlight_compiler::selection::{Selection, kernel_set, loop_of};
+use rushlight_compiler::sizes::DirectCall;
 use xxhash_rust::xxh32::xxh32;
 
 use super::syntax::in_c;
@@ -32,8 +33,8 @@ pub fn call_symbol(call: &DirectCall) -> String {
 }
 
 /// The symbol of a layer's loop.
-pub fn loop_symbol(name: &str) -> String {
-    format!("rushlight_loop_{name}")
+pub fn loop_symbol(kind: Kind) -> String {
+    format!("rushlight_loop_{}", kind.name())
 }
 
 /// The symbol of a compiled model's tables. It ends in their digest, so no other model's functions link
@@ -69,20 +70,7 @@ impl Flavour {
     ];
 
     pub fn contents(self) -> Contents {
-        let is_full = self.feature == Some("full");
-        let calls = ops::all().iter().flat_map(|operator| {
-            let ways = [Some(false), (is_full && operator.has_slow_path()).then_some(true)];
-            ways.into_iter()
-                .flatten()
-                .map(|is_general| DirectCall { name: operator.name(), is_general })
-        });
-        Contents {
-            calls: calls.collect(),
-            loops: Loop::names().collect(),
-            dtypes: self.dtypes.bits(),
-            feature: self.feature,
-            ..Contents::of(&Selection::everything(), &[])
-        }
+        Contents::everything(self.dtypes, self.feature)
     }
 }
 
@@ -100,11 +88,11 @@ impl clap::ValueEnum for Flavour {
 pub struct Contents {
     /// The interpreter's operators.
     pub operators: BTreeSet<String>,
-    /// A bit for each kind of layer that it runs in a chain.
-    pub layer_kinds: u32,
+    /// The kernels that it runs in a chain.
+    pub kinds: BTreeSet<Kind>,
     /// What the compiled models call.
     pub calls: BTreeSet<DirectCall>,
-    pub loops: BTreeSet<&'static str>,
+    pub loops: BTreeSet<Kind>,
     dtypes: u32,
     /// The runtime's feature.
     pub feature: Option<&'static str>,
@@ -116,11 +104,27 @@ impl Contents {
         let needs_full = models.iter().any(|it| it.needs_full);
         Self {
             operators: selection.operators().clone(),
-            layer_kinds: selection.layer_kinds(),
+            kinds: selection.kinds().clone(),
             calls: models.iter().flat_map(|it| it.calls.clone()).collect(),
             loops: models.iter().flat_map(|it| it.loops.clone()).collect(),
             dtypes: models.iter().fold(selection.dtypes(), |all, it| all | it.dtypes),
             feature: if needs_full { Some("full") } else { selection.feature() },
+        }
+    }
+
+    /// Every operator and loop, with code for these `dtypes`.
+    pub fn everything(dtypes: DTypes, feature: Option<&'static str>) -> Self {
+        let calls = ops::all().iter().flat_map(|operator| {
+            let has_both = feature == Some("full") && operator.has_slow_path();
+            let ways = [false].into_iter().chain(has_both.then_some(true));
+            ways.map(|is_general| DirectCall { name: operator.name(), is_general })
+        });
+        Self {
+            calls: calls.collect(),
+            loops: Kind::ALL.iter().copied().collect(),
+            dtypes: dtypes.bits(),
+            feature,
+            ..Self::of(&Selection::everything(), &[])
         }
     }
 
@@ -132,8 +136,7 @@ impl Contents {
 
     /// The source of the C crate's `selection` module.
     pub fn source(&self) -> String {
-        let mut statics =
-            vec![format!("{KERNELS}: KernelSet = KernelSet::of({:#x})", self.layer_kinds)];
+        let mut statics = vec![format!("{KERNELS}: KernelSet = {}", kernel_set(&self.kinds))];
         let called = self.calls.iter().map(|call| call.name);
         for name in BTreeSet::from_iter(self.operators.iter().map(String::as_str).chain(called)) {
             let operator = match name {
@@ -149,9 +152,8 @@ impl Contents {
                 call_symbol(call)
             ));
         }
-        for name in &self.loops {
-            let symbol = loop_symbol(name);
-            statics.push(format!("{symbol}: Loop = Loop::of::<{{ Loop::number({name:?}) }}>()"));
+        for &kind in &self.loops {
+            statics.push(format!("{}: Loop = {}", loop_symbol(kind), loop_of(kind)));
         }
         format!(
             "#![allow(unused)]\n\

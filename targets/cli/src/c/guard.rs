@@ -28,7 +28,7 @@ impl Guard {
         let Self { symbol, digest } = self;
         format!(
             "\n/* The link fails if this header and librushlight.a do not belong together. */\n\
-             #if defined(__GNUC__) && (defined(__arm__) || defined(__riscv))\n\
+             #if defined(__GNUC__) && (defined(__arm__) || defined(__riscv) || defined(__XTENSA__))\n\
              __asm__(\".globl {symbol}\\n.set {symbol}, {digest:#x}\");\n#endif\n"
         )
     }

@@ -2,6 +2,7 @@
 
 pub mod arduino;
 pub mod contents;
+mod frames;
 mod functions;
 pub mod guard;
 pub mod header;
@@ -11,3 +12,4 @@ pub mod specialize;
 pub mod stack;
 pub mod syntax;
 pub mod target;
+mod xtensa;

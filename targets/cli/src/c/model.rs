@@ -138,7 +138,7 @@ impl Model<'_> {
 
     fn code(&self, tables: &Tables) -> String {
         let (name, mut declarations, mut body) = (self.name, String::new(), Vec::new());
-        let loops = Vec::from_iter(tables.loops.iter().map(|it| loop_symbol(it)));
+        let loops = Vec::from_iter(tables.loops.iter().copied().map(loop_symbol));
         let calls = Vec::from_iter(tables.calls.iter().map(call_symbol));
         let [loop_list, call_list] = [("loop", loops), ("call", calls)].map(|(kind, symbols)| {
             if symbols.is_empty() {

@@ -10,8 +10,8 @@ use ar_archive_writer::{
 
 use super::contents::{Contents, Flavour};
 use crate::board::cache::{Cache, write_files};
-use crate::board::image::{cargo, check_target, emit, run_cargo};
-use crate::board::{Board, prebuilt};
+use crate::board::cargo::{cargo, check_target, emit, run_cargo};
+use crate::board::{Architecture, Board, prebuilt, xtensa};
 use crate::files::write_file;
 use crate::output::spinner;
 
@@ -45,10 +45,16 @@ pub fn build(board: Board, contents: &Contents) -> Result<Vec<u8>> {
             return Ok(fs::read(path)?);
         }
         write_files(&cache.workspace(), [(SELECTION, contents.source().as_bytes())])?;
-        let outputs = [emit("obj", OBJECT), emit("link", "unused.a")];
         let mut cargo = cargo(&cache, board, CRATE, contents.feature);
-        run_cargo(cargo.args(["--lib", "--"]).args(outputs), board)?;
-        write_file(&path, &fs::read(claim.private.path().join(OBJECT))?)?;
+        cargo.arg("--lib");
+        let object = if board.architecture() == Architecture::Xtensa {
+            xtensa::object(&cache, cargo, board)?
+        } else {
+            let outputs = [emit("obj", OBJECT), emit("link", "unused.a")];
+            run_cargo(cargo.arg("--").args(outputs), board)?;
+            fs::read(claim.private.path().join(OBJECT))?
+        };
+        write_file(&path, &object)?;
     }
     Ok(fs::read(path)?)
 }

@@ -3,12 +3,13 @@
 //!
 //! Every function and every static has a section of its own, so this needs no linker.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use object::build::Id;
 use object::build::elf::{Builder, Relocation, SectionData, SectionId, SymbolId};
 use object::elf;
+use rushlight::kernels::chain::Kind;
 
 use super::contents::{Contents, KERNELS, OPERATOR_COUNT, OPERATORS};
 use super::contents::{call_symbol, loop_symbol, operator_symbol};
@@ -28,14 +29,14 @@ pub struct Array {
 /// The part of `object` that `needed` names, with `arrays` beside it.
 pub fn specialize(object: &[u8], needed: &Contents, arrays: &[Array]) -> Result<Vec<u8>> {
     let mut object = Editor::new(object)?;
-    object.keep_layer_kinds(needed.layer_kinds)?;
+    object.keep_kernels(&needed.kinds)?;
     object.gather_operators(needed)?;
     let mut roots = Vec::new();
     for Array { symbol, section, bytes } in arrays {
         roots.push(object.define(symbol, section, bytes.clone(), rushlight::limits::ALIGNMENT));
     }
     let (calls, loops) = (needed.calls.iter(), needed.loops.iter());
-    for symbol in calls.map(call_symbol).chain(loops.map(|name| loop_symbol(name))) {
+    for symbol in calls.map(call_symbol).chain(loops.map(|&kind| loop_symbol(kind))) {
         roots.push(object.section_of(&symbol)?);
     }
     object.drop_all_but(roots);
@@ -128,9 +129,9 @@ impl<'a> Editor<'a> {
     }
 
     /// Makes the interpreter's kernels null, but for those of these kinds. Each kind has one pointer.
-    fn keep_layer_kinds(&mut self, kinds: u32) -> Result<()> {
+    fn keep_kernels(&mut self, kinds: &BTreeSet<Kind>) -> Result<()> {
         let section = self.section_of(KERNELS)?;
-        let is_kept = |offset: usize| kinds >> (offset / POINTER) & 1 != 0;
+        let is_kept = |offset: usize| kinds.contains(&Kind::ALL[offset / POINTER]);
         if let SectionData::Data(bytes) = &mut self.elf.sections.get_mut(section).data {
             let bytes = bytes.to_mut().iter_mut().enumerate();
             bytes.filter(|&(offset, _)| !is_kept(offset)).for_each(|(_, byte)| *byte = 0);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::Status;
+use super::status::Status;
 use crate::board::image::Image;
 use crate::board::{Board, qemu};
 

@@ -8,8 +8,8 @@ use clap::Args;
 use rushlight::MethodInfo;
 use rushlight_compiler::selection::Selection;
 
-use super::Status;
 use super::emulate::emulate;
+use super::status::Status;
 use crate::board::Board;
 use crate::board::compiled::Compiled;
 use crate::board::image::{Image, Role};
@@ -115,6 +115,7 @@ impl Firmware {
             program,
             engine,
             tolerances: self.overrides.tolerances(entry),
+            has_sections: true,
         };
         Ok((Image::build(board, &Selection::of(program), &Role::Compiled(&compiled))?, arena_size))
     }

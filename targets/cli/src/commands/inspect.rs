@@ -8,12 +8,13 @@ use clap::Args;
 use rushlight::{MethodInfo, Program};
 use rushlight_compiler::host::{Direction, Port, float_operators};
 use rushlight_compiler::selection::missing_operators;
+use rushlight_compiler::sizes::Sizes;
 use serde::Serialize;
 
-use super::Status;
+use super::status::Status;
 use crate::board::Board;
 use crate::fallback::float_fallbacks;
-use crate::model::ModelFiles;
+use crate::model::{Model, ModelFiles};
 use crate::output::{counted, grouped, print_json, printable};
 
 #[derive(Args)]
@@ -59,6 +60,9 @@ struct Method<'a> {
     planned_bytes: usize,
     /// The arena of an instance, which all its methods share. Unknown if the model is refused.
     ram_bytes: Option<usize>,
+    /// These two are the whole model's, once it is optimized and compiled.
+    stack_bytes: Option<usize>,
+    code_bytes: Option<usize>,
     operators: BTreeSet<String>,
     /// Those that compute in float, if the method is quantized.
     float_operators: BTreeSet<String>,
@@ -68,7 +72,12 @@ struct Method<'a> {
 }
 
 impl<'a> Method<'a> {
-    fn new(program: &Program<'a>, method: &MethodInfo<'a>, ram_bytes: Option<usize>) -> Self {
+    fn new(
+        program: &Program<'a>,
+        method: &MethodInfo<'a>,
+        ram_bytes: Option<usize>,
+        sizes: Option<Sizes>,
+    ) -> Self {
         let backends = method.backends().map(str::to_owned);
         let ports = [Direction::Input, Direction::Output].map(|it| Port::all(program, method, it));
         let scale = |port: &Port<'_>| {
@@ -86,10 +95,12 @@ impl<'a> Method<'a> {
             instructions: method.instruction_count(),
             planned_bytes: method.planned_bytes(),
             ram_bytes,
+            stack_bytes: sizes.map(|it| it.stack),
+            code_bytes: sizes.map(|it| it.code),
             operators: method.operators().map(|name| name.to_string()).collect(),
-            float_operators: float_operators(method),
+            float_operators: float_operators(program, method),
             missing: missing_operators(method).into_iter().chain(backends).collect(),
-            warnings: float_fallbacks(method),
+            warnings: float_fallbacks(program, method),
         }
     }
 
@@ -111,6 +122,40 @@ impl<'a> Method<'a> {
     }
 }
 
+/// What a model takes in the firmware that `new` or `library` makes of it.
+struct Built {
+    /// Without the stack.
+    ram: usize,
+    /// Without the code.
+    stored: usize,
+    sizes: Sizes,
+    is_compiled: bool,
+}
+
+impl Built {
+    /// `None` for a model that cannot be loaded.
+    fn of(model: &Model, board: Board) -> Option<Self> {
+        let prepared = model.compiler(board.isa).compile(&model.program_bytes().into()).ok()?;
+        let (program, engine) = (Program::parse(&prepared.program).ok()?, &prepared.engine);
+        let interpreted = prepared.program.len() + model.data_bytes().len();
+        Some(Self {
+            ram: engine.bank_sizes().iter().sum(),
+            stored: engine.tables().map_or(interpreted, |it| size_of_val(&*it.words)),
+            sizes: engine.sizes(&program, board.isa),
+            is_compiled: engine.tables().is_some(),
+        })
+    }
+
+    fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        let Sizes { stack, code } = self.sizes;
+        let [ram, flash, stack, code] =
+            [self.ram + stack, self.stored + code, stack, code].map(|it| grouped(it as u64));
+        let how = if self.is_compiled { "compiled" } else { "optimized" };
+        writeln!(out, "RAM once {how}: {ram} bytes, of which at most {stack} are stack")?;
+        writeln!(out, "flash once {how}: {flash} bytes, of which about {code} are code")
+    }
+}
+
 impl Inspect {
     pub fn run(self) -> Result<Status> {
         let (model, board) = (self.files.open()?, self.board);
@@ -120,13 +165,21 @@ impl Inspect {
         let program_bytes = model.stored_len();
         let fits =
             arena.and_then(|size| board.check_ram(size).and(board.check_flash(0, program_bytes)));
+        let built = Built::of(&model, board);
         let report = Report {
             board: board.name,
             program_bytes,
             methods: model
                 .program()
                 .methods()
-                .map(|method| Method::new(&model.program(), &method, ram_bytes))
+                .map(|method| {
+                    Method::new(
+                        &model.program(),
+                        &method,
+                        ram_bytes,
+                        built.as_ref().map(|it| it.sizes),
+                    )
+                })
                 .collect(),
             refusal: fits.and_then(|()| model.rehearse()).err().map(|error| format!("{error:#}")),
         };
@@ -146,6 +199,7 @@ impl Inspect {
                 grouped(bytes as u64)
             )?;
         }
+        built.iter().try_for_each(|built| built.print(out))?;
         if let Some(cause) = report.refusal {
             writeln!(out, "cannot be loaded: {}", printable(&cause))?;
         }

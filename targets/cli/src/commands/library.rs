@@ -10,7 +10,7 @@ use rushlight::{Loader, ops};
 use rushlight_compiler::compile::{Compiler, Engine, entries};
 use rushlight_compiler::selection::{self, Selection};
 
-use super::Status;
+use super::status::Status;
 use crate::board::Board;
 use crate::c::contents::{Contents, tables_symbol};
 use crate::c::guard::Guard;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::Status;
+use super::status::Status;
 use crate::cases::Bundles;
 use crate::engine::Failure;
 use crate::measurement::{Figures, Measurement};
@@ -33,7 +33,7 @@ impl Measure {
     pub fn run(mut self) -> Result<Status> {
         self.wait_states.apply(&mut self.bundles.placement)?;
         let board =
-            self.bundles.placement.board.context("name a board to measure on with --board")?;
+            self.bundles.placement.device()?.context("name a board to measure on with --board")?;
         let entries = self.bundles.entries()?;
         let mut all =
             Measurement::new(&self.bundles, board, self.sample).start(&entries, self.compiled)?;

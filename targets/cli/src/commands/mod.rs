@@ -1,5 +1,6 @@
 //! The subcommands, one a file, each with its arguments.
 
+mod code_sizes;
 mod emulate;
 mod firmware;
 mod inspect;
@@ -9,12 +10,15 @@ mod new;
 mod optimize;
 mod prebuild;
 mod profile;
+mod report;
 mod run;
-mod stack_sizes;
+mod status;
 mod verify;
 
 use anyhow::Result;
 use clap::Subcommand;
+
+pub use status::Status;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -38,20 +42,14 @@ pub enum Command {
     Profile(profile::Profile),
     /// Count the cycles, RAM and stack of each model's first case on a board
     Measure(measure::Measure),
+    /// Check some models on a real chip, and print their cycles beside the estimates
+    Report(report::Report),
     /// Build the objects and runners that the wheel holds
     #[command(hide = true)]
     Prebuild(prebuild::Prebuild),
-    /// Work out the stack of every loop and operator, for the compiler
+    /// Work out the code and the stack of every loop and operator, for the compiler
     #[command(hide = true)]
-    StackSizes(stack_sizes::StackSizes),
-}
-
-/// The exit status. A subcommand that returns an error exits as `Refused`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Status {
-    Done = 0,
-    CheckFailed = 1,
-    Refused = 2,
+    CodeSizes(code_sizes::CodeSizes),
 }
 
 impl Command {
@@ -67,8 +65,9 @@ impl Command {
             Self::Library(command) => command.run(),
             Self::Profile(command) => command.run(),
             Self::Measure(command) => command.run(),
+            Self::Report(command) => command.run(),
             Self::Prebuild(command) => command.run(),
-            Self::StackSizes(command) => command.run(),
+            Self::CodeSizes(command) => command.run(),
         }
     }
 }

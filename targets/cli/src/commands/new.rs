@@ -1,31 +1,22 @@
 //! `rushlight new`: writes a firmware project that runs a model.
 
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
+use std::io::{self, Write};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
-use rushlight::Program;
-use rushlight_compiler::AlignedBytes;
-use rushlight_compiler::compile::{Engine, entries};
+use rushlight_compiler::compile::entries;
 
-use super::Status;
 use super::run::CallArguments;
+use super::status::Status;
 use crate::board::Board;
-use crate::board::cache::write_files;
-use crate::board::chip::Chip;
-use crate::compiling::Compiling;
+use crate::board::chip::{Chip, Platform};
 use crate::model::{Model, State, port_bytes};
-use crate::output::{printable, spinner};
-use crate::project::{Files, OWN_STACK, Project};
-
-/// The code of a project is seldom larger. Where a model leaves less flash, only the linker can tell.
-const AMPLE_FLASH: usize = 128 * 1024;
-/// What a project for a chip takes of RAM beside the model's memory and stack: the log's buffer of 1 KB,
-/// the model's progress, a few variables, and its own frames.
-const OWN_RAM: usize = 1024 + 768 + OWN_STACK;
+use crate::output::spinner;
+use crate::project::fit::AMPLE_FLASH;
+use crate::project::folder::Folder;
+use crate::project::frame::Frame;
+use crate::project::model::Project;
 
 #[derive(Args)]
 pub struct New {
@@ -40,10 +31,10 @@ pub struct New {
     data: Option<PathBuf>,
     #[command(flatten)]
     state: State,
-    /// The core, and the emulated board that `cargo run` starts
-    #[arg(long, value_name = "B")]
-    board: Board,
-    /// Have `cargo run` flash this real chip instead, as probe-rs names it
+    /// The core, and the emulated board that `cargo run` starts [default: the chip's]
+    #[arg(long, value_name = "B", required_unless_present = "chip")]
+    board: Option<Board>,
+    /// Have `cargo run` flash this real chip instead, such as RP2040, ESP32-S3 or STM32F411RE
     #[arg(long, value_name = "NAME")]
     chip: Option<Chip>,
     #[command(flatten)]
@@ -55,26 +46,20 @@ pub struct New {
 
 impl New {
     pub fn run(self) -> Result<Status> {
-        let folder = printable(&self.folder.to_string_lossy());
-        match fs::read_dir(&self.folder).map(Iterator::count) {
-            Ok(0) => {}
-            Ok(_) => bail!("{folder} is not empty: name a new folder"),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(error).with_context(|| format!("cannot use {folder}")),
-        }
-        let checkout = self.checkout.as_deref().map(find_checkout).transpose()?;
-        let was_there = self.folder.exists();
-        let (files, spare_flash) =
-            self.files(checkout.as_deref()).with_context(|| self.model.display().to_string())?;
-        let files = files.iter().map(|(name, contents)| (&**name, &**contents));
-        // Half a project is of no use, and would make the next try fail too.
-        write_files(&self.folder, files)
-            .inspect_err(|_| _ = self.remove_project(was_there))
-            .with_context(|| format!("cannot write {folder}"))?;
-        if let Some(chip) = self.chip.filter(|_| spare_flash < AMPLE_FLASH)
-            && let Some(excess) = flash_overflow(&self.folder)
+        let folder = Folder::new(&self.folder)?;
+        let board = self.chip.map(|chip| chip.device(self.board)).transpose()?.or(self.board);
+        let frame = Frame::new(
+            board.context("name a --board or a --chip")?,
+            self.chip,
+            self.checkout.as_deref(),
+        )?;
+        let spare_flash = self.write(&frame, &folder)?;
+        // The linker script of an ESP32 does not know the size of its flash.
+        let is_worth_building = spare_flash < AMPLE_FLASH && frame.platform() != Platform::Esp;
+        if let Some(chip) = self.chip.filter(|_| is_worth_building)
+            && let Some(excess) = flash_overflow(&folder)
         {
-            self.remove_project(was_there).with_context(|| format!("cannot remove {folder}"))?;
+            folder.restore().with_context(|| format!("cannot remove {}", folder.name))?;
             bail!(
                 "{}: the model leaves {spare_flash} bytes of the flash of {}, and its code needs \
                  {excess} more",
@@ -83,103 +68,44 @@ impl New {
             );
         }
         let effect = match self.chip {
-            Some(chip) => {
-                format!("writes it to your {} with probe-rs, and runs the model", chip.name)
-            }
+            Some(_) => format!("builds the firmware and {}", frame.effect()),
             None => format!(
                 "runs the model on an emulated {}, and its README.md says what to change for a real chip",
-                self.board.core
+                frame.board.core
             ),
         };
-        writeln!(io::stdout(), "Wrote {folder}. `cargo run` there {effect}.")?;
+        writeln!(io::stdout(), "Wrote {}. `cargo run` there {effect}.", folder.name)?;
         Ok(Status::Done)
     }
 
-    /// Leaves the folder as it was before: empty, or not there.
-    fn remove_project(&self, was_there: bool) -> io::Result<()> {
-        for entry in fs::read_dir(&self.folder)? {
-            let entry = entry?;
-            match entry.file_type()?.is_dir() {
-                true => fs::remove_dir_all(entry.path())?,
-                false => fs::remove_file(entry.path())?,
-            }
-        }
-        if was_there { Ok(()) } else { fs::remove_dir(&self.folder) }
-    }
-
-    /// The project's files, and the bytes of flash that the model leaves for code.
-    fn files(&self, checkout: Option<&Path>) -> Result<(Files, usize)> {
-        let board = self.chip.map_or(Ok(self.board), |chip| self.board.on(chip))?;
-        let model =
-            &Model::open(&self.model, self.data.as_deref(), self.state)?.laid_out_for(board.isa)?;
-        let method = self.call.method(model)?;
-        let (ram, spare_flash) =
-            fit(model, board, method.inputs().map(|input| port_bytes(&input)).sum())?;
-        let inputs = &self.call.inputs_or_zeros(model, &method)?;
-        model.try_out(&method, inputs, |_| Ok(()))?;
-        let entries = entries(&model.program());
-        let entry = entries.iter().find(|entry| entry.name == method.name());
-        let entry =
-            entry.context("that method only states a constant: name another with --method")?;
-        let command = &this_command()?;
-        Ok((Project { board, ram, model, entry, inputs, command, checkout }.files()?, spare_flash))
-    }
-}
-
-/// Checks that the model and `samples` bytes of inputs fit the board. Returns the budget of RAM that
-/// this takes, if the default plan needs more, and the bytes of flash that are left.
-fn fit(model: &Model, board: Board, samples: usize) -> Result<(Option<usize>, usize)> {
-    let compile = |ram| Compiling { ram, by_rows: false }.compile(model, board.isa, "the model");
-    // The bytes of RAM that a plan leaves for the model's memory, and whether that suffices.
-    let room = |(bytes, engine): &(AlignedBytes, Engine)| {
-        let needed: usize = engine.bank_sizes().iter().sum();
-        let Some(chip) = board.chip else {
-            return Ok((board.arena_capacity(), board.check_ram(needed)));
+    /// Writes the project, and returns the bytes of flash that the model leaves for code.
+    fn write(&self, frame: &Frame<'_>, folder: &Folder<'_>) -> Result<usize> {
+        let board = frame.board;
+        let prepare = || {
+            let model = Model::open(&self.model, self.data.as_deref(), self.state)?;
+            let model = &model.laid_out_for(board.isa)?;
+            let (method, plan) = (self.call.method(model)?, &frame.fit(model, "the model", 0)?);
+            let stored = plan.stored + method.inputs().map(|it| port_bytes(&it)).sum::<usize>();
+            board.check_flash(0, stored)?;
+            let inputs = &self.call.inputs_or_zeros(model, &method)?;
+            model.try_out(&method, inputs, |_| Ok(()))?;
+            let entries = entries(&model.program());
+            let entry = entries.iter().find(|entry| entry.name == method.name());
+            let entry =
+                entry.context("that method only states a constant: name another with --method")?;
+            anyhow::Ok((Project { frame, plan, model, entry, inputs }.files()?, stored))
         };
-        let (stack, ram) =
-            (engine.stack_size(&Program::parse(bytes)?, board.isa), board.ram.len as usize);
-        let refusal = anyhow!(
-            "the model needs {needed} bytes of RAM and up to {stack} of stack, the rest of the firmware \
-             {OWN_RAM}, and {chip} has {ram} in all"
-        );
-        let room = ram.saturating_sub(stack + OWN_RAM);
-        anyhow::Ok((room, if needed <= room { Ok(()) } else { Err(refusal) }))
-    };
-    let (mut plan, mut budget) = (compile(None)?, None);
-    // A smaller plan may have other loops, whose stack leaves less room again.
-    while let (room, Err(refusal)) = room(&plan)? {
-        if budget.is_some_and(|last| last <= room) {
-            return Err(refusal);
-        }
-        budget = Some(room);
-        plan = compile(budget).context(refusal)?;
+        let (files, stored) = prepare().with_context(|| self.model.display().to_string())?;
+        folder.write(&files).map(|()| board.flash.len as usize - stored)
     }
-    let (bytes, engine) = plan;
-    let interpreted = bytes.len() + model.data_bytes().len();
-    let stored = samples + engine.tables().map_or(interpreted, |it| 4 * it.words.len());
-    board.check_flash(0, stored)?;
-    Ok((budget, board.flash.len as usize - stored))
 }
 
 /// Builds the project, as its first `cargo run` would, and returns by how many bytes the linker finds
 /// it too large. Any other failure is left for that run to show.
-fn flash_overflow(project: &Path) -> Option<u32> {
+fn flash_overflow(project: &Folder<'_>) -> Option<u32> {
     let _progress = spinner("building the project, to see whether its code fits".to_owned());
-    let mut cargo = Command::new("cargo");
-    let output = cargo.args(["build", "--quiet"]).current_dir(project).output().ok()?;
+    let output = project.cargo("build").output().ok()?;
     let messages = String::from_utf8_lossy(&output.stderr);
     let rests = messages.split("region 'FLASH': overflowed by ").skip(1);
     rests.filter_map(|rest| rest.split(' ').next()?.parse().ok()).max()
-}
-
-fn find_checkout(path: &Path) -> Result<PathBuf> {
-    let is_checkout = path.join("runtime/Cargo.toml").is_file();
-    ensure!(is_checkout, "{} is not a checkout of Rushlight", path.display());
-    Ok(path.canonicalize()?)
-}
-
-/// This command's bare name if that is how it was started, and otherwise its full path.
-fn this_command() -> io::Result<PathBuf> {
-    let name = PathBuf::from(env::args_os().next().unwrap_or_default());
-    if name.components().count() == 1 { Ok(name) } else { env::current_exe() }
 }

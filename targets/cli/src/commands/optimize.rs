@@ -11,12 +11,13 @@ use rushlight_compiler::{
     AlignedBytes, Footprint, Goal, LeftAlone, Optimized, Optimizer, is_tflite,
 };
 
-use super::Status;
+use super::status::Status;
 use crate::board::Board;
 use crate::files::{check_not_input, is_same_file, write_file};
 use crate::manifest::Entry;
 use crate::model::{Model, ModelFiles};
 use crate::output::{counted, grouped, printable, spinner};
+use crate::size::parse_size;
 use crate::wait_states::WaitStates;
 
 #[derive(Args)]
@@ -31,14 +32,14 @@ pub struct Optimize {
     board: Board,
     #[command(flatten)]
     wait_states: WaitStates,
-    /// One end of the search [default: the least RAM within a tenth of the fastest plan]
+    /// One end of the search [default: a balance, where 1% of time is worth 3% of RAM or flash]
     #[arg(long = "for", value_name = "GOAL")]
     aim: Option<Aim>,
-    /// The fastest plan that needs at most so much RAM, stack aside
-    #[arg(long, value_name = "BYTES", conflicts_with = "aim")]
+    /// The fastest plan that needs at most so much RAM, stack included
+    #[arg(long, value_name = "BYTES", value_parser = parse_size, conflicts_with = "aim")]
     ram: Option<usize>,
-    /// The fastest plan whose program takes at most so much flash
-    #[arg(long, value_name = "BYTES", conflicts_with = "aim")]
+    /// The fastest plan that needs at most so much flash, code included
+    #[arg(long, value_name = "BYTES", value_parser = parse_size, conflicts_with = "aim")]
     flash: Option<usize>,
     /// Keep the channels that make no difference, to see what removing them gains
     #[arg(long)]
@@ -49,6 +50,9 @@ pub struct Optimize {
     /// Only plan memory anew, so that ExecuTorch still runs the result
     #[arg(long, conflicts_with = "aim")]
     portable: bool,
+    /// Give each layer a kernel by lot, to test or to measure them all
+    #[arg(long, value_name = "SEED", hide = true)]
+    draw_kernels: Option<u64>,
     /// A memory for tensors; repeat it for each, fastest first
     #[arg(long = "bank", value_name = "NAME=BYTES", value_parser = parse_bank)]
     banks: Vec<(String, u64)>,
@@ -63,8 +67,8 @@ enum Aim {
 }
 
 fn parse_bank(text: &str) -> Result<(String, u64)> {
-    let (name, bytes) = text.split_once('=').context("a bank is NAME=BYTES, such as dtcm=65536")?;
-    Ok((name.to_owned(), bytes.parse().context("its size is not a whole number of bytes")?))
+    let (name, bytes) = text.split_once('=').context("a bank is NAME=BYTES, such as dtcm=64K")?;
+    Ok((name.to_owned(), parse_size(bytes)? as u64))
 }
 
 impl Optimize {
@@ -78,22 +82,20 @@ impl Optimize {
 
         let (out, Optimized { before, after, banks, dead_channels, left_alone, .. }) =
             (&mut io::stdout(), optimized);
-        let figures = |it: Footprint| [it.ram as u64, it.file as u64, it.cycles];
+        let figures =
+            |it: &Footprint| [(it.ram + it.stack) as u64, (it.file + it.code) as u64, it.cycles];
+        let [stack, code] = [after.stack, after.code].map(|it| grouped(it as u64));
         let labels = [
-            (format!("RAM on {}", self.board), "bytes"),
-            ("program".to_owned(), "bytes"),
-            (format!("time on {}", self.board), "cycles, estimated"),
+            ("RAM", "bytes", format!(", of which at most {stack} are stack")),
+            ("flash", "bytes", format!(", of which about {code} are code")),
+            ("time", "cycles, estimated", String::new()),
         ];
-        for (((label, unit), before), after) in
-            labels.into_iter().zip(figures(before)).zip(figures(after))
+        for (((label, unit, part), before), after) in
+            labels.into_iter().zip(figures(&before)).zip(figures(&after))
         {
             let percent = 100.0 * (after as f64 - before as f64) / before.max(1) as f64;
-            writeln!(
-                out,
-                "{label}: {} -> {} {unit} ({percent:+.0}%)",
-                grouped(before),
-                grouped(after)
-            )?;
+            let (board, [before, after]) = (self.board, [before, after].map(grouped));
+            writeln!(out, "{label} on {board}: {before} -> {after} {unit} ({percent:+.0}%){part}")?;
         }
         for (((name, capacity), used), id) in self.banks.iter().zip(banks).zip(1..) {
             writeln!(out, "bank {id} ({name}): {} of {} bytes", grouped(used), grouped(*capacity))?;
@@ -150,6 +152,7 @@ impl Optimize {
             None => Goal::Balanced,
         };
         let optimizer = Optimizer::new(goal).isa(self.board.isa).integer(self.integer);
+        let optimizer = optimizer.draw_kernels(self.draw_kernels);
         let optimizer = self.banks.iter().fold(optimizer, |it, &(_, bytes)| it.bank(bytes));
         let optimizer = self.ram.into_iter().fold(optimizer, Optimizer::ram);
         let optimizer = self.flash.into_iter().fold(optimizer, Optimizer::flash);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use super::Status;
+use super::status::Status;
 use crate::board::{Board, prebuilt, runner};
 use crate::c::contents::Flavour;
 use crate::c::object;

@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 use rushlight_compiler::selection::Selection;
 
-use super::Status;
 use super::run::CallArguments;
+use super::status::Status;
 use crate::engine::{Placement, Stepped};
 use crate::files::{check_not_input, write_file};
 use crate::model::{Model, ModelFiles};

@@ -9,7 +9,7 @@ use clap::Args;
 use rushlight::MethodInfo;
 use rushlight_compiler::selection::Selection;
 
-use super::Status;
+use super::status::Status;
 use crate::engine::{Placement, Stepped, Watcher};
 use crate::inputs::{self, InputFile, RawOrder};
 use crate::instruction::instruction_name;

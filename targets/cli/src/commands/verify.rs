@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::Status;
+use super::status::Status;
 use crate::cases::Bundles;
 use crate::engine::{Failure, Placement};
 use crate::manifest::Entry;

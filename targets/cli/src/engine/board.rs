@@ -10,12 +10,13 @@ use rushlight_compiler::selection::{Selection, chain_at};
 
 use super::chip::{ChipLink, Server};
 use super::emulator::EmulatorLink;
+use super::interface::{Engine, Failure, Finished, Stepped, Watcher};
+use super::placement::Placement;
 use super::protocol::{
     BAND, BLOB_ALIGNMENT, CALL, CYCLE_COUNTER, ERROR, Elapsed, FINISHED, LOAD, STEPPED, SYSTICK,
     Sink, Source,
 };
 use super::wire::Wire;
-use super::{Engine, Failure, Finished, Placement, Stepped, Watcher};
 use crate::board::image::{Image, Role};
 use crate::board::{Board, qemu, runner};
 use crate::cycles::Cost;

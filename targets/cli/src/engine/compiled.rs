@@ -9,9 +9,10 @@ use rushlight_compiler::AlignedBytes;
 use rushlight_compiler::compile::{Entry, Tables};
 
 use super::emulator::EmulatorLink;
+use super::interface::{Failure, Finished};
+use super::placement::Placement;
 use super::protocol::{RUN_TABLES, Sink, Source, TABLES_RAN};
 use super::wire::Wire;
-use super::{Failure, Finished, Placement};
 use crate::board::compiled_runner::CompiledRunner;
 use crate::cycles::Cost;
 use crate::value::Owned;

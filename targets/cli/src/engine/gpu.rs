@@ -6,7 +6,6 @@ use clap::Args;
 use serde::Serialize;
 
 use crate::output::{counted, grouped};
-pub use device::Device;
 
 #[derive(Args, Clone, Copy)]
 pub struct GpuFlags {
@@ -44,7 +43,7 @@ impl fmt::Display for GpuUse {
 }
 
 #[cfg(feature = "gpu")]
-mod device {
+pub mod device {
     use std::sync::OnceLock;
 
     use anyhow::{Context, Result};
@@ -95,7 +94,7 @@ mod device {
 }
 
 #[cfg(not(feature = "gpu"))]
-mod device {
+pub mod device {
     use anyhow::{Result, bail};
     use rushlight::trace::Event;
     use rushlight::{ErrorKind, Instance};

@@ -13,8 +13,11 @@ use rushlight::trace::{Event, Tracer};
 use rushlight::{Instance, Loader, Step, ops};
 use rushlight_compiler::AlignedBytes;
 
-use super::gpu::{Device, GpuUse};
-use super::{Cause, Engine, Failure, Finished, Placement, Stepped, Watcher};
+use super::gpu::GpuUse;
+use super::gpu::device::Device;
+use super::interface::{Engine, Failure, Finished, Stepped, Watcher};
+use super::placement::Placement;
+use super::protocol::Cause;
 use crate::cycles::Cost;
 use crate::model::Model;
 use crate::value::Owned;

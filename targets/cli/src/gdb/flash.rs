@@ -63,10 +63,13 @@ fn blocks_under(map: &str, range: Range<u64>) -> Option<Vec<Range<u64>>> {
         let block = number(region.children().find(is_block_size)?.text()?)?;
         let (origin, len) =
             (number(region.attribute("start")?)?, number(region.attribute("length")?)?);
-        let (start, end) = (range.start.max(origin), range.end.min(origin + len));
+        let (start, end) = (range.start.max(origin), range.end.min(origin.saturating_add(len)));
         if start < end {
             let first = (start - origin).checked_div(block)? * block;
-            blocks.push(origin + first..origin + (end - origin).next_multiple_of(block));
+            blocks.push(
+                origin + first
+                    ..origin.checked_add((end - origin).checked_next_multiple_of(block)?)?,
+            );
         }
     }
     Some(blocks)
@@ -74,10 +77,10 @@ fn blocks_under(map: &str, range: Range<u64>) -> Option<Vec<Range<u64>>> {
 
 fn number(text: &str) -> Option<u64> {
     let number = match text.trim().strip_prefix("0x") {
-        Some(digits) => u32::from_str_radix(digits, 16),
+        Some(digits) => u64::from_str_radix(digits, 16),
         None => text.trim().parse(),
     };
-    number.ok().map(u64::from)
+    number.ok()
 }
 
 #[cfg(test)]
@@ -103,6 +106,10 @@ mod tests {
         assert_eq!(erased(0x4001), [(0, 0x8000)]);
         assert_eq!(erased(0x10000), [(0, 0x10000)]);
         assert_eq!(erased(0x20001), [(0, 0x10000), (0x10000, 0x10000), (0x20000, 0x20000)]);
+        // For a 2 MB STM32F4, probe-rs gives the last region a length that has wrapped round.
+        let wrapped = map.replace("0xe0000", "0xfffffffffffe0000");
+        let image = 0x800_0000..0x802_0001;
+        assert_eq!(blocks_under(&wrapped, image.clone()), blocks_under(map, image));
         assert_eq!(blocks_under(map, 0..100), Some(Vec::new()));
         assert_eq!(blocks_under(&map.replace(">0x4000<", ">0<"), 0x800_0000..0x800_0001), None);
     }

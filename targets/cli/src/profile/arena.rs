@@ -122,9 +122,10 @@ impl Timeline<'_> {
                 4 * u64::from(step.scratch_words),
                 at,
             );
-            let (sizes, kind) = (layer.written(step), layer.kind().map_or("", |(_, name)| name));
-            let name = format!("int8{sizes:?} from layer {} ({kind})", step.layer);
-            self.write(name, step.output, sizes.map(u64::from).iter().product(), at);
+            let (sizes, kind) = (layer.written(step), layer.kind().map_or("", |kind| kind.name()));
+            let name =
+                format!("{}{sizes:?} from layer {} ({kind})", layer.dtypes()[1].name(), step.layer);
+            self.write(name, step.output, layer.written_bytes(step) as u64, at);
             at += 1;
         }
         let last = at.saturating_sub(1).max(first);

@@ -216,10 +216,11 @@ impl<'a> Recorder<'a> {
             index,
             operator: instruction_name(&self.method, index),
             layer,
-            kind: band.and_then(|(_, layer)| Some(layer.kind()?.1)),
+            kind: band.and_then(|(_, layer)| Some(layer.kind()?.name())),
             output: match band {
                 Some((step, layer)) => format!(
-                    "int8{:?}",
+                    "{}{:?}",
+                    layer.dtypes()[1].name(),
                     layer.written(&StepRecord { first_row: 0, rows: layer.rows[1], ..*step })
                 ),
                 None => stepped.results.iter().map(Owned::type_name).collect::<Vec<_>>().join(", "),

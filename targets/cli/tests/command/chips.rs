@@ -1,9 +1,14 @@
 //! Runs through a GDB server, with QEMU's STM32F405 as the chip.
 
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::Stdio;
+use std::thread;
+
 use crate::folder::{Folder, hungry};
 use crate::servers::Stub;
 
-const CHIP: &str = "--board m4 --chip STM32F405RGTx --gdb";
+const CHIP: &str = "--chip STM32F405RGTx --gdb";
 /// SysTick's ticks in one of QEMU's nanoseconds, at 168 MHz.
 const TICK_RATE: f64 = 0.168;
 
@@ -38,6 +43,30 @@ fn a_chip_counts_the_time_that_its_instructions_take() {
 }
 
 #[test]
+#[ignore = "needs Renode"]
+fn a_cycle_counter_is_used_where_the_core_has_one() {
+    let folder = with_digits();
+    folder.copy("targets/cli/tests/command/firmware/counter.resc");
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut renode = folder.command("renode", "--disable-gui --console --plain -e");
+    renode.arg(format!("include @counter.resc; machine StartGdbServer {port}"));
+    // It ends with its standard input.
+    let mut renode = renode.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(renode.stdout.take().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().contains("started on port")));
+    thread::spawn(|| log.count());
+
+    let figures = |flags: &str| {
+        folder.rushlight(&format!("measure digits_int8.bpte --json {flags}"), 0).json().remove(0)
+    };
+    let (measured, emulated) =
+        (figures(&format!("{CHIP} 127.0.0.1:{port}")), figures("--board m4"));
+    renode.kill().and_then(|()| renode.wait()).unwrap();
+    let ratio = measured["cycles"].as_f64().unwrap() / emulated["instructions"].as_f64().unwrap();
+    assert!(measured["counter"] == "DWT" && (ratio - 1.0).abs() < 0.02, "{measured} {emulated}");
+}
+
+#[test]
 fn a_probe_has_the_flash_erased_and_written_for_each_file_that_fits() {
     let folder = with_digits();
     folder.write("hungry.bpte", hungry(200_000).build_bundle());
@@ -56,6 +85,9 @@ fn a_missing_server_and_a_wrong_core_are_named() {
     let folder = with_digits();
     let verify = format!("verify digits_int8.bpte {CHIP} gdb.socket");
     folder.rushlight(&verify, 2).complains("no GDB server answers at gdb.socket");
+    folder
+        .rushlight("verify digits_int8.bpte --chip RP2040 --gdb gdb.socket", 2)
+        .complains("with `rushlight report --chip RP2040`");
     // An STM32F205 has the same memory, and a Cortex-M3.
     let _stub = Stub::start(&folder, "-M netduino2");
     folder.rushlight(&verify, 1).complains("the core lacks an instruction, so check --board");

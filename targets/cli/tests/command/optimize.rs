@@ -10,14 +10,15 @@ fn a_bundle_stays_a_bundle_and_needs_the_ram_that_is_printed() {
     folder.copy(NETWORK);
     let ram = |file: &str| {
         let report = folder.rushlight(&format!("inspect {file} --json"), 0).json();
-        report[0]["methods"][0]["ram_bytes"].as_u64().unwrap()
+        ["ram_bytes", "stack_bytes"].map(|it| report[0]["methods"][0][it].as_u64().unwrap())
     };
     let printed = folder.rushlight("optimize odd_separable_m4.bpte --for ram -o small.bpte", 0);
-    let (before, after) = (ram("odd_separable_m4.bpte"), ram("small.bpte"));
-    assert!(after < before);
-    assert!(
-        printed.out.replace(',', "").contains(&format!("RAM on m4: {before} -> {after} bytes"))
-    );
+    let ([before, _], [arena, stack]) = (ram("odd_separable_m4.bpte"), ram("small.bpte"));
+    assert!(arena < before);
+    let printed = printed.out.replace(',', "");
+    let line = printed.lines().find(|it| it.starts_with("RAM on m4: ")).unwrap();
+    assert!(line.contains(&format!("-> {} bytes", arena + stack)), "{line}");
+    assert!(line.ends_with(&format!("at most {stack} are stack")), "{line}");
     folder.rushlight("verify small.bpte", 0);
 }
 
@@ -101,7 +102,7 @@ fn a_budget_that_cannot_be_met_names_the_least_that_can() {
     let least = words.rsplit(' ').next().unwrap().replace(',', "");
     folder
         .rushlight(&format!("optimize odd_separable_m4.bpte --ram {least} -o x.bpte"), 0)
-        .says_in_order(&["RAM on m4: ", "program: ", "time on m4: "]);
+        .says_in_order(&["RAM on m4: ", "flash on m4: ", "time on m4: "]);
     let report = folder.rushlight("inspect x.bpte --json", 0).json();
     assert!(report[0]["methods"][0]["ram_bytes"].as_u64().unwrap() <= least.parse().unwrap());
 }
@@ -110,9 +111,9 @@ fn a_budget_that_cannot_be_met_names_the_least_that_can() {
 fn a_layer_that_is_left_alone_is_named_with_the_reason() {
     let folder = Folder::new();
     folder
-        .copy("tests/fixtures/benchmark/one_dimensional_m4.bpte")
-        .rushlight("optimize one_dimensional_m4.bpte -o x.bpte", 0)
-        .says_in_order(&["left alone: cortex_m::transpose.out", "no layer of its kind"]);
+        .copy("tests/fixtures/tflite/pairs_int8.tflite")
+        .rushlight("optimize pairs_int8.tflite -o x.pte", 0)
+        .says_in_order(&["left alone: cortex_m::maximum.out", "no layer of its kind"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Firmware as its author builds it: with Cargo, a build script and `rushlight emulate`.
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
@@ -8,25 +9,44 @@ use defmt_decoder::Table;
 use object::{Object, ObjectSymbol};
 use rushlight_compiler::{AlignedBytes, Argument, DType, ProgramBuilder, Tensor};
 
-use crate::folder::{Folder, Printed, chain, repository};
+use crate::folder::{Folder, Printed, adder, chain, floats, repository};
 use crate::servers::Stub;
 
 /// Cargo in `project`, with this build of the command on the `PATH`. All projects share a target
 /// folder, so the crates are compiled once.
 pub fn cargo(project: &Path, arguments: &str) -> Command {
-    let command = Path::new(env!("CARGO_BIN_EXE_rushlight")).parent().unwrap().to_owned();
-    let path = env::var_os("PATH").unwrap();
+    keep_apart(project);
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(arguments.split(' ')).arg("--quiet").current_dir(project);
-    cargo.env(
-        "PATH",
-        env::join_paths([command].into_iter().chain(env::split_paths(&path))).unwrap(),
-    );
+    cargo.env("PATH", path_with_command());
     share_builds(&mut cargo);
     cargo
 }
 
-fn share_builds(command: &mut Command) -> &mut Command {
+/// Gives a project from `new` a version of its own. Cargo would otherwise take the build of another test's
+/// project, which has the same name, for this one's.
+fn keep_apart(project: &Path) {
+    let (path, plain) = (project.join("Cargo.toml"), "[package]\nname = \"firmware\"");
+    let manifest = fs::read_to_string(&path).unwrap();
+    if manifest.contains(plain) {
+        let unique =
+            format!("[package]\nversion = \"0.0.{}\"\nname = \"firmware\"", fastrand::u32(..));
+        fs::write(path, manifest.replace(plain, &unique)).unwrap();
+    }
+}
+
+/// A `PATH` that has this build of the command, and a shell `script` as the program `name`.
+pub fn with_tool(folder: &Folder, name: &str, script: &str) -> String {
+    format!("{}:{}", folder.install(name, script).display(), path_with_command().display())
+}
+
+pub fn path_with_command() -> OsString {
+    let command = Path::new(env!("CARGO_BIN_EXE_rushlight")).parent().unwrap().to_owned();
+    let path = env::var_os("PATH").unwrap();
+    env::join_paths([command].into_iter().chain(env::split_paths(&path))).unwrap()
+}
+
+pub fn share_builds(command: &mut Command) -> &mut Command {
     command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("projects"));
     // A project for a chip has debug information, and so would compile its own.
     command.env("CARGO_PROFILE_DEV_DEBUG", "false");
@@ -77,24 +97,50 @@ fn rtt_log(folder: &Folder, image: &str) -> String {
 fn a_project_for_a_chip_has_probe_rs_run_an_image_that_suits_it() {
     let folder = Folder::new();
     folder.copy("examples/digits/digits_int8.pte").copy("examples/digits/digit_7.npy");
-    let arguments = "new digits --model digits_int8.pte --input digit_7.npy --board m4 \
+    let arguments = "new digits --model digits_int8.pte --input digit_7.npy \
                      --chip stm32f405rgt6 --checkout";
     Printed::by(folder.command(env!("CARGO_BIN_EXE_rushlight"), arguments).arg(repository("")), 0);
     let probe = r#"[ "$1 $2 $3" = "run --chip STM32F405RGTx" ] && cp "$4" ../digits.elf &&
         exec rushlight emulate "$4" --board m4 --machine netduinoplus2"#;
-    let mut run = cargo(&folder.path("digits"), "run");
-    let path = run.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap();
-    let path = format!("{}:{}", folder.install("probe-rs", probe).display(), path.display());
-    Printed::by(run.env("PATH", path), 0);
+    Printed::by(
+        cargo(&folder.path("digits"), "run").env("PATH", with_tool(&folder, "probe-rs", probe)),
+        0,
+    );
     let log = rtt_log(&folder, "digits.elf");
     assert!(log.contains("largest at index 7"), "{log}");
+}
+
+#[test]
+fn a_report_tells_right_outputs_from_wrong_and_names_what_it_leaves_out() {
+    let folder = Folder::new();
+    folder
+        .copy("examples/digits/digits_int8.bpte")
+        .write("hungry.pte", float_convolution(200 << 10));
+    folder.write("wrong, \"sum\".bpte", adder(&[floats(&[2], &[11.0, 23.0])]).build_bundle());
+    let mut report = folder.command(env!("CARGO_BIN_EXE_rushlight"), "report --chip STM32F405RG");
+    report
+        .args(["digits_int8.bpte", "hungry.pte", "wrong, \"sum\".bpte", "--checkout"])
+        .arg(repository(""));
+    let probe = r#"cp "$4" ../report.elf && exec rushlight emulate "$4" --board m4 --machine netduinoplus2"#;
+    Printed::by(share_builds(report.env("PATH", with_tool(&folder, "probe-rs", probe))), 1)
+        .complains("hungry.pte is left out: the model needs");
+    let log = rtt_log(&folder, "report.elf");
+    for text in [
+        "STM32F405RG at its reset clock",
+        "right,",
+        "WRONG,",
+        r#","wrong, ""sum"".bpte""#,
+        "1 passed, 1 failed",
+    ] {
+        assert!(log.contains(text), "no {text} in {log}");
+    }
 }
 
 #[test]
 fn a_model_is_planned_for_a_chips_ram_or_refused() {
     let folder = Folder::new();
     folder.copy("tests/fixtures/benchmark/mlperf_ic_int8io_m4.bpte");
-    let new = |chip| format!("new p --model mlperf_ic_int8io_m4.bpte --board m4 --chip {chip}");
+    let new = |chip| format!("new p --model mlperf_ic_int8io_m4.bpte --chip {chip}");
     folder.rushlight(&new("STM32F401CC"), 0);
     assert!(!fs::read_to_string(folder.path("p/build.rs")).unwrap().contains(".ram("));
     fs::remove_dir_all(folder.path("p")).unwrap();
@@ -170,14 +216,14 @@ fn new_leaves_nothing_on_a_full_disk_and_can_be_tried_again() {
     folder.rushlight(new, 0);
 }
 
-/// A float convolution, whose stack is over 4 KB, in a model with about so many bytes of RAM.
+/// A float convolution in groups, which is no layer and so has over 4 KB of stack, in a model with about so many bytes of RAM.
 fn float_convolution(bytes: i32) -> AlignedBytes {
     let mut program = ProgramBuilder::new();
     let (forward, image) =
         (program.method("forward"), Tensor::new(DType::F32, &[1, 4, bytes / 32 / 16, 16]));
-    let (x, weights) = (forward.input(image.clone()), Tensor::of(&[4, 4, 3, 3], &[0.5f32; 144]));
+    let (x, weights) = (forward.input(image.clone()), Tensor::of(&[4, 2, 3, 3], &[0.5f32; 72]));
     let arguments: [&dyn Argument; 9] =
-        [&x, &weights, &(), &[1, 1], &[1, 1], &[1, 1], &false, &[0, 0], &1];
+        [&x, &weights, &(), &[1, 1], &[1, 1], &[1, 1], &false, &[0, 0], &2];
     let y = forward.compute("aten::convolution.out", &arguments, image);
     forward.output(y);
     program.build()

@@ -1,22 +1,7 @@
 //! The Rust values that can stand for a program's values.
 
-use super::MethodBuilder;
+use super::method::{Argument, MethodBuilder};
 use crate::ir::{Tensor, Value, ValueId};
-
-/// Something that can be passed to an operator.
-///
-/// | Rust | Value |
-/// |---|---|
-/// | [`ValueId`] | that value |
-/// | `()`, `None` | None |
-/// | `i64`, `f64`, `bool`, `&str` | Int, Double, Bool, String |
-/// | [`Tensor`] | a constant if it has data; otherwise unplanned, unless it has a place |
-/// | an array, slice or `Vec` of `i64`, `f64`, `bool` | IntList, DoubleList, BoolList |
-/// | the same of `ValueId`, `Option<ValueId>` | TensorList, OptionalTensorList |
-pub trait Argument {
-    /// Adds the value to `method`, unless it is there already.
-    fn add_to(&self, method: &mut MethodBuilder) -> ValueId;
-}
 
 impl Argument for ValueId {
     fn add_to(&self, _: &mut MethodBuilder) -> ValueId {
@@ -59,8 +44,7 @@ where
 
 impl Argument for [i64] {
     fn add_to(&self, method: &mut MethodBuilder) -> ValueId {
-        let items: Vec<_> = self.iter().map(|item| item.add_to(method)).collect();
-        method.int_list(&items)
+        method.method.add_ints(self)
     }
 }
 
@@ -69,7 +53,7 @@ macro_rules! literals {
         impl Argument for $rust {
             fn add_to(&self, method: &mut MethodBuilder) -> ValueId {
                 let $literal = self;
-                method.add($value)
+                method.method.add($value)
             }
         }
     )*};

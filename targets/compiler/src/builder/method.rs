@@ -2,13 +2,27 @@
 
 use rushlight::format::notes::{LeastSize, TiedSize};
 
-use super::Argument;
 use crate::ir::{Call, Case, Datum, Delegate, Instruction, Method, Place, Tensor, Value, ValueId};
+
+/// Something that can be passed to an operator.
+///
+/// | Rust | Value |
+/// |---|---|
+/// | [`ValueId`] | that value |
+/// | `()`, `None` | None |
+/// | `i64`, `f64`, `bool`, `&str` | Int, Double, Bool, String |
+/// | [`Tensor`] | a constant if it has data; otherwise unplanned, unless it has a place |
+/// | an array, slice or `Vec` of `i64`, `f64`, `bool` | IntList, DoubleList, BoolList |
+/// | the same of `ValueId`, `Option<ValueId>` | TensorList, OptionalTensorList |
+pub trait Argument {
+    /// Adds the value to `method`, unless it is there already.
+    fn add_to(&self, method: &mut MethodBuilder) -> ValueId;
+}
 
 /// Builds one method; [`ProgramBuilder::method`](super::ProgramBuilder::method) makes it.
 #[derive(Clone, Debug)]
 pub struct MethodBuilder {
-    method: Method,
+    pub(crate) method: Method,
     cases: Vec<Case>,
     /// Tensors that get a place once all the given places are known.
     to_place: Vec<ValueId>,
@@ -55,7 +69,7 @@ impl MethodBuilder {
 
     /// Adds a list of Int values, which instructions may compute.
     pub fn int_list(&mut self, items: &[ValueId]) -> ValueId {
-        self.add(Value::IntList(items.to_vec()))
+        self.method.add(Value::IntList(items.to_vec()))
     }
 
     /// Adds a planned tensor as the next input.
@@ -159,10 +173,6 @@ impl MethodBuilder {
     /// Adds a test case for [`build_bundle`](super::ProgramBuilder::build_bundle).
     pub fn case(&mut self, inputs: &[Datum], outputs: &[Datum]) {
         self.cases.push(Case { inputs: inputs.to_vec(), outputs: outputs.to_vec() });
-    }
-
-    pub(crate) fn add(&mut self, value: Value) -> ValueId {
-        self.method.add(value)
     }
 
     fn add_all(&mut self, arguments: &[&dyn Argument]) -> Vec<ValueId> {

@@ -1,10 +1,16 @@
-//! Writes programs from Rust. The builder checks nothing, so that tests can write wrong ones too.
+//! What every front end writes with: calls with their [arguments](Arg), and [layers](layer).
+//!
+//! [`ProgramBuilder`] is the front end for Rust. It checks nothing, so that tests can write wrong programs too.
 
+mod arg;
 mod argument;
+mod evaluate;
+pub(crate) mod layer;
 mod method;
 
-pub use argument::Argument;
-pub use method::MethodBuilder;
+pub(crate) use arg::{Arg, add_args, args};
+pub(crate) use evaluate::evaluate;
+pub use method::{Argument, MethodBuilder};
 
 use crate::AlignedBytes;
 use crate::ir::Method;

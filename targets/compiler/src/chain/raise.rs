@@ -9,24 +9,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rushlight::ops::chain::NAME;
-use rushlight_kernels::chain::{Chain, Entry, Kind, LayerRecord, OFFSET_BITS};
-use rushlight_kernels::quantized::PairLayout;
+use rushlight_kernels::chain::{Chain, Class, Entry, Kind, LayerRecord, OFFSET_BITS};
 
-use super::blocks::unblock;
-use super::crossing::uncross;
-use super::encode::{constant_bytes, swap_taps};
-use super::expansion::contract;
-use super::pairing::unpair;
+use crate::DType;
 use crate::budget::Budget;
-use crate::cost::{self, Costs, Estimate, Order};
+use crate::cost::{Costs, Estimate};
 use crate::graph::{self, Graph};
 use crate::ir::{
-    Data, Filter, Instruction, Labels, Layer, Method, Mixed, Operation, Pooling, Step, Tensor,
-    Value, ValueId,
+    Data, Instruction, Labels, Layer, Method, Operation, Step, Tensor, Value, ValueId,
 };
-
-/// The filters that have been read, by all that decides them.
-type Filters = HashMap<(Data, Vec<u8>), Arc<Filter>>;
+use crate::kernel::{self, Band};
 
 struct Raiser<'a> {
     method: &'a mut Method,
@@ -34,24 +26,29 @@ struct Raiser<'a> {
     budget: Budget,
     /// Each constant as words, made once.
     words: HashMap<Data, Arc<[i32]>>,
-    filters: Filters,
-    raised: Raised,
+    /// The layers that have been unpacked, by all that decides their operation.
+    unpacked: HashMap<(Data, Vec<u8>), (Layer, usize)>,
 }
 
-/// What the chains of a method took.
-#[derive(Default)]
-pub struct Raised {
-    /// The estimate of each step, by the instruction of its chain. A step's includes the moves after it.
-    pub steps: HashMap<usize, Vec<Estimate>>,
-    /// How many more cycles the layers with expanded weights would take without them.
-    pub saved: u64,
+/// The estimate of each step, by the instruction of its chain. A step's includes the moves after it.
+pub type StepEstimates = HashMap<usize, Vec<Estimate>>;
+
+/// A layer that has been read back.
+#[derive(Clone)]
+struct Raised {
+    layer: Layer,
+    kind: Kind,
+    /// That of its [constants](crate::ir::Packed::segment).
+    segment: usize,
+    /// How many records it has.
+    records: usize,
 }
 
 /// Replaces every call of a chain. `None` if one does not say what it computes, or the budget is spent.
-pub fn raise(method: &mut Method, costs: Costs, budget: Budget) -> Option<Raised> {
-    let (words, filters, raised) = Default::default();
-    let mut raiser = Raiser { method, costs, budget, words, filters, raised };
-    let mut replacements = HashMap::new();
+pub fn raise(method: &mut Method, costs: Costs, budget: Budget) -> Option<StepEstimates> {
+    let (words, unpacked, mut replacements, mut estimates): (_, _, HashMap<_, _>, StepEstimates) =
+        Default::default();
+    let mut raiser = Raiser { method, costs, budget, words, unpacked };
     for (index, instruction) in raiser.method.instructions.clone().into_iter().enumerate() {
         if let Instruction::Kernel(call) = instruction
             && call.operator == NAME
@@ -59,12 +56,11 @@ pub fn raise(method: &mut Method, costs: Costs, budget: Budget) -> Option<Raised
             let (layers, steps) =
                 raiser.chain(call.arguments[0], call.arguments[1], &call.labels)?;
             replacements.insert(index, layers);
-            raiser.raised.steps.insert(index, steps);
+            estimates.insert(index, steps);
         }
     }
-    let raised = raiser.raised;
     method.replace(replacements);
-    Some(raised)
+    Some(estimates)
 }
 
 /// Gives a place to each tensor that [`raise`] left without one.
@@ -85,20 +81,6 @@ pub fn join_raised(graph: &mut Graph) {
     }
 }
 
-/// The layer with plain weights in place of expanded or crossed ones, as the rewrites take it.
-pub fn contracted(layer: Layer) -> Layer {
-    let operation = match layer.operation {
-        Operation::Crossed(filter) if filter.has_one_scale() => {
-            Operation::Linear { filter, weight_offset: 0, paired: false }
-        }
-        Operation::Expanded { filter, .. } | Operation::Crossed(filter) => {
-            Operation::Convolution { filter, groups: 1, paired: false }
-        }
-        plain => plain,
-    };
-    Layer { operation, ..layer }
-}
-
 impl Raiser<'_> {
     fn words(&mut self, id: ValueId) -> Option<(Data, Arc<[i32]>)> {
         let Value::Tensor(tensor) = &self.method.values[id.index()] else { return None };
@@ -111,11 +93,11 @@ impl Raiser<'_> {
     }
 
     /// A tensor of `len` bytes at a chain's address.
-    fn placed(&mut self, address: u32, len: usize) -> Option<ValueId> {
+    fn placed(&mut self, address: u32, dtype: DType, len: usize) -> Option<ValueId> {
         let (memory, offset) =
             ((address >> OFFSET_BITS) + 1, u64::from(address % (1 << OFFSET_BITS)));
         let fits = offset + len as u64 <= *self.method.memories.get(memory as usize)?;
-        fits.then(|| self.method.add(Value::Tensor(Tensor::bytes_of(len).at(memory, offset))))
+        fits.then(|| self.method.add(Value::Tensor(Tensor::flat(dtype, len).at(memory, offset))))
     }
 
     fn chain(
@@ -133,27 +115,31 @@ impl Raiser<'_> {
         {
             let (mut outputs, mut copies, mut rest) = (HashMap::new(), Vec::new(), group);
             while !rest.is_empty() {
-                let (layer, records) = self.layer(&chain, &data, &mut rest)?;
+                let raised = self.layer(&chain, &data, rest)?;
+                let (layer, records) = (raised.layer.clone(), rest.split_off(..raised.records)?);
                 let sources =
                     records.iter().flat_map(|record| (0..2).map(move |slot| (record, slot)));
                 let sources = sources.filter(|&(_, slot)| slot == 0 || records.len() == 1);
                 let mut inputs = Vec::new();
                 for ((record, slot), len) in sources.zip(layer.input_bytes()) {
                     inputs.push(match record.flags & LayerRecord::SOURCE_IS_LAYER[slot] {
-                        0 => self.placed(record.sources[slot], len)?,
+                        0 => self.placed(record.sources[slot], layer.element, len)?,
                         _ => *outputs.get(&(record.sources[slot] as usize, len))?,
                     });
                 }
-                let (result, len) = (records[0].result, layer.output_bytes());
-                let output = self.method.add(Value::Tensor(Tensor::bytes_of(len)));
+                let (result, dtype, len) =
+                    (records[0].result, layer.elements()[1], layer.output_bytes());
+                let output = self.method.add(Value::Tensor(Tensor::flat(dtype, len)));
                 if result != LayerRecord::NOWHERE {
-                    copies.push(Instruction::Copy { from: output, to: self.placed(result, len)? });
+                    copies.push(Instruction::Copy {
+                        from: output,
+                        to: self.placed(result, dtype, len)?,
+                    });
                 }
                 first += records.len();
                 outputs.insert((first - 1, len), output);
-                layers.extend(std::iter::repeat_n((layer.clone(), records.len()), records.len()));
-                let step = Step::whole(contracted(layer), inputs, output)
-                    .labelled(labels.of_layer(first - 1));
+                layers.extend(std::iter::repeat_n(raised, records.len()));
+                let step = Step::whole(layer, inputs, output).labelled(labels.of_layer(first - 1));
                 instructions.push(Instruction::Step(step));
             }
             instructions.extend(copies);
@@ -161,12 +147,12 @@ impl Raiser<'_> {
         Some((instructions, self.estimates(&chain, &layers)))
     }
 
-    /// One for each step of a chain. Each record has its layer, and the number of that layer's records.
-    fn estimates(&mut self, chain: &Chain<'_>, layers: &[(Layer, usize)]) -> Vec<Estimate> {
+    /// One for each step of a chain, given the layer of each record.
+    fn estimates(&self, chain: &Chain<'_>, layers: &[Raised]) -> Vec<Estimate> {
         let (costs, mut steps) = (self.costs, Vec::new());
         for entry in chain.entries(0) {
-            let (step, record) = match entry {
-                Entry::Step(step, record) => (step, record),
+            let step = match entry {
+                Entry::Step(step, _) => step,
                 Entry::Move(record) => {
                     steps
                         .last_mut()
@@ -175,185 +161,61 @@ impl Raiser<'_> {
                     continue;
                 }
             };
-            let ((layer, pieces), first) =
-                (&layers[usize::from(step.layer)], usize::from(step.first_row));
-            let rows = &(first..first + usize::from(step.rows));
-            let scratch = cost::least_scratch(layer, rows, costs.isa)
-                .max(4 * usize::from(step.scratch_words));
-            if let Operation::Expanded { .. } = layer.operation {
-                let [plain, own] = [&contracted(layer.clone()), layer]
-                    .map(|it| cost::step(it, rows, scratch, costs.isa));
-                self.raised.saved += plain.saturating_sub(own);
-            }
-            let own = match record.kind().map(|it| it.0) {
-                Some(Kind::PairedConvolution) => costs.for_another_core(layer, rows),
-                Some(Kind::ColumnConvolution) => costs.step(layer, rows, scratch, Order::Columns),
-                _ => costs.step(layer, rows, scratch, Order::Rows),
-            };
-            steps.push(own.times(1.0 / *pieces as f64));
+            let Raised { ref layer, kind, segment, records } = layers[usize::from(step.layer)];
+            let [first, rows, words] =
+                [step.first_row, step.rows, step.scratch_words].map(usize::from);
+            let band = &Band { layer, rows: first..first + rows, scratch: 4 * words, segment };
+            steps.push(kernel::step(costs, kind, band).times(1.0 / records as f64));
         }
         steps
     }
 
-    /// Takes the records of one layer off `rest`: one, or the pieces of a concatenation.
+    /// The layer that `records` start with. It has one of them, or is a concatenation with one for each piece.
     fn layer<'c>(
         &mut self,
         chain: &Chain<'c>,
         data: &Data,
-        rest: &mut &'c [LayerRecord],
-    ) -> Option<(Layer, &'c [LayerRecord])> {
-        let record = rest.first()?;
-        let ([rows, columns], range, mut constants) =
-            (record.travels(), record.output_range().ok()?, chain.constants(record));
-        let (mut input_channels, output_channels) =
-            (record.input_channels as usize, record.output_channels as usize);
-        let (kind, detail) = (record.kind()?.0, record.detail as u32 as usize);
-        let period = Some(detail).filter(|&period| period != 0);
-        let (mut count, mut filter) = (1, || self.filter(chain, data, record));
-        let operation = match kind {
-            Kind::Convolution
-            | Kind::PairedConvolution
-            | Kind::BlockedConvolution
-            | Kind::RectifiedConvolution
-            | Kind::ShiftedConvolution
-            | Kind::ColumnConvolution => Operation::Convolution {
-                filter: filter()?,
-                groups: detail,
-                paired: kind.block_scaling().is_some(),
-            },
-            Kind::WinogradConvolution | Kind::SpacedConvolution | Kind::FittedConvolution => {
-                let (filter, shape) = (filter()?, constants.shape(record.window().ok()?));
-                constants.filter(0, true).ok()?;
-                // The layer is only priced as it is, which needs no words.
-                let expansion = constants.expanded(kind, &shape).ok()?.0;
-                Operation::Expanded { filter, expansion, words: [].into() }
-            }
-            Kind::Depthwise => Operation::Depthwise(filter()?),
-            Kind::Transposed => Operation::Transposed(filter()?),
-            Kind::Linear | Kind::PairedLinear => Operation::Linear {
-                filter: filter()?,
-                weight_offset: record.detail,
-                paired: kind == Kind::PairedLinear,
-            },
-            Kind::CrossedLinear => Operation::Crossed(filter()?),
-            Kind::AveragePool => Operation::Pool(Pooling::Average),
-            Kind::MaxPool => Operation::Pool(Pooling::Maximum(range)),
-            Kind::GlobalAverage => Operation::Global(Pooling::Average),
-            Kind::GlobalMax => Operation::Global(Pooling::Maximum(range)),
-            Kind::GlobalSum => {
-                let ((input, scale), [output, -128, 127]) =
-                    (constants.sum().ok()?, range.to_array())
-                else {
-                    return None;
+        records: &'c [LayerRecord],
+    ) -> Option<Raised> {
+        let record = records.first()?;
+        let (kind, [rows, columns]) = (record.kind()?, record.travels());
+        let [inputs, outputs] =
+            [record.input_channels, record.output_channels].map(|it| it as usize);
+        if kind == Kind::Concatenate {
+            let (mut widths, mut end) = (Vec::new(), 0);
+            while end < outputs && widths.len() < 128 {
+                let is_next = |it: &&LayerRecord| {
+                    (it.kind, it.rows, it.detail as usize) == (record.kind, record.rows, end)
                 };
-                Operation::Global(Pooling::Sum { zero_points: [input, output], scale })
+                widths.push(records.get(widths.len()).filter(is_next)?.input_channels as usize);
+                end += widths.last()?;
             }
-            Kind::Add => Operation::Add { add: constants.add().ok()?, period },
-            Kind::Multiply => Operation::Multiply { product: constants.multiply().ok()?, period },
-            Kind::LookUp => Operation::LookUp(Arc::new(*constants.table().ok()?)),
-            Kind::Softmax => Operation::Softmax(constants.softmax().ok()?),
-            Kind::Int4Convolution
-            | Kind::Int16Convolution
-            | Kind::Int16Depthwise
-            | Kind::Int16Pool
-            | Kind::Int16GlobalPool
-            | Kind::Int16Unary
-            | Kind::Int16Binary => {
-                let layer = Mixed::read(record, &self.words[data])?;
-                self.budget.spend(constant_bytes(&layer) as u64)?;
-                layer.operation
-            }
-            Kind::Concatenate => {
-                let (mut widths, mut end) = (Vec::new(), 0);
-                while end < output_channels && widths.len() < 128 {
-                    let is_next = |it: &&LayerRecord| {
-                        (it.kind, it.rows, it.detail as usize) == (record.kind, record.rows, end)
-                    };
-                    widths.push(rest.get(widths.len()).filter(is_next)?.input_channels as usize);
-                    end += widths.last()?;
-                }
-                (count, input_channels) = (widths.len(), output_channels);
-                Operation::Concatenate(widths)
-            }
-        };
-        let layer =
-            Layer { rows, columns, input_channels, output_channels, operation }.checked()?;
-        Some((layer, rest.split_off(..count)?))
-    }
+            let (records, operation) = (widths.len(), Operation::Concatenate(widths));
+            let layer = Layer::new([rows, columns], [outputs; 2], operation).checked()?;
+            return Some(Raised { layer, kind, segment: 0, records });
+        }
 
-    fn filter<'c>(
-        &mut self,
-        chain: &Chain<'c>,
-        data: &Data,
-        record: &'c LayerRecord,
-    ) -> Option<Arc<Filter>> {
-        let (kind, mut constants) = (record.kind()?.0, chain.constants(record));
-        let [rows, columns] = record.travels();
         // The bands of one layer, where each is stored as a layer, differ only in these.
         let shape = [1, 1, record.rows[2], 1, record.rows[4], 0];
         let flags = record.flags & LayerRecord::SHARES_WEIGHTS;
         let alike = LayerRecord { rows: shape, flags, sources: [0; 2], result: 0, ..*record };
         let key = (data.clone(), bytemuck::bytes_of(&alike).to_vec());
-        if let Some(filter) = self.filters.get(&key) {
-            return Some(filter.clone());
-        }
-        let (outputs, inputs) = (record.output_channels as usize, record.input_channels as usize);
-        let groups = if matches!(
-            kind,
-            Kind::Transposed | Kind::Linear | Kind::PairedLinear | Kind::CrossedLinear
-        ) {
-            1
-        } else {
-            record.detail as u32 as usize
-        };
-        let depth = (rows.kernel * columns.kernel).saturating_mul(inputs.checked_div(groups)?);
-        self.budget.spend(depth.saturating_add(12).saturating_mul(outputs) as u64)?;
-        let weights;
-        let filter = match kind {
-            Kind::Linear | Kind::PairedLinear => {
-                let mut layer = constants.linear(kind == Kind::PairedLinear).ok()?;
-                if kind == Kind::PairedLinear {
-                    let layout = PairLayout::of_row(inputs);
-                    weights = unpair(&constants.pairs(&layout, 1).ok()?, &layout, outputs, 1)?;
-                    layer.weights = &weights;
+        if !self.unpacked.contains_key(&key) {
+            let (weights, table) = match kind.class() {
+                Class::Convolution => (inputs.checked_div(record.detail as u32 as usize)?, 0),
+                Class::Linear | Class::Transposed => (inputs, 0),
+                Class::Recurrent => {
+                    (0, data.len().min(record.recurrent_macs() as usize) + (1 << 10))
                 }
-                let (filter, zero_point) = (Filter::from_linear(&layer)?, record.input_zero_point);
-                let bias = filter.folded_bias(
-                    -i32::from(zero_point),
-                    Some(record.detail).filter(|it| it.unsigned_abs() <= 128)?,
-                );
-                Filter { bias, input_zero_point: zero_point, ..filter }
-            }
-            Kind::CrossedLinear => uncross(&constants.crossed().ok()?, record.input_zero_point)?,
-            _ if let Some(scaling) = kind.block_scaling() => {
-                let shape = constants.shape(record.window().ok()?.band(0..rows.output).ok()?.1);
-                let layout = PairLayout::of(&shape);
-                unblock((&constants.blocks(&shape).ok()?, scaling), &layout, outputs, groups)?
-            }
-            Kind::PairedConvolution => {
-                let shape = constants.shape(record.window().ok()?.band(0..rows.output).ok()?.1);
-                let (mut filter, layout) =
-                    (constants.filter(0, true).ok()?, PairLayout::of(&shape));
-                weights =
-                    unpair(&constants.pairs(&layout, groups).ok()?, &layout, outputs, groups)?;
-                filter.weights = &weights;
-                Filter::from_stored(&filter)?
-            }
-            Kind::WinogradConvolution | Kind::SpacedConvolution | Kind::FittedConvolution => {
-                let (shape, mut filter) =
-                    (constants.shape(record.window().ok()?), constants.filter(0, true).ok()?);
-                weights = contract(&shape, constants.expanded(kind, &shape).ok()?)?;
-                filter.weights = &weights;
-                Filter::from_stored(&filter)?
-            }
-            Kind::ColumnConvolution if depth > 0 => {
-                let mut filter = constants.filter(depth, true).ok()?;
-                weights = swap_taps(filter.weights, [columns.kernel, rows.kernel], depth);
-                filter.weights = &weights;
-                Filter::from_stored(&filter)?
-            }
-            _ => Filter::from_stored(&constants.filter(depth, kind == Kind::Convolution).ok()?)?,
-        };
-        Some(self.filters.entry(key).or_insert(Arc::new(filter)).clone())
+                _ => (0, 1 << 10),
+            };
+            let each = (rows.kernel * columns.kernel)
+                .saturating_mul(weights)
+                .saturating_add(weights.min(1) * 12);
+            self.budget.spend(each.saturating_mul(outputs).saturating_add(table) as u64)?;
+            self.unpacked.insert(key.clone(), kernel::unpack(record, chain.constants(record))?);
+        }
+        let (layer, segment) = self.unpacked[&key].clone();
+        Some(Raised { layer: Layer { rows, ..layer }.checked()?, kind, segment, records: 1 })
     }
 }

@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use bytemuck::Pod;
-use rushlight::Isa;
 use rushlight::ops::chain::NAME;
 use rushlight_kernels::chain::{Header, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord};
 
 use super::Constants;
-use crate::cost;
 use crate::graph::{Graph, Kind, Uses};
 use crate::ir::{Call, Instruction, Labels, Layer, Operation, Place, Step, Tensor, Value, ValueId};
 
@@ -20,7 +18,6 @@ const RECORDS: usize = 50_000;
 struct Table<'a, 'g> {
     graph: &'a Graph<'g>,
     places: &'a HashMap<usize, Place>,
-    is_for_helium: bool,
     layers: Vec<LayerRecord>,
     schedule: Vec<i32>,
     labels: Labels,
@@ -45,7 +42,6 @@ pub fn store(
             Some(Instruction::Step(_) | Instruction::Copy { .. })
         )
     };
-    let is_for_helium = header.isa == Header::isa_code(Isa::Helium);
     let (mut chains, mut next) = (HashMap::new(), 0);
     while next < graph.len() {
         let (start, mut table) = (
@@ -53,7 +49,6 @@ pub fn store(
             Table {
                 graph,
                 places,
-                is_for_helium,
                 layers: Vec::new(),
                 schedule: Vec::new(),
                 labels: Labels::default(),
@@ -194,18 +189,9 @@ impl Table<'_, '_> {
         constants: &mut Constants,
     ) {
         let (call, turn) = (&steps[0].call, steps[0].turn.as_deref());
-        let band =
-            |step: &&Step| (step.rows.clone(), step.scratch.map_or(0, |id| self.len(id) as usize));
-        let by_columns =
-            self.is_for_helium && cost::is_quicker_by_columns(&call.layer, steps.iter().map(band));
-        let mut pieces = constants.encode(&call.layer, by_columns);
+        let mut pieces = constants.store(&call.layer, &call.kernels[0]);
         self.meant.push(Layer::clone(&call.layer));
-        let overlaps = |step: &&Step| {
-            let [input, output] =
-                [Some(step.inputs[0]), step.output].map(|id| self.graph.extent(id?));
-            input.zip(output).is_some_and(|(input, output)| input.overlaps(&output))
-        };
-        if matches!(call.layer.operation, Operation::Depthwise(_)) && steps.iter().any(overlaps) {
+        if steps.iter().any(|step| self.graph.overwrites_input(step)) {
             pieces[0].flags |= LayerRecord::OVERLAPS_INPUT;
         }
         let mut operands = 0..call.inputs.len();
@@ -254,7 +240,7 @@ impl Table<'_, '_> {
                 };
                 (0..step.inputs.len()).map(piece).collect()
             }
-            _ if layer.is_binary() => vec![StepRecord { extra: input(1), ..record }],
+            _ if step.inputs.len() == 2 => vec![StepRecord { extra: input(1), ..record }],
             _ => vec![record],
         };
         self.schedule.extend(words_of(&records));

@@ -10,6 +10,7 @@ use rushlight_kernels::chain::Chain;
 
 use super::state::Access;
 use super::steps;
+use crate::selection::is_idle;
 
 /// Why a program needs the interpreter.
 pub type Reason = String;
@@ -209,6 +210,9 @@ impl<'a, 'c> Flattener<'a, 'c> {
         for &index in &written {
             let (info, home) = self.access(index, Access::Write)?;
             results.push(Operand::Tensor(info, home));
+        }
+        if is_idle(&self.method, instruction) {
+            return Ok(());
         }
         let arguments = own.iter().zip(&kinds).map(|(&it, &kind)| self.operand(it, kind));
         let arguments = arguments.collect::<Result<_, _>>()?;

@@ -5,21 +5,22 @@
 //!                        └─ or the reason why it needs the interpreter
 //! ```
 
+mod engine;
 mod flatten;
 mod interface;
 mod outputs;
 mod rust;
-mod stack;
 mod state;
 mod steps;
 mod tables;
 
+pub use engine::Engine;
 pub use interface::{Entry, entries};
 use rushlight::ops::{self, Operator};
 use rushlight::{Isa, Loader, Program};
 pub use rust::RustModule;
-pub use stack::{Part, STACK_COLUMNS};
-pub use tables::{DirectCall, Tables};
+use tables::Layout;
+pub use tables::Tables;
 
 use crate::host::explain_foreign;
 use crate::optimize::{Optimizer, is_optimized};
@@ -55,34 +56,6 @@ pub struct Prepared {
     pub engine: Engine,
     /// Why it is slower or larger than users expect. Each completes a sentence that starts with its name.
     pub warnings: Vec<String>,
-}
-
-/// What runs a model.
-pub enum Engine {
-    /// These, with no interpreter.
-    Compiled(Tables),
-    /// The interpreter.
-    Interpreted {
-        /// It completes the sentence "It needs the interpreter, because …".
-        reason: String,
-        /// The bytes of each bank. The last is the arena.
-        bank_sizes: Vec<usize>,
-    },
-}
-
-impl Engine {
-    /// Its tables, if it is compiled.
-    pub fn tables(&self) -> Option<&Tables> {
-        if let Self::Compiled(tables) = self { Some(tables) } else { None }
-    }
-
-    /// The bytes of each bank, and then of any state.
-    pub fn bank_sizes(&self) -> &[usize] {
-        match self {
-            Self::Compiled(tables) => &tables.bank_sizes,
-            Self::Interpreted { bank_sizes, .. } => bank_sizes,
-        }
-    }
 }
 
 impl<'a> Compiler<'a> {
@@ -177,7 +150,7 @@ impl<'a> Compiler<'a> {
             true => Ok(self
                 .tables_by_rows(bytes)
                 .map_err(|it| format!("it cannot take rows, because {it}"))?),
-            false => Tables::new(program, self),
+            false => Tables::new(program, self.layout()),
         };
         let engine = match tables {
             Ok(tables) => Engine::Compiled(tables),
@@ -186,7 +159,8 @@ impl<'a> Compiler<'a> {
                 Engine::Interpreted { reason, bank_sizes: self.bank_sizes(program)? }
             }
         };
-        let needed: usize = engine.bank_sizes().iter().sum();
+        let needed =
+            engine.bank_sizes().iter().sum::<usize>() + engine.sizes(program, self.isa).stack;
         if self.keeps_outputs_apart && self.ram.is_some_and(|budget| needed > budget) {
             return Err(format!(
                 "no plan fits the budget: with its outputs apart from its inputs, it needs {needed} bytes of RAM"
@@ -195,9 +169,14 @@ impl<'a> Compiler<'a> {
         Ok(Prepared { program: optimized, engine, warnings })
     }
 
+    fn layout(&self) -> Layout<'a> {
+        let Self { isa, custom, by_rows, keeps_outputs_apart, .. } = *self;
+        Layout { isa, custom, by_rows, keeps_outputs_apart }
+    }
+
     fn tables_by_rows(&self, bytes: &AlignedBytes) -> Result<Tables, String> {
         let optimizer = self.optimizer(&self.open(bytes)?).input_by_rows();
         let optimized = optimizer.optimize(bytes).map_err(|error| error.to_string())?;
-        Tables::new(&self.open(&optimized.bytes)?, self)
+        Tables::new(&self.open(&optimized.bytes)?, self.layout())
     }
 }

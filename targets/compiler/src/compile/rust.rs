@@ -175,8 +175,7 @@ impl RustModule<'_> {
         let lines = |items: &mut dyn Iterator<Item = String>| {
             String::from_iter(items.map(|item| format!("        &{item},\n")))
         };
-        let mut loops =
-            tables.loops.iter().map(|name| format!("Loop::of::<{{ Loop::number({name:?}) }}>()"));
+        let mut loops = tables.loops.iter().copied().map(crate::selection::loop_of);
         let mut calls = tables.calls.iter().map(|call| {
             let operator =
                 format!("::rushlight::ops::select::<{:#x}>({:?})", tables.dtypes, call.name);
@@ -238,7 +237,7 @@ impl RustModule<'_> {
             each(|bank| format!("bank{bank}: &'a mut ::rushlight::Arena<N{bank}>")),
             each(|bank| format!("&mut **bank{bank}")),
         );
-        let (mut state, stack) = (String::new(), self.engine.stack_size(self.program, self.isa));
+        let (mut state, stack) = (String::new(), self.engine.sizes(self.program, self.isa).stack);
         if has_state {
             parameters.push("state: &'a mut State".into());
             lent.push("&mut *state.0".into());

@@ -3,12 +3,12 @@
 use rushlight::Isa;
 use rushlight::compiled::tables::Span;
 use rushlight_kernels::chain::{
-    Banks, Chain, Entry, Header, KernelSet, MoveRecord, OFFSET_BITS, StepRecord,
+    Banks, Chain, Entry, Header, KernelSet, Kind, MoveRecord, OFFSET_BITS, StepRecord,
 };
 
 use crate::AlignedBytes;
 
-static KERNELS: KernelSet = KernelSet::of(!0);
+static KERNELS: KernelSet = KernelSet::of(Kind::ALL);
 
 /// So many bytes at an address of a chain.
 pub fn span(address: u32, len: usize) -> Span {

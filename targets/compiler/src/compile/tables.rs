@@ -8,42 +8,27 @@ use rushlight::compiled::tables::{
 };
 use rushlight::format::{Tag, Values};
 use rushlight::limits::{ALIGNMENT, MAX_BANKS};
-use rushlight::ops::{self, Kind};
+use rushlight::ops::{self, Operator};
 use rushlight::{Isa, Loader, Program};
 use rushlight_kernels::chain::compiled::{END, Pause, TablesHeader, Task};
-use rushlight_kernels::chain::{Chain, Entry, MoveRecord, StepRecord};
+use rushlight_kernels::chain::{Chain, Entry, Kind, MoveRecord, StepRecord};
 
 use super::flatten::{Call, Flat, Flattener, Home, Item, Operand, Reason};
 use super::interface::is_constant;
+use super::outputs;
 use super::state::{RESERVED, Relocation};
 use super::steps::{self, Moved};
-use super::{Compiler, outputs};
 use crate::chain::moves;
-use crate::selection::{Selection, main_method};
-
-/// An operator that a compiled model calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DirectCall {
-    /// A built-in operator's name.
-    pub name: &'static str,
-    /// Whether it needs the slow path of an int8 operator.
-    pub is_general: bool,
-}
-
-impl DirectCall {
-    /// The function of the runtime's `DirectCall` that makes it.
-    pub fn constructor(&self) -> &'static str {
-        if self.is_general { "general" } else { "plain" }
-    }
-}
+use crate::selection::{dtypes_of, main_method};
+use crate::sizes::DirectCall;
 
 /// A compiled model.
 #[derive(Default)]
 pub struct Tables {
     /// Its schedules, arguments and weights.
     pub words: Vec<u32>,
-    /// The names of the loops that its tasks count.
-    pub loops: Vec<&'static str>,
+    /// The kernels that its tasks count.
+    pub loops: Vec<Kind>,
     /// The operators that its calls count.
     pub calls: Vec<DirectCall>,
     /// A mask of the dtypes that those need code for.
@@ -56,6 +41,14 @@ pub struct Tables {
     pub by_rows: Option<usize>,
     /// Whether it needs the runtime's feature `full`.
     pub needs_full: bool,
+}
+
+/// What a compiled model is laid out for.
+pub(super) struct Layout<'a> {
+    pub isa: Isa,
+    pub custom: &'a [Operator],
+    pub by_rows: bool,
+    pub keeps_outputs_apart: bool,
 }
 
 struct Writer<'a> {
@@ -99,7 +92,7 @@ fn intern<T: PartialEq>(list: &mut Vec<T>, item: T) -> u32 {
 
 impl Tables {
     /// Compiles a verified program. For input by rows, the optimizer has planned it so.
-    pub(super) fn new(program: &Program<'_>, options: &Compiler<'_>) -> Result<Self, Reason> {
+    pub(super) fn new(program: &Program<'_>, options: Layout<'_>) -> Result<Self, Reason> {
         let loader = Loader::new(*program, ops::all()).custom_operators(options.custom);
         let needs = loader.requirements(options.isa).map_err(|error| error.to_string())?;
         let flats = program.methods().map(|method| match is_constant(&method) {
@@ -131,8 +124,9 @@ impl Tables {
         let tables = Self {
             bank_sizes: bank_sizes(&flats, &relocations, state)?,
             has_state: state > RESERVED,
-            dtypes: Selection::of(program).dtypes(),
+            dtypes: dtypes_of(program),
             by_rows,
+            needs_full: state > RESERVED,
             ..Self::default()
         };
         let mut writer = Writer {
@@ -340,8 +334,8 @@ impl Writer<'_> {
                 (Entry::Step(_, &layer), Moved::Step(step), _) => {
                     let task = *tasks.entry(step.layer).or_insert(self.tasks.len());
                     if task == self.tasks.len() {
-                        let name = chain.loop_name(&layer, self.isa).ok_or("a layer is unknown")?;
-                        let function = intern(&mut self.tables.loops, name);
+                        let kind = layer.kind().ok_or("a layer is unknown")?;
+                        let function = intern(&mut self.tables.loops, kind);
                         self.tasks.push(Task { function, constants, layer });
                     }
                     self.schedule.extend(words_of(&StepRecord { layer: task as u16, ..step }));
@@ -356,7 +350,7 @@ impl Writer<'_> {
 
     fn call(&mut self, call: &Call<'_>) -> Result<(), Reason> {
         let is_general = self.has_slow_call && call.operator.has_slow_path();
-        let is_list = call.operator.output_kind() == Kind::Outs;
+        let is_list = call.operator.output_kind() == ops::Kind::Outs;
         self.tables.needs_full |=
             is_general || self.tables.bank_sizes.len() > 1 || call.outputs.len() > 1 && !is_list;
         for output in &call.outputs {

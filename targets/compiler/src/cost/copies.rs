@@ -11,17 +11,27 @@ const SHORT_ROW: usize = 16;
 /// A copy of the elements of `shape`, between layouts with these strides: the target's, and the source's.
 /// One of the two starts at `offset`.
 fn strided(costs: Costs, shape: &Tensor, strides: [&[isize]; 2], offset: isize) -> Estimate {
-    let Walk { elements, len, steps, rows, row_steps, grids } = Walk::of(&shape.sizes, strides);
-    let (width, is_dense) = (shape.dtype.width(), steps == [1; 2]);
-    let is_words = is_dense && width >= 4;
+    let Walk { len, steps, rows, row_steps, grids, .. } = Walk::of(&shape.sizes, strides);
+    let (width, starts) = (shape.dtype.width(), row_steps.into_iter().chain([offset]));
+    let is_aligned = starts.into_iter().all(|it| it.wrapping_mul(width as isize) % 4 == 0);
+    costs.of("strided copy", &[("dimensions", shape.sizes.len())])
+        + strided_copy(costs, width, [grids, rows, len], steps == [1; 2], is_aligned)
+}
+
+/// A copy of so many grids, with so many rows in all, of `len` elements each.
+pub fn strided_copy(
+    costs: Costs,
+    width: usize,
+    [grids, rows, len]: [usize; 3],
+    is_dense: bool,
+    is_aligned: bool,
+) -> Estimate {
+    let (elements, is_words) = (rows * len, is_dense && width >= 4);
     let is_long = is_dense && !is_words && len * width >= SHORT_ROW;
     let is_single = !is_words && !is_long;
-    let starts = row_steps.into_iter().chain([offset]);
-    let is_aligned = starts.into_iter().all(|it| it.wrapping_mul(width as isize) % 4 == 0);
     costs.of(
         "strided copy",
         &[
-            ("dimensions", shape.sizes.len()),
             ("grids", grids),
             ("long rows", when(is_long, rows)),
             ("aligned bytes", when(is_long && is_aligned, elements * width)),
@@ -128,9 +138,9 @@ pub fn parts(costs: Costs, it: &Operands<'_>) -> Option<[Estimate; 2]> {
             [start("index select"), each.times(indices as f64)]
         }
         "index_put_" | "index_put" => {
-            let work = costs.of("index put", &[("elements", elements(it.tensor(2)?))]);
+            let work = costs.of("other operator", &[("elements", elements(it.tensor(2)?))]);
             let copy = if it.name == "index_put" { out_of_input() } else { Estimate::default() };
-            [start("index put"), work + copy]
+            [start("other operator"), work + copy]
         }
         "index" | "gather" => [start("gather"), costs.of("gather", &[("elements", elements(out))])],
         "full" | "full_like" | "zeros" | "ones" | "fill" | "scalar_tensor" => {

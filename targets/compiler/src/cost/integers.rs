@@ -67,6 +67,13 @@ pub fn parts(costs: Costs, it: &Operands<'_>) -> Option<[Estimate; 2]> {
                 ],
             )
         }
+        "float_lstm" => {
+            let (input, units) = (it.tensor(1)?, elements(it.tensor(5)?) / 4);
+            let steps = elements(input) / size_from_end(input, 0).max(1);
+            let weights = elements(it.tensor(3)?) + elements(it.tensor(4)?);
+            let [units, products] = [units, weights].map(|each| steps.saturating_mul(each));
+            ("float lstm", vec![("steps", steps), ("units", units), ("products", products)])
+        }
         "quantized_svdf" => {
             let (batch, features) = (size_from_end(it.tensor(1)?, 1), it.tensor(2)?);
             let is_wide = it.input.dtype == DType::I16;

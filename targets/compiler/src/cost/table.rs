@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use rushlight::Isa;
 
 /// The instruction sets, in the order of the table's columns.
-const COLUMNS: [Isa; 6] =
-    [Isa::Dsp, Isa::Helium, Isa::Armv6m, Isa::Armv7m, Isa::Rv32, Isa::Rv32Vector];
+const COLUMNS: [Isa; 7] =
+    [Isa::Dsp, Isa::Helium, Isa::Armv6m, Isa::Armv7m, Isa::Rv32, Isa::Rv32Vector, Isa::Xtensa];
 
 /// No estimate is larger, so that sums of them do not overflow.
 const MOST: f64 = (1u64 << 40) as f64;
@@ -52,8 +52,13 @@ impl Costs {
         Self { isa, is_compiled: false, keeps_terms: false }
     }
 
+    /// What only the interpreter does.
+    pub(crate) fn interpreting(self, counts: &[Count]) -> Estimate {
+        if self.is_compiled { Estimate::default() } else { self.of("interpreter", counts) }
+    }
+
     /// The cycles of a kernel that does each of these things so often. A term that was never fitted
-    /// costs nothing, so the fitter's next sweep chooses a new kernel wherever it applies.
+    /// costs nothing, so the fitter's next sweep is sure to reach a new kernel.
     pub(crate) fn of(self, kernel: &'static str, counts: &[Count]) -> Estimate {
         // No board runs the portable loops, so those go by the first column.
         let column = COLUMNS.iter().position(|&it| it == self.isa).unwrap_or(0);
@@ -87,10 +92,6 @@ impl Estimate {
         self.cycles *= factor;
         self.terms.iter_mut().for_each(|term| term.2 *= factor);
         self
-    }
-
-    pub(crate) fn min(self, other: Self) -> Self {
-        if other.cycles < self.cycles { other } else { self }
     }
 }
 

@@ -28,10 +28,9 @@ impl Scales {
             blocks.filter(|block| block.iter().any(|it| holds(it.shift))).count() as f64
                 / all as f64
         };
-        let [zero_point, min, max] = filter.output.to_array();
         Self {
-            is_limited: (min, max) != (i8::MIN, i8::MAX),
-            signed: if min < zero_point { share(|shift| shift < -11) } else { 0. },
+            is_limited: filter.output.is_limited(),
+            signed: if filter.output.is_signed() { share(|shift| shift < -11) } else { 0. },
             unusual: share(|shift| shift >= 0),
         }
     }
@@ -129,6 +128,19 @@ pub fn products(
             ("stalling pixels", when(vectors - 3 * chunks == 2, pairs * pixels)),
             ("chunks of pixels", pairs * pixels * (1 + chunks)),
             ("vectors", pairs * pixels * vectors),
+        ],
+    )
+}
+
+/// Requantizing so many channels of so many pixels, a pixel at a time.
+pub fn pixel_narrowing(costs: Costs, scales: Scales, channels: usize, pixels: usize) -> Estimate {
+    let fours = pixels * channels.div_ceil(4);
+    costs.of(
+        "helium requantizing by pixels",
+        &[
+            ("pixels", pixels),
+            ("fours", fours),
+            ("unusual fours", when(scales.unusual > 0., fours)),
         ],
     )
 }

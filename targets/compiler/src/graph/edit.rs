@@ -11,8 +11,12 @@ impl Graph<'_> {
     }
 
     pub fn add_ints(&mut self, values: &[i64]) -> ValueId {
-        let items = values.iter().map(|&value| self.add_int(value)).collect();
-        self.method.add(Value::IntList(items))
+        self.method.add_ints(values)
+    }
+
+    /// Whether a value was added to the graph, and did not come with the file.
+    pub fn is_added(&self, id: ValueId) -> bool {
+        id.index() >= self.original_values
     }
 
     /// Adds a tensor that has data, or no elements.
@@ -110,6 +114,13 @@ impl Graph<'_> {
         });
         let replacements = replaced.collect();
         self.method.replace(replacements);
+    }
+
+    /// Whether a step of a layer with a window writes where some of its input lies.
+    pub fn overwrites_input(&self, step: &crate::ir::Step) -> bool {
+        let [input, output] = [Some(step.inputs[0]), step.output].map(|id| self.extent(id?));
+        step.layer().filter().is_some()
+            && input.zip(output).is_some_and(|(it, other)| it.overlaps(&other))
     }
 
     /// As [`replace`](Self::replace), for calls alone.

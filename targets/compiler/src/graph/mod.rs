@@ -115,6 +115,14 @@ impl Graph<'_> {
         }
     }
 
+    /// An int or a float.
+    pub fn number(&self, id: ValueId) -> Option<f64> {
+        match self.literal(id)? {
+            Value::Double(bits) => Some(f64::from_bits(*bits)),
+            _ => self.int(id).map(|value| value as f64),
+        }
+    }
+
     /// A list of at most two ints for each dimension.
     pub fn ints(&self, id: ValueId) -> Option<Vec<i64>> {
         match self.literal(id)? {

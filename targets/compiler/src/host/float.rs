@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use rushlight::MethodInfo;
 use rushlight::format::Instruction;
+use rushlight::{MethodInfo, Program};
+
+use crate::selection::chain_at;
 
 /// A call that takes or gives floats in a quantized method, and is no conversion.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +21,7 @@ pub struct FloatCall {
 
 /// The float calls of a method. It has none unless it is quantized: some call has a tensor of int8
 /// or int16, or says by its name that it converts.
-pub fn float_calls(method: &MethodInfo<'_>) -> Vec<FloatCall> {
+pub fn float_calls<'a>(program: &Program<'a>, method: &MethodInfo<'a>) -> Vec<FloatCall> {
     let calls =
         (0..method.instruction_count()).filter_map(|index| match method.instruction(index) {
             Ok(Instruction::Kernel { operator, args }) => {
@@ -34,7 +36,9 @@ pub fn float_calls(method: &MethodInfo<'_>) -> Vec<FloatCall> {
         let is_own_integer = operator.starts_with("rushlight::")
             && dtypes().any(|it| matches!(it, crate::DType::I8 | crate::DType::I16));
         let name = operator.split_once("::").map_or("", |(_, name)| name);
-        if name.contains("quantize") || operator == rushlight::ops::chain::NAME || is_own_integer {
+        if let Some(chain) = chain_at(program, method, index as u32) {
+            integer.extend(chain.kinds().any(|kind| kind.is_quantized()).then_some(index));
+        } else if name.contains("quantize") || is_own_integer {
             integer.push(index);
         } else if operator.starts_with("quantized_decomposed::") {
             // Its other operators take integers, and compute in float.
@@ -55,10 +59,10 @@ pub fn float_calls(method: &MethodInfo<'_>) -> Vec<FloatCall> {
 
 /// The operators that compute in float in a quantized method. Storing state does not count, and
 /// neither does copying an input or an output.
-pub fn float_operators(method: &MethodInfo<'_>) -> BTreeSet<String> {
+pub fn float_operators<'a>(program: &Program<'a>, method: &MethodInfo<'a>) -> BTreeSet<String> {
     let computes = |call: &FloatCall| {
         let is_copy = ["copy", "clone", "et_view"].iter().any(|word| call.operator.contains(word));
         call.operator != "aten::copy_" && (call.is_inside || !is_copy)
     };
-    float_calls(method).into_iter().filter(computes).map(|call| call.operator).collect()
+    float_calls(program, method).into_iter().filter(computes).map(|call| call.operator).collect()
 }

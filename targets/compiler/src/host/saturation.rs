@@ -10,8 +10,10 @@ use std::fmt;
 use rushlight::format::{Entry, Instruction};
 use rushlight::tensor::{DType, Scalar};
 use rushlight::{Method, MethodInfo, Program, Result, Step, TensorRef, Value};
+use rushlight_kernels::chain::{Chain, Kind, LayerRecord};
 
 use super::quantization::{Direction, Quantization, integer_limits};
+use crate::selection::chain_at;
 use crate::{Label, labels_of};
 
 /// The operators that quantize floats. Their first arguments are the floats, the scale and the zero point.
@@ -49,16 +51,26 @@ pub struct Saturation {
     labels: BTreeMap<(u32, u16), Label>,
     /// The scale of each input that is quantized.
     inputs: Vec<Option<Quantization>>,
+    /// That of each layer which quantizes floats, by its instruction and its number.
+    quantizing: BTreeMap<(u32, u16), Quantization>,
     /// In the order in which the tensors are computed.
     tensors: Vec<Clamped>,
 }
 
 impl Saturation {
     /// Has counted nothing yet.
-    pub fn new(program: &Program<'_>, method: &MethodInfo<'_>) -> Self {
+    pub fn new<'a>(program: &Program<'a>, method: &MethodInfo<'a>) -> Self {
         let input = |index| Quantization::of(program, method, Direction::Input, index);
         let inputs = (0..method.input_values().len()).map(input).collect();
-        Self { labels: labels_of(program, method), inputs, tensors: Vec::new() }
+        let mut quantizing = BTreeMap::new();
+        for index in 0..method.instruction_count() {
+            let Some(chain) = chain_at(program, method, index) else { continue };
+            let layers = (0..).zip(chain.layers());
+            quantizing.extend(
+                layers.filter_map(|(at, layer)| Some(((index, at), scale_of(&chain, layer)?))),
+            );
+        }
+        Self { labels: labels_of(program, method), inputs, quantizing, tensors: Vec::new() }
     }
 
     /// The tensors that have been clamped.
@@ -94,12 +106,25 @@ impl Saturation {
             Some(_) => "(model)".to_owned(),
             None => format!("(instruction {index})"),
         };
-        if info.operator(operator).is_ok_and(|it| QUANTIZING.iter().any(|name| it.is(name))) {
-            // The call may write over its floats, so they are read first.
-            let is_bounded = label.map_or([false; 2], |it| it.is_bounded);
-            if let Some((scale, count)) = beyond_the_ends(method, args, is_bounded) {
-                self.add(&name, scale, count);
+        let floats = match &band {
+            Some(band) => self
+                .quantizing
+                .get(&(index, band.layer()))
+                .copied()
+                .zip(as_tensor(method.band_input(band))),
+            None if info
+                .operator(operator)
+                .is_ok_and(|it| QUANTIZING.iter().any(|name| it.is(name))) =>
+            {
+                quantized_by(method, args)
             }
+            None => None,
+        };
+        // A call may write over its floats, so they are read first.
+        if let Some((scale, floats)) = floats {
+            let count =
+                beyond_the_ends(&floats, scale, label.map_or([false; 2], |it| it.is_bounded));
+            self.add(&name, scale, count);
             return method.step();
         }
         let step = method.step()?;
@@ -163,12 +188,27 @@ fn at_the_ends(tensor: &TensorRef<'_>, scale: Quantization, is_bounded: [bool; 2
     [codes.clone().filter(|&it| ends.contains(&Some(it))).count(), codes.len()]
 }
 
-/// The scale of a call that quantizes floats, how many of them lie beyond it, and how many there are.
-fn beyond_the_ends(
-    method: &Method<'_, '_>,
+/// That of a layer which quantizes floats.
+fn scale_of<'a>(chain: &Chain<'a>, layer: &'a LayerRecord) -> Option<Quantization> {
+    let factor = f64::from(f32::from_bits(*chain.constants(layer).rest().first()? as u32));
+    let scale = match layer.kind()? {
+        Kind::Quantize => 1.0 / factor,
+        Kind::QuantizeByDivision => factor,
+        _ => return None,
+    };
+    Some(Quantization {
+        scale,
+        zero_point: layer.output[0].into(),
+        min: i8::MIN.into(),
+        max: i8::MAX.into(),
+    })
+}
+
+/// The scale and the floats of a call that quantizes them.
+fn quantized_by<'m>(
+    method: &'m Method<'_, '_>,
     args: &[u32],
-    is_bounded: [bool; 2],
-) -> Option<(Quantization, [usize; 2])> {
+) -> Option<(Quantization, TensorRef<'m>)> {
     let &[input, scale, zero_point, .., output] = args else { return None };
     let (Value::Scalar(Scalar::Float(scale)), Value::Scalar(Scalar::Int(zero_point))) =
         (method.value(scale).ok()?, method.value(zero_point).ok()?)
@@ -177,10 +217,19 @@ fn beyond_the_ends(
     };
     let (min, max) = integer_limits(method.info().tensor(output).ok()?.info.dtype())?;
     let scale = Quantization { scale, zero_point: zero_point.try_into().ok()?, min, max };
-    let floats = tensor(method, input)?.data::<f32>().ok()?;
+    Some((scale, tensor(method, input)?))
+}
+
+/// How many floats lie beyond an end of `scale`, and how many there are.
+fn beyond_the_ends(
+    floats: &TensorRef<'_>,
+    scale: Quantization,
+    is_bounded: [bool; 2],
+) -> [usize; 2] {
+    let (floats, Quantization { min, max, .. }) = (floats.data::<f32>().unwrap_or_default(), scale);
     let is_beyond = |real: &&f32| {
         let code = scale.unclamped((**real).into());
         (code < min.into() && !is_bounded[0]) || (code > max.into() && !is_bounded[1])
     };
-    Some((scale, [floats.iter().filter(is_beyond).count(), floats.len()]))
+    [floats.iter().filter(is_beyond).count(), floats.len()]
 }

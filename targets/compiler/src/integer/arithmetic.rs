@@ -1,17 +1,16 @@
 //! Sums, products, quotients and extrema of two tensors, and products of two matrices.
 
-use rushlight_kernels::quantized::Addend;
-use rushlight_kernels::quantized::int16::{Binary, BinaryFunction};
-
-use super::emit::{Argument, Emitter, View, common_order};
-use super::form::{Form, Operand, Pending, in_int16, needs_int16};
+use super::emit::{Emitter, View, common_order};
+use super::form::{Form, Operand, Pending, in_one_dtype};
 use super::grid::{Target, requantization};
 use super::movement::picked;
 use super::node::Node;
 use super::strides::inverse;
 use crate::DType;
-use crate::ir::ValueId;
-use crate::mixed::{self, scale_words};
+use crate::builder::layer::{self, BinaryScales};
+use crate::builder::{Arg, args};
+use crate::ir::{Binary, ValueId};
+use crate::layers::StockCall;
 
 /// Two operands as row-major tensors of one rank, for an operator that broadcasts them.
 struct Pair {
@@ -20,9 +19,6 @@ struct Pair {
     views: [View; 2],
     /// Those of the operator's result.
     sizes: Vec<usize>,
-    /// Whether one operand is whole, and the other whole or lacks only outer dimensions. The stock
-    /// operators take such a pair, and become layers of a chain.
-    repeats: bool,
     order: Vec<usize>,
     result: Vec<usize>,
 }
@@ -35,24 +31,12 @@ impl Pair {
         let views = views.map(|view| view.permute(&order));
         let [a, b] = views.each_ref().map(View::sizes);
         let sizes: Vec<usize> = a.iter().zip(&b).map(|(&a, &b)| a.max(b)).collect();
-        let is_period = |own: &[usize]| {
-            own.iter()
-                .position(|&size| size > 1)
-                .is_some_and(|first| own[first..] == sizes[first..])
-        };
-        let repeats = a == b || is_period(&a) && is_period(&b);
         let tensors = [emitter.dense(&views[0])?, emitter.dense(&views[1])?];
-        Some(Self { tensors, views, sizes, repeats, order, result: result.to_vec() })
+        Some(Self { tensors, views, sizes, order, result: result.to_vec() })
     }
 
-    fn call(
-        &self,
-        emitter: &mut Emitter,
-        operator: &str,
-        arguments: &[&dyn Argument],
-    ) -> Option<View> {
-        let dtype = emitter.dtype(&self.views[0]);
-        self.restored(&emitter.call_as(dtype, operator, arguments, &self.sizes)?)
+    fn call(&self, emitter: &mut Emitter, operator: &str, args: Vec<Arg>) -> Option<View> {
+        self.restored(&emitter.call(operator, args, emitter.dtype(&self.views[0]), &self.sizes)?)
     }
 
     /// The operator's result, in the order and with the sizes of the original's.
@@ -64,12 +48,7 @@ impl Pair {
 
 /// The largest magnitude among the elements of a constant, or of a table.
 fn magnitude(emitter: &Emitter, form: &Form) -> Option<f64> {
-    let values = match form {
-        Form::Constant(it) => it.with(it.strides.unexpanded()).numbers(&emitter.graph.budget)?,
-        Form::Coded(coded) => coded.values()?,
-        _ => return None,
-    };
-    Some(values.into_iter().map(f64::abs).fold(0.0, f64::max))
+    Some(form.possible_values(emitter)?.into_iter().map(f64::abs).fold(0.0, f64::max))
 }
 
 /// An operand that lies on no grid is put on one, if that moves the result by half a step at most.
@@ -102,98 +81,34 @@ pub fn combine(
     sizes: &[usize],
     target: Target,
 ) -> Option<View> {
-    if needs_int16(&operands.each_ref(), target) {
-        return in_int16(emitter, operands.each_ref(), target, |emitter, operands, target| {
-            combine_int16(emitter, &operands, factor, sizes, target)
-        });
-    }
-    let pair = Pair::new(emitter, [&operands[0].view, &operands[1].view], sizes)?;
-    match factor {
-        Some(factor) => add(emitter, &pair, &operands, factor, target),
-        None => multiply(emitter, &pair, &operands, target),
-    }
-}
-
-fn combine_int16(
-    emitter: &mut Emitter,
-    [left, right]: &[Operand; 2],
-    factor: Option<f64>,
-    sizes: &[usize],
-    target: Target,
-) -> Option<View> {
-    let (a, b, output) = (left.grid.scale, right.grid.scale, target.grid.scale);
-    let (function, factors) = match factor {
-        Some(factor) => {
-            let unit = 2.0 * a.max((factor * b).abs());
-            let last = unit / f64::from(1 << Binary::HEADROOM) / output;
-            (BinaryFunction::Sum, [a / unit, factor * b / unit, last])
+    in_one_dtype(emitter, operands.each_ref(), target, |emitter, [left, right], target| {
+        let scales = BinaryScales {
+            element: target.grid.dtype,
+            scales: [left.grid.scale, factor.unwrap_or(1.0) * right.grid.scale, target.grid.scale],
+            zero_points: [left.grid.zero_point, right.grid.zero_point],
+            output: target.output(),
+            round: requantization,
+        };
+        let function = if factor.is_some() { scales.sum() } else { scales.product() }?;
+        let pair = Pair::new(emitter, [&left.view, &right.view], sizes)?;
+        let [a, b] = pair.views.each_ref().map(View::sizes);
+        let (layer, sources) = layer::binary(&pair.sizes, [&a, &b], function);
+        // In int8 a call broadcasts with no copy, and a single element with no loop over its repeats.
+        let broadcasts = sources.iter().any(|it| it.is_expanded) || layer.period() == Some(1);
+        if broadcasts && layer.element == DType::I8 {
+            let call = StockCall::binary(function, &pair.tensors, Some(scales.output.limits))?;
+            return pair.call(emitter, &call.operator, call.args);
         }
-        None => (BinaryFunction::Product, [0.0, 0.0, a * b / output]),
-    };
-    let [first, second, last] = factors.map(requantization);
-    let scales = [first?, second?, last?].map(scale_words);
-    let binary = Binary { function: function as i32, limits: target.limits(), scales };
-    let pair = Pair::new(emitter, [&left.view, &right.view], sizes)?;
-    let (layer, sources) =
-        mixed::binary(&pair.sizes, [&pair.views[0].sizes(), &pair.views[1].sizes()], binary)?;
-    let [first, second] = sources.map(|it| {
-        let view = &pair.views[it.operand];
-        Some(if it.is_expanded {
-            view.with(view.strides.expand(&pair.sizes)?)
-        } else {
-            view.clone()
-        })
-    });
-    pair.restored(&emitter.layer(layer, &[&first?, &second?], &pair.sizes)?)
-}
-
-/// `left + factor * right`.
-fn add(
-    emitter: &mut Emitter,
-    pair: &Pair,
-    [left, right]: &[Operand; 2],
-    factor: f64,
-    target: Target,
-) -> Option<View> {
-    // The quickest loops need the coarser operand to be scaled by exactly a half.
-    let scales = [left.grid.scale, factor * right.grid.scale];
-    let unit = 2.0 * scales[0].max(scales[1].abs());
-    let arguments: [&dyn Argument; 9] = [
-        &pair.tensors[0],
-        &left.grid.zero_point,
-        &requantization(scales[0] / unit)?,
-        &pair.tensors[1],
-        &right.grid.zero_point,
-        &requantization(scales[1] / unit)?,
-        &target.grid.zero_point,
-        &requantization(unit / f64::from(1 << Addend::HEADROOM) / target.grid.scale)?,
-        &[target.min, target.max],
-    ];
-    let operator =
-        if pair.repeats { "cortex_m::quantized_add.out" } else { "rushlight::quantized_add.v1" };
-    pair.call(emitter, operator, &arguments)
-}
-
-fn multiply(
-    emitter: &mut Emitter,
-    pair: &Pair,
-    [left, right]: &[Operand; 2],
-    target: Target,
-) -> Option<View> {
-    let arguments: [&dyn Argument; 7] = [
-        &pair.tensors[0],
-        &left.grid.zero_point,
-        &pair.tensors[1],
-        &right.grid.zero_point,
-        &target.grid.zero_point,
-        &requantization(left.grid.scale * right.grid.scale / target.grid.scale)?,
-        &[target.min, target.max],
-    ];
-    if !pair.repeats {
-        return pair.call(emitter, "rushlight::quantized_mul.v1", &arguments);
-    }
-    let product = pair.call(emitter, "cortex_m::quantized_mul.out", &arguments[..6])?;
-    emitter.clamped(&product, target)
+        let [first, second] = sources.map(|it| match &pair.views[it.operand] {
+            view if it.is_expanded => Some(view.with(view.strides.expand(&pair.sizes)?)),
+            view => Some(view.clone()),
+        });
+        let result = pair.restored(&emitter.layer(layer, &[&first?, &second?], &pair.sizes)?)?;
+        match function {
+            Binary::Multiply(_) => emitter.clamped(&result, target),
+            _ => Some(result),
+        }
+    })
 }
 
 pub fn quotient(node: &mut Node) -> Option<Form> {
@@ -204,15 +119,19 @@ pub fn quotient(node: &mut Node) -> Option<Form> {
     let (left, right, sizes) = (node.int8_operand(0)?, node.int8_operand(1)?, node.sizes());
     Some(Form::Pending(Pending::new(&sizes.clone(), move |emitter, target| {
         let pair = Pair::new(emitter, [&left.view, &right.view], &sizes)?;
-        let arguments: [&dyn Argument; 6] = [
-            &pair.tensors[0],
-            &pair.tensors[1],
-            &[left.grid.zero_point, right.grid.zero_point],
-            &requantization(left.grid.scale / right.grid.scale / target.grid.scale)?,
-            &target.grid.zero_point,
-            &[target.min, target.max],
+        let ([a, b], Target { grid, min, max }) = (pair.tensors, target);
+        let scale = requantization(left.grid.scale / right.grid.scale / grid.scale)?;
+        let args = args![
+            a,
+            b,
+            left.grid.zero_point,
+            right.grid.zero_point,
+            scale,
+            grid.zero_point,
+            min,
+            max
         ];
-        pair.call(emitter, "rushlight::quantized_div.v1", &arguments)
+        pair.call(emitter, "rushlight::quantized_div.v1", args)
     })))
 }
 
@@ -235,7 +154,7 @@ pub fn extreme_of(
 ) -> Option<View> {
     let pair = Pair::new(emitter, views, sizes)?;
     let namespace = if emitter.dtype(views[0]) == DType::I8 { "cortex_m" } else { "aten" };
-    pair.call(emitter, &format!("{namespace}::{name}.out"), &[&pair.tensors[0], &pair.tensors[1]])
+    pair.call(emitter, &format!("{namespace}::{name}.out"), pair.tensors.map(Arg::Tensor).into())
 }
 
 /// `mm` or `bmm` of two quantized tensors.
@@ -258,34 +177,21 @@ pub fn matmul(node: &mut Node) -> Option<Form> {
     let pending = Pending::new(&sizes.clone(), move |emitter, target| {
         let operands =
             [&Operand { view: rows.clone(), ..left }, &Operand { view: columns.clone(), ..right }];
-        if needs_int16(&operands, target) {
-            return in_int16(emitter, operands, target, |emitter, [left, right], target| {
-                let arguments: [&dyn Argument; 4] = [
-                    &emitter.dense(&left.view)?,
-                    &emitter.dense(&right.view)?,
-                    &requantization(left.grid.scale * right.grid.scale / target.grid.scale)?,
-                    &[target.min, target.max],
-                ];
-                let operator = "rushlight::int16_matmul.v1";
-                emitter
-                    .call_as(DType::I16, operator, &arguments, &[a[0], a[1], b[1]])?
-                    .reshape(&sizes)
-            });
-        }
-        let arguments: [&dyn Argument; 6] = [
-            &emitter.dense(&rows)?,
-            &-i64::from(left.grid.zero_point),
-            &emitter.dense(&columns)?,
-            &-i64::from(right.grid.zero_point),
-            &target.grid.zero_point,
-            &requantization(left.grid.scale * right.grid.scale / target.grid.scale)?,
-        ];
-        let product = emitter.call(
-            "cortex_m::quantized_batch_matmul.out",
-            &arguments,
-            &[a[0], a[1], b[1]],
-        )?;
-        emitter.clamped(&product, target)?.reshape(&sizes)
+        let stacked = [a[0], a[1], b[1]];
+        let product = in_one_dtype(emitter, operands, target, |emitter, [left, right], target| {
+            let (a, b) = (emitter.dense(&left.view)?, emitter.dense(&right.view)?);
+            let scale = requantization(left.grid.scale * right.grid.scale / target.grid.scale)?;
+            if target.grid.is_int16() {
+                let args = args![a, b, scale, target.min, target.max];
+                return emitter.call("rushlight::int16_matmul.v1", args, DType::I16, &stacked);
+            }
+            let offsets = [left, right].map(|it| -i32::from(it.grid.zero_point));
+            let args = args![a, offsets[0], b, offsets[1], target.grid.zero_point, scale];
+            let product =
+                emitter.call("cortex_m::quantized_batch_matmul.out", args, DType::I8, &stacked)?;
+            emitter.clamped(&product, target)
+        });
+        product?.reshape(&sizes)
     });
     Some(Form::Pending(pending))
 }

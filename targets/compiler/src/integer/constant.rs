@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use bytemuck::{Pod, pod_read_unaligned};
 
-use super::emit::{order_of, sizes_of, tensor};
+use super::emit::tensor;
 use super::grid::Grid;
 use super::strides::Strides;
 use crate::DType;
@@ -45,7 +45,7 @@ impl Constant {
     pub fn of(tensor: &Tensor) -> Option<Self> {
         let data = tensor.data.clone().filter(|data| data.len() as u64 >= tensor.bytes())?;
         let strides =
-            (tensor.bytes() > 0).then(|| Strides::dense(&sizes_of(tensor), &order_of(tensor)))?;
+            (tensor.bytes() > 0).then(|| Strides::dense(&tensor.shape(), &tensor.order()))?;
         Some(Self { dtype: tensor.dtype, data, strides, scales: None, grid: None })
     }
 

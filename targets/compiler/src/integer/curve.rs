@@ -3,12 +3,13 @@
 //! No table can list all of int16. So such a function becomes two straight lines that meet at zero, if
 //! it is that, or else lines between points that lie as close together as its curve needs.
 
-use rushlight_kernels::chain::Widths;
 use rushlight_kernels::quantized::int16::{Interpolation, Unary, UnaryFunction};
 
 use super::grid::{all_codes, requantization, rounding};
 use crate::DType;
-use crate::mixed::{LayerCall, scale_words, unary};
+use crate::builder::layer::unary;
+use crate::ir::Layer;
+use crate::kernel::scale_words;
 
 /// The place of the input 0 in a function's positions.
 const ZERO: usize = 1 << 15;
@@ -28,17 +29,17 @@ fn words(halfwords: &[i16]) -> Vec<i32> {
 }
 
 /// From int8 to int16, on a tensor of these `sizes`.
-pub fn widening(sizes: &[usize], table: &[i16]) -> Option<LayerCall> {
-    unary(sizes, Widths::Widening, &by_table(DType::I16), &words(table))
+pub fn widening(sizes: &[usize], table: &[i16]) -> Layer {
+    unary(sizes, [DType::I8, DType::I16], by_table(DType::I16), words(table))
 }
 
 /// From int16 to `dtype`. `positions` has the output for each input, before it is rounded.
-pub fn fitted(sizes: &[usize], positions: &[f64], dtype: DType) -> Option<LayerCall> {
-    let widths = if dtype == DType::I16 { Widths::Same } else { Widths::Narrowing };
-    match two_lines(positions, dtype) {
-        Some(function) => unary(sizes, widths, &function, &[]),
-        None => unary(sizes, widths, &by_table(dtype), &many_lines(positions, dtype)?),
-    }
+pub fn fitted(sizes: &[usize], positions: &[f64], dtype: DType) -> Option<Layer> {
+    let (function, table) = match two_lines(positions, dtype) {
+        Some(function) => (function, Vec::new()),
+        None => (by_table(dtype), many_lines(positions, dtype)?),
+    };
+    Some(unary(sizes, [DType::I16, dtype], function, table))
 }
 
 /// Rescaling, clamps, leaky ReLU and the absolute value.

@@ -1,17 +1,17 @@
-//! Writes the integer calls. All of their tensors are row-major, and a [`View`] says what the bytes mean.
+//! Writes the integer layers and calls. All of their tensors are row-major, and a [`View`] says what the bytes mean.
 
 use std::collections::HashMap;
 
-use rushlight_kernels::quantized::Requantization;
 use rushlight_kernels::tensor::MAX_RANK;
 
 use super::curve;
 use super::grid::{Target, all_codes};
 use super::strides::{Axis, Strides, inverse, permuted};
 use crate::DType;
+use crate::builder::{Arg, add_args, args, layer};
 use crate::graph::{Graph, Kind};
-use crate::ir::{Call, Tensor, Value, ValueId};
-use crate::mixed::LayerCall;
+use crate::ir::{Call, Instruction, Layer, Step, Tensor, ValueId};
+use crate::layers::{has_stock_call, stock_call};
 
 /// Int8 or int16 elements that lie somewhere in a `buffer`, a row-major tensor that never changes once computed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -48,38 +48,6 @@ pub struct Padded {
     pub fill: i16,
 }
 
-/// Something that an emitted call can take.
-pub trait Argument {
-    fn add_to(&self, graph: &mut Graph) -> Vec<ValueId>;
-}
-
-macro_rules! arguments {
-    ($($rust:ty: |$it:pat_param, $graph:pat_param| $ids:expr;)*) => {$(
-        impl Argument for $rust {
-            fn add_to(&self, $graph: &mut Graph) -> Vec<ValueId> {
-                let $it = self;
-                $ids.into()
-            }
-        }
-    )*};
-}
-
-arguments! {
-    ValueId: |id, _| [*id];
-    Value: |value, graph| [graph.method.add(value.clone())];
-    Tensor: |tensor, graph| [graph.add_constant(tensor.clone())];
-    i8: |number, graph| [graph.add_int((*number).into())];
-    i16: |number, graph| [graph.add_int((*number).into())];
-    i64: |number, graph| [graph.add_int(*number)];
-    usize: |number, graph| [graph.add_int(*number as i64)];
-    Vec<i64>: |items, graph| [graph.add_ints(items)];
-    Vec<usize>: |items, graph| [graph.add_ints(&Vec::from_iter(items.iter().map(|&it| it as i64)))];
-    // Two arguments each.
-    Requantization: |it, graph| [it.multiplier, it.shift].map(|it| graph.add_int(it.into()));
-    [i8; 2]: |limits, graph| limits.map(|it| graph.add_int(it.into()));
-    [i16; 2]: |limits, graph| limits.map(|it| graph.add_int(it.into()));
-}
-
 /// A row-major tensor, unless it has more elements or dimensions than a program may.
 pub fn tensor(dtype: DType, sizes: &[usize]) -> Option<Tensor> {
     let numel = sizes.iter().try_fold(1, |numel: usize, &size| numel.checked_mul(size))?;
@@ -96,27 +64,19 @@ pub fn stored(dtype: DType, sizes: &[usize], codes: &[i16]) -> Option<Tensor> {
     })
 }
 
-pub fn sizes_of(tensor: &Tensor) -> Vec<usize> {
-    tensor.sizes.iter().map(|&size| size as usize).collect()
-}
-
-pub fn order_of(tensor: &Tensor) -> Vec<usize> {
-    tensor.dim_order.iter().map(|&dim| dim.into()).collect()
-}
-
-/// Collects calls. Its caches hold within one basic block.
+/// Collects instructions. Its caches hold within one basic block.
 pub struct Emitter<'a, 'g> {
     pub graph: &'a mut Graph<'g>,
-    pub calls: Vec<Call>,
+    pub instructions: Vec<Instruction>,
     pub pads: HashMap<View, Padded>,
     copies: HashMap<(ValueId, usize, Vec<Axis>), ValueId>,
-    look_ups: HashMap<(ValueId, Tensor), ValueId>,
+    look_ups: HashMap<(ValueId, Layer), ValueId>,
 }
 
 impl<'a, 'g> Emitter<'a, 'g> {
     pub fn new(graph: &'a mut Graph<'g>) -> Self {
-        let (calls, pads, copies, look_ups) = Default::default();
-        Self { graph, calls, pads, copies, look_ups }
+        let (instructions, pads, copies, look_ups) = Default::default();
+        Self { graph, instructions, pads, copies, look_ups }
     }
 
     /// That of a view's codes: int8 or int16.
@@ -143,41 +103,48 @@ impl<'a, 'g> Emitter<'a, 'g> {
         Some((view, out))
     }
 
-    pub fn call_into(&mut self, operator: &str, arguments: &[&dyn Argument], out: ValueId) {
-        let arguments = arguments.iter().flat_map(|argument| argument.add_to(self.graph));
-        self.calls.push(Call::new(operator, Vec::from_iter(arguments.chain([out]))));
+    pub fn call_into(&mut self, operator: &str, args: Vec<Arg>, out: ValueId) {
+        let arguments = [add_args(&mut self.graph.method, args), vec![out]].concat();
+        self.instructions.push(Instruction::Kernel(Call::new(operator, arguments)));
     }
 
-    /// Calls an operator whose output is a new int8 tensor.
+    /// The buffer that an instruction is about to fill.
+    fn result(&mut self, dtype: DType, sizes: &[usize]) -> Option<View> {
+        self.graph.budget.spend(1000)?;
+        Some(View {
+            buffer: self.planned(tensor(dtype, sizes)?),
+            strides: Strides::row_major(sizes),
+        })
+    }
+
+    /// Calls an operator whose output is a new tensor.
     pub fn call(
         &mut self,
         operator: &str,
-        arguments: &[&dyn Argument],
-        sizes: &[usize],
-    ) -> Option<View> {
-        self.call_as(DType::I8, operator, arguments, sizes)
-    }
-
-    /// Likewise with an output of `dtype`.
-    pub fn call_as(
-        &mut self,
+        args: Vec<Arg>,
         dtype: DType,
-        operator: &str,
-        arguments: &[&dyn Argument],
         sizes: &[usize],
     ) -> Option<View> {
-        self.graph.budget.spend(1000)?;
-        let buffer = self.planned(tensor(dtype, sizes)?);
-        self.call_into(operator, arguments, buffer);
-        Some(View { buffer, strides: Strides::row_major(sizes) })
+        let result = self.result(dtype, sizes)?;
+        self.call_into(operator, args, result.buffer);
+        Some(result)
     }
 
-    /// Runs a layer on int16 operands, into an int16 tensor.
-    pub fn layer(&mut self, layer: LayerCall, operands: &[&View], sizes: &[usize]) -> Option<View> {
-        self.graph.budget.spend(layer.stored.bytes())?;
-        let operands = operands.iter().map(|view| self.dense(view)).collect::<Option<Vec<_>>>()?;
-        let arguments = operands.iter().map(|id| id as &dyn Argument).chain([&layer.stored as _]);
-        self.call_as(DType::I16, layer.operator, &Vec::from_iter(arguments), sizes)
+    /// Runs a layer on a batch, into a new tensor. It becomes one step, which [`lift`](crate::layers::lift)
+    /// divides into images.
+    pub fn layer(&mut self, layer: Layer, operands: &[&View], sizes: &[usize]) -> Option<View> {
+        self.graph.budget.spend(layer.filter().map_or(0, |it| it.weights.len()) as u64)?;
+        let inputs = operands.iter().map(|view| self.dense(view)).collect::<Option<Vec<_>>>()?;
+        let result = self.result(layer.elements()[1], sizes)?;
+        // A call on constants can be folded, and one call is quicker than a sum for each image.
+        let is_call = inputs.iter().all(|&id| self.graph.extent(id).is_none())
+            || layer.is_int8_sum() && result.strides.numel() > layer.output_channels;
+        self.instructions.push(match is_call {
+            true => Instruction::Kernel(stock_call(self.graph, &layer, &inputs, result.buffer)?),
+            false if !has_stock_call(&layer) => return None,
+            false => Instruction::Step(Step::whole(layer, inputs, result.buffer)),
+        });
+        Some(result)
     }
 
     pub fn constant(&mut self, dtype: DType, sizes: &[usize], codes: &[i16]) -> Option<View> {
@@ -211,13 +178,9 @@ impl<'a, 'g> Emitter<'a, 'g> {
         if !self.copies.contains_key(&key) {
             let (lengths, strides): (Vec<_>, Vec<_>) =
                 axes.iter().map(|it| (it.size, it.stride)).unzip();
-            let dtype = self.dtype(view);
-            let result = self.call_as(
-                dtype,
-                "aten::as_strided_copy.out",
-                &[&view.buffer, &lengths, &strides, &offset],
-                &lengths,
-            )?;
+            let (dtype, args) =
+                (self.dtype(view), args![view.buffer, &lengths[..], &strides[..], offset]);
+            let result = self.call("aten::as_strided_copy.out", args, dtype, &lengths)?;
             // A look-up on the copy divides it into rows by these sizes.
             let buffer = self.alias(result.buffer, 0, tensor(dtype, &sizes)?)?;
             self.copies.insert(key.clone(), buffer);
@@ -271,13 +234,12 @@ impl<'a, 'g> Emitter<'a, 'g> {
                 dtype,
             );
         } else if dtype == DType::I16 {
-            return self.map(view, dtype, |sizes| curve::widening(sizes, table));
+            return self.map(view, |sizes| Some(curve::widening(sizes, table)));
         } else if table.iter().copied().eq(all_codes(dtype)) {
             return Some(view.clone());
         }
-        let (operator, stored) =
-            ("cortex_m::quantized_activation.out", stored(dtype, &[256], table)?);
-        self.map(view, dtype, |_| Some(LayerCall { operator, stored }))
+        let table = <[i16; 256]>::try_from(table).ok()?.map(|code| code as i8);
+        self.map(view, |sizes| Some(layer::look_up(sizes, table)))
     }
 
     /// Replaces each int16 code by a code of `dtype` that is near its entry in `positions`.
@@ -287,28 +249,23 @@ impl<'a, 'g> Emitter<'a, 'g> {
         if dtype == DType::I16 && codes.eq(all_codes(dtype)) {
             return Some(view.clone());
         }
-        self.map(view, dtype, |sizes| curve::fitted(sizes, positions, dtype))
+        self.map(view, |sizes| curve::fitted(sizes, positions, dtype))
     }
 
     /// Runs the function of one element that `layer` makes for a buffer's sizes.
-    fn map(
-        &mut self,
-        view: &View,
-        dtype: DType,
-        layer: impl FnOnce(&[usize]) -> Option<LayerCall>,
-    ) -> Option<View> {
+    fn map(&mut self, view: &View, layer: impl FnOnce(&[usize]) -> Option<Layer>) -> Option<View> {
         // All views of a buffer share one pass over it, but a view of a part has its own.
-        let (mut view, mut sizes) = (view.clone(), sizes_of(self.graph.tensor(view.buffer)?));
+        let (mut view, mut sizes) = (view.clone(), self.graph.tensor(view.buffer)?.shape());
         if view.strides.numel() < sizes.iter().product() {
             let (order, own) = (view.strides.order(), view.sizes());
             sizes = permuted(&own, &order);
             let buffer = self.dense_as(&view.permute(&order), &sizes)?;
             view = View { buffer, strides: Strides::dense(&own, &order) };
         }
-        let LayerCall { operator, stored } = layer(&sizes)?;
-        let key = (view.buffer, stored);
+        let key = (view.buffer, layer(&sizes)?);
         if !self.look_ups.contains_key(&key) {
-            let result = self.call_as(dtype, operator, &[&view.buffer, &key.1], &sizes)?;
+            let whole = view.with(Strides::row_major(&sizes));
+            let result = self.layer(key.1.clone(), &[&whole], &sizes)?;
             self.look_ups.insert(key.clone(), result.buffer);
         }
         Some(View { buffer: self.look_ups[&key], ..view })

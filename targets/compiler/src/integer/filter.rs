@@ -1,13 +1,13 @@
-//! The constants of a layer with weights, and the calls that apply them.
+//! The constants of a layer with weights, and the layers that apply them.
 
 use rushlight_kernels::quantized::{Axis, Requantization, TransposedAxis, Travel};
 
-use super::emit::{Argument, Emitter, View, tensor};
-use super::form::{Affine, Operand, in_int16};
+use super::emit::{Emitter, View};
+use super::form::{Affine, Operand, in_one_dtype};
 use super::grid::{Grid, Target, requantization};
 use crate::DType;
-use crate::ir::{Tensor, Value};
-use crate::mixed::Int16Filter;
+use crate::builder::layer;
+use crate::ir;
 
 /// For each output channel, a scale and the weights as whole steps of it.
 pub type Channels = Vec<(f64, Vec<i16>)>;
@@ -86,56 +86,30 @@ impl Filter {
         self.input.is_int16() || self.target.grid.is_int16()
     }
 
-    /// Runs a `layer` that takes int16 images and these constants.
-    fn in_int16(
+    /// Has `run` apply these constants, whose weights then lack `weight_offset`, to `input`. A channel has
+    /// `depth` weights.
+    fn apply(
         &self,
         emitter: &mut Emitter,
-        images: &View,
-        layer: impl FnOnce(&mut Emitter, View, Int16Filter) -> Option<View>,
+        input: &View,
+        (depth, weight_offset): (usize, i16),
+        run: impl FnOnce(&mut Emitter, &View, ir::Filter) -> Option<View>,
     ) -> Option<View> {
-        let images = Operand { view: images.clone(), grid: self.input };
-        in_int16(emitter, [&images], self.target, |emitter, [images], target| {
-            let (weights, bias, scales) = (self.bytes(0)?, self.bias.clone(), self.scales.clone());
-            let filter =
-                Int16Filter { weights, bias, scales, limits: target.limits(), rounds_twice: false };
-            layer(emitter, images.view, filter)
+        let byte = |weight: &i16| weight.checked_sub(weight_offset)?.try_into().ok();
+        let weights: Vec<i8> = self.weights.iter().map(byte).collect::<Option<_>>()?;
+        (depth.checked_mul(self.bias.len()) == Some(weights.len())).then_some(())?;
+        let input = Operand { view: input.clone(), grid: self.input };
+        in_one_dtype(emitter, [&input], self.target, |emitter, [input], target| {
+            let filter = ir::Filter {
+                weights,
+                bias: self.bias.clone(),
+                scales: self.scales.clone(),
+                input_zero_point: input.grid.zero_point,
+                output: target.output(),
+                rounds_twice: !self.is_int16(),
+            };
+            run(emitter, &input.view, filter)
         })
-    }
-
-    /// The bias of an int8 layer.
-    fn bias(&self) -> Tensor {
-        Tensor::of(
-            &[self.bias.len() as i32],
-            &Vec::from_iter(self.bias.iter().map(|&it| it as i32)),
-        )
-    }
-
-    /// Calls a convolution whose arguments between the bias and the input's offset are `window`.
-    fn call(
-        &self,
-        emitter: &mut Emitter,
-        (operator, window): (&str, &[&dyn Argument]),
-        (input, weights): (&View, Tensor),
-        sizes: [usize; 4],
-    ) -> Option<View> {
-        emitter.graph.budget.spend(weights.bytes())?;
-        let words = |words: Vec<i32>| Tensor::of(&[words.len() as i32], &words);
-        let (multipliers, shifts) = self.scales.iter().map(|it| (it.multiplier, it.shift)).unzip();
-        let (input, Target { grid, min, max }) = (emitter.dense(input)?, self.target);
-        let first: [&dyn Argument; 3] = [&input, &weights, &self.bias()];
-        let offset = -i64::from(self.input.zero_point);
-        let last: [&dyn Argument; 5] =
-            [&offset, &grid.zero_point, &words(multipliers), &words(shifts), &[min, max]];
-        emitter.call(
-            &format!("cortex_m::{operator}_nhwc.out"),
-            &[&first, window, &last].concat(),
-            &sizes,
-        )
-    }
-
-    /// The weights less `offset`, if they fit int8 then.
-    fn bytes(&self, offset: i16) -> Option<Vec<i8>> {
-        self.weights.iter().map(|weight| weight.checked_sub(offset)?.try_into().ok()).collect()
     }
 
     /// Convolves NHWC images. A channel's weights lie as `[rows, columns, inputs / groups]`.
@@ -143,94 +117,54 @@ impl Filter {
         &self,
         emitter: &mut Emitter,
         images: &View,
-        slides: [Slide; 2],
+        [rows, columns]: [Slide; 2],
         groups: usize,
     ) -> Option<View> {
-        let ([batch, height, width, inputs], [rows, columns]) =
-            (images.sizes().try_into().ok()?, slides);
-        let (outputs, taps, weights) =
-            (self.bias.len(), rows.kernel * columns.kernel, self.bytes(0)?);
-        let depth = inputs.checked_div(groups)?;
-        if depth * groups != inputs
-            || outputs % groups != 0
-            || Some(weights.len()) != taps.checked_mul(outputs * depth)
-        {
+        let ([batch, height, width, inputs], outputs) =
+            (images.sizes().try_into().ok()?, self.bias.len());
+        if inputs.checked_rem(groups)? != 0 || outputs % groups != 0 {
             return None;
         }
-        let output = |size, it: Slide| {
-            Some(Axis::new(size, it.kernel, it.stride, it.dilation, it.padding).ok()?.output)
-        };
-        let sizes = [batch, output(height, rows)?, output(width, columns)?, outputs];
-        if self.is_int16() {
-            let window = [rows.travel(height, sizes[1]), columns.travel(width, sizes[2])];
-            return self.in_int16(emitter, images, |emitter, images, filter| {
-                emitter.layer(filter.convolution(window, inputs, groups)?, &[&images], &sizes)
-            });
-        }
-        let (stride, dilation) =
-            (vec![rows.stride, columns.stride], vec![rows.dilation, columns.dilation]);
-        let padding =
-            vec![rows.padding[0], columns.padding[0], rows.padding[1], columns.padding[1]];
-        if depth == 1 && groups > 1 {
-            let by_tap: Vec<i8> =
-                (0..taps).flat_map(|tap| weights[tap..].iter().step_by(taps).copied()).collect();
-            let weights =
-                tensor(DType::I8, &[1, rows.kernel, columns.kernel, outputs])?.data(&by_tap);
-            let window: [&dyn Argument; 4] = [&stride, &padding, &dilation, &(outputs / inputs)];
-            return self.call(
-                emitter,
-                ("quantized_depthwise_conv2d", &window),
-                (images, weights),
-                sizes,
-            );
-        }
-        let weights =
-            tensor(DType::I8, &[outputs, rows.kernel, columns.kernel, depth])?.data(&weights);
-        self.call(
-            emitter,
-            ("quantized_conv2d", &[&stride, &padding, &dilation]),
-            (images, weights),
-            sizes,
-        )
+        let travel =
+            |size, it: Slide| Axis::new(size, it.kernel, it.stride, it.dilation, it.padding).ok();
+        let window = [*travel(height, rows)?, *travel(width, columns)?];
+        let depth = (rows.kernel * columns.kernel).checked_mul(inputs / groups)?;
+        self.apply(emitter, images, (depth, 0), |emitter, images, filter| {
+            let layer = layer::convolution(emitter.dtype(images), window, inputs, filter, groups);
+            emitter.layer(layer, &[images], &[batch, window[0].output, window[1].output, outputs])
+        })
     }
 
     /// A transposed convolution of one group, with weights as for [`convolve`](Self::convolve).
     pub fn spread(&self, emitter: &mut Emitter, images: &View, slides: [Slide; 2]) -> Option<View> {
-        let ([batch, height, width, inputs], [rows, columns]) =
-            (images.sizes().try_into().ok()?, slides);
-        let output = |size, it: Slide| {
-            Some(
-                TransposedAxis::new(size, it.kernel, it.stride, it.dilation, it.padding)
-                    .ok()?
-                    .output(),
-            )
+        let ([batch, height, width, inputs], outputs) =
+            (images.sizes().try_into().ok()?, self.bias.len());
+        let travel = |size, it: Slide| {
+            TransposedAxis::new(size, it.kernel, it.stride, it.dilation, it.padding).ok()
         };
-        let sizes = [batch, output(height, rows)?, output(width, columns)?, self.bias.len()];
-        if self.is_int16() {
-            let axes = [rows.travel(height, sizes[1]), columns.travel(width, sizes[2])];
-            return self.in_int16(emitter, images, |emitter, images, filter| {
-                spread_int16(emitter, &images, filter, axes)
-            });
-        }
-        let weights = tensor(DType::I8, &[self.bias.len(), rows.kernel, columns.kernel, inputs])?;
-        let weights = Some(weights)
-            .filter(|it| it.bytes() == self.weights.len() as u64)?
-            .data(&self.bytes(0)?);
-        let both = |field: fn(Slide) -> usize| slides.map(field).to_vec();
-        let window: [&dyn Argument; 4] = [
-            &both(|it| it.stride),
-            &both(|it| it.padding[0]),
-            &both(|it| it.padding[1]),
-            &both(|it| it.dilation),
-        ];
-        self.call(emitter, ("quantized_transpose_conv2d", &window), (images, weights), sizes)
+        let axes @ [rows, columns] =
+            [travel(height, slides[0])?.travel(), travel(width, slides[1])?.travel()];
+        let depth = (rows.kernel * columns.kernel).checked_mul(inputs)?;
+        self.apply(emitter, images, (depth, 0), |emitter, images, filter| {
+            if emitter.dtype(images) == DType::I8 {
+                let sizes = [batch, rows.output, columns.output, outputs];
+                return emitter.layer(layer::transposed(axes, inputs, filter), &[images], &sizes);
+            }
+            let layer = layer::transposed_by_cells(axes, inputs, filter, &emitter.graph.budget)?;
+            let (down, across) = (layer.rows.output, layer.columns.output);
+            let sizes = [batch, down, across, rows.stride, columns.stride * outputs];
+            let cells = emitter.layer(layer, &[images], &sizes)?.permute(&[0, 1, 3, 2, 4]);
+            let image =
+                cells.reshape(&[batch, down * rows.stride, across * columns.stride, outputs])?;
+            let image = emitter.moved(&image, &|it| it.slice(1, rows.padding, rows.output, 1))?;
+            emitter.moved(&image, &|it| it.slice(2, columns.padding, columns.output, 1))
+        })
     }
 
     /// A linear layer on the rows of a matrix.
     pub fn multiply(&self, emitter: &mut Emitter, matrix: &View) -> Option<View> {
-        let ([rows, inputs], outputs) = (matrix.sizes().try_into().ok()?, self.bias.len());
-        let scale = self.scales[0];
-        if self.is_int16() || self.scales.iter().any(|&other| other != scale) {
+        let (sizes @ [rows, inputs], outputs) = (matrix.sizes().try_into().ok()?, self.bias.len());
+        if self.is_int16() || self.scales.iter().any(|&scale| scale != self.scales[0]) {
             let images = matrix.reshape(&[1, rows, 1, inputs])?;
             return self
                 .convolve(emitter, &images, [Slide::POINT; 2], 1)?
@@ -239,41 +173,10 @@ impl Filter {
         // Weights that had a zero point get one again.
         let (&least, &most) = self.weights.iter().min().zip(self.weights.iter().max())?;
         let offset = if most > 127 { most - 127 } else { least.min(-128) + 128 }.clamp(-127, 128);
-        let weights = tensor(DType::I8, &[outputs, inputs])
-            .filter(|it| it.bytes() == self.weights.len() as u64)?;
-        emitter.graph.budget.spend(weights.bytes())?;
-        let (input, Target { grid, min, max }) = (emitter.dense(matrix)?, self.target);
-        let arguments: [&dyn Argument; 10] = [
-            &input,
-            &weights.data(&self.bytes(offset)?),
-            &self.bias(),
-            &Value::None,
-            &-i64::from(self.input.zero_point),
-            &i64::from(offset),
-            &grid.zero_point,
-            &vec![i64::from(scale.multiplier)],
-            &vec![i64::from(scale.shift)],
-            &[max, min],
-        ];
-        emitter.call("cortex_m::quantized_linear.out", &arguments, &[rows, outputs])
+        self.apply(emitter, matrix, (inputs, offset), |emitter, matrix, filter| {
+            emitter.layer(layer::linear(sizes, filter, offset.into()), &[matrix], &[rows, outputs])
+        })
     }
-}
-
-/// A transposed convolution of NHWC images of int16.
-fn spread_int16(
-    emitter: &mut Emitter,
-    images: &View,
-    filter: Int16Filter,
-    axes: [Travel; 2],
-) -> Option<View> {
-    let ([batch, _, _, inputs], [rows, columns]) = (images.sizes().try_into().ok()?, axes);
-    let channels = filter.bias.len();
-    let (layer, [down, across]) = filter.transposed(axes, inputs, &emitter.graph.budget)?;
-    let sizes = [batch, down, across, rows.stride, columns.stride * channels];
-    let cells = emitter.layer(layer, &[images], &sizes)?.permute(&[0, 1, 3, 2, 4]);
-    let image = cells.reshape(&[batch, down * rows.stride, across * columns.stride, channels])?;
-    let image = emitter.moved(&image, &|it| it.slice(1, rows.padding, rows.output, 1))?;
-    emitter.moved(&image, &|it| it.slice(2, columns.padding, columns.output, 1))
 }
 
 /// Multiplies the sum of each window of NHWC images by `factor`, and applies each channel's affine

@@ -84,6 +84,11 @@ impl Affine {
         let Self { gain, offset } = later.get(channel).copied().unwrap_or(Self::IDENTITY);
         Self { gain: gain * self.gain, offset: gain * self.offset + offset }
     }
+
+    /// Likewise for each channel.
+    pub fn each_then(all: &[Self], later: &[Self]) -> Vec<Self> {
+        all.iter().enumerate().map(|(channel, it)| it.then(later, channel)).collect()
+    }
 }
 
 impl Coded {
@@ -132,14 +137,17 @@ impl Operand {
     }
 }
 
-/// Runs an `operation` that takes and gives int16, with a conversion for each operand of int8, and one
-/// for such a target.
-pub fn in_int16<const N: usize>(
+/// Runs an `operation` whose operands and target have one dtype. If any is int16 it runs in int16, with a
+/// conversion for each operand of int8, and one for such a target.
+pub fn in_one_dtype<const N: usize>(
     emitter: &mut Emitter,
     operands: [&Operand; N],
     target: Target,
     operation: impl FnOnce(&mut Emitter, [Operand; N], Target) -> Option<View>,
 ) -> Option<View> {
+    if !needs_int16(&operands, target) {
+        return operation(emitter, operands.map(Operand::clone), target);
+    }
     let operands = operands.iter().map(|it| it.in_int16(emitter)).collect::<Option<Vec<_>>>()?;
     let inner = target.in_int16();
     let view = operation(emitter, operands.try_into().ok()?, inner)?;
@@ -150,7 +158,7 @@ pub fn in_int16<const N: usize>(
     }
 }
 
-/// Whether an operation has to run [`in_int16`].
+/// Whether an operation has to run in int16.
 pub fn needs_int16(operands: &[&Operand], target: Target) -> bool {
     target.grid.is_int16() || operands.iter().any(|it| it.grid.is_int16())
 }
@@ -199,8 +207,7 @@ impl Pending {
         let inner = self.clone();
         let outer =
             Self::with_channels(&self.sizes, self.channel_dim, move |emitter, target, later| {
-                let all = affines.iter().enumerate().map(|(channel, it)| it.then(later, channel));
-                inner.emit(emitter, target, &Vec::from_iter(all))
+                inner.emit(emitter, target, &Affine::each_then(&affines, later))
             });
         outer.after(&[Form::Pending(self.clone())])
     }
@@ -212,6 +219,15 @@ impl Form {
             Self::Constant(constant) => constant.strides.sizes(),
             Self::Coded(coded) | Self::Masked(Masked { scores: coded, .. }) => coded.view.sizes(),
             Self::Pending(pending) => pending.sizes.clone(),
+        }
+    }
+
+    /// The values that its elements can have: those of a constant, or of a table.
+    pub fn possible_values(&self, emitter: &Emitter) -> Option<Vec<f64>> {
+        match self {
+            Self::Constant(it) => it.with(it.strides.unexpanded()).numbers(&emitter.graph.budget),
+            Self::Coded(coded) => coded.values(),
+            _ => None,
         }
     }
 

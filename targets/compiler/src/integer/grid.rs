@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use rushlight_kernels::quantized::Requantization;
 
 use crate::DType;
+use crate::ir::Output;
 
 /// `real = scale * (code - zero_point)`, with a positive scale.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,8 +128,9 @@ impl Target {
         (steps + f64::from(self.grid.zero_point)).clamp(self.min.into(), self.max.into())
     }
 
-    pub fn limits(self) -> [i32; 2] {
-        [self.min.into(), self.max.into()]
+    /// As a layer holds it.
+    pub fn output(self) -> Output {
+        Output { zero_point: self.grid.zero_point, limits: [self.min.into(), self.max.into()] }
     }
 
     /// The same real limits on its grid [in int16](Grid::in_int16).

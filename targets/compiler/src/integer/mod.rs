@@ -1,8 +1,8 @@
-//! Lowers a graph of `quantize`, `dequantize` and float operators to integer calls.
+//! Lowers a graph of `quantize`, `dequantize` and float operators to integer layers and calls.
 //!
 //! The pass reads the calls in order, and gives each result a [`Form`] if it can: a constant, a
 //! function of int8 or int16 codes, or an operation that waits for its output scale. A `quantize` of such a
-//! form is replaced by integer calls. Every other call stays, and is removed afterwards if nothing
+//! form is replaced by integer layers and calls. Every other call stays, and is removed afterwards if nothing
 //! reads it any more. So whatever has no form is still computed in float, from the same inputs.
 //!
 //! Reshapes, permutations and slices only change a view's [strides](strides::Strides). A copy is made
@@ -32,14 +32,15 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use self::constant::{Constant, numbers};
-use self::emit::{Emitter, View, order_of, sizes_of, tensor};
+use self::emit::{Emitter, View, tensor};
 use self::form::{Coded, Form};
 use self::grid::all_codes;
 use self::node::Node;
 use self::strides::{Strides, inverse, permuted};
 use crate::DType;
+use crate::builder::args;
 use crate::graph::{Graph, Kind};
-use crate::ir::{Call, Instruction, Tensor, Value, ValueId};
+use crate::ir::{Call, Instruction, Tensor, ValueId};
 use crate::passes::{pure_results, remove_dead_calls};
 
 /// The graph is [normalized](crate::passes::normalize).
@@ -123,10 +124,15 @@ impl<'a, 'g> Lowering<'a, 'g> {
             return None;
         };
         let is_replaced = self.call(&call).unwrap_or(false);
-        let labels = call.labels.clone();
-        let calls = self.emitter.calls.drain(..).chain((!is_replaced).then_some(call));
-        let mut instructions = Vec::from_iter(calls.map(Instruction::Kernel));
-        labels.pass_on(&mut instructions);
+        let mut labels = call.labels.clone();
+        let mut instructions = std::mem::take(&mut self.emitter.instructions);
+        instructions.extend((!is_replaced).then_some(Instruction::Kernel(call)));
+        // What comes before the last layer has results of other scales.
+        let last = instructions.iter().rposition(|it| matches!(it, Instruction::Step(_)));
+        let (earlier, later) = instructions.split_at_mut(last.unwrap_or(0));
+        labels.pass_on(later);
+        labels.0.iter_mut().for_each(|(_, label)| label.quantization = None);
+        labels.pass_on(earlier);
         Some(instructions)
     }
 
@@ -155,7 +161,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
                 Form::Coded(coded) => coded.table.dtype,
                 Form::Pending(_) | Form::Masked(_) => DType::F32,
             };
-            if form.sizes() != sizes_of(&result) || dtype != result.dtype {
+            if form.sizes() != result.shape() || dtype != result.dtype {
                 break;
             } else if let Form::Coded(coded) = &form
                 && reads_float
@@ -171,7 +177,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
     /// Computes the original tensor `out` from its form, if its elements are bytes or int16. The last
     /// copy becomes an alias when the graph is simplified.
     fn write(&mut self, coded: &Coded, out: ValueId) -> Option<()> {
-        let (dtype, order) = (coded.table.dtype, order_of(self.emitter.graph.tensor(out)?));
+        let (dtype, order) = (coded.table.dtype, self.emitter.graph.tensor(out)?.order());
         let codes = code_dtype(dtype)?;
         let table = numbers(codes, coded.table.data.as_ref()?)?;
         let table = Vec::from_iter(table.into_iter().map(|code| code as i16));
@@ -183,7 +189,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
         }
         let view = self.emitter.look_up(&coded.view, &table, codes)?;
         let source = self.emitter.ordered(&view, dtype, &order)?;
-        self.emitter.call_into("aten::clone.out", &[&source, &Value::None], out);
+        self.emitter.call_into("aten::clone.out", args![source, ()], out);
         Some(())
     }
 
@@ -193,14 +199,14 @@ impl<'a, 'g> Lowering<'a, 'g> {
         if own.place.is_none() && own.data.is_some() && graph.literal(id).is_some() {
             return Constant::of(&own).map(Form::Constant);
         }
-        let (order, sizes) = (order_of(&own), sizes_of(&own));
+        let (order, sizes) = (own.order(), own.shape());
         let known = graph.own_storage(id).and_then(|storage| self.results.get(&storage));
         if let Some((result, form)) = known.filter(|(result, _)| result.dtype == own.dtype) {
             if result.is_laid_out_as(&own) {
                 return Some(form.clone());
             }
             // A static view has no call: it is another tensor in the same bytes.
-            let stored = order_of(result);
+            let stored = result.order();
             let reread = move |strides: &Strides| {
                 Some(
                     strides
@@ -227,13 +233,13 @@ impl<'a, 'g> Lowering<'a, 'g> {
             id = *self.snapshots.entry(id).or_insert_with(|| {
                 let copy =
                     emitter.planned(Tensor::new(own.dtype, &own.sizes).dim_order(&own.dim_order));
-                emitter.call_into("aten::clone.out", &[&id, &Value::None], copy);
+                emitter.call_into("aten::clone.out", args![id, ()], copy);
                 copy
             });
         }
         let key = emitter.graph.extent(id).map(|extent| (extent.storage, extent.bytes))?;
         if !self.buffers.contains_key(&key) {
-            let stored = tensor(code_dtype(own.dtype)?, &permuted(&sizes_of(own), &order_of(own)))?;
+            let stored = tensor(code_dtype(own.dtype)?, &own.sizes_in(&own.order()))?;
             self.buffers.insert(key.clone(), emitter.alias(id, 0, stored)?);
         }
         Some(self.buffers[&key])

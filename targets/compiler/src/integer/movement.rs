@@ -4,12 +4,13 @@ use std::rc::Rc;
 
 use rushlight_kernels::index::Slice;
 
-use super::emit::{Argument, Emitter, Padded, View, common_order, sizes_of, tensor};
+use super::emit::{Emitter, Padded, View, common_order, tensor};
 use super::form::{Change, Coded, Form, Operand, Pending};
 use super::node::Node;
 use super::strides::{inverse, permuted};
 use crate::DType;
-use crate::ir::{Call, Value, ValueId};
+use crate::builder::{Arg, args};
+use crate::ir::{Call, ValueId};
 
 /// The results of a call that a change of strides can stand for.
 pub fn views(node: &mut Node) -> Option<Vec<Form>> {
@@ -63,7 +64,7 @@ fn changes(node: &Node, sizes: &[usize]) -> Option<Vec<Change>> {
             let (graph, is_unbind) = (&*node.emitter.graph, node.name == "unbind_copy");
             let (dim, mut end) = (node.dim(if is_unbind { 1 } else { 2 }, rank)?, 0);
             let piece = |id| {
-                let result = sizes_of(graph.tensor(id)?);
+                let result = graph.tensor(id)?.shape();
                 let len = if is_unbind { 1 } else { *result.get(dim)? };
                 end += len;
                 Some(part(dim, [end - len, len, 1], result))
@@ -133,9 +134,9 @@ pub fn joined(emitter: &mut Emitter, views: &[View], dim: usize) -> Option<View>
     let order = common_order(views)?;
     let pieces =
         views.iter().map(|view| emitter.dense(&view.permute(&order))).collect::<Option<_>>()?;
-    let (pieces, back) = (Value::TensorList(pieces), inverse(&order));
+    let (pieces, back) = (Arg::Tensors(pieces), inverse(&order));
     let (dtype, sizes) = (emitter.dtype(&views[0]), permuted(&sizes, &order));
-    Some(emitter.call_as(dtype, "aten::cat.out", &[&pieces, &back[dim]], &sizes)?.permute(&back))
+    Some(emitter.call("aten::cat.out", args![pieces, back[dim]], dtype, &sizes)?.permute(&back))
 }
 
 pub fn pad(node: &mut Node) -> Option<Form> {
@@ -176,13 +177,9 @@ pub fn padded(emitter: &mut Emitter, view: &View, amounts: &[[i64; 2]], fill: i1
         Vec::from_iter(source.sizes().iter().zip(&amounts).map(|(size, [a, b])| size + a + b));
     let order = source.strides.order();
     let pairs: Vec<usize> = permuted(&amounts, &order).into_iter().rev().flatten().collect();
-    let input = emitter.dense(&source.permute(&order))?;
-    let result = emitter.call_as(
-        emitter.dtype(view),
-        "aten::constant_pad_nd.out",
-        &[&input, &pairs, &fill],
-        &permuted(&sizes, &order),
-    )?;
+    let args = args![emitter.dense(&source.permute(&order))?, &pairs[..], fill];
+    let (dtype, stored) = (emitter.dtype(view), permuted(&sizes, &order));
+    let result = emitter.call("aten::constant_pad_nd.out", args, dtype, &stored)?;
     let result = result.permute(&inverse(&order));
     emitter.pads.insert(result.clone(), Padded { source, amounts, fill });
     Some(result)
@@ -219,8 +216,8 @@ pub fn same_operator(node: &mut Node, input: Form) -> Option<Form> {
             order = (0..sizes.len()).collect();
         }
         let (result, out) = emitter.planned_in_order(dtype, &sizes, &order)?;
-        let arguments = [&input].into_iter().chain(&call.arguments).map(|id| id as &dyn Argument);
-        emitter.call_into(&call.operator, &Vec::from_iter(arguments), out);
+        let args = [&input].into_iter().chain(&call.arguments).map(|&id| id.into());
+        emitter.call_into(&call.operator, args.collect(), out);
         Some(result)
     })
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use rushlight_kernels::tensor::resolve_dim;
 
 use super::constant::Constant;
-use super::emit::{Emitter, sizes_of};
+use super::emit::Emitter;
 use super::form::{Form, Operand};
 use crate::ir::{Call, Tensor, Value, ValueId};
 
@@ -25,7 +25,7 @@ pub struct Node<'n, 'a, 'g> {
 
 impl Node<'_, '_, '_> {
     pub fn sizes(&self) -> Vec<usize> {
-        sizes_of(&self.out)
+        self.out.shape()
     }
 
     pub fn id(&self, position: usize) -> Option<ValueId> {

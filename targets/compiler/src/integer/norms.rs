@@ -2,11 +2,13 @@
 
 use rushlight_kernels::quantized::Normalization;
 
-use super::emit::{Argument, Emitter, View};
+use super::emit::{Emitter, View};
 use super::form::{Affine, Form, Operand, Pending};
 use super::node::Node;
 use super::pointwise::with_channels_last;
 use super::strides::{Strides, inverse};
+use crate::DType;
+use crate::builder::args;
 use crate::ir::Tensor;
 
 pub fn norm(node: &mut Node) -> Option<Form> {
@@ -59,16 +61,9 @@ pub fn norm(node: &mut Node) -> Option<Form> {
                 [gains, offsets].map(|words| Tensor::of(&[channels as i32], &words));
             let normalize = |emitter: &mut Emitter, view: View| {
                 let input = emitter.dense_as(&view, &shape)?;
-                let arguments: [&dyn Argument; 7] = [
-                    &input,
-                    &gains,
-                    &offsets,
-                    &groups,
-                    &epsilon,
-                    &i64::from(fraction),
-                    &[target.min, target.max],
-                ];
-                emitter.call("rushlight::normalize.v1", &arguments, &shape)
+                let args =
+                    args![input, gains, offsets, groups, epsilon, fraction, target.min, target.max];
+                emitter.call("rushlight::normalize.v1", args, DType::I8, &shape)
             };
             if is_layer {
                 let rows = view.reshape(&[&own[..channel_dim], &[channels]].concat())?;

@@ -12,7 +12,7 @@ use super::form::{Affine, Coded, Form, Operand, Pending};
 use super::grid::Target;
 use super::node::Node;
 use super::strides::inverse;
-use crate::ir::Value;
+use crate::builder::{Arg, args};
 
 /// The most bands that each get a layer of their own.
 const MOST_SUB_BANDS: usize = 16;
@@ -100,8 +100,7 @@ fn by_channel(node: &mut Node, input: Form, dim: usize, affines: Vec<Affine>) ->
     let factors = is_product.then(|| Rc::new((coded, affines.iter().map(|it| it.gain).collect())));
     let mut pending =
         Pending::with_channels(&view.sizes(), Some(dim), move |emitter, target, later| {
-            let affines =
-                Vec::from_iter(affines.iter().enumerate().map(|(at, it)| it.then(later, at)));
+            let affines = Affine::each_then(&affines, later);
             let apply = |emitter: &mut Emitter, view: &View, dim, affines: &[Affine]| {
                 with_channels_last(emitter, view, dim, |emitter, view| {
                     let window = ([Slide::POINT; 2], 1.0);
@@ -118,8 +117,8 @@ fn by_channel(node: &mut Node, input: Form, dim: usize, affines: Vec<Affine>) ->
                 let result = apply(emitter, &part, sizes.len() - 1, &own)?;
                 pieces.push(emitter.dense(&result)?);
             }
-            let (dtype, pieces) = (target.grid.dtype, Value::TensorList(pieces));
-            let joined = emitter.call_as(dtype, "aten::cat.out", &[&pieces, &0usize], &sizes)?;
+            let args = args![Arg::Tensors(pieces), 0];
+            let joined = emitter.call("aten::cat.out", args, target.grid.dtype, &sizes)?;
             joined.permute(&inverse(&order)).reshape(&view.sizes())
         });
     pending.factors = factors;

@@ -1,18 +1,17 @@
 //! Averages and extrema over windows.
 
-use rushlight_kernels::quantized::int16::{self, PoolFunction};
 use rushlight_kernels::quantized::{Axis, MOST_TAPS};
 
-use super::emit::{Argument, Emitter, View, tensor};
+use super::emit::{Emitter, View, tensor};
 use super::filter::{Slide, scaled_sums};
-use super::form::{Form, Operand, Pending, in_int16, needs_int16};
-use super::grid::{Target, requantization};
+use super::form::{Form, Operand, Pending, in_one_dtype};
+use super::grid::{Grid, Target, all_codes, requantization};
 use super::movement::{joined, picked};
 use super::node::Node;
 use super::weighted::{FROM_NHWC, TO_NHWC};
 use crate::DType;
-use crate::ir::Value;
-use crate::mixed::{self, scale_words};
+use crate::builder::{args, layer};
+use crate::ir::{Output, Pooling};
 
 /// An average over at most so many taps becomes a depthwise convolution, which chains can run.
 const FEW_TAPS: usize = 16;
@@ -115,39 +114,33 @@ impl Pool {
         vec![sizes[0], self.axes[0].spans.len(), self.axes[1].spans.len(), sizes[3]]
     }
 
-    /// Calls a stock operator whose arguments after the padding are `rest`.
-    fn call(
-        &self,
-        emitter: &mut Emitter,
-        name: &str,
-        images: &View,
-        rest: &[&dyn Argument],
-    ) -> Option<View> {
-        let (slides, input) = (self.slides()?, emitter.dense(images)?);
-        let both = |field: fn(Slide) -> usize| slides.map(field).to_vec();
-        let first: [&dyn Argument; 4] =
-            [&input, &both(|it| it.kernel), &both(|it| it.stride), &both(|it| it.padding[0])];
-        let operator = format!("cortex_m::quantized_{name}_pool2d_nhwc.out");
-        emitter.call(&operator, &[&first, rest].concat(), &self.output_sizes(images))
-    }
-
-    /// Runs a layer on int16. Only a sum takes the `factor`.
-    fn int16_layer(
+    /// Runs a layer with these windows, if they move evenly.
+    fn layer(
         &self,
         emitter: &mut Emitter,
         images: &View,
-        function: PoolFunction,
-        factor: f64,
-        limits: [i32; 2],
+        function: (Pooling, Output),
     ) -> Option<View> {
         let (slides, inputs, outputs) = (self.slides()?, images.sizes(), self.output_sizes(images));
         let window = [0, 1].map(|at| slides[at].travel(inputs[at + 1], outputs[at + 1]));
-        let pool = int16::Pool {
-            function: function as i32,
-            limits,
-            scale: scale_words(requantization(factor)?),
-        };
-        emitter.layer(mixed::pool(inputs[0], window, inputs[3], &pool)?, &[images], &outputs)
+        let layer = layer::pool(emitter.dtype(images), inputs[0], window, inputs[3], function);
+        emitter.layer(layer, &[images], &outputs)
+    }
+
+    /// Likewise one whose results stay on the grid of its input.
+    fn on_same_grid(&self, emitter: &mut Emitter, images: &View, pooling: Pooling) -> Option<View> {
+        let (min, max) = all_codes(emitter.dtype(images)).into_inner();
+        self.layer(
+            emitter,
+            images,
+            (pooling, Output { zero_point: 0, limits: [min.into(), max.into()] }),
+        )
+    }
+
+    /// The sum that gives `factor` times the average, where all windows have one divisor.
+    fn sum(&self, input: Grid, factor: f64, output: Grid) -> Option<Pooling> {
+        let scale = requantization(factor / self.divisor() as f64 * input.scale / output.scale)?;
+        Some(Pooling::Sum { zero_point: input.zero_point, scale })
     }
 
     fn int16_average(
@@ -159,31 +152,21 @@ impl Pool {
     ) -> Option<View> {
         let Operand { view, grid } = images;
         if self.axes.iter().all(Windows::has_one_divisor) {
-            let factor = factor / self.divisor() as f64 * grid.scale / target.grid.scale;
-            return self.int16_layer(emitter, &view, PoolFunction::Sum, factor, target.limits());
+            return self.layer(
+                emitter,
+                &view,
+                (self.sum(grid, factor, target.grid)?, target.output()),
+            );
         } else if !self.divides_by_inputs() {
             return None;
         }
-        let view = self.int16_layer(
-            emitter,
-            &view,
-            PoolFunction::Average,
-            0.0,
-            Target::from(grid).limits(),
-        )?;
+        let view = self.on_same_grid(emitter, &view, Pooling::Average)?;
         Operand { view, grid }.quantize(emitter, target.before_factor(factor)?)
     }
 
     pub fn maximum(&self, emitter: &mut Emitter, images: &View) -> Option<View> {
-        if let Some(slides) = self.slides() {
-            if emitter.dtype(images) == DType::I16 {
-                let limits = [i16::MIN.into(), i16::MAX.into()];
-                return self.int16_layer(emitter, images, PoolFunction::Maximum, 0.0, limits);
-            }
-            let dilation = slides.map(|it| it.dilation).to_vec();
-            let rest: [&dyn Argument; 5] =
-                [&dilation, &Value::Bool(self.ceil_mode), &0i8, &0i8, &[i8::MIN, i8::MAX]];
-            return self.call(emitter, "max", images, &rest);
+        if self.slides().is_some() {
+            return self.on_same_grid(emitter, images, Pooling::Maximum);
         }
         // Uneven windows: first the rows of each, then the columns.
         let mut result = images.clone();
@@ -207,8 +190,8 @@ impl Pool {
         self.axes[0].spans[0][2] * self.axes[1].spans[0][2]
     }
 
-    /// Whether the stock operator computes the average: it neither rescales nor counts padding.
-    fn is_stock(&self, images: &Operand, target: Target) -> bool {
+    /// Whether a plain average serves, which neither rescales nor counts padding.
+    fn is_plain(&self, images: &Operand, target: Target) -> bool {
         images.grid.matches(target.grid) && self.slides().is_some() && self.divides_by_inputs()
     }
 
@@ -224,19 +207,27 @@ impl Pool {
         factor: f64,
         target: Target,
     ) -> Option<View> {
-        if needs_int16(&[images], target) {
-            return in_int16(emitter, [images], target, |emitter, [images], target| {
-                self.int16_average(emitter, images, factor, target)
-            });
-        }
+        in_one_dtype(emitter, [images], target, |emitter, [images], target| {
+            match target.grid.dtype {
+                DType::I16 => self.int16_average(emitter, images, factor, target),
+                _ => self.int8_average(emitter, &images, factor, target),
+            }
+        })
+    }
+
+    fn int8_average(
+        &self,
+        emitter: &mut Emitter,
+        images: &Operand,
+        factor: f64,
+        target: Target,
+    ) -> Option<View> {
         let Operand { view, grid } = images;
         let longest = |axis: &Windows| axis.spans.iter().map(|it| it[1].max(it[2])).max();
         let taps = Some(longest(&self.axes[0])? * longest(&self.axes[1])?)
             .filter(|&it| it <= MOST_TAPS)?;
-        if factor == 1.0 && self.is_stock(images, target) {
-            let rest: [&dyn Argument; 3] =
-                [&Value::Bool(self.ceil_mode), &grid.zero_point, &requantization(1.0)?];
-            let mean = self.call(emitter, "avg", view, &rest)?;
+        if factor == 1.0 && self.is_plain(images, target) {
+            let mean = self.on_same_grid(emitter, view, Pooling::Average)?;
             return emitter.clamped(&mean, target);
         }
         if self
@@ -245,22 +236,10 @@ impl Pool {
             .zip(&view.sizes()[1..])
             .all(|(axis, &size)| axis.spans.len() == 1 && axis.spans[0][..2] == [0, size])
         {
-            let ([_, height, width, channels], divisor) =
-                (view.sizes().try_into().ok()?, self.divisor());
-            let scale = requantization(factor / divisor as f64 * grid.scale / target.grid.scale)?;
-            let arguments: [&dyn Argument; 6] = [
-                &emitter.dense(view)?,
-                &(height * width),
-                &channels,
-                &grid.zero_point,
-                &scale,
-                &target.grid.zero_point,
-            ];
-            let mean = emitter.call(
-                "rushlight::quantized_sum.v1",
-                &arguments,
-                &self.output_sizes(view),
-            )?;
+            let [_, height, width, _] = view.sizes().try_into().ok()?;
+            let function =
+                (self.sum(*grid, factor, target.grid)?, Output::full(target.grid.zero_point));
+            let mean = Self::global(height, width).layer(emitter, view, function)?;
             return emitter.clamped(&mean, target);
         }
         if let Some(slides) = self.slides()
@@ -274,16 +253,19 @@ impl Pool {
             let words: Vec<i32> = spans.as_flattened().iter().map(|&it| it as i32).collect();
             tensor(DType::I32, &[spans.len(), 3]).map(|it| it.data(&words))
         });
-        let arguments: [&dyn Argument; 7] = [
-            &emitter.dense(view)?,
-            &rows?,
-            &columns?,
-            &grid.zero_point,
-            &target.grid.zero_point,
-            &requantization(factor * grid.scale / target.grid.scale)?,
-            &[target.min, target.max],
+        let (scale, Target { grid: result, min, max }) =
+            (requantization(factor * grid.scale / target.grid.scale)?, target);
+        let args = args![
+            emitter.dense(view)?,
+            rows?,
+            columns?,
+            grid.zero_point,
+            result.zero_point,
+            scale,
+            min,
+            max
         ];
-        emitter.call("rushlight::average_pool.v1", &arguments, &self.output_sizes(view))
+        emitter.call("rushlight::average_pool.v1", args, DType::I8, &self.output_sizes(view))
     }
 }
 

@@ -1,12 +1,13 @@
 //! Means, sums and extrema over whole dimensions.
 
-use super::emit::{Argument, Emitter, View, order_of};
+use super::emit::{Emitter, View};
 use super::form::{Form, Operand, Pending};
 use super::grid::Target;
 use super::movement::{picked, same_operator};
 use super::node::Node;
 use super::pooling::Pool;
 use super::strides::{inverse, permuted};
+use crate::builder::args;
 use crate::ir::Value;
 
 /// The dimensions that argument 1 lists. With none, a reduction takes them all.
@@ -94,25 +95,21 @@ pub fn positions(node: &mut Node) -> Option<Form> {
         let (dims, sizes) = (reduced_dims(node, operand.view.sizes().len())?, node.sizes());
         let view = match extreme {
             "max" => largest(node.emitter, &operand.view, &dims, &sizes)?,
-            _ => node.emitter.call_as(
-                grid.dtype,
+            _ => node.emitter.call(
                 "aten::amin.out",
-                &[&codes, &dims, &keeps_dim],
+                args![codes, &dims[..], keeps_dim],
+                grid.dtype,
                 &sizes,
             )?,
         };
-        let source = node.emitter.ordered(&view, grid.dtype, &order_of(&node.out))?;
-        let (scale, dtype) = (Value::Double(grid.scale.to_bits()), i64::from(grid.dtype.code()));
-        let arguments: [&dyn Argument; 5] =
-            [&source, &scale, &grid.zero_point, &[min, max], &dtype];
-        node.emitter.call_into("cortex_m::dequantize_per_tensor.out", &arguments, out);
+        let source = node.emitter.ordered(&view, grid.dtype, &node.out.order())?;
+        let args =
+            args![source, grid.scale, grid.zero_point, min, max, i32::from(grid.dtype.code())];
+        node.emitter.call_into("cortex_m::dequantize_per_tensor.out", args, out);
         values = Some(Form::Coded(Operand { view, grid }.into()));
     }
-    node.emitter.call_into(
-        &format!("aten::arg{extreme}.out"),
-        &[&codes, &dim, &keeps_dim],
-        *results.last()?,
-    );
+    let operator = format!("aten::arg{extreme}.out");
+    node.emitter.call_into(&operator, args![codes, dim, keeps_dim], *results.last()?);
     node.is_replaced = true;
     values
 }

@@ -2,13 +2,14 @@
 
 use rushlight_kernels::quantized::Sampling;
 
-use super::emit::{Argument, Emitter, View};
+use super::emit::{Emitter, View};
 use super::form::{Form, Operand};
 use super::movement::picked;
 use super::node::Node;
 use super::strides::{inverse, permuted};
 use super::weighted::TO_NHWC;
 use crate::DType;
+use crate::builder::args;
 use crate::ir::{Tensor, Value};
 
 /// The factors that the call names for the rows and the columns, if it names any.
@@ -61,13 +62,9 @@ fn select(emitter: &mut Emitter, view: &View, dim: usize, sources: &[usize]) -> 
         (view.strides.order(), Vec::from_iter(sources.iter().map(|&it| it as i32)));
     let (input, back) = (emitter.dense(&view.permute(&order))?, inverse(&order));
     sizes[dim] = count;
-    let indices = Tensor::of(&[count as i32], &indices);
-    let result = emitter.call_as(
-        emitter.dtype(view),
-        "aten::index_select.out",
-        &[&input, &back[dim], &indices],
-        &permuted(&sizes, &order),
-    )?;
+    let args = args![input, back[dim], Tensor::of(&[count as i32], &indices)];
+    let (dtype, stored) = (emitter.dtype(view), permuted(&sizes, &order));
+    let result = emitter.call("aten::index_select.out", args, dtype, &stored)?;
     Some(result.permute(&back))
 }
 
@@ -94,7 +91,6 @@ pub fn bilinear(node: &mut Node) -> Option<Form> {
     let emitter = &mut *node.emitter;
     let input = emitter.ordered(&view, DType::I8, &TO_NHWC)?;
     let (view, out) = emitter.planned_in_order(DType::I8, &to, &TO_NHWC)?;
-    let arguments: [&dyn Argument; 4] = [&input, &to[2..].to_vec(), &starts, &steps];
-    emitter.call_into("rushlight::quantized_resize.v1", &arguments, out);
+    emitter.call_into("rushlight::quantized_resize.v1", args![input, &to[2..], starts, steps], out);
     Some(Form::Coded(Operand { view, grid }.into()))
 }

@@ -3,13 +3,14 @@
 use rushlight_kernels::quantized::int16::SOFTMAX_POINTS;
 
 use super::arithmetic::extreme_of;
-use super::emit::{Argument, Emitter, View};
+use super::emit::{Emitter, View};
 use super::form::{Coded, Form, HiddenRows, Masked, Operand, Pending, needs_int16, store};
-use super::grid::{Grid, requantization};
+use super::grid::{Grid, Target, requantization};
 use super::node::Node;
 use super::strides::inverse;
 use crate::DType;
-use crate::ir::{Tensor, Value};
+use crate::builder::args;
+use crate::ir::Tensor;
 
 /// A score this far below the others has less weight than the kernel's least.
 const NO_WEIGHT: f64 = 30.0;
@@ -41,11 +42,7 @@ fn mask(
 
 /// The one negative value in a form whose other elements are all 0.
 fn penalty(emitter: &Emitter, form: &Form) -> Option<f64> {
-    let mut values = match form {
-        Form::Constant(it) => it.with(it.strides.unexpanded()).numbers(&emitter.graph.budget)?,
-        Form::Coded(coded) => coded.values()?,
-        _ => return None,
-    };
+    let mut values = form.possible_values(emitter)?;
     values.retain(|&value| value != 0.0);
     values
         .first()
@@ -152,16 +149,14 @@ pub fn softmax(node: &mut Node) -> Option<Form> {
             return Some(shares.permute(&inverse(&order)));
         }
         let view = &rows.view;
-        let (input, zero_point, limits) =
-            (emitter.dense(view)?, target.grid.zero_point, [target.min, target.max]);
+        let (input, Target { grid: Grid { zero_point, .. }, min, max }) =
+            (emitter.dense(view)?, target);
         let result = if is_logarithm {
             let fixed =
                 |real: f64| i32::try_from((real / target.grid.scale * 65536.0).round() as i64).ok();
-            let [step, octave] =
-                [fixed(grid.scale)?, fixed(std::f64::consts::LN_2)?].map(i64::from);
-            let arguments: [&dyn Argument; 6] =
-                [&input, &weights, &step, &octave, &zero_point, &limits];
-            emitter.call("rushlight::log_softmax.v1", &arguments, &view.sizes())?
+            let (step, octave) = (fixed(grid.scale)?, fixed(std::f64::consts::LN_2)?);
+            let args = args![input, weights.clone(), step, octave, zero_point, min, max];
+            emitter.call("rushlight::log_softmax.v1", args, DType::I8, &view.sizes())?
         } else {
             let (hidden, hidden_rows) = match &mask {
                 Some((mask, hidden_rows)) => {
@@ -169,14 +164,22 @@ pub fn softmax(node: &mut Node) -> Option<Form> {
                     let distinct = mask.strides.permute(&order).unexpanded();
                     let mut sizes = distinct.sizes();
                     *sizes.last_mut()? = len;
-                    (emitter.dense(&mask.with(distinct.expand(&sizes)?))?, *hidden_rows)
+                    (Some(emitter.dense(&mask.with(distinct.expand(&sizes)?))?), *hidden_rows)
                 }
-                None => (emitter.graph.method.add(Value::None), HiddenRows::Zero),
+                None => (None, HiddenRows::Zero),
             };
             let scale = requantization(1.0 / target.grid.scale).filter(|it| it.shift <= 24)?;
-            let arguments: [&dyn Argument; 7] =
-                [&input, &weights, &hidden, &(hidden_rows as i64), &zero_point, &scale, &limits];
-            emitter.call("rushlight::softmax.v1", &arguments, &view.sizes())?
+            let args = args![
+                input,
+                weights.clone(),
+                hidden,
+                hidden_rows as i64,
+                zero_point,
+                scale,
+                min,
+                max
+            ];
+            emitter.call("rushlight::softmax.v1", args, DType::I8, &view.sizes())?
         };
         Some(result.permute(&inverse(&order)))
     })))
@@ -192,12 +195,8 @@ fn int16_softmax(emitter: &mut Emitter, rows: &Operand) -> Option<Operand> {
     let points =
         Vec::from_iter(exponentials.chain(reciprocals).map(|it| (it * 32768.0).round() as i16));
     let Operand { view, grid } = rows.in_int16(emitter)?;
-    let arguments: [&dyn Argument; 3] = [
-        &emitter.dense(&view)?,
-        &Tensor::of(&[2, SOFTMAX_POINTS as i32], &points),
-        &requantization(grid.scale * 65536.0 / REACH)?,
-    ];
-    let view =
-        emitter.call_as(DType::I16, "rushlight::int16_softmax.v1", &arguments, &view.sizes())?;
+    let tables = Tensor::of(&[2, SOFTMAX_POINTS as i32], &points);
+    let args = args![emitter.dense(&view)?, tables, requantization(grid.scale * 65536.0 / REACH)?];
+    let view = emitter.call("rushlight::int16_softmax.v1", args, DType::I16, &view.sizes())?;
     Some(Operand { view, grid: Grid { scale: 1.0 / 32768.0, ..grid } })
 }

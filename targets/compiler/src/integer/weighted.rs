@@ -6,6 +6,7 @@ use super::form::{Affine, Form, Operand, Pending};
 use super::movement::padded;
 use super::node::Node;
 use super::strides::{Strides, inverse, permuted};
+use crate::builder::args;
 
 pub const TO_NHWC: [usize; 4] = [0, 2, 3, 1];
 pub const FROM_NHWC: [usize; 4] = [0, 3, 1, 2];
@@ -65,7 +66,7 @@ pub fn convolution(node: &mut Node) -> Option<Form> {
     let images = view.reshape(&as_images(&view.sizes())?)?.permute(&TO_NHWC);
 
     let pending = Pending::with_channels(&sizes.clone(), Some(1), move |emitter, target, later| {
-        let affines = Vec::from_iter(biases.iter().enumerate().map(|(at, it)| it.then(later, at)));
+        let affines = Affine::each_then(&biases, later);
         let filter = |channels: &Channels| Filter::new(channels, &affines, grid, target);
         let result = if !is_transposed {
             filter(&channels)?.convolve(emitter, &images, slides, groups)?
@@ -96,14 +97,8 @@ fn spaced_out(emitter: &mut Emitter, images: &View, slides: [Slide; 2], zero: i1
     let cells = emitter.row_major(images)?.reshape(&[batch * height, 1, width, 1, channels])?;
     let (none, mut sizes) = ([0; 2], cells.sizes());
     (sizes[1], sizes[3]) = (slides[0].stride, slides[1].stride);
-    let input = emitter.dense(&cells)?;
-    let pairs = [none, gaps[1], none, gaps[0]].concat();
-    let spaced = emitter.call_as(
-        emitter.dtype(images),
-        "aten::constant_pad_nd.out",
-        &[&input, &pairs, &zero],
-        &sizes,
-    )?;
+    let args = args![emitter.dense(&cells)?, [none, gaps[1], none, gaps[0]].concat(), zero];
+    let spaced = emitter.call("aten::constant_pad_nd.out", args, emitter.dtype(images), &sizes)?;
     let spaced = spaced.reshape(&[batch, height * sizes[1], width * sizes[3], channels])?;
     let margins = slides.map(|Slide { kernel, stride, dilation, padding: [crop, extra] }| {
         let before = ((kernel - 1) * dilation) as i64 - crop as i64;
@@ -162,8 +157,7 @@ pub fn linear(node: &mut Node) -> Option<Form> {
         &sizes.clone(),
         Some(sizes.len() - 1),
         move |emitter, target, later| {
-            let affines =
-                Vec::from_iter(affines.iter().enumerate().map(|(at, it)| it.then(later, at)));
+            let affines = Affine::each_then(&affines, later);
             let result =
                 Filter::new(&channels, &affines, grid, target)?.multiply(emitter, &matrix)?;
             let result = result.reshape(&[permuted(&rows, &row_order), vec![outputs]].concat())?;

@@ -3,8 +3,6 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::Instruction;
-
 /// The origin of a call, or of a layer of a chain.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Label {
@@ -45,36 +43,5 @@ impl Labels {
     /// Adds the label of a whole instruction as that of `layer`, which comes after all others.
     pub fn push(&mut self, layer: usize, whole: &Self) {
         self.0.extend(whole.0.first().map(|(_, label)| (layer as u16, label.clone())));
-    }
-
-    /// Labels the instructions that take the place of a labelled one. Calls that only prepare its
-    /// operands have results of another scale.
-    pub fn pass_on(&self, replacement: &mut [Instruction]) {
-        let Some((_, label)) = self.0.first() else { return };
-        let mut label = label.clone();
-        for instruction in replacement.iter_mut().rev() {
-            let (labels, keeps_scale) = match instruction {
-                Instruction::Kernel(call) => {
-                    let copies = ["aten::clone.out", "aten::as_strided_copy.out"];
-                    (&mut call.labels, copies.contains(&call.operator.as_str()))
-                }
-                Instruction::Step(step) => (&mut Arc::make_mut(&mut step.call).labels, true),
-                _ => continue,
-            };
-            if labels.0.is_empty() {
-                labels.0.push((0, label.clone()));
-            }
-            label.quantization = label.quantization.filter(|_| keeps_scale);
-        }
-    }
-}
-
-impl Instruction {
-    pub(crate) fn labels(&self) -> Option<&Labels> {
-        match self {
-            Self::Kernel(call) => Some(&call.labels),
-            Self::Step(step) => Some(&step.call.labels),
-            _ => None,
-        }
     }
 }

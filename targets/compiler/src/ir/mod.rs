@@ -1,168 +1,31 @@
 //! A program as owned data that can be edited: what the builder fills, the passes rewrite and the
 //! writer stores. Nothing here is checked, so it also holds programs that the runtime refuses.
 
+mod check;
 mod data;
+mod filter;
+mod float;
+mod id;
 mod label;
 mod layer;
-mod mixed;
+mod method;
+mod operation;
 mod port;
+mod recurrent;
+mod step;
 mod tensor;
 
-use std::collections::HashMap;
-
 pub(crate) use data::Data;
+pub(crate) use filter::{Filter, Output};
+pub(crate) use float::{Activation, Conversion, FloatFilter, Limits, Way};
+pub use id::ValueId;
 pub use label::Label;
 pub(crate) use label::Labels;
-pub(crate) use layer::{
-    Filter, Layer, LayerCall, MAX_BYTES, Operation, Pooling, Step, Turn, image_of, pointwise,
-};
-pub(crate) use mixed::Mixed;
+pub(crate) use layer::{Layer, MAX_BYTES, image_of, pointwise};
+pub(crate) use method::{Call, Case, Delegate, Instruction, Method, Value};
+pub(crate) use operation::{Binary, Operation, Pooling, Unary};
 pub(crate) use port::Port;
-use rushlight::format::notes::{LeastSize, TiedSize};
+pub(crate) use recurrent::{Matrix, Recurrent};
+pub(crate) use step::{LayerCall, Packed, Step, Turn};
 pub(crate) use tensor::Place;
 pub use tensor::{Datum, Tensor};
-
-/// A value's position in its method.
-///
-/// Any number can be wrapped, so that a test can refer to a value that does not exist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ValueId(pub i32);
-
-impl ValueId {
-    /// The gap in a list of optional tensors.
-    pub(crate) const ABSENT: Self = Self(-1);
-
-    pub(crate) fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Value {
-    None,
-    Int(i64),
-    Bool(bool),
-    /// The bits of an `f64`, so that equal values are interchangeable.
-    Double(u64),
-    Tensor(Tensor),
-    String(String),
-    IntList(Vec<ValueId>),
-    DoubleList(Vec<u64>),
-    BoolList(Vec<bool>),
-    TensorList(Vec<ValueId>),
-    OptionalTensorList(Vec<ValueId>),
-}
-
-impl Value {
-    /// The values that a list refers to.
-    pub fn items(&self) -> &[ValueId] {
-        match self {
-            Self::IntList(ids) | Self::TensorList(ids) | Self::OptionalTensorList(ids) => ids,
-            _ => &[],
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Call {
-    /// `namespace::name.overload`, or `namespace::name` if the overload is empty.
-    pub operator: String,
-    pub arguments: Vec<ValueId>,
-    /// In a graph, the planned tensor that the kernel has for its scratch.
-    pub scratch: Option<ValueId>,
-    pub labels: Labels,
-}
-
-impl Call {
-    pub fn new(operator: &str, arguments: impl Into<Vec<ValueId>>) -> Self {
-        let (operator, arguments) = (operator.to_owned(), arguments.into());
-        Self { operator, arguments, scratch: None, labels: Labels::default() }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Instruction {
-    Kernel(Call),
-    Delegate {
-        delegate: usize,
-        arguments: Vec<ValueId>,
-    },
-    Move {
-        from: ValueId,
-        to: ValueId,
-    },
-    JumpFalse {
-        condition: ValueId,
-        target: usize,
-    },
-    Free(ValueId),
-    /// Only in a graph. A file holds a run of steps as one call of a chain.
-    Step(Step),
-    /// Likewise: a chain's move of the rows that a line buffer keeps. The two may overlap.
-    Copy {
-        from: ValueId,
-        to: ValueId,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Delegate {
-    pub backend: String,
-    pub data: Vec<u8>,
-}
-
-/// One test case of a bundle.
-#[derive(Clone, Debug)]
-pub(crate) struct Case {
-    pub inputs: Vec<Datum>,
-    pub outputs: Vec<Datum>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Method {
-    pub name: String,
-    pub values: Vec<Value>,
-    pub inputs: Vec<ValueId>,
-    pub outputs: Vec<ValueId>,
-    pub instructions: Vec<Instruction>,
-    pub delegates: Vec<Delegate>,
-    /// Bytes by memory id. Entry 0 is reserved.
-    pub memories: Vec<u64>,
-    /// How the exporter nested the inputs and the outputs; only Python reads it.
-    pub nesting: Option<[String; 2]>,
-    pub least_sizes: Vec<LeastSize>,
-    pub tied_sizes: Vec<TiedSize>,
-    /// For an imported model, one for each input and then each output.
-    pub ports: Vec<Port>,
-}
-
-impl Method {
-    pub fn add(&mut self, value: Value) -> ValueId {
-        self.values.push(value);
-        ValueId(self.values.len() as i32 - 1)
-    }
-
-    /// Replaces some instructions, by their index, each with any number. Jumps follow.
-    pub fn replace(&mut self, mut replacements: HashMap<usize, Vec<Instruction>>) {
-        let (mut instructions, mut starts) = (Vec::new(), Vec::new());
-        for (index, instruction) in std::mem::take(&mut self.instructions).into_iter().enumerate() {
-            starts.push(instructions.len());
-            instructions.extend(replacements.remove(&index).unwrap_or_else(|| vec![instruction]));
-        }
-        starts.push(instructions.len());
-        for instruction in &mut instructions {
-            if let Instruction::JumpFalse { target, .. } = instruction {
-                *target = starts[*target];
-            }
-        }
-        self.instructions = instructions;
-    }
-
-    /// The data of each tensor that has some.
-    pub fn data(&self) -> impl Iterator<Item = &Data> {
-        self.values.iter().filter_map(|value| match value {
-            Value::Tensor(tensor) => tensor.data.as_ref(),
-            _ => None,
-        })
-    }
-}

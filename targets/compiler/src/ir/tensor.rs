@@ -102,6 +102,11 @@ impl Tensor {
         Self::new(DType::I8, &[len as i32])
     }
 
+    /// So many bytes of elements of a `dtype`, in a row.
+    pub(crate) fn flat(dtype: DType, bytes: usize) -> Self {
+        Self::new(dtype, &[(bytes / dtype.width()) as i32])
+    }
+
     /// So many words in a row, as a layer takes its scratch.
     pub(crate) fn words_of(len: usize) -> Self {
         Self::new(DType::I32, &[len as i32])
@@ -118,11 +123,40 @@ impl Tensor {
         self.checked_bytes().unwrap_or(0)
     }
 
+    pub(crate) fn shape(&self) -> Vec<usize> {
+        self.sizes.iter().map(|&size| size as usize).collect()
+    }
+
+    /// Its dim order, as indices.
+    pub(crate) fn order(&self) -> Vec<usize> {
+        self.dim_order.iter().map(|&dim| dim.into()).collect()
+    }
+
+    /// The sizes of the dimensions that `order` lists.
+    pub(crate) fn sizes_in(&self, order: &[usize]) -> Vec<usize> {
+        order.iter().map(|&dim| self.sizes[dim] as usize).collect()
+    }
+
     /// Where the elements lie; `None` if the shape is dynamic.
     pub(crate) fn layout(&self) -> Option<Layout> {
-        let shape: Vec<usize> = self.sizes.iter().map(|&size| size as usize).collect();
-        let layout = Layout::with_dim_order(&shape, DimOrder::new(&self.dim_order).ok()?);
+        let layout = Layout::with_dim_order(&self.shape(), DimOrder::new(&self.dim_order).ok()?);
         layout.ok().filter(|_| !self.dynamic)
+    }
+
+    /// The size and the stride of each dimension; `None` if the shape is dynamic.
+    pub(crate) fn axes(&self) -> Option<Vec<[usize; 2]>> {
+        Some(self.layout()?.axes().map(|(size, stride)| [size, stride as usize]).collect())
+    }
+
+    /// Likewise once it is broadcast to `sizes`, if it can be.
+    pub(crate) fn broadcast_axes(&self, sizes: &[usize]) -> Option<Vec<[usize; 2]>> {
+        let own = std::iter::repeat_n([1, 0], sizes.len().checked_sub(self.sizes.len())?)
+            .chain(self.axes()?);
+        let axis = |([own, step], &size): ([usize; 2], &usize)| match own {
+            1 => Some([size, 0]),
+            _ => (own == size).then_some([size, step]),
+        };
+        own.zip(sizes).map(axis).collect()
     }
 
     /// The dimensions longer than 1, outermost first: all of the dim order that matters.

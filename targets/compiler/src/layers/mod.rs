@@ -1,64 +1,113 @@
-//! Turns the calls of integer operators, stock or stored by 0.1.0, into [`Layer`]s.
+//! Between calls and [`Layer`]s. [`read`] has the layers of an integer operator's call, stock or stored by 0.1.0,
+//! and [`spell`] is its inverse. [`floats`] and [`copies`] have those of other calls.
 
-mod arguments;
-mod int16;
-mod stock;
-mod sum;
-mod v1;
+mod copies;
+mod floats;
+mod read;
+mod recurrent;
+mod scope;
+mod spell;
 
 use std::collections::BTreeMap;
 
-use crate::DType;
-use crate::graph::{Graph, Kind};
-use crate::ir::{Call, Instruction, Layer, MAX_BYTES, Step, Tensor, ValueId};
+pub use self::copies::whole_copy;
+pub use self::floats::is_float_convolution;
+use self::read::Lifted;
+pub use self::scope::Scope;
+pub use self::spell::{StockCall, has_stock_call};
+use crate::arguments::{Arguments, MALFORMED, Reason};
+use crate::builder::{add_args, layer};
+use crate::cost::{self, Costs, Estimate};
+use crate::graph::{Graph, Kind, Uses};
+use crate::ir::{Call, Instruction, Layer, MAX_BYTES, Operation, Step, Tensor, ValueId};
+use crate::kernel;
 
 /// The most images in a batch, each of which becomes a layer of its own.
 const MAX_BATCH: usize = 256;
-
-/// Why a call stays as it is. It completes the sentence "It was left alone because …".
-pub type Reason = &'static str;
-
-const MALFORMED: Reason = "its arguments are out of range, or do not fit together";
-
-/// Layers that follow each other, which one call stands for.
-struct Lifted {
-    layers: Vec<Layer>,
-    /// The operands of the first, and the result of the last.
-    inputs: Vec<ValueId>,
-    output: ValueId,
-}
-
-impl Lifted {
-    fn one(layer: Layer, inputs: &[ValueId], output: ValueId) -> Self {
-        Self { layers: vec![layer], inputs: inputs.to_vec(), output }
-    }
-}
 
 /// How many calls of each operator stay as they are, for each reason.
 pub type LeftAlone = BTreeMap<(String, Reason), usize>;
 
 /// Replaces every call that can be a layer, and says which of the others might have been.
-pub fn lift(graph: &mut Graph) -> LeftAlone {
+///
+/// A front end that writes into the graph gives each layer one step, whatever its batch and its operands. Such
+/// a step is divided into images here, or becomes a stock call if no chain can run it.
+pub fn lift(graph: &mut Graph, scope: Scope) -> LeftAlone {
     let mut left = LeftAlone::new();
     let fits =
         graph.storages.iter().map(|storage| storage.size).sum::<u64>() < MAX_BYTES as u64 / 2;
-    graph.replace(|graph, _, instruction| {
-        let Instruction::Kernel(call) = instruction else { return None };
-        let steps = read(graph, call)?.and_then(|lifted| match fits {
-            true => steps(graph, lifted),
-            false => Err("its method has more than 256 MiB of tensors"),
-        });
-        let note = |reason| *left.entry((call.operator.clone(), reason)).or_default() += 1;
-        steps.map_err(note).ok()
+    let quantizes =
+        |&at: &usize| graph.call(at).is_some_and(|it| it.operator.contains("::quantize_"));
+    let (uses, last_quantizing) = (graph.uses(), (0..graph.len()).rfind(quantizes));
+    graph.replace(|graph, index, instruction| {
+        if let Instruction::Kernel(call) = instruction
+            && let Some(lifted) =
+                read_other(&Arguments { graph, call }, scope, &uses, last_quantizing > Some(index))
+            && let Ok(steps) = checked(lifted).and_then(|lifted| steps(graph, lifted, fits))
+        {
+            return Some(steps);
+        }
+        let lifted = match instruction {
+            Instruction::Kernel(call)
+                if fits && let Some(it) = recurrent::lift(graph, call, scope) =>
+            {
+                match it {
+                    Ok(instructions) => return Some(instructions),
+                    Err(reason) => Err(reason),
+                }
+            }
+            Instruction::Kernel(call) => read(graph, call)?,
+            Instruction::Step(step) if graph.is_added(step.call.output) => {
+                checked(Lifted::one(step.layer().clone(), &step.inputs, step.call.output))
+            }
+            _ => return None,
+        };
+        let reason =
+            match lifted.and_then(|lifted| steps(graph, with_constant(graph, lifted), fits)) {
+                Ok(steps) => return Some(steps),
+                Err(reason) => reason,
+            };
+        let call = match instruction {
+            Instruction::Kernel(call) => call.clone(),
+            Instruction::Step(it) => stock_call(graph, it.layer(), &it.inputs, it.call.output)?,
+            _ => return None,
+        };
+        *left.entry((call.operator.clone(), reason)).or_default() += 1;
+        Some(vec![Instruction::Kernel(call)])
     });
     left
 }
 
-/// The layers that a call stands for, over one image each, and the number of images.
-pub fn layers_of(graph: &Graph, call: &Call) -> Option<(Vec<Layer>, usize)> {
-    let Lifted { layers, output, .. } = read(graph, call)?.ok()?;
-    let batch = graph.tensor(output)?.bytes() as usize / layers.last()?.output_bytes();
-    Some((layers, batch))
+/// The stock call that runs `layer` on some tensors of a graph.
+pub fn stock_call(
+    graph: &mut Graph,
+    layer: &Layer,
+    inputs: &[ValueId],
+    output: ValueId,
+) -> Option<Call> {
+    let is_depthwise = layer.groups() > 1 && layer.groups() == layer.input_channels;
+    let call = StockCall::of(layer, inputs.to_vec(), graph.tensor(inputs[0])?, is_depthwise)?;
+    Some(Call::new(&call.operator, [add_args(&mut graph.method, call.args), vec![output]].concat()))
+}
+
+/// The time of a call that has lost its scratch arguments.
+pub fn cycles_of_call(costs: Costs, graph: &Graph, call: &Call) -> Estimate {
+    let lifted = read(graph, call).and_then(Result::ok);
+    let Some(Lifted { layers, output, kind, .. }) = lifted.filter(|it| !it.layers.is_empty())
+    else {
+        return cost::call_parts(costs, graph, call).into_iter().sum();
+    };
+    let batch = graph.tensor(output).map_or(0, Tensor::bytes) as usize
+        / layers[layers.len() - 1].output_bytes();
+    let work = layers
+        .iter()
+        .map(|it| kernel::stock(costs, kind.unwrap_or_else(|| kernel::general(it)), it));
+    // On Helium, the interpreter mostly decodes int8 calls before the first execution.
+    let is_decoded =
+        costs.isa == rushlight::Isa::Helium && !costs.is_compiled && layers[0].widths() == [1; 2];
+    let arguments =
+        if is_decoded { Estimate::default() } else { cost::reading(costs, graph, call) };
+    work.sum::<Estimate>().times(batch as f64) + arguments
 }
 
 /// `None` for a call that is no layer of any kind.
@@ -72,39 +121,97 @@ fn read(graph: &Graph, call: &Call) -> Option<Result<Lifted, Reason>> {
         "aten::linear.",
     ];
     if FLOAT.iter().any(|name| call.operator.starts_with(name)) {
-        return Some(Err("it does not compute in int8"));
+        return Some(Err("a chain has no float layer for it in this method, or with these shapes"));
     }
     // A caller's own operator may have any name.
     if !graph.signatures.of(call).is_pure {
         return None;
     }
-    let lifted = stock::read(graph, call)
-        .or_else(|| v1::read(graph, call))
-        .or_else(|| sum::read(graph, call))
-        .or_else(|| int16::read(graph, call))?;
-    Some(lifted.and_then(|lifted| {
-        let checked = lifted.layers.into_iter().map(|layer| layer.upright().checked());
-        let layers = checked.collect::<Option<_>>();
-        Ok(Lifted {
-            layers: layers.ok_or("it is malformed, or has over 65,535 rows or columns")?,
-            ..lifted
-        })
-    }))
+    let args = &Arguments { graph, call };
+    let lifted = read::read(args).or_else(|| {
+        Some(kernel::legacy::read_call(args)?.and_then(|layers| Lifted::of(args, layers)))
+    })?;
+    Some(lifted.and_then(checked))
 }
 
-/// The steps that run the layers on each image of the batch.
+/// The layers of a call that is no integer operator's. Such a call is not reported if it has none.
+fn read_other(
+    args: &Arguments,
+    scope: Scope,
+    uses: &[Uses],
+    quantizes_later: bool,
+) -> Option<Lifted> {
+    let (graph, results) = (args.graph, args.graph.results(args.call));
+    let output = graph.tensor(*results.first()?).filter(|it| it.bytes() > 0 && !it.dynamic)?;
+    graph.signatures.of(args.call).is_pure.then_some(())?;
+    let is_float = scope.has_floats && output.dtype == crate::DType::F32;
+    let lifted = None
+        .or_else(|| is_float.then(|| floats::read(args, uses))?)
+        .or_else(|| {
+            (scope.moves(output) && results.len() == 1).then(|| copies::read(args, output))?
+        })
+        .or_else(|| {
+            scope.has_conversions.then(|| floats::conversion(args, uses, quantizes_later))?
+        })?;
+    let written = graph.extent(lifted.output)?;
+    lifted
+        .inputs
+        .iter()
+        .all(|&id| graph.extent(id).is_some_and(|it| !it.overlaps(&written)))
+        .then_some(lifted)
+}
+
+/// Moves a constant operand of a sum or a product in int8 into its layer.
+fn with_constant(graph: &Graph, lifted: Lifted) -> Lifted {
+    let moved = || {
+        let ([own], &[first, second]) = (&lifted.layers[..], &lifted.inputs[..]) else {
+            return None;
+        };
+        let Operation::Binary { function, period } = own.operation else { return None };
+        let constant = |id| {
+            graph.tensor(id).filter(|it| {
+                it.dtype == crate::DType::I8 && own.element == it.dtype && !it.external
+            })?;
+            graph.constant::<i8>(id)
+        };
+        let (input, function, constant) = match constant(second) {
+            Some(constant) => (first, function, constant),
+            None => (second, function.commuted().filter(|_| period.is_none())?, constant(first)?),
+        };
+        (constant.len() == own.input_bytes()[1]).then_some(())?;
+        Some(Lifted::one(
+            layer::with_constant(own, function, &constant).checked()?,
+            &[input],
+            lifted.output,
+        ))
+    };
+    moved().unwrap_or(lifted)
+}
+
+fn checked(lifted: Lifted) -> Result<Lifted, Reason> {
+    let layers = lifted.layers.into_iter().map(|layer| layer.upright().checked());
+    let layers = layers.collect::<Option<_>>();
+    Ok(Lifted {
+        layers: layers.ok_or("it is malformed, or has over 65,535 rows or columns")?,
+        ..lifted
+    })
+}
+
+/// The steps that run the layers on each image of the batch, if the method `fits` a chain's addresses.
 fn steps(
     graph: &mut Graph,
-    Lifted { layers, inputs, output }: Lifted,
+    Lifted { layers, inputs, output, .. }: Lifted,
+    fits: bool,
 ) -> Result<Vec<Instruction>, Reason> {
+    fits.then_some(()).ok_or("its method has more than 256 MiB of tensors")?;
     let (first, last) = layers.first().zip(layers.last()).ok_or(MALFORMED)?;
     let ids: Vec<_> = inputs.iter().copied().chain([output]).collect();
     let lengths: Vec<_> = first.input_bytes().into_iter().chain([last.output_bytes()]).collect();
-    let mut extents = Vec::new();
+    let dtype = |at: usize| if at < inputs.len() { first.element } else { last.elements()[1] };
+    let (takes_any, mut extents) = (layers.iter().all(Layer::only_moves), Vec::new());
     for (at, &id) in ids.iter().enumerate() {
-        let width = if at < inputs.len() { first.widths()[0] } else { last.widths()[1] };
-        let dtype = if width == 1 { DType::I8 } else { DType::I16 };
-        let tensor = graph.tensor(id).filter(|it| it.dtype == dtype).ok_or(MALFORMED)?;
+        let tensor =
+            graph.tensor(id).filter(|it| it.dtype == dtype(at) || takes_any).ok_or(MALFORMED)?;
         if tensor.dynamic {
             return Err("its shapes can change");
         }
@@ -129,7 +236,7 @@ fn steps(
             1 => ids[at],
             _ => {
                 let offset = extents[at].bytes.start + (image * lengths[at]) as u64;
-                graph.add_planned(Tensor::bytes_of(lengths[at]), extents[at].storage, offset)
+                graph.add_planned(Tensor::flat(dtype(at), lengths[at]), extents[at].storage, offset)
             }
         };
         let (mut inputs, output): (Vec<_>, _) =
@@ -139,7 +246,11 @@ fn steps(
                 output
             } else {
                 let storage = graph.add_storage(Kind::Once, output);
-                graph.add_planned(Tensor::bytes_of(layer.output_bytes()), storage, 0)
+                graph.add_planned(
+                    Tensor::flat(layer.elements()[1], layer.output_bytes()),
+                    storage,
+                    0,
+                )
             };
             let inputs = std::mem::replace(&mut inputs, vec![result]);
             steps.push(Instruction::Step(Step::whole(layer.clone(), inputs, result)));

@@ -4,12 +4,13 @@ use rushlight::ops::{self, Operator};
 use rushlight::{Isa, Program};
 
 use super::goal::Aim;
-use super::{Optimizer, split_bundle};
+use super::optimizer::{Optimizer, split_bundle};
+use crate::sizes::Linked;
 use crate::{AlignedBytes, Error};
 
 /// Optimizes a `.pte` or a `.bpte` again, for `isa` and with the aim that it records, if it was
-/// optimized for another instruction set or has the packed or folded layers of 0.1.0. It would
-/// run as it is, with the same results, but many times more slowly.
+/// optimized for another instruction set or by a release before 0.4.0. It would run as it is, with the same
+/// results, but more slowly. One that had a budget of flash takes no more than now, if it can.
 ///
 /// Returns `None` for any other file; and for one with several banks, if it would outgrow them.
 pub fn lay_out_for(
@@ -17,10 +18,12 @@ pub fn lay_out_for(
     isa: Isa,
     custom: &[Operator],
 ) -> Result<Option<AlignedBytes>, Error> {
-    let program = Program::parse(split_bundle(file)?.1)?;
+    let bytes = split_bundle(file)?.1;
+    let program = Program::parse(bytes)?;
     let Some(aim) = Aim::of_foreign(&program, isa) else { return Ok(None) };
-    let mut optimizer =
-        Optimizer { aim, ..Optimizer::new(aim.goal).isa(isa).custom_operators(custom) };
+    let mut optimizer = Optimizer::new(aim.goal).isa(isa).custom_operators(custom);
+    let flash = aim.flash.map(|_| bytes.len() + Linked::of(&program, false, false).sizes(isa).code);
+    optimizer.aim = Aim { flash, ..aim };
     let loader = rushlight::Loader::new(program, ops::all()).custom_operators(custom);
     if let (Ok(needs), Ok(false)) = (loader.requirements(isa), loader.shares_state()) {
         let banks: Vec<u64> =
@@ -29,8 +32,13 @@ pub fn lay_out_for(
         optimizer.banks.extend(banks.into_iter().take(if count > 1 { count } else { 0 }));
     }
     let optimized = match optimizer.optimize(file) {
-        Err(Error::OverBudget { ram, .. }) => {
-            Optimizer { aim: Aim { ram: Some(ram), ..aim }, ..optimizer }.optimize(file)
+        Err(Error::OverBudget { ram, file: least }) => {
+            optimizer.aim = Aim {
+                ram: aim.ram.map(|it| it.max(ram)),
+                flash: flash.map(|it| it.max(least)),
+                ..aim
+            };
+            optimizer.optimize(file)
         }
         optimized => optimized,
     };

@@ -1,118 +1,101 @@
-//! The one search behind every goal and budget.
-//!
-//! A recipe says how much flash the rewrites may spend. For each, the search over bands gives the
-//! fewest cycles within any limit of live bytes. That limit is only a lower bound of the RAM, so a few
-//! plans near it are made in full, and the finished files are compared.
+//! The search behind every goal and budget: which variants of a program are planned, and which plan wins.
 
-use super::assemble::{Assembler, Verified};
+use std::cell::RefCell;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::assemble::Assembler;
 use super::goal::{Aim, Goal};
+use super::variant::{ATTEMPTS, Candidate, Rewritten, Variant};
 use crate::Error;
 use crate::graph::Graph;
-use crate::passes::bands::{Caution, Division, Search};
-use crate::passes::{self, Appetite, Expense, Findings, Recipe};
+use crate::ir::Instruction;
+use crate::objective::{Objective, Usage};
+use crate::passes::kernels::{self, Offers};
+use crate::passes::{self, Recipe};
 use crate::plan::Memories;
-
-/// How often a limit is lowered for a plan that came out over its budget.
-const ATTEMPTS: usize = 6;
-/// How many groups are each tried with fewer bytes, where a plan has gaps.
-const SUSPECTS: usize = 6;
-/// What alignment may add to a plan that has no gaps.
-const PADDING: u64 = 64;
-
-/// A finished program.
-#[derive(Clone)]
-pub struct Candidate {
-    pub program: Verified,
-    /// The estimate for all of its methods.
-    pub cycles: u64,
-    pub findings: Vec<Findings>,
-    /// The bytes of an input that arrives by rows, and so is never in RAM.
-    pub absent: usize,
-    /// How far the search's bytes may be off for such a plan: by its gaps, and by the slack of its pieces.
-    pub error: u64,
-    /// Whether its floats may be summed in another order, which changes their rounding: an image is in
-    /// another dim order, or a matrix product runs by rows.
-    pub is_reordered: bool,
-}
-
-impl Candidate {
-    pub fn ram(&self) -> usize {
-        self.program.needs.total() - self.absent
-    }
-
-    pub fn flash(&self) -> usize {
-        self.program.bytes.len()
-    }
-}
 
 pub struct Searcher<'a, 'g> {
     pub graphs: &'a [Graph<'g>],
-    /// The cycles of each method as it came.
-    pub before: &'a [u64],
-    /// The bytes of the program as it came.
-    pub flash_before: usize,
+    /// What the program took as it came.
+    pub before: Usage,
     pub assembler: &'a Assembler<'a>,
+    pub offers: &'a RefCell<Offers>,
     pub keeps_dead_channels: bool,
-    /// The cycles that the core waits for a byte of flash.
-    pub waiting: f64,
     /// The method whose first input arrives by rows, and a memory id that nothing else has.
     pub by_rows: Option<(usize, u32)>,
 }
 
-/// The methods after one recipe.
-struct Variant<'a, 'g> {
-    assembler: &'a Assembler<'a>,
-    searches: Vec<Search<'g>>,
-    findings: Vec<Findings>,
-    /// The bank of an input that arrives by rows.
-    absent: Option<usize>,
-    /// What its expanded weights cost.
-    spent: Expense,
-    is_reordered: bool,
+/// How one variant is made.
+#[derive(Clone, Copy)]
+struct Attempt {
+    objective: Objective,
+    /// What the plan is expected to take, which sets the prices of memory.
+    expected: Usage,
+    most_flash: u64,
+    may_link_more: bool,
+    starts_small: bool,
+    reorders: bool,
 }
 
-impl<'a, 'g> Searcher<'a, 'g> {
-    fn variant(
-        &self,
-        appetite: Appetite,
-        reorders: bool,
-        allowance: Expense,
-    ) -> Result<Variant<'a, 'g>, Error> {
-        let (recipe, isa) = (
-            Recipe { appetite, reorders, keeps_dead_channels: self.keeps_dead_channels },
-            self.assembler.isa,
-        );
-        let mut spent = Expense::default();
-        let simplified = self.graphs.iter().cloned().enumerate().map(|(index, mut graph)| {
-            let findings = passes::simplify(&mut graph, recipe, isa);
-            passes::expand_weights(&mut graph, allowance, &mut spent, isa, self.waiting);
-            if let Some((_, memory)) = self.by_rows.filter(|&(method, _)| method == index) {
-                passes::feed_by_rows(&mut graph, memory).ok_or(Error::NoRows)?;
+impl Rewritten<'_> {
+    /// Equal for two variants that have the same calls, layers and forms of constants.
+    fn digest(&self) -> u64 {
+        let hasher = &mut DefaultHasher::new();
+        for instruction in self.graphs.iter().flat_map(|graph| &graph.method.instructions) {
+            match instruction {
+                Instruction::Step(step) => (step.layer(), step.call.kernels[0].kind).hash(hasher),
+                other => other.hash(hasher),
             }
-            Ok((Search::new(graph, isa, self.assembler.memories.banks.len() <= 1), findings))
-        });
-        let (searches, findings) = simplified.collect::<Result<_, Error>>()?;
+        }
+        hasher.finish()
+    }
+}
+
+fn best_by(objective: Objective, all: impl IntoIterator<Item = Candidate>) -> Option<Candidate> {
+    all.into_iter().min_by(|a, b| objective.score(a.usage()).total_cmp(&objective.score(b.usage())))
+}
+
+impl<'g> Searcher<'_, 'g> {
+    /// Before any plan is known, it is expected to halve the time and the RAM.
+    fn first_attempt(&self, objective: Objective) -> Attempt {
+        let expected =
+            Usage { cycles: self.before.cycles / 2, ram: self.before.ram / 2, ..self.before };
+        Attempt {
+            objective,
+            expected,
+            most_flash: u64::MAX,
+            may_link_more: true,
+            starts_small: false,
+            reorders: false,
+        }
+    }
+
+    fn rewrite(&self, attempt: Attempt) -> Result<Rewritten<'g>, Error> {
+        let Attempt { objective, expected, most_flash, may_link_more, starts_small, reorders } =
+            attempt;
+        let recipe = Recipe {
+            prices: objective.prices(expected),
+            reorders,
+            keeps_dead_channels: self.keeps_dead_channels,
+        };
+        let (offers, mut graphs) = (&mut *self.offers.borrow_mut(), self.graphs.to_vec());
+        let findings =
+            graphs.iter_mut().map(|graph| passes::simplify(graph, recipe, offers)).collect();
+        if let Some((method, memory)) = self.by_rows {
+            passes::feed_by_rows(&mut graphs[method], memory).ok_or(Error::NoRows)?;
+        }
+        let aim =
+            kernels::Aim { objective, ram: expected.ram, most_flash, may_link_more, starts_small };
+        let forecast = kernels::choose(&mut graphs, offers, aim);
+        let prices = objective.prices(Usage { ram: expected.ram, ..forecast.usage });
         let absent = self.by_rows.map(|(_, memory)| memory as usize - 1);
-        Ok(Variant {
-            assembler: self.assembler,
-            searches,
-            findings,
-            absent,
-            spent,
-            is_reordered: reorders,
-        })
+        Ok(Rewritten { graphs, findings, forecast, prices, absent })
     }
 
     /// The program with nothing but a new memory plan, if that fits the banks.
-    pub fn replanned(&self, cycles: u64) -> Result<Option<Candidate>, Error> {
-        Ok(self.assembler.fit(self.graphs)?.map(|(program, _)| Candidate {
-            program,
-            cycles,
-            findings: Vec::new(),
-            absent: 0,
-            error: 0,
-            is_reordered: false,
-        }))
+    pub fn replanned(&self) -> Result<Option<Candidate>, Error> {
+        let (fitted, isa) = (self.assembler.fit(self.graphs)?, self.assembler.isa);
+        Ok(fitted.map(|(program, _)| Candidate::new(program, self.before.cycles, isa, false)))
     }
 
     /// Why the banks are too small.
@@ -120,7 +103,7 @@ impl<'a, 'g> Searcher<'a, 'g> {
         let memories = Memories { banks: vec![(1, u64::MAX)], ..self.assembler.memories.clone() };
         let unbounded = Searcher { assembler: &Assembler { memories, ..*self.assembler }, ..*self };
         let candidates = match goal {
-            Goal::Portable => unbounded.replanned(0).map(Vec::from_iter),
+            Goal::Portable => unbounded.replanned().map(Vec::from_iter),
             _ => unbounded
                 .fastest(Aim { ram: Some(0), ..Aim::default() })
                 .map(|it| it.map_or_else(|misses| misses, |it| vec![it])),
@@ -133,75 +116,66 @@ impl<'a, 'g> Searcher<'a, 'g> {
         }
     }
 
-    /// The least RAM within the cycles that a goal allows, unless nothing fits the banks.
-    pub fn smallest(&self, aim: Aim) -> Result<Option<Candidate>, Error> {
-        let recipes: &[_] = match aim.goal {
-            Goal::Speed => &[(Appetite::Large, false)],
-            Goal::Ram => {
-                &[(Appetite::Small, false), (Appetite::Large, false), (Appetite::Large, true)]
-            }
-            _ => &[(Appetite::Small, false)],
+    /// The best program by an `objective` whose arena has at `most` so many bytes, unless none fits that or
+    /// the banks. The first plan tells what memory is worth, and others follow if that changes a choice.
+    pub fn best(&self, objective: Objective, most: usize) -> Result<Option<Candidate>, Error> {
+        let plan = |rewritten| {
+            let all = Variant::new(self.assembler, rewritten).best(objective, most as u64)?;
+            Ok::<_, Error>(best_by(objective, all.into_iter().filter(|it| it.arena() <= most)))
         };
+        let attempt = self.first_attempt(objective);
+        let first = self.rewrite(attempt)?;
+        let (mut digests, Some(mut found)) = (vec![first.digest()], plan(first)?) else {
+            return Ok(None);
+        };
+        for starts_small in [false, true] {
+            let expected = found.usage();
+            let next =
+                self.rewrite(Attempt { expected, may_link_more: false, starts_small, ..attempt })?;
+            let links_less = !starts_small && !found.kinds.is_subset(&next.forecast.kinds);
+            if links_less || !digests.contains(&next.digest()) {
+                digests.push(next.digest());
+                found = best_by(objective, [found].into_iter().chain(plan(next)?))
+                    .expect("there is one");
+            }
+        }
+        Ok(Some(found))
+    }
+
+    /// The least RAM within 1.4 times the cycles of the fastest plan, likewise.
+    pub fn smallest(&self, most: usize) -> Result<Option<Candidate>, Error> {
         // Plans have gaps, so the default's may be smaller than any for a lower limit.
-        let mut best = match aim.goal {
-            Goal::Ram => self.smallest(Aim { goal: Goal::Balanced, ..aim })?,
-            _ => None,
-        };
-        for &(appetite, reorders) in recipes {
-            let mut variant = self.variant(appetite, reorders, aim.allowance())?;
-            let before = self.before.iter().zip(&variant.findings).map(|(a, b)| a + b.int4_cycles);
-            let most = variant.searches.iter().zip(before).map(|(search, before)| {
-                // Whoever feeds a model by rows wants the lowest bands.
-                let has_cheap_bands = search.has_blocks() && self.by_rows.is_none();
-                aim.most_cycles(search.fastest().cycles, before, has_cheap_bands)
-            });
-            let most: Vec<u64> = most.collect();
-            let mut candidates = variant
-                .near(|method, search, caution| search.least_limit(most[method], caution))?;
-            candidates.retain(|it| it.cycles <= most.iter().sum());
-            if candidates.is_empty() {
-                candidates = variant.near(|_, _, _| u64::MAX)?;
+        let mut best = self.best(Objective::BALANCED, most)?;
+        let mut attempt = self.first_attempt(Objective { ram: 1.0, ..Objective::BALANCED });
+        attempt.expected = best.as_ref().map_or(attempt.expected, Candidate::usage);
+        let (mut cycles, mut digests) = (None, Vec::new());
+        // The default's kernels may pack better than those that a high price of RAM chooses. Another dim order
+        // changes roundings, and can be slow even without bands.
+        let usual = Attempt { may_link_more: false, ..self.first_attempt(Objective::BALANCED) };
+        for attempt in [attempt, usual, Attempt { reorders: true, ..attempt }] {
+            let rewritten = self.rewrite(attempt)?;
+            let digest = (rewritten.digest(), attempt.may_link_more);
+            if digests.contains(&digest) {
+                continue;
             }
-            // A later recipe spends flash or changes roundings, so it has to save RAM. Another dim order
-            // can be slow even without bands.
-            let mut own = candidates.into_iter().min_by_key(|it| (it.ram(), it.cycles));
-            // Higher bands may turn out to need no more RAM than these.
-            if let Some(low) = own.as_ref().filter(|it| it.error > PADDING) {
-                let higher = variant.near(|method, search, caution| {
-                    search.least_limit(most[method], caution).saturating_add(low.error)
-                })?;
-                let better = higher.into_iter().filter(|it| it.ram() <= low.ram());
-                let better = better.filter(|it| it.cycles < low.cycles);
-                own = better.min_by_key(|it| (it.ram(), it.cycles)).or(own);
-            }
-            // The lowest bands have the longest table. If that is what makes the file grow, the default
-            // gives a little RAM for a shorter one.
-            let grown = self.flash_before + 1..self.flash_before + self.flash_before / 50;
-            if let Some(small) = own.as_ref().filter(|it| grown.contains(&it.flash()))
-                && aim.goal == Goal::Balanced
-            {
-                let roomy = variant.near(|method, search, caution| {
-                    search
-                        .least_limit(most[method], caution)
-                        .saturating_add(small.ram() as u64 / 32)
-                })?;
-                let is_better = |it: &Candidate| {
-                    it.flash() <= self.flash_before
-                        && it.ram() <= small.ram() + small.ram() / 16
-                        && it.cycles <= small.cycles
-                };
-                own = roomy.into_iter().find(is_better).or(own);
-            }
-            let before = self.before.iter().sum();
-            let own =
-                own.filter(|it| !reorders || it.cycles <= aim.most_cycles(before, before, false));
-            best = best.into_iter().chain(own).min_by_key(Candidate::ram);
+            digests.push(digest);
+            let mut variant = Variant::new(self.assembler, rewritten);
+            let cycles = *cycles.get_or_insert(variant.fewest_cycles() / 5 * 7);
+            let found = variant
+                .smallest(cycles)?
+                .into_iter()
+                .filter(|it| it.cycles <= cycles && it.arena() <= most);
+            let found = found.min_by_key(|it| (it.usage().ram, it.cycles));
+            best = best.into_iter().chain(found).min_by_key(|it| it.usage().ram);
         }
         Ok(best)
     }
 
-    /// The fastest program within the budgets and the banks; or else all that came near.
+    /// The fastest program within the budgets and the banks; or else all that came near. Each attempt prices
+    /// the memory that is short higher than the one before.
     pub fn fastest(&self, aim: Aim) -> Result<Result<Candidate, Vec<Candidate>>, Error> {
+        const EXPONENTS: [f64; ATTEMPTS] =
+            [Objective::SPEED.ram, 0.1, Objective::BALANCED.ram, 1.0, 10.0, 1000.0];
         let banks = self
             .assembler
             .memories
@@ -209,173 +183,57 @@ impl<'a, 'g> Searcher<'a, 'g> {
             .iter()
             .map(|&(_, bytes)| bytes)
             .reduce(u64::saturating_add);
-        let ram = aim.ram.map_or(u64::MAX, |bytes| bytes as u64);
-        let (mut misses, mut allowance) = (Vec::new(), aim.allowance());
-        for (appetite, reorders) in [
-            (Appetite::Large, false),
-            (Appetite::Small, false),
-            (Appetite::None, false),
-            (Appetite::Large, true),
-        ] {
-            let mut candidates = Vec::new();
-            for attempt in 1.. {
-                let mut variant = self.variant(appetite, reorders, allowance)?;
-                let found = variant.within(ram, banks.unwrap_or(u64::MAX))?;
-                let lower = variant.lower_allowance(aim, &found, attempt);
-                candidates.extend(found);
-                let Some(lower) = lower else { break };
-                allowance = lower;
+        let [ram, flash] = [aim.ram, aim.flash].map(|it| it.map_or(u64::MAX, |bytes| bytes as u64));
+        let (mut all, mut digests) = (Vec::<Candidate>::new(), Vec::new());
+        for reorders in [false, true] {
+            let mut attempt =
+                Attempt { most_flash: flash, reorders, ..self.first_attempt(Objective::SPEED) };
+            attempt.expected.ram = attempt.expected.ram.min(ram).max(attempt.expected.ram / 8);
+            let mut is_tight = aim.ram.is_some();
+            for next in 1..=ATTEMPTS {
+                let rewritten = self.rewrite(attempt)?;
+                let digest = (rewritten.digest(), attempt.may_link_more);
+                if !digests.contains(&digest) {
+                    digests.push(digest);
+                    let mut variant = Variant::new(self.assembler, rewritten);
+                    all.extend(variant.within(ram, banks.unwrap_or(u64::MAX))?);
+                    // Kernels with less scratch cannot gain more than the bands have cost.
+                    let enough = variant.fewest_cycles() + variant.fewest_cycles() / 50;
+                    if all.iter().any(|it| fits(aim, it) && it.cycles <= enough) {
+                        is_tight = false;
+                        break;
+                    }
+                }
+                let exponent = EXPONENTS.get(next).copied().unwrap_or_default();
+                let in_ram = all.iter().map(Candidate::usage).filter(|it| it.ram <= ram);
+                match in_ram.map(|it| it.flash.saturating_sub(flash)).min() {
+                    // The forecast of flash was too low, or a rewrite has spent it.
+                    Some(excess @ 1..) => {
+                        attempt.most_flash =
+                            attempt.most_flash.saturating_sub(excess + (32 << next));
+                        attempt.objective.flash =
+                            if next > 1 { exponent } else { attempt.objective.flash };
+                        attempt.may_link_more = false;
+                    }
+                    Some(0) if exponent > 1.0 => break,
+                    _ => attempt.objective.ram = exponent,
+                }
             }
-            let (fitting, others): (Vec<_>, _) =
-                candidates.into_iter().partition(|it| fits(aim, it));
-            if let Some(best) = fitting.into_iter().min_by_key(|it| (it.cycles, it.ram())) {
-                return Ok(Ok(best));
+            // Plans have gaps, so a search for less RAM may find one that is faster too.
+            if !reorders && is_tight {
+                all.extend(self.smallest(usize::MAX)?);
             }
-            misses.extend(others);
-            allowance = Expense::default();
+            let fitting = all.iter().filter(|it| fits(aim, it));
+            if let Some(best) = fitting.min_by_key(|it| (it.cycles, it.arena())) {
+                return Ok(Ok(best.clone()));
+            }
         }
-        Ok(Err(misses))
+        Ok(Err(all))
     }
 }
 
 pub fn fits(aim: Aim, candidate: &Candidate) -> bool {
-    aim.ram.is_none_or(|ram| candidate.ram() <= ram)
-        && aim.flash.is_none_or(|flash| candidate.flash() <= flash)
-}
-
-impl Variant<'_, '_> {
-    /// What expanded weights may cost in the next attempt, if it might do better than the programs that
-    /// this one has `found`. The last attempt has no such weights.
-    fn lower_allowance(&self, aim: Aim, found: &[Candidate], attempt: usize) -> Option<Expense> {
-        let Expense { flash, scratch } = self.spent;
-        let fastest: u64 = self.searches.iter().map(|search| search.fastest().cycles).sum();
-        let is_good = |it: &Candidate| fits(aim, it) && it.cycles <= fastest + fastest / 50;
-        if flash == 0 || found.iter().any(is_good) {
-            return None;
-        } else if attempt + 1 >= ATTEMPTS {
-            return Some(Expense::default());
-        }
-        let in_ram = found.iter().filter(|it| fits(Aim { flash: None, ..aim }, it));
-        let file = in_ram.min_by_key(|it| it.cycles).map_or(0, Candidate::flash);
-        Some(match file.saturating_sub(aim.flash.unwrap_or(usize::MAX)) {
-            // Their scratch has left too little room for tensors.
-            0 => Expense { flash, scratch: scratch * 3 / 4 },
-            // Other bands may need a longer table.
-            excess => Expense { flash: flash.saturating_sub(excess + (32 << attempt)), scratch },
-        })
-    }
-
-    /// Programs whose methods each keep within their `limit`. If the fastest leaves gaps, so come
-    /// cautious ones.
-    fn near(
-        &mut self,
-        limit: impl Fn(usize, &Search, Caution) -> u64,
-    ) -> Result<Vec<Candidate>, Error> {
-        let (mut candidates, mut tried) = (Vec::new(), Vec::new());
-        let mut cautions = vec![Caution::Results, Caution::Buffers, Caution::Nothing];
-        while let Some(caution) = cautions.pop() {
-            let mut is_limited = false;
-            let division = |(method, search): (usize, &Search)| {
-                let exact = if let Caution::Blocks | Caution::Shrink(_) = caution {
-                    caution
-                } else {
-                    Caution::Nothing
-                };
-                let limit = limit(method, search, exact);
-                is_limited |= limit < u64::MAX;
-                search.within(limit, caution).unwrap_or_else(|| search.fastest())
-            };
-            let divisions: Vec<Division> = self.searches.iter().enumerate().map(division).collect();
-            let summary: Vec<_> = divisions.iter().map(|it| (it.peak(), it.cycles)).collect();
-            if tried.contains(&summary) {
-                continue;
-            }
-            let graphs = self.searches.iter_mut().zip(&divisions).map(|(search, division)| {
-                let mut graph = search.divide(division);
-                passes::finish(&mut graph, self.assembler.isa);
-                graph
-            });
-            let fitted = match self.assembler.fit(&graphs.collect::<Vec<_>>()) {
-                // Bands can make a method too large to plan, where it can be planned without.
-                Err(Error::TooTangled { .. }) if is_limited => None,
-                fitted => fitted?,
-            };
-            if let Some((program, planned)) = fitted {
-                let cycles = divisions.iter().map(|it| it.cycles).sum();
-                let absent = self.absent.map_or(0, |bank| program.needs.bank(bank));
-                let gaps = planned.iter().zip(&divisions).map(|(planned, division)| {
-                    (planned.saturating_sub(division.peak() + absent as u64), division)
-                });
-                let widest = gaps.max_by_key(|&(gap, _)| gap);
-                let error = widest.map_or(0, |(gap, division)| gap + division.slack());
-                let findings = self.findings.clone();
-                let mut divided = self.searches.iter().zip(&divisions);
-                let divides_sums = divided.any(|(search, it)| search.divides_float_product(it));
-                candidates.push(Candidate {
-                    program,
-                    cycles,
-                    findings,
-                    absent,
-                    error,
-                    is_reordered: self.is_reordered || divides_sums,
-                });
-                match (widest, caution) {
-                    (_, Caution::Shrink(_)) => {}
-                    (None | Some((..=PADDING, _)), _) => break,
-                    (Some((_, division)), Caution::Nothing) if division.needs_one_gap() => {
-                        cautions.push(Caution::Blocks)
-                    }
-                    (Some((gap, division)), Caution::Nothing | Caution::Blocks) => {
-                        cautions.extend(division.suspects(gap).take(SUSPECTS).map(Caution::Shrink));
-                    }
-                    _ => {}
-                }
-            }
-            tried.push(summary);
-        }
-        Ok(candidates)
-    }
-
-    /// Programs for a budget of `ram`, with `banks` bytes for their tensors. Unless one of them keeps to
-    /// it, the smallest that there is comes last.
-    fn within(&mut self, ram: u64, banks: u64) -> Result<Vec<Candidate>, Error> {
-        let least: Vec<u64> = self
-            .searches
-            .iter()
-            .map(|search| search.least_limit(u64::MAX, Caution::Nothing))
-            .collect();
-        // Beyond this, more RAM buys next to nothing.
-        let ample = |search: &Search| {
-            search.least_limit(search.fastest().cycles / 200 * 201 + 200, Caution::Nothing)
-        };
-        let ample: Vec<u64> = self.searches.iter().map(ample).collect();
-        let (mut limit, mut candidates) =
-            (ram.min(banks).min(ample.iter().copied().max().unwrap_or(0)), Vec::<Candidate>::new());
-        for attempt in 0..ATTEMPTS {
-            let limits: Vec<u64> = least
-                .iter()
-                .zip(&ample)
-                .map(|(&least, &ample)| limit.min(ample).max(least))
-                .collect();
-            if limits == least {
-                break;
-            }
-            let near = self.near(|method, _, _| limits[method])?;
-            // A cautious plan that fits may be much slower than one for a lower limit.
-            let quickest = near.first().map_or(0, |it| it.cycles);
-            let quick = near.iter().filter(|it| it.cycles <= quickest + quickest / 100);
-            let excesses = quick.map(|it| it.ram() as u64);
-            let excess = excesses.min().map_or(limit / 8, |least| least.saturating_sub(ram));
-            candidates.extend(near);
-            if excess == 0 && !candidates.is_empty() {
-                return Ok(candidates);
-            }
-            limit = limit.saturating_sub(excess.min(limit / 8) << attempt);
-        }
-        candidates.extend(self.near(|method, _, _| least[method])?);
-        if candidates.is_empty() {
-            candidates = self.near(|_, _, _| u64::MAX)?;
-        }
-        Ok(candidates)
-    }
+    let Usage { ram, flash, .. } = candidate.usage();
+    aim.ram.is_none_or(|most| ram <= most as u64)
+        && aim.flash.is_none_or(|most| flash <= most as u64)
 }

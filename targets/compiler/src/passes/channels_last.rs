@@ -1,12 +1,13 @@
-//! Stores float images with their rows outermost, which is what running them in bands needs.
+//! Stores float images with their rows outermost, which is what layers and bands need.
 
 use super::calls::is_elementwise;
 use super::sliding::Sliding;
 use crate::graph::Graph;
 use crate::ir::Call;
 
-/// Changes the dim order of each image that no view and no caller sees.
-pub fn store_channels_last(graph: &mut Graph) {
+/// Changes the dim order of each image that no view and no caller sees. Returns whether there is any.
+pub fn store_channels_last(graph: &mut Graph) -> bool {
+    let mut has_any = false;
     for (storage, uses) in graph.uses().into_iter().enumerate() {
         let &[id] = &graph.storages[storage].tensors[..] else { continue };
         let mut users =
@@ -16,13 +17,15 @@ pub fn store_channels_last(graph: &mut Graph) {
             && users
                 .all(|index| graph.call(index).is_some_and(|call| takes_any_order(graph, call)));
         if is_free && let Some(tensor) = graph.tensor_mut(id) {
-            match tensor.sizes[..] {
-                [1, _, _, _] => tensor.dim_order = vec![0, 2, 3, 1],
-                [1, _, _] => tensor.dim_order = vec![0, 2, 1],
-                _ => {}
-            }
+            let order = match tensor.sizes[..] {
+                [1, _, _, _] => vec![0, 2, 3, 1],
+                [1, _, _] => vec![0, 2, 1],
+                _ => continue,
+            };
+            has_any |= std::mem::replace(&mut tensor.dim_order, order) != tensor.dim_order;
         }
     }
+    has_any
 }
 
 /// Whether the call works on images and gives the same elements in any dim order.

@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use rushlight_kernels::quantized::Travel;
 
@@ -47,18 +46,14 @@ fn cropped(layer: &Layer, [down, across]: &[Range<usize>; 2]) -> Option<Layer> {
     if (down.len(), across.len()) == (height, width) {
         return None;
     }
-    let mut layer = layer.clone();
-    // The weights of a tap that lie together.
-    let (run, filter) = match &mut layer.operation {
-        Operation::Convolution { filter, groups, .. } => (layer.input_channels / *groups, filter),
-        Operation::Depthwise(filter) => (layer.output_channels, filter),
-        _ => return None,
-    };
+    let Operation::Convolution { filter, groups } = &layer.operation else { return None };
+    // The weights of a tap lie together.
+    let run = layer.input_channels / groups;
     let is_live =
         |tap: usize| down.contains(&(tap / width % height)) && across.contains(&(tap % width));
     let taps = filter.weights.chunks(run).enumerate().filter(|&(tap, _)| is_live(tap));
     let weights = taps.flat_map(|(_, weights)| weights).copied().collect();
-    *filter = Arc::new(Filter { weights, ..Filter::clone(filter) });
+    let mut layer = layer.clone().with_filter(Filter { weights, ..Filter::clone(filter) });
     let crop = |travel: Travel, taps: &Range<usize>| Travel {
         kernel: taps.len(),
         padding: travel.padding - taps.start * travel.dilation,

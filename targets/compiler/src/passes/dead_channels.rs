@@ -12,6 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::ranges::{self, ANY, Bounds};
+use crate::DType;
 use crate::graph::{Graph, Kind};
 use crate::ir::{Filter, Instruction, Layer, LayerCall, Operation, Step, Tensor, ValueId};
 
@@ -86,17 +87,15 @@ fn channel_work(layer: &Layer) -> u64 {
 
 fn role(layer: &Layer) -> Option<Role> {
     match layer.operation {
-        Operation::Convolution { groups: 1, .. }
-        | Operation::Transposed(_)
-        | Operation::Linear { weight_offset: 0, .. } => Some(Role::Mixes),
-        Operation::Depthwise(_) if layer.input_channels == layer.output_channels => {
-            Some(Role::HandsOn)
+        _ if layer.element != DType::I8 => None,
+        Operation::Convolution { groups: 1, .. } | Operation::Transposed(_) => Some(Role::Mixes),
+        Operation::Convolution { groups, .. } => {
+            ([layer.input_channels, layer.output_channels] == [groups; 2]).then_some(Role::HandsOn)
         }
-        Operation::Pool(_)
-        | Operation::Global(_)
+        Operation::Pool(..)
+        | Operation::Global(..)
         | Operation::LookUp(_)
-        | Operation::Add { period: None, .. }
-        | Operation::Multiply { period: None, .. } => Some(Role::HandsOn),
+        | Operation::Binary { period: None, .. } => Some(Role::HandsOn),
         _ => None,
     }
 }
@@ -280,18 +279,19 @@ impl Network {
         {
             return None;
         }
-        let pruned = layer.filter().map(|filter| match node.role {
-            Role::Mixes => self.mixing_filter(node, filter, &inputs, &outputs),
-            Role::HandsOn => {
-                let tap = |weights: &[i8]| {
-                    Vec::from_iter(outputs.iter().map(|&channel| weights[channel]))
-                };
-                let weights = filter.weights.chunks(layer.output_channels).flat_map(tap).collect();
-                Filter { weights, ..filter.with_channels(&outputs) }
+        match (layer.filter(), node.role) {
+            (None, _) => {}
+            (Some(filter), Role::Mixes) => {
+                let pruned = self.mixing_filter(node, filter, &inputs, &outputs);
+                layer = layer.with_filter(pruned);
             }
-        });
-        if let Some((filter, pruned)) = layer.filter_mut().zip(pruned) {
-            *filter = Arc::new(pruned);
+            (Some(filter), Role::HandsOn) => {
+                let channels = Vec::from_iter(filter.channels());
+                let weights =
+                    outputs.iter().flat_map(|&channel| channels[channel]).copied().collect();
+                let pruned = Filter { weights, ..filter.with_channels(&outputs) };
+                layer.operation = Operation::convolution(pruned, outputs.len());
+            }
         }
         Some(Layer { input_channels: inputs.len(), output_channels: outputs.len(), ..layer })
     }
@@ -322,10 +322,10 @@ impl Network {
                 for (at, &weight) in tap.iter().enumerate().filter(|&(at, _)| !needed[at]) {
                     let value = i32::from(node.input_bounds[at % node.input_bounds.len()][0])
                         - i32::from(filter.input_zero_point);
-                    *bias = bias.wrapping_add(value * i32::from(weight));
+                    *bias = (*bias as i32).wrapping_add(value * i32::from(weight)).into();
                 }
             }
-            *bias = constant.map_or(*bias, |[least, _]| least);
+            *bias = constant.map_or(*bias, |[least, _]| least.into());
         }
         pruned
     }

@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rushlight::{Isa, Loader, Program, ops};
+use rushlight::Isa;
 
-use crate::AlignedBytes;
+use crate::cost::Costs;
 use crate::graph::Graph;
 use crate::ir::{Call, Data, Method, Value};
+use crate::layers::cycles_of_call;
+use crate::objective::Prices;
 
 /// Results this small are stored whatever they were computed from: a call takes as much room.
 const FREE_BYTES: u64 = 128;
@@ -15,13 +17,18 @@ const ROUNDS: u64 = 4;
 /// The most RAM that a folded call may need, scratch included.
 const MAX_ARENA_BYTES: usize = 1 << 28;
 
-/// Folds the calls whose results take at most `growth` times the bytes of their operands.
-pub fn fold_constants(graph: &mut Graph, growth: u64) {
+/// The results of a call may take so many times the bytes of its operands, as dequantized int8 weights do.
+const GROWTH: u64 = 4;
+
+/// Folds the calls whose time and RAM are worth the flash that their results add.
+pub fn fold_constants(graph: &mut Graph, prices: Prices, isa: Isa) {
     let uses = graph.uses();
+    let is_stored = |&at: &usize| graph.step(at).is_some_and(|it| !graph.is_added(it.call.output));
+    let stored_steps: HashSet<_> = (0..graph.len()).filter(is_stored).collect();
     let mut stored: HashSet<Data> = graph.method.data().cloned().collect();
     // An unrolled loop transposes the same weights at every step.
     let mut known = HashMap::<Method, Vec<Data>>::new();
-    let mut room = ROUNDS * growth * stored.iter().map(|bytes| bytes.len() as u64).sum::<u64>();
+    let mut room = ROUNDS * GROWTH * stored.iter().map(|bytes| bytes.len() as u64).sum::<u64>();
     graph.rewrite(|graph, _, call| {
         let results = super::calls::pure_results(graph, call)?;
         let mut operand_bytes = 0;
@@ -34,9 +41,16 @@ pub fn fold_constants(graph: &mut Graph, growth: u64) {
         }
         let result_bytes: u64 = results.iter().map(|&(_, at)| frozen_bytes(graph, at)).sum();
         let is_returned = results.iter().any(|&(_, at)| uses[at].last_read() == Some(graph.len()));
-        (result_bytes <= FREE_BYTES.max(room.min(operand_bytes * growth)) && !is_returned)
-            .then_some(())?;
-
+        // A layer of a stored chain has no way to read a constant.
+        let is_stored_step = |&(at, _): &(usize, _)| stored_steps.contains(&at);
+        (!results.iter().any(|&(_, at)| uses[at].reads.iter().any(is_stored_step))).then_some(())?;
+        let is_worthwhile = || {
+            let cycles = cycles_of_call(Costs::interpreted(isa), graph, call).cycles() as f64;
+            let added = result_bytes.saturating_sub(operand_bytes) as f64;
+            prices.flash * added <= cycles + prices.ram * result_bytes as f64
+        };
+        let fits = result_bytes <= room.min(operand_bytes * GROWTH);
+        (!is_returned && (result_bytes <= FREE_BYTES || fits && is_worthwhile())).then_some(())?;
         let isolated = graph.isolate(call, &Vec::from_iter(results.iter().map(|&(id, _)| id)));
         let mut added = result_bytes;
         if !known.contains_key(&isolated) {
@@ -86,18 +100,6 @@ pub fn evaluate(graph: &Graph, call: &Call, isolated: &Method) -> Option<Vec<Dat
     graph
         .budget
         .spend(steps(call, tensors.filter_map(|id| Some(graph.tensor(id)?.bytes())).sum()))?;
-    let file = graph.file(isolated)?;
-    let program = Program::parse(&file).ok()?;
-    let loader = Loader::new(program, ops::all());
-    let size = loader.requirements(Isa::NATIVE).ok()?.total();
-    (size <= MAX_ARENA_BYTES).then(|| graph.budget.spend(size as u64 / 8))??;
-    let mut arena = AlignedBytes::zeroed(size);
-    let mut instance = loader.load(&mut arena).ok()?;
-    let mut method = instance.method("").ok()?;
-    let outputs = method.execute().ok()?;
-    let bytes = (0..outputs.len()).map(|index| match outputs.value(index) {
-        Ok(rushlight::Value::Tensor(tensor)) => Some(tensor.bytes().into()),
-        _ => None,
-    });
-    bytes.collect()
+    let allows = |size| size <= MAX_ARENA_BYTES && graph.budget.spend(size as u64 / 8).is_some();
+    crate::builder::evaluate(&graph.file(isolated)?, allows).ok()
 }

@@ -6,17 +6,16 @@ mod channels_last;
 mod crop;
 mod dead;
 mod dead_channels;
-mod expand;
 mod fold;
-mod forms;
+mod fuse;
 mod in_place;
+pub mod kernels;
 mod pads;
 mod permutations;
 mod phases;
 mod ranges;
 mod rows;
 mod scratch;
-mod shared_loops;
 mod signatures;
 mod sliding;
 mod state;
@@ -26,18 +25,18 @@ use rushlight::Isa;
 
 pub use self::calls::{is_elementwise, pure_results};
 pub use self::dead::remove_dead_calls;
-pub use self::expand::{Expense, expand_weights};
 pub use self::fold::evaluate;
-pub use self::forms::Appetite;
+use self::kernels::Offers;
 pub use self::rows::feed_by_rows;
 use crate::graph::Graph;
-use crate::layers::{self, LeftAlone};
+use crate::layers::{self, LeftAlone, Scope};
+use crate::objective::Prices;
 
 /// How far the optional rewrites go.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Recipe {
-    pub appetite: Appetite,
-    /// Whether float images are stored channels-last, which changes the rounding of their sums.
+    pub prices: Prices,
+    /// Whether the images of float calls that stay are stored channels-last.
     pub reorders: bool,
     pub keeps_dead_channels: bool,
 }
@@ -47,8 +46,8 @@ pub struct Recipe {
 pub struct Findings {
     pub left_alone: LeftAlone,
     pub dead_channels: usize,
-    /// What int4 weights cost in time. It does not count against the program as it came.
-    pub int4_cycles: u64,
+    /// Whether floats may be summed in another order, which changes their rounding.
+    pub is_reordered: bool,
 }
 
 /// Gives every operator one signature. The other passes, and the estimates, come after it.
@@ -58,33 +57,37 @@ pub fn normalize(graph: &mut Graph) {
 }
 
 /// The rewrites that come before the [search](bands::Search).
-pub fn simplify(graph: &mut Graph, recipe: Recipe, isa: Isa) -> Findings {
+pub fn simplify(graph: &mut Graph, recipe: Recipe, offers: &mut Offers) -> Findings {
     dead::remove_dead_calls(graph);
-    // Four times is what dequantizing int8 weights takes.
-    fold::fold_constants(graph, if recipe.appetite == Appetite::Large { 4 } else { 1 });
+    fold::fold_constants(graph, recipe.prices, offers.isa);
     permutations::cancel_permutations(graph);
     views::alias_views(graph);
     pads::fold_pads(graph);
     dead::remove_dead_calls(graph);
-    let left_alone = layers::lift(graph);
+    let scope = Scope::of(graph, offers.isa);
+    let has_convolution =
+        (0..graph.len()).filter_map(|at| graph.call(at)).any(layers::is_float_convolution);
+    let mut is_reordered =
+        scope.has_floats && has_convolution && channels_last::store_channels_last(graph);
+    let left_alone = layers::lift(graph, scope);
+    is_reordered |=
+        (0..graph.len()).filter_map(|at| graph.step(at)).any(|it| it.layer().rounds_floats());
+    fuse::fuse_layers(graph);
+    views::copy_fixed_pieces(graph, |it| scope.moves(it));
     crop::crop_windows(graph);
     let dead_channels =
         if recipe.keeps_dead_channels { 0 } else { dead_channels::remove_dead_channels(graph) };
-    phases::split_transposed(graph, recipe.appetite, isa);
-    let int4_cycles = forms::choose_forms(graph, recipe.appetite, isa);
-    if recipe.appetite == Appetite::Small {
-        shared_loops::share_loops(graph, isa);
-    }
-    if recipe.reorders {
-        channels_last::store_channels_last(graph);
-    }
-    Findings { left_alone, dead_channels, int4_cycles }
+    phases::split_transposed(graph, recipe.prices, offers);
+    is_reordered |= recipe.reorders && channels_last::store_channels_last(graph);
+    Findings { left_alone, dead_channels, is_reordered }
 }
 
 /// Those that come after it.
 pub fn finish(graph: &mut Graph, isa: Isa) {
     views::alias_concatenations(graph);
     state::update_state_in_place(graph);
+    let scope = Scope::of(graph, isa);
+    state::copy_state_by_layers(graph, |it| scope.moves(it));
     in_place::run_in_place(graph);
     scratch::plan_scratch(graph, isa);
 }

@@ -1,9 +1,8 @@
 //! Finds permutations that undo each other, as the exporter leaves between channels-last layers.
 
-use rushlight_kernels::tensor::resolve_dim;
-
 use crate::graph::Graph;
-use crate::ir::{Call, ValueId};
+use crate::ir::Call;
+use crate::movement::permutation;
 
 /// Has the second of such a pair copy the first one's input, which makes it an alias.
 pub fn cancel_permutations(graph: &mut Graph) {
@@ -18,16 +17,4 @@ pub fn cancel_permutations(graph: &mut Graph) {
         let identity = graph.add_ints(&Vec::from_iter(0..first.len() as i64));
         Some(vec![Call::new(&call.operator, [source, identity, out])])
     });
-}
-
-/// The input, the input's dimension for each of the result's, and the result.
-pub fn permutation(graph: &Graph, call: &Call) -> Option<(ValueId, Vec<usize>, ValueId)> {
-    let ("aten::permute_copy.out" | "cortex_m::transpose.out", &[input, dims, out]) =
-        (call.operator.as_str(), &call.arguments[..])
-    else {
-        return None;
-    };
-    let rank = graph.tensor(input)?.sizes.len();
-    let dims = graph.ints(dims)?.into_iter().map(|dim| resolve_dim(dim, rank).ok());
-    Some((input, dims.collect::<Option<_>>()?, out))
 }

@@ -13,16 +13,14 @@
 //! phase lacks.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use rushlight::Isa;
 use rushlight_kernels::quantized::Travel;
 
-use super::forms::{self, Appetite};
-use crate::chain::constant_bytes;
-use crate::cost;
+use super::kernels::{Offer, Offers};
+use crate::budget::Budget;
 use crate::graph::{Graph, Kind};
 use crate::ir::{Filter, Instruction, Layer, Operation, Step, Tensor, ValueId};
+use crate::objective::Prices;
 
 /// The longest stride that is taken apart. Every phase adds a layer to the file.
 const MOST_PHASES: usize = 4;
@@ -33,10 +31,7 @@ struct Tree {
     operands: Vec<Tree>,
 }
 
-pub fn split_transposed(graph: &mut Graph, appetite: Appetite, isa: Isa) {
-    if appetite == Appetite::None {
-        return;
-    }
+pub fn split_transposed(graph: &mut Graph, prices: Prices, offers: &mut Offers) {
     let ports = graph.method.inputs.iter().chain(&graph.method.outputs);
     let largest_port =
         ports.filter_map(|&id| graph.tensor(id)).map(Tensor::bytes).max().unwrap_or(0);
@@ -48,24 +43,22 @@ pub fn split_transposed(graph: &mut Graph, appetite: Appetite, isa: Isa) {
         if layer.rows.stride.max(layer.columns.stride) > MOST_PHASES {
             return None;
         }
-        graph.budget.spend(32 * constant_bytes(layer) as u64)?;
-        // With interleaved rows, the next layer cannot take turns with these, so the output exists
-        // whole. Unless flash and RAM are there to be spent, that has to fit what is needed anyway.
-        let room = largest_port as usize + cost::least_scratch(layer, &(0..layer.rows.output), isa);
-        let is_thrifty = appetite == Appetite::Small;
-        if is_thrifty && layer.rows.stride > 1 && layer.output_bytes() > room {
-            return None;
-        }
-        // Taps of zeros may make the weights half as many again, or with a small appetite an eighth.
-        let most =
-            filter.weights.len() + (filter.weights.len() / if is_thrifty { 8 } else { 2 }).max(512);
+        graph.budget.spend(32 * filter.weights.len() as u64)?;
+        let (whole, budget) = (Tree { layer: layer.clone(), operands: Vec::new() }, &graph.budget);
+        let own = whole.cost(prices, offers, budget);
+        // With interleaved rows, the next layer cannot take turns with these, so the output exists whole.
+        let room = largest_port as usize + offers.of(layer, budget)[0].scratch;
+        let added =
+            if layer.rows.stride > 1 { layer.output_bytes().saturating_sub(room) } else { 0 };
+        // Taps of zeros may make the weights half as many again.
+        let most = filter.weights.len() + (filter.weights.len() / 2).max(512);
         let merges = [[false, false], [false, true], [true, true]];
         let trees = merges.into_iter().filter_map(|merges| Tree::new(layer, filter, merges, most));
-        let (cycles, tree) =
-            trees.map(|it| (it.cycles(appetite, isa), it)).min_by_key(|it| it.0)?;
-        let own = forms::cycles(layer, isa);
+        let (cost, tree) = trees
+            .map(|it| (it.cost(prices, offers, budget), it))
+            .min_by(|a, b| a.0.total_cmp(&b.0))?;
         let mut steps = Vec::new();
-        (cycles < own - own / 16).then(|| {
+        (cost + prices.ram * (added as f64) < own).then(|| {
             tree.emit(graph, step.inputs[0], step.call.output, &mut steps);
             steps
         })
@@ -158,13 +151,11 @@ impl Tree {
                 }
             }
         }
-        let layer = Layer {
-            rows: rows.travel,
-            columns: columns.travel,
-            input_channels: inputs,
-            output_channels: channels.len(),
-            operation: Operation::Convolution { filter: Arc::new(own), groups: 1, paired: false },
-        };
+        let layer = Layer::new(
+            [rows.travel, columns.travel],
+            [inputs, channels.len()],
+            Operation::convolution(own, 1),
+        );
         Some(Self { layer: layer.checked()?, operands: Vec::new() })
     }
 
@@ -179,12 +170,11 @@ impl Tree {
         Some(Self { layer, operands: pieces })
     }
 
-    fn cycles(&self, appetite: Appetite, isa: Isa) -> u64 {
-        let own = match self.layer.filter() {
-            Some(_) => forms::quickest_cycles(&self.layer, appetite, isa),
-            None => forms::cycles(&self.layer, isa),
-        };
-        own + self.operands.iter().map(|it| it.cycles(appetite, isa)).sum::<u64>()
+    /// The cycles of its layers, with the price of their constants.
+    fn cost(&self, prices: Prices, offers: &mut Offers, budget: &Budget) -> f64 {
+        let cost = |it: &Offer| it.cycles + prices.flash * it.packed.bytes() as f64;
+        let own = offers.of(&self.layer, budget).iter().map(cost).fold(f64::MAX, f64::min);
+        own + self.operands.iter().map(|it| it.cost(prices, offers, budget)).sum::<f64>()
     }
 
     fn emit(

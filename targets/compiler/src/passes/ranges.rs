@@ -2,7 +2,8 @@
 
 use rushlight_kernels::quantized::{Axis, Travel};
 
-use crate::ir::{Filter, Layer, Operation, Pooling};
+use crate::DType;
+use crate::ir::{Binary, Filter, Layer, Operation, Pooling};
 
 /// The least value, and the greatest.
 pub type Bounds = [i8; 2];
@@ -29,21 +30,15 @@ pub fn sums(layer: &Layer, filter: &Filter, input: &[Bounds]) -> Vec<Option<[i32
         .map(|&it| widen(it).map(|value| i64::from(value) - i64::from(zero_point)))
         .collect();
     let (outputs, depth) = (layer.output_channels, filter.depth());
-    let (groups, weight_offset) = match layer.operation {
-        Operation::Convolution { groups, .. } => (groups, 0),
-        Operation::Depthwise(_) => (layer.input_channels, 0),
-        Operation::Linear { weight_offset, .. } => (1, weight_offset),
-        _ => (1, 0),
+    let (groups, inputs) = (layer.groups(), layer.input_channels / layer.groups());
+    let weight_offset = match layer.operation {
+        Operation::OffsetLinear { weight_offset, .. } => weight_offset,
+        _ => 0,
     };
-    let inputs = layer.input_channels / groups;
-    let [channel_step, weight_step] =
-        if let Operation::Depthwise(_) = layer.operation { [1, outputs] } else { [depth, 1] };
     let sum = |channel: usize| {
-        let (first, mut sums) =
-            (channel / (outputs / groups) * inputs, [i64::from(filter.bias[channel]); 2]);
+        let (first, mut sums) = (channel / (outputs / groups) * inputs, [filter.bias[channel]; 2]);
         for at in 0..depth {
-            let weight = i64::from(filter.weights[channel * channel_step + at * weight_step])
-                + i64::from(weight_offset);
+            let weight = i64::from(filter.weights[channel * depth + at]) + i64::from(weight_offset);
             let [a, b] = input[(first + at % inputs) % input.len()];
             sums = [sums[0] + (a * weight).min(b * weight), sums[1] + (a * weight).max(b * weight)];
         }
@@ -61,36 +56,41 @@ pub fn bounds(layer: &Layer, operands: &[Vec<Bounds>]) -> Vec<Bounds> {
             [[a, b], [c, d]] if (a, c) == (b, d) => [apply(a, c); 2],
             _ => ANY,
         };
-    if let Some(filter) = layer.filter() {
+    if layer.element != DType::I8 {
+        return each(&|_| ANY);
+    } else if let Some(filter) = layer.filter() {
         let sums = sums(layer, filter, &operands[0]);
         return each(&|channel| {
             // Scaling keeps the order of sums, or reverses it.
             let ends = sums[channel].map(|sums| {
-                sums.map(|sum| filter.output.narrow(filter.scales[channel].apply(sum)))
+                sums.map(|sum| filter.output.int8().narrow(filter.scales[channel].apply(sum)))
             });
             ends.map_or(ANY, |[a, b]| [a.min(b), a.max(b)])
         });
     }
     match &layer.operation {
-        Operation::Pool(pooling) | Operation::Global(pooling) if !reads_padding(layer) => {
+        Operation::Pool(pooling, output) | Operation::Global(pooling, output)
+            if !reads_padding(layer) =>
+        {
             each(&|channel| match pooling {
                 Pooling::Average => of(0, channel),
-                Pooling::Sum { zero_points: [input, output], scale } => {
+                Pooling::Sum { zero_point, scale } => {
                     let count = (layer.rows.input * layer.columns.input) as i32;
                     let [a, b] = of(0, channel).map(|value| {
-                        let steps = scale.apply((i32::from(value) - i32::from(*input)) * count);
-                        steps.saturating_add((*output).into()).clamp(-128, 127) as i8
+                        let steps =
+                            scale.apply((i32::from(value) - i32::from(*zero_point)) * count);
+                        output.int8().narrow(steps)
                     });
                     [a.min(b), a.max(b)]
                 }
-                Pooling::Maximum(range) => of(0, channel)
-                    .map(|value| value.clamp(range.to_array()[1], range.to_array()[2])),
+                Pooling::Maximum => of(0, channel)
+                    .map(|it| i32::from(it).clamp(output.limits[0], output.limits[1]) as i8),
             })
         }
-        Operation::Add { add, period: None } => {
+        Operation::Binary { function: Binary::Add(add), period: None } => {
             each(&|channel| binary(channel, &|a, b| add.apply(a, b)))
         }
-        Operation::Multiply { product, period: None } => {
+        Operation::Binary { function: Binary::Multiply(product), period: None } => {
             each(&|channel| binary(channel, &|a, b| product.apply(a, b)))
         }
         Operation::LookUp(table) => each(&|channel| {

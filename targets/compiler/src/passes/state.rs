@@ -5,6 +5,9 @@
 
 use super::in_place;
 use crate::graph::{BORROWING_VIEW, Graph, Kind, Uses};
+use crate::ir::{Call, Instruction, Tensor};
+use crate::kernel;
+use crate::layers::whole_copy;
 
 /// The copies stay, as calls that do nothing: they tell the runtime that the method keeps state.
 pub fn update_state_in_place(graph: &mut Graph) {
@@ -14,6 +17,35 @@ pub fn update_state_in_place(graph: &mut Graph) {
             graph.merge(from, into, offset);
         }
     }
+}
+
+/// Has a layer make each copy to state that remains. The call then does nothing either.
+pub fn copy_state_by_layers(graph: &mut Graph, takes: impl Fn(&Tensor) -> bool) {
+    graph.replace(|graph, _, instruction| {
+        let Instruction::Kernel(call) = instruction else { return None };
+        let ("aten::copy_", &[state, update, flag]) = (call.operator.as_str(), &call.arguments[..])
+        else {
+            return None;
+        };
+        let (tensor, extent) =
+            (graph.tensor(state).filter(|it| takes(it) && !it.dynamic)?, graph.extent(state)?);
+        let is_plain = tensor.is_laid_out_as(graph.tensor(update)?)
+            && !graph.extent(update)?.overlaps(&extent);
+        (is_plain && is_state(graph, extent.storage)).then_some(())?;
+        let tensor = Tensor::new(tensor.dtype, &tensor.sizes).dim_order(&tensor.dim_order);
+        let copy = graph.add_planned(tensor, extent.storage, extent.bytes.start);
+        let step = whole_copy(graph, update, copy)?;
+        let packed = kernel::pack(kernel::general(step.layer()), step.layer())?;
+        let idle = Call::new(&call.operator, [state, copy, flag]);
+        Some(vec![
+            Instruction::Step(step.with_kernels([packed.into()].into())),
+            Instruction::Kernel(idle),
+        ])
+    });
+}
+
+fn is_state(graph: &Graph, storage: usize) -> bool {
+    matches!(graph.storages[storage].kind, Kind::Pinned | Kind::Shared)
 }
 
 /// The storage that instruction `copy` copies to state, the state's storage and the offset there,
@@ -27,8 +59,8 @@ fn merger(
     let call = graph.call(copy).filter(|call| call.operator == "aten::copy_")?;
     let &[state, update, _] = &call.arguments[..] else { return None };
     let (extent, from) = (graph.extent(state)?, graph.own_storage(update)?);
-    let is_state = matches!(graph.storages[extent.storage].kind, Kind::Pinned | Kind::Shared);
-    (is_state && graph.tensor(update)?.is_laid_out_as(graph.tensor(state)?)).then_some(())?;
+    (is_state(graph, extent.storage) && graph.tensor(update)?.is_laid_out_as(graph.tensor(state)?))
+        .then_some(())?;
     let (&[writer], old) = (&uses[from].writers[..], &uses[extent.storage]) else { return None };
     let is_straight = blocks[writer + 1] == blocks[uses[from].last_read()? + 1];
     (is_straight && old.writers == [copy]).then_some(())?;

@@ -1,11 +1,13 @@
 //! Drops copies whose result already lies in the input's bytes, or can be computed in place there.
 
-use rushlight_kernels::index::Slice;
-use rushlight_kernels::tensor::{DimOrder, Layout, resolve_dim};
+use std::collections::HashSet;
 
-use super::permutations::permutation;
-use crate::graph::Graph;
-use crate::ir::{Call, Tensor, Value, ValueId};
+use rushlight_kernels::tensor::{Layout, resolve_dim};
+
+use crate::graph::{Graph, Kind};
+use crate::ir::{Call, Instruction, Tensor, Value, ValueId};
+use crate::layers::whole_copy;
+use crate::movement::{parts, split};
 
 /// Makes reshapes, slices and splits aliases of their input where they are one run of its bytes.
 pub fn alias_views(graph: &mut Graph) {
@@ -39,62 +41,44 @@ fn is_dense_as(part: &Layout, output: &Layout) -> bool {
     part.axes().filter(is_long).eq(output.axes().filter(is_long))
 }
 
-/// Where in `input` each output's elements lie, if the call only copies them.
-fn parts(graph: &Graph, call: &Call, input: &Layout, outputs: &[&Tensor]) -> Option<Vec<Layout>> {
-    let int = |index: usize| graph.int(*call.arguments.get(index)?);
-    let bound = |index: usize| match graph.literal(*call.arguments.get(index)?)? {
-        Value::None => Some(None),
-        _ => int(index).map(Some),
-    };
-    let dim = |index| resolve_dim(int(index)?, input.rank()).ok();
-    let sliced = |slice: rushlight_kernels::Result<Slice>| slice.ok()?.layout(input).ok();
-    let shape = input.shape();
-    let part = match call.operator.as_str() {
-        "aten::alias_copy.out"
-        | "aten::clone.out"
-        | "aten::detach_copy.out"
-        | "aten::expand_copy.out"
-        | "aten::lift_fresh_copy.out"
-        | "aten::squeeze_copy.dim_out"
-        | "aten::squeeze_copy.dims_out"
-        | "aten::unsqueeze_copy.out"
-        | "aten::_to_copy.out"
-        | "dim_order_ops::_clone_dim_order.out"
-        | "dim_order_ops::_to_dim_order_copy.out" => input.clone(),
-        "aten::view_copy.out" if input.is_contiguous() => {
-            let reshaped = Layout::contiguous(outputs.first()?.layout()?.shape()).ok()?;
-            (reshaped.numel() == input.numel()).then_some(reshaped)?
+/// Copies each piece of a concatenation that cannot be computed in place there, such as state. The copy can.
+pub fn copy_fixed_pieces(graph: &mut Graph, takes: impl Fn(&Tensor) -> bool) {
+    let mut taken = HashSet::new();
+    graph.replace(|graph, _, instruction| {
+        let Instruction::Kernel(call) = instruction else { return None };
+        let ("aten::cat.out", &[list, dim, out]) = (call.operator.as_str(), &call.arguments[..])
+        else {
+            return None;
+        };
+        let output = graph.tensor(out).filter(|it| takes(it) && graph.settled(out).is_some())?;
+        let dim = resolve_dim(graph.int(dim)?, output.sizes.len())
+            .ok()
+            .filter(|&it| output.is_outermost(it))?;
+        let mut ids = graph.literal(list)?.items().to_vec();
+        let piece = |&id: &ValueId| {
+            let own = graph.tensor(id).filter(|_| graph.extent(id).is_some())?;
+            Some(output.with_size(dim, *own.sizes.get(dim)? as usize))
+                .filter(|it| it.is_laid_out_as(own))
+        };
+        let (pieces, mut instructions) =
+            (ids.iter().map(piece).collect::<Option<Vec<_>>>()?, Vec::new());
+        for (id, piece) in ids.iter_mut().zip(pieces) {
+            if graph.own_storage(*id).is_none_or(|storage| !taken.insert(storage)) {
+                let storage = graph.add_storage(Kind::Once, out);
+                let copy = graph.add_planned(piece, storage, 0);
+                instructions.push(Instruction::Step(whole_copy(
+                    graph,
+                    std::mem::replace(id, copy),
+                    copy,
+                )?));
+            }
         }
-        "aten::permute_copy.out" | "cortex_m::transpose.out" => {
-            let dims: Vec<u8> = permutation(graph, call)?.1.iter().map(|&dim| dim as u8).collect();
-            input.permute(DimOrder::new(&dims).ok()?).ok()?
-        }
-        "aten::transpose_copy.int_out" => input.transpose(dim(1)?, dim(2)?).ok()?,
-        "aten::slice_copy.Tensor_out" => {
-            sliced(Slice::along(shape, int(1)?, bound(2)?, bound(3)?, int(4)?))?
-        }
-        "aten::narrow_copy.out" => sliced(Slice::narrow(shape, int(1)?, int(2)?, int(3)?))?,
-        "aten::select_copy.int_out" => sliced(Slice::narrow(shape, int(1)?, int(2)?, 1))?,
-        "aten::split_copy.Tensor_out" | "aten::split_with_sizes_copy.out" => {
-            let dim = dim(2)?;
-            let sizes = outputs.iter().map(|output| Some(*output.sizes.get(dim)? as usize));
-            return split(input, dim, &sizes.collect::<Option<Vec<_>>>()?);
-        }
-        "aten::unbind_copy.int_out" => return split(input, dim(1)?, &vec![1; outputs.len()]),
-        _ => return None,
-    };
-    Some(vec![part])
-}
-
-/// Consecutive parts of `whole` along `dim`, if `sizes` add up to it.
-fn split(whole: &Layout, dim: usize, sizes: &[usize]) -> Option<Vec<Layout>> {
-    let mut end = 0;
-    let parts = sizes.iter().map(|&size| {
-        end += size;
-        whole.narrow(dim, end - size, size, 1).ok()
+        instructions.first()?;
+        let list = graph.method.add(Value::TensorList(ids));
+        instructions
+            .push(Instruction::Kernel(Call::new(&call.operator, [list, call.arguments[1], out])));
+        Some(instructions)
     });
-    let parts = parts.collect::<Option<Vec<_>>>()?;
-    (end == whole.axis(dim).ok()?.0).then_some(parts)
 }
 
 /// Has the pieces of a concatenation computed where the result wants them.

@@ -5,7 +5,8 @@
 
 use rushlight::Program;
 use rushlight_kernels::chain::{Chain, Kind, LayerRecord};
-use rushlight_kernels::quantized::{BlockHead, RectifiedScale, Requantization};
+use rushlight_kernels::kernel::blocked::{BlockHead, RectifiedScale};
+use rushlight_kernels::quantized::Requantization;
 
 use crate::AlignedBytes;
 use crate::budget::Budget;

@@ -1,13 +1,18 @@
-//! The calls that the lowerings of several operators share. Operands and results are row-major.
+//! The calls and the layers that the lowerings of several operators share. Operands and results are row-major.
 
 use rushlight_kernels::quantized::Rescaling;
 
-use super::emitter::Emitter;
+use super::emitter::{Emitter, check_size};
 use super::operand::{Arg, Operand, SHAPES, args, describe, describe_image};
 use super::quantization::Clamp;
 use super::reason::{Result, malformed, well_formed};
 use crate::DType;
-use crate::ir::Tensor;
+use crate::builder::layer;
+use crate::ir::{Binary, Layer, Tensor};
+use crate::layers::StockCall;
+
+pub const INT16_LIMITS: &str = "in int16 a layer may have 65,535 rows, columns and pooled elements, and \
+    512 MiB a tensor: divide the input";
 
 /// The shape that two others broadcast to.
 pub fn common_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
@@ -22,6 +27,58 @@ pub fn common_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 }
 
 impl Emitter<'_> {
+    /// The stock call of a layer, which the imported program runs until it is optimized.
+    pub fn spell(
+        &self,
+        layer: &Layer,
+        mut operands: Vec<Operand>,
+        is_depthwise: bool,
+    ) -> Result<StockCall<Operand>> {
+        if layer.element == DType::I16 {
+            self.spend(4 * layer.filter().map_or(0, |it| it.weights.len()) as u64)?;
+            // Its operator takes the bytes in any shape.
+            operands.iter_mut().for_each(|operand| *operand = self.as_computed(operand));
+        }
+        let input = operands[0].tensor.clone();
+        Ok(StockCall::of(layer, operands, &input, is_depthwise).ok_or(INT16_LIMITS)?)
+    }
+
+    /// Runs a layer that has no weights.
+    pub fn layer(&mut self, layer: &Layer, operands: Vec<Operand>, out: Tensor) -> Result<Operand> {
+        let call = self.spell(layer, operands, false)?;
+        self.call(&call.operator, call.args, out)
+    }
+
+    /// A function of two integer tensors, which is held to `limits` if it is a product in int8.
+    pub fn binary(
+        &mut self,
+        function: Binary,
+        pair: [&Operand; 2],
+        limits: [i32; 2],
+    ) -> Result<Operand> {
+        let [a, b] = pair.map(Operand::shape);
+        let shape = common_shape(&a, &b)?;
+        let out = describe(pair[0].dtype(), &shape);
+        check_size(&out)?;
+        let (layer, sources) = layer::binary(&shape, [&a, &b], function);
+        if layer.element == DType::I16 {
+            let operands = sources.iter().map(|it| match it.is_expanded {
+                true => self.expand(pair[it.operand], &shape),
+                false => Ok(pair[it.operand].clone()),
+            });
+            let operands = operands.collect::<Result<_>>()?;
+            return self.layer(&layer, operands, out);
+        }
+        let is_limited = matches!(function, Binary::Multiply(_)) && limits != [-128, 127];
+        self.zip_with(pair, DType::I8, |emitter, pair, out| {
+            if is_limited || sources.iter().any(|it| it.is_expanded) {
+                let call = StockCall::binary(function, &pair, Some(limits)).ok_or(SHAPES)?;
+                return emitter.call(&call.operator, call.args, out);
+            }
+            emitter.layer(&layer, sources.map(|it| pair[it.operand].clone()).into(), out)
+        })
+    }
+
     /// An element-wise call of one tensor, which comes before `rest`, with a result of `dtype`.
     pub fn map_to(
         &mut self,
@@ -39,13 +96,12 @@ impl Emitter<'_> {
         self.map_to(name, x, rest, x.dtype())
     }
 
-    /// An element-wise call of two tensors, which `arrange` puts into its arguments.
+    /// An element-wise function of two tensors. `call` gets them with one rank, and its result's description.
     pub fn zip_with(
         &mut self,
-        name: &str,
         [a, b]: [&Operand; 2],
         dtype: DType,
-        arrange: impl FnOnce(Operand, Operand) -> Vec<Arg>,
+        call: impl FnOnce(&mut Self, [Operand; 2], Tensor) -> Result<Operand>,
     ) -> Result<Operand> {
         let shape = common_shape(&a.shape(), &b.shape())?;
         let (mut a, mut b) = (a.with_rank(shape.len())?, b.with_rank(shape.len())?);
@@ -55,12 +111,14 @@ impl Emitter<'_> {
             b = b.seen_as(Tensor { dtype: b.dtype(), ..a.tensor.clone() })?;
             out = Tensor { dtype, ..a.tensor.clone() };
         }
-        self.call(name, arrange(a, b), out)?.reshaped(&shape)
+        call(self, [a, b], out)?.reshaped(&shape)
     }
 
-    /// Likewise, with the tensors before `rest`, and a result of their dtype.
+    /// An element-wise call of two tensors, which come before `rest`, with a result of their dtype.
     pub fn zip(&mut self, name: &str, pair: [&Operand; 2], rest: Vec<Arg>) -> Result<Operand> {
-        self.zip_with(name, pair, pair[0].dtype(), |a, b| [args![a, b], rest].concat())
+        self.zip_with(pair, pair[0].dtype(), |emitter, [a, b], out| {
+            emitter.call(name, [args![a, b], rest].concat(), out)
+        })
     }
 
     pub fn add(&mut self, a: &Operand, b: &Operand) -> Result<Operand> {
@@ -82,11 +140,13 @@ impl Emitter<'_> {
 
     /// Any function of an int8, as a table. Its results saturate.
     pub fn look_up(&mut self, x: &Operand, function: impl Fn(i32) -> i32) -> Result<Operand> {
-        let table: Vec<i8> = (-128..128).map(|x| function(x).clamp(-128, 127) as i8).collect();
+        let table = std::array::from_fn(|at| function(at as i32 - 128).clamp(-128, 127) as i8);
         if table.iter().copied().eq(-128..=127) {
             return Ok(x.clone());
         }
-        self.map("cortex_m::quantized_activation.out", x, args![Operand::constant(&[256], &table)])
+        let computed = self.as_computed(x);
+        let out = computed.tensor.clone();
+        self.layer(&layer::look_up(&x.shape(), table), vec![computed], out)?.reshaped(&x.shape())
     }
 
     pub fn requantize(&mut self, x: &Operand, by: Rescaling, dtype: DType) -> Result<Operand> {

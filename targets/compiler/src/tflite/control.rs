@@ -84,10 +84,10 @@ impl<'a> Walker<'a, '_> {
         let results = self.call(then, inputs, &targets)?;
         self.hand_back(&targets, &results)?;
         let to_end = self.emitter.jump_unless(None, 0)?;
-        self.emitter.land(to_otherwise);
+        self.emitter.method.land(to_otherwise);
         let results = self.call(otherwise, inputs, &targets)?;
         self.hand_back(&targets, &results)?;
-        self.emitter.land(to_end);
+        self.emitter.method.land(to_end);
         Ok(targets)
     }
 
@@ -118,7 +118,7 @@ impl<'a> Walker<'a, '_> {
                 homes.insert(operand.home);
             }
         }
-        let start = self.emitter.position();
+        let start = self.emitter.method.position();
         let exit = match &self.call(test, &carried, &[])?[..] {
             [Slot::Tensor(condition, _)] => self.emitter.jump_unless(Some(condition), 0)?,
             [Slot::Unknown] => self.emitter.jump_unless(None, 0)?,
@@ -138,7 +138,7 @@ impl<'a> Walker<'a, '_> {
         }
         self.hand_back(&carried, &results)?;
         self.emitter.jump_unless(None, start)?;
-        self.emitter.land(exit);
+        self.emitter.method.land(exit);
         Ok(carried)
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use bytemuck::Pod;
-use rushlight::{Isa, Loader, Program, ops};
 
 use super::operand::{Arg, Operand, args};
 use super::reason::{Reason, Result, ensure, malformed, well_formed};
 use crate::budget::Budget;
-use crate::ir::{Data, Method, Tensor, ValueId};
+use crate::builder::{add_args, evaluate};
+use crate::ir::{Tensor, Value, ValueId};
 use crate::write::{Header, write_program};
 use crate::{AlignedBytes, Argument, DType, MethodBuilder};
 
@@ -25,7 +25,7 @@ const COSTLY: [&str; 5] = ["conv", "pool", "linear", "matmul", "mm."];
 pub const TOO_LARGE: &str = "it is too large or too deeply nested to import";
 
 pub struct Emitter<'a> {
-    method: MethodBuilder,
+    pub method: MethodBuilder,
     pub budget: &'a Budget,
     /// The description that each planned tensor was made with.
     homes: HashMap<ValueId, Tensor>,
@@ -38,10 +38,6 @@ impl<'a> Emitter<'a> {
     pub fn new(name: &str, budget: &'a Budget) -> Self {
         let (homes, views) = Default::default();
         Self { method: MethodBuilder::new(name), budget, homes, views, folds_all: false }
-    }
-
-    pub fn finish(&self) -> Method {
-        self.method.finish()
     }
 
     pub fn spend(&self, steps: u64) -> Result<()> {
@@ -111,7 +107,7 @@ impl<'a> Emitter<'a> {
     pub fn call(&mut self, operator: &str, args: Vec<Arg>, out: Tensor) -> Result<Operand> {
         let out = Tensor { data: None, ..out };
         check_size(&out)?;
-        let operands = || args.iter().flat_map(Arg::operands);
+        let operands = || args.iter().flat_map(Arg::tensors);
         let bytes: u64 = operands().map(|operand| operand.tensor.bytes()).sum();
         let is_folded = operands().all(|operand| operand.home.is_none())
             && (self.folds_all || out.bytes() <= bytes.max(FREE_BYTES))
@@ -122,7 +118,9 @@ impl<'a> Emitter<'a> {
             let result = alone.planned(out.clone())?;
             alone.call_into(operator, args, &[&result])?;
             alone.output(&result);
-            let data = Some(evaluate(alone.finish()).map_err(unfoldable)?);
+            let file = write_program(&[alone.method.finish()], Header::default());
+            let data =
+                evaluate(&AlignedBytes::from(&file[..]), |_| true).map_err(unfoldable)?.pop();
             return Ok(Operand { tensor: Tensor { data, ..out }, home: None });
         }
         let result = self.planned(out)?;
@@ -164,11 +162,6 @@ impl<'a> Emitter<'a> {
         self.overwrite(&copy, operand).map(|()| copy)
     }
 
-    /// The index of the next instruction.
-    pub fn position(&self) -> usize {
-        self.method.position()
-    }
-
     /// Goes on at `target` if `condition` is false or absent. Returns the jump's own index.
     pub fn jump_unless(&mut self, condition: Option<&Operand>, target: usize) -> Result<usize> {
         let Some(condition) = condition else { return Ok(self.method.jump_unless(false, target)) };
@@ -176,11 +169,6 @@ impl<'a> Emitter<'a> {
         well_formed(is_flag, "its condition is not a single bool")?;
         let id = self.id(condition);
         Ok(self.method.jump_unless(id, target))
-    }
-
-    /// Points a jump to the next instruction.
-    pub fn land(&mut self, jump: usize) {
-        self.method.land(jump);
     }
 
     fn id(&mut self, Operand { tensor, home }: &Operand) -> ValueId {
@@ -191,33 +179,22 @@ impl<'a> Emitter<'a> {
     }
 
     fn ids(&mut self, args: Vec<Arg>) -> Result<Vec<ValueId>> {
-        let items: usize = args.iter().map(|arg| arg.operands().len().max(1)).sum();
+        let items: usize = args.iter().map(|arg| arg.tensors().len().max(1)).sum();
         // Each use of a constant may compare it with an equal one, many bytes at a time.
-        let constants = args.iter().flat_map(Arg::operands).filter(|it| it.home.is_none());
+        let constants = args.iter().flat_map(Arg::tensors).filter(|it| it.home.is_none());
         let compared: u64 = constants.map(|operand| operand.tensor.bytes() / 64).sum();
         self.spend(CALL_STEPS + ARGUMENT_STEPS * items as u64 + compared)?;
-        let mut ids = Vec::new();
-        for arg in args {
-            let id = match arg {
-                Arg::Tensor(operand) => self.id(&operand),
-                Arg::Tensors(operands) => {
-                    let items: Vec<_> = operands.iter().map(|operand| self.id(operand)).collect();
-                    self.method.value(items)
-                }
-                Arg::Ints(numbers) => self.method.value(numbers),
-                Arg::Plain(value) => self.method.value(value),
-                Arg::Scale(scale) => {
-                    ids.push(self.method.value(i64::from(scale.multiplier)));
-                    self.method.value(i64::from(scale.shift))
-                }
-            };
-            ids.push(id);
-        }
-        Ok(ids)
+        let resolve = |arg| match arg {
+            // Equal constants become one value.
+            Arg::Plain(Value::Tensor(tensor)) => self.id(&Operand { tensor, home: None }).into(),
+            arg => arg.resolved(|operand| self.id(&operand)),
+        };
+        let args = args.into_iter().map(resolve).collect();
+        Ok(add_args(&mut self.method.method, args))
     }
 }
 
-fn check_size(tensor: &Tensor) -> Result<()> {
+pub fn check_size(tensor: &Tensor) -> Result<()> {
     let bytes = tensor.checked_bytes().unwrap_or(u64::MAX);
     ensure!(bytes != 0, "a tensor has no elements: remove the layer that makes it");
     ensure!(bytes <= MAX_TENSOR_BYTES, "a tensor is over the limit of 1 GiB");
@@ -226,17 +203,4 @@ fn check_size(tensor: &Tensor) -> Result<()> {
 
 fn unfoldable(error: rushlight::Error) -> Reason {
     malformed(format_args!("it fails on its constants ({})", error.kind()))
-}
-
-/// The bytes of the one output of a method that has no input.
-fn evaluate(method: Method) -> rushlight::Result<Data> {
-    let file = AlignedBytes::from(&write_program(&[method], Header::default())[..]);
-    let loader = Loader::new(Program::parse(&file)?, ops::all());
-    let mut arena = AlignedBytes::zeroed(loader.requirements(Isa::NATIVE)?.total());
-    let mut instance = loader.load(&mut arena)?;
-    let mut method = instance.method("")?;
-    match method.execute()?.value(0)? {
-        rushlight::Value::Tensor(tensor) => Ok(tensor.bytes().into()),
-        _ => Err(rushlight::ErrorKind::ArgumentKind.into()),
-    }
 }

@@ -138,9 +138,14 @@ impl Declared {
     }
 }
 
+/// Whether `file` says that it is a TensorFlow Lite model.
+pub fn is_tflite(file: &[u8]) -> bool {
+    file.get(4..8) == Some(b"TFL3")
+}
+
 impl<'a> Model<'a> {
     pub fn parse(file: &'a [u8]) -> Result<Self> {
-        ensure!(super::is_tflite(file), "the file lacks the identifier TFL3");
+        ensure!(is_tflite(file), "the file lacks the identifier TFL3");
         ensure!(file.len() <= MAX_BYTES, "the file is over the limit of 2 GiB");
         let limits = limits(file.len());
         let (items, variables) = Default::default();

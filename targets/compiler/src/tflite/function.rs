@@ -59,7 +59,7 @@ impl Function {
 /// An input whose elements change places. So they all have to have one scale.
 fn source<'a>(node: &Node<'a>, index: usize) -> Result<&'a Declared> {
     let declared = node.declared(index)?;
-    if declared.has_scale() && !node.builtin.keeps_channels() {
+    if declared.has_scale() && !node.keeps_channels() {
         Grid::of(declared)?;
     }
     Ok(declared)

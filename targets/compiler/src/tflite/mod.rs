@@ -1,7 +1,7 @@
 //! Imports TensorFlow Lite models, with the integer results of TensorFlow Lite Micro.
 //!
 //! [`file`] reads the FlatBuffer. [`subgraph`] walks the operators, finds each in [`table`], and has
-//! [`lower`] write calls for it through an [`emitter`]. The memory planner then places the tensors.
+//! [`lower`] write its calls and layers through an [`emitter`]. The memory planner then places the tensors.
 //!
 //! Each value goes with the tensor whose scale and zero point it has, and is [rescaled](rescale) when
 //! it becomes the value of another. [`function`] holds each lowering to the scales of its operator.
@@ -28,14 +28,15 @@ use std::collections::{BTreeSet, HashMap};
 
 use rushlight::Isa;
 use rushlight::limits::MAX_METHODS;
-pub use table::BUILTINS;
 
 use self::emitter::Emitter;
+pub use self::file::is_tflite;
 use self::file::{Model, Signature};
 use self::quantization::Grid;
 use self::reason::{Causes, ensure, well_formed};
 use self::state::{SHARED_MEMORY, Variables};
 use self::subgraph::{Slot, Walker, description};
+pub use self::table::BUILTINS;
 use self::table::Lowering;
 use crate::budget::{Budget, Share};
 use crate::graph::{Graph, Setting, Signatures};
@@ -43,11 +44,6 @@ use crate::ir::{Method, Port};
 use crate::plan::{Memories, plan};
 use crate::write::{Header, write_program};
 use crate::{AlignedBytes, DType, Error};
-
-/// Whether `file` says that it is a TensorFlow Lite model.
-pub fn is_tflite(file: &[u8]) -> bool {
-    file.get(4..8) == Some(b"TFL3")
-}
 
 /// Turns a TensorFlow Lite model into a program (`.pte`), or refuses it with all of the causes.
 ///
@@ -154,7 +150,7 @@ fn method(mut walker: Walker, entry: &Entry) -> reason::Result<Method> {
             ports.push(Port { name: name.clone(), quantization });
         }
     }
-    Ok(Method { ports, ..walker.emitter.finish() })
+    Ok(Method { ports, ..walker.emitter.method.finish() })
 }
 
 /// Plans the memory of methods whose tensors each have bytes of their own, and writes the file.

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use rushlight_kernels::tensor::DTypes;
+
 use super::emitter::Emitter;
 use super::file::Declared;
 use super::flatbuffer::Table;
@@ -9,11 +11,11 @@ use super::operand::{Operand, SHAPES};
 use super::quantization::{Clamp, Grid};
 use super::reason::{Result, ensure, malformed, well_formed};
 use super::rescale::agree;
-use super::table::Builtin;
 use crate::DType;
 
 pub struct Node<'a> {
-    pub builtin: &'static Builtin,
+    /// TensorFlow Lite's name for the operator.
+    name: &'static str,
     /// Each is row-major.
     pub inputs: Vec<Option<(Operand, &'a Declared)>>,
     /// There is at least one.
@@ -30,27 +32,32 @@ pub fn dimension(axis: i64, rank: usize) -> Result<usize> {
 }
 
 impl<'a> Node<'a> {
-    /// Fails unless the operator takes the dtype of the tensor that it works on.
+    /// Fails unless the tensor that the operator works on has one of its `dtypes`.
     pub fn new(
-        builtin: &'static Builtin,
+        (name, dtypes): (&'static str, DTypes),
         inputs: Vec<Option<(Operand, &'a Declared)>>,
         outputs: Vec<&'a Declared>,
         options: Table<'a>,
     ) -> Result<Self> {
         let read = vec![Cell::new(false); inputs.len() + 1];
-        let node = Self { builtin, inputs, outputs, options, read };
+        let node = Self { name, inputs, outputs, options, read };
         let dtype = node.main_dtype()?;
         let remedy = match dtype {
             DType::I8 => "leave this layer in float32",
             _ => "convert the model to int8 or to float32",
         };
-        ensure!(builtin.dtypes.contains(dtype), "{} is not supported here: {remedy}", dtype.name());
+        ensure!(dtypes.contains(dtype), "{} is not supported here: {remedy}", dtype.name());
         Ok(node)
     }
 
     /// That of the tensor that the operator works on.
     pub fn main_dtype(&self) -> Result<DType> {
-        Ok(self.port(self.builtin.main_input())?.0.dtype())
+        Ok(self.port(if self.name == "TRANSPOSE_CONV" { 2 } else { 0 })?.0.dtype())
+    }
+
+    /// Whether each channel of its input stays whole and in its turn, so that it may have its own scale.
+    pub fn keeps_channels(&self) -> bool {
+        ["EXPAND_DIMS", "RESHAPE", "SQUEEZE", "TRANSPOSE"].contains(&self.name)
     }
 
     pub fn has(&self, index: usize) -> bool {

@@ -1,10 +1,9 @@
-//! A tensor while a model is imported, and the arguments of the calls that are written for it.
-
-use rushlight_kernels::quantized::Requantization;
+//! A tensor while a model is imported.
 
 use super::reason::{Result, well_formed};
-use crate::ir::{Tensor, Value, ValueId};
-use crate::{Argument, DType, MethodBuilder};
+use crate::DType;
+pub(super) use crate::builder::args;
+use crate::ir::{Tensor, ValueId};
 
 pub const SHAPES: &str = "the shapes of its tensors do not fit together";
 
@@ -46,7 +45,7 @@ impl Operand {
     }
 
     pub fn shape(&self) -> Vec<usize> {
-        self.tensor.sizes.iter().map(|&size| size as usize).collect()
+        self.tensor.shape()
     }
 
     /// The shape, which must have `N` dimensions.
@@ -84,8 +83,7 @@ impl Operand {
 
     /// The same bytes with their dimensions listed as they lie in memory, as TensorFlow Lite has them.
     pub fn row_major(&self) -> Result<Self> {
-        let (shape, order) = (self.shape(), self.tensor.dim_order.iter());
-        self.reshaped(&order.map(|&dim| shape[usize::from(dim)]).collect::<Vec<_>>())
+        self.reshaped(&self.tensor.sizes_in(&self.tensor.order()))
     }
 
     /// The same bytes, with leading dimensions of size 1 up to `rank`.
@@ -94,67 +92,22 @@ impl Operand {
     }
 }
 
-/// An argument of a call, or two that go together.
-#[derive(Clone)]
-pub enum Arg {
-    Tensor(Operand),
-    Tensors(Vec<Operand>),
-    Ints(Vec<i64>),
-    Plain(Value),
-    /// A multiplier, then a shift.
-    Scale(Requantization),
-}
+pub type Arg = crate::builder::Arg<Operand>;
 
-impl Arg {
-    pub fn operands(&self) -> &[Operand] {
-        match self {
-            Self::Tensor(operand) => std::slice::from_ref(operand),
-            Self::Tensors(operands) => operands,
-            _ => &[],
-        }
+impl From<Operand> for Arg {
+    fn from(operand: Operand) -> Self {
+        Self::Tensor(operand)
     }
 }
 
-impl Argument for Value {
-    fn add_to(&self, method: &mut MethodBuilder) -> ValueId {
-        method.add(self.clone())
+impl From<&Operand> for Arg {
+    fn from(operand: &Operand) -> Self {
+        Self::Tensor(operand.clone())
     }
 }
 
-/// A list of [`Arg`]s from Rust values.
-macro_rules! args {
-    ($($arg:expr),* $(,)?) => { vec![$($crate::tflite::operand::Arg::from($arg)),*] };
-}
-pub(crate) use args;
-
-macro_rules! conversions {
-    ($($rust:ty: $value:pat => $arg:expr;)*) => {$(
-        impl From<$rust> for Arg {
-            fn from($value: $rust) -> Self {
-                $arg
-            }
-        }
-    )*};
-}
-
-conversions! {
-    Operand: operand => Self::Tensor(operand);
-    &Operand: operand => Self::Tensor(operand.clone());
-    Option<Operand>: operand => operand.map_or(Self::Plain(Value::None), Self::Tensor);
-    Vec<Operand>: operands => Self::Tensors(operands);
-    (): () => Self::Plain(Value::None);
-    i32: number => Self::Plain(Value::Int(number.into()));
-    usize: number => Self::Plain(Value::Int(number as i64));
-    f64: number => Self::Plain(Value::Double(number.to_bits()));
-    bool: flag => Self::Plain(Value::Bool(flag));
-    &str: text => Self::Plain(Value::String(text.to_owned()));
-    Vec<i64>: numbers => Self::Ints(numbers);
-    &[usize]: numbers => Self::Ints(numbers.iter().map(|&number| number as i64).collect());
-    Requantization: scale => Self::Scale(scale);
-}
-
-impl<const N: usize> From<[usize; N]> for Arg {
-    fn from(numbers: [usize; N]) -> Self {
-        numbers[..].into()
+impl From<Vec<Operand>> for Arg {
+    fn from(operands: Vec<Operand>) -> Self {
+        Self::Tensors(operands)
     }
 }

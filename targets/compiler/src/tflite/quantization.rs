@@ -5,6 +5,7 @@ use rushlight_kernels::quantized::Requantization;
 use super::file::Declared;
 use super::reason::{Result, ensure, well_formed};
 use crate::DType;
+use crate::ir::Output;
 
 /// Whether two scales differ by no more than a few roundings to float32.
 pub fn are_near(a: f64, b: f64) -> bool {
@@ -126,6 +127,14 @@ impl Clamp {
     /// The same limits as int8.
     pub fn on(self, grid: Grid) -> [i32; 2] {
         self.0.map(|limit| grid.nearest(limit).clamp(-128, 127))
+    }
+
+    /// The output of a layer of `dtype` with these limits.
+    pub fn output(self, grid: Grid, dtype: DType) -> Output {
+        match dtype {
+            DType::I16 => Output { zero_point: 0, limits: self.on_int16(grid) },
+            _ => Output { zero_point: grid.zero_point as i8, limits: self.on(grid) },
+        }
     }
 
     /// The same limits as int16.

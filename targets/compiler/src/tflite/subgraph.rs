@@ -226,7 +226,12 @@ impl<'a> Walker<'a, '_> {
                     |slot: &Slot<'a>| slot.tensor().map(|(x, declared)| (x.clone(), declared));
                 let inputs = inputs.iter().map(|slot| slot.as_ref().map(input).transpose());
                 let inputs = inputs.collect::<Result<_>>()?;
-                let node = Node::new(builtin, inputs, outputs.clone(), operator.options)?;
+                let node = Node::new(
+                    (builtin.name, builtin.dtypes),
+                    inputs,
+                    outputs.clone(),
+                    operator.options,
+                )?;
                 let results = function.lower(&mut self.emitter, node)?;
                 results.into_iter().map(|(x, declared)| Slot::Tensor(x, declared)).collect()
             }

@@ -193,18 +193,6 @@ const OTHERS: &str = "\
     155:UNSORTED_SEGMENT_SUM 156:ATAN2 157:UNSORTED_SEGMENT_MIN 158:SIGN 159:BITCAST \
     160:BITWISE_XOR 161:RIGHT_SHIFT";
 
-impl Builtin {
-    /// The position of the input that [`dtypes`](Self::dtypes) is about.
-    pub(super) fn main_input(&self) -> usize {
-        if self.name == "TRANSPOSE_CONV" { 2 } else { 0 }
-    }
-
-    /// Whether each channel of its input stays whole and in its turn, so that it may have its own scale.
-    pub(super) fn keeps_channels(&self) -> bool {
-        ["EXPAND_DIMS", "RESHAPE", "SQUEEZE", "TRANSPOSE"].contains(&self.name)
-    }
-}
-
 impl OperatorCode {
     fn builtin(&self) -> Option<&'static Builtin> {
         BUILTINS.iter().find(|builtin| builtin.code == self.builtin)

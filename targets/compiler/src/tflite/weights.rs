@@ -22,6 +22,8 @@ pub struct Terms {
 impl Terms {
     /// Those of `CONV_2D` and `FULLY_CONNECTED`.
     pub const USUAL: Self = Self { input: 0, weights: 1, bias: 2, channel_dim: 0 };
+    /// A position at which no operator has an input.
+    pub const NO_BIAS: usize = usize::MAX;
 }
 
 impl Node<'_> {

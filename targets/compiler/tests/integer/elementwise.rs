@@ -18,11 +18,8 @@ fn any_function_of_one_tensor_is_an_exact_table() {
                 1 => net.map("gelu.out", &x, &[&"tanh"]),
                 2 => net.map("sub.out", &x, &[&Tensor::of(&[], &[0.4f64]), &2]),
                 3 => {
-                    let is_large = net.method.compute(
-                        "aten::gt.Scalar_out",
-                        &[&x.id, &0.5],
-                        Tensor::new(DType::Bool, &x.sizes),
-                    );
+                    let is_large =
+                        net.call_as(DType::Bool, "gt.Scalar_out", &[&x.id, &0.5], &x.sizes);
                     let other = net.map("cos.out", &x, &[]);
                     net.call("where.self_out", &[&is_large, &x.id, &other.id], &x.sizes)
                 }
@@ -114,11 +111,7 @@ fn batch_norm_and_constants_for_each_channel() {
 fn prelu_with_a_slope_for_each_channel() {
     assert_lowered(8, 0.02, |net| {
         let (x, slopes) = (net.input(&[2, 5, 3, 4]), net.floats(&[1, 5, 1, 1], [-0.5, 1.5]));
-        let is_positive = net.method.compute(
-            "aten::gt.Scalar_out",
-            &[&x.id, &0],
-            Tensor::new(DType::Bool, &x.sizes),
-        );
+        let is_positive = net.call_as(DType::Bool, "gt.Scalar_out", &[&x.id, &0], &x.sizes);
         let scaled = net.call("mul.out", &[&slopes, &x.id], &x.sizes);
         let y = net.call("where.self_out", &[&is_positive, &x.id, &scaled.id], &x.sizes);
         net.clamp(y)

@@ -1,13 +1,15 @@
 //! Convolutions, linear layers and products of matrices.
 
-use rushlight_compiler::{Argument, DType, Tensor};
+use std::ops::RangeInclusive;
+
+use rushlight_compiler::{Argument, Tensor};
 
 use crate::net::{Net, Real, ints};
-use crate::{assert_left, assert_lowered, assert_lowered_unless_int16};
+use crate::{assert_left, assert_lowered, assert_lowered_in_int8, assert_lowered_unless_int16};
 
-fn convolution(net: &mut Net, is_transposed: bool) -> Real {
+fn convolution(net: &mut Net, batches: RangeInclusive<i32>, is_transposed: bool) -> Real {
     let (groups, inputs, outputs) = (net.size(1..=3), net.size(1..=3), net.size(1..=3));
-    let sizes = [net.size(1..=2), groups * inputs, net.size(5..=8), net.size(5..=8)];
+    let sizes = [net.size(batches), groups * inputs, net.size(5..=8), net.size(5..=8)];
     let mut x = net.input(&sizes[..3 + usize::from(net.random.clone().bool())]);
     if net.random.bool() {
         let (pads, value) =
@@ -17,7 +19,7 @@ fn convolution(net: &mut Net, is_transposed: bool) -> Real {
         x = net.call("constant_pad_nd.out", &[&x.id, &ints(&pads), &value], &sizes);
         x = if value == 0.0 { x } else { net.rounded(&x, grid) };
     }
-    let mut each = |range: std::ops::RangeInclusive<i32>| {
+    let mut each = |range: RangeInclusive<i32>| {
         Vec::from_iter(x.sizes[2..].iter().map(|_| net.size(range.clone())))
     };
     let (kernel, stride, dilation, padding) = (each(1..=3), each(1..=3), each(1..=2), each(0..=2));
@@ -57,12 +59,18 @@ fn convolution(net: &mut Net, is_transposed: bool) -> Real {
 
 #[test]
 fn convolutions_with_all_options() {
-    assert_lowered(30, 0.02, |net| convolution(net, false));
+    assert_lowered(30, 0.02, |net| convolution(net, 1..=2, false));
 }
 
 #[test]
 fn transposed_convolutions_with_all_options() {
-    assert_lowered(30, 0.02, |net| convolution(net, true));
+    assert_lowered(30, 0.02, |net| convolution(net, 1..=2, true));
+}
+
+#[test]
+fn a_batch_too_large_for_a_chain_runs_as_a_stock_call() {
+    assert_lowered_in_int8(6, 0.02, |net| convolution(net, 257..=257, false));
+    assert_lowered_in_int8(6, 0.02, |net| convolution(net, 257..=257, true));
 }
 
 /// Batch normalization of each channel in each band of rows, whatever the image's dim order.
@@ -129,11 +137,8 @@ fn products_of_two_activations() {
 fn a_pruned_channel_keeps_its_bias() {
     assert_lowered(2, 0.02, |net| {
         let (x, codes) = (net.input(&[8, 16]), net.codes(&[2, 16]));
-        let (scales, out) =
-            (Tensor::of(&[2], &[1e-12f32, 0.002]), Tensor::new(DType::F32, &[2, 16]));
-        let arguments: [&dyn Argument; 8] = [&codes, &scales, &(), &0, &-127, &127, &1, &()];
-        let weights =
-            net.method.compute("quantized_decomposed::dequantize_per_channel.out", &arguments, out);
+        let scales = Tensor::of(&[2], &[1e-12f32, 0.002]);
+        let weights = net.per_channel(codes, &[2, 16], 0, [&scales, &()]).id;
         net.call("linear.out", &[&x.id, &weights, &Tensor::of(&[2], &[1.5f32, 0.0])], &[8, 2])
     });
 }
@@ -150,10 +155,7 @@ fn layers_that_no_integer_kernel_computes_stay_in_float() {
     assert_left("aten::linear.out", |net| {
         let (x, codes, scales) =
             (net.input(&[3, 4]), net.codes(&[4, 4]), net.floats(&[4], [0.001, 0.01]));
-        let arguments: [&dyn Argument; 8] = [&codes, &scales, &(), &1, &-127, &127, &1, &()];
-        let out = Tensor::new(DType::F32, &[4, 4]);
-        let weights =
-            net.method.compute("quantized_decomposed::dequantize_per_channel.out", &arguments, out);
+        let weights = net.per_channel(codes, &[4, 4], 1, [&scales, &()]).id;
         net.map("linear.out", &x, &[&weights, &()])
     });
     // No scale between a layer and a function that is no clamp.

@@ -75,7 +75,8 @@ fn lowered(file: &[u8], seed: u64) -> AlignedBytes {
 }
 
 fn floats_in(file: &[u8]) -> BTreeSet<String> {
-    float_operators(&Program::parse(file).unwrap().method("forward").unwrap())
+    let program = Program::parse(file).unwrap();
+    float_operators(&program, &program.method("forward").unwrap())
 }
 
 /// The result of `build`, in float.

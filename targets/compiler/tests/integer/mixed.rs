@@ -108,11 +108,14 @@ fn most_steps(first: &[u8], second: &[u8]) -> f32 {
 }
 
 /// The kinds of layer in a file's chains, and the words of their constants.
-fn stored(file: &[u8]) -> (u32, usize) {
+fn stored(file: &[u8]) -> (Vec<Kind>, usize) {
     let program = Program::parse(file).unwrap();
     let method = program.method("forward").unwrap();
     let chains = (0..method.instruction_count()).filter_map(|at| chain_at(&program, &method, at));
-    chains.fold((0, 0), |(kinds, _), chain| (kinds | chain.kinds(), chain.all_constants().len()))
+    chains.fold((Vec::new(), 0), |(mut kinds, _), chain| {
+        kinds.extend(chain.kinds());
+        (kinds, chain.all_constants().len())
+    })
 }
 
 #[test]
@@ -121,12 +124,13 @@ fn weights_that_fit_int4_take_half_a_byte_whatever_the_goal() {
         Optimizer::new(goal).isa(isa).integer(true).optimize(file).unwrap().bytes
     };
     let [small, large] = [7, 9].map(|most| program(1, |net| two_layers(net, most)));
-    let is_int4 = |(kinds, _): (u32, usize)| kinds >> Kind::Int4Convolution as u8 & 1 == 1;
+    let is_int4 = |(kinds, _): (Vec<Kind>, usize)| kinds.contains(&Kind::Int4Convolution);
     for (goal, isa) in [(Goal::Speed, Isa::Dsp), (Goal::Ram, Isa::Helium)] {
         let (packed, plain) = (optimized(&small, goal, isa), stored(&optimized(&large, goal, isa)));
         assert!(is_int4(stored(&packed)) && !is_int4(plain));
-        // The two layers share their weights. Each has three words a channel, and a header.
-        assert_eq!(stored(&packed).1, 16 * 16 * 9 / 8 + 2 * (3 * 16 + 5) + 1);
+        // The two layers share their weights. Each has three words a channel, and a header. The copy
+        // to the output's order has seven.
+        assert_eq!(stored(&packed).1, 16 * 16 * 9 / 8 + 2 * (3 * 16 + 5) + 1 + 7);
         assert!(most_steps(&packed, &small) <= 1.0);
     }
 }
@@ -136,10 +140,8 @@ fn int16_layers_run_in_bands_and_can_be_optimized_again() {
     let plain = program_in((1, Precision::Int16), |net| two_layers(net, 127));
     let whole = Optimizer::new(Goal::Speed).integer(true).optimize(&plain).unwrap();
     let banded = Optimizer::new(Goal::Ram).isa(Isa::Helium).optimize(&whole.bytes).unwrap();
-    assert_eq!(
-        stored(&banded.bytes).0,
-        1 << Kind::Int16Convolution as u8 | 1 << Kind::Int16Unary as u8
-    );
+    let kinds = BTreeSet::from_iter(stored(&banded.bytes).0);
+    assert_eq!(kinds, [Kind::Int16Convolution, Kind::Int16Unary, Kind::StridedCopy].into());
     assert_eq!(run(&banded.bytes), run(&whole.bytes));
     assert!(most_steps(&whole.bytes, &plain) <= 1.0);
 }

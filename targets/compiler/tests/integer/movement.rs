@@ -92,11 +92,7 @@ fn an_embedding_reads_codes() {
     assert_lowered(4, 0.01, |net| {
         let (table, flags) =
             (net.weights(&[2, 12], 0), net.method.input(Tensor::new(DType::Bool, &[5])));
-        let tokens = net.method.compute(
-            "aten::_to_copy.out",
-            &[&flags, &false, &()],
-            Tensor::new(DType::I64, &[5]),
-        );
+        let tokens = net.call_as(DType::I64, "_to_copy.out", &[&flags, &false, &()], &[5]);
         net.call("embedding.out", &[&table.id, &tokens, &-1, &false, &false], &[5, 12])
     });
 }

@@ -51,12 +51,18 @@ impl Net<'_> {
 
     /// Calls `aten::NAME` into a tensor of these sizes.
     pub fn call(&mut self, name: &str, arguments: &[&dyn Argument], sizes: &[i32]) -> Real {
-        let id = self.method.compute(
-            &format!("aten::{name}"),
-            arguments,
-            Tensor::new(DType::F32, sizes),
-        );
-        Real { id, sizes: sizes.to_vec() }
+        Real { id: self.call_as(DType::F32, name, arguments, sizes), sizes: sizes.to_vec() }
+    }
+
+    /// Likewise for a result of any dtype.
+    pub fn call_as(
+        &mut self,
+        dtype: DType,
+        name: &str,
+        arguments: &[&dyn Argument],
+        sizes: &[i32],
+    ) -> ValueId {
+        self.method.compute(&format!("aten::{name}"), arguments, Tensor::new(dtype, sizes))
     }
 
     /// Likewise for an operator whose further results nothing reads.
@@ -166,14 +172,20 @@ impl Net<'_> {
             self.floats(&[count], [0.001, 0.006]),
             Tensor::of(&[count], &vec![0i64; count as usize]),
         );
-        let arguments: [&dyn Argument; 8] =
-            [&codes, &scales, &zeros, &(axis as i64), &-127, &127, &1, &()];
-        let out = Tensor::new(DType::F32, sizes);
-        let id = self.method.compute(
-            "quantized_decomposed::dequantize_per_channel.out",
-            &arguments,
-            out,
-        );
+        self.per_channel(codes, sizes, axis as i64, [&scales, &zeros])
+    }
+
+    /// Dequantizes weights, given their scales and their zero points along `axis`.
+    pub fn per_channel(
+        &mut self,
+        codes: ValueId,
+        sizes: &[i32],
+        axis: i64,
+        [scales, zeros]: [&dyn Argument; 2],
+    ) -> Real {
+        const NAME: &str = "quantized_decomposed::dequantize_per_channel.out";
+        let arguments: [&dyn Argument; 8] = [&codes, scales, zeros, &axis, &-127, &127, &1, &()];
+        let id = self.method.compute(NAME, &arguments, Tensor::new(DType::F32, sizes));
         Real { id, sizes: sizes.to_vec() }
     }
 

@@ -52,7 +52,7 @@ fn a_network_with_a_channels_last_input_is_one_chain() {
 }
 
 #[test]
-fn float_ports_keep_only_their_conversions() {
+fn the_conversions_of_float_ports_join_the_chain() {
     let operators = exactly_lowered(|net| {
         let x = Real { id: net.method.input(Tensor::new(DType::F32, &[3, 9])), sizes: vec![3, 9] };
         let x = net.rounded(&x, (0.02, 5));
@@ -60,8 +60,7 @@ fn float_ports_keep_only_their_conversions() {
         let y = net.rounded(&y, (0.01, 0));
         net.method.output(y.id);
     });
-    let conversions = ["cortex_m::dequantize_per_tensor.out", "cortex_m::quantize_per_tensor.out"];
-    assert_eq!(operators[..2], conversions);
+    assert_eq!(operators, ["rushlight::chain.v1"]);
 }
 
 #[test]
@@ -94,11 +93,7 @@ fn an_argmax_reads_codes() {
     exactly_lowered(|net| {
         let x = net.input(&[7, 9]);
         let x = net.map("hardtanh.out", &x, &[&-9.0, &0.0]);
-        let best = net.method.compute(
-            "aten::argmax.out",
-            &[&x.id, &1, &false],
-            Tensor::new(DType::I64, &[7]),
-        );
+        let best = net.call_as(DType::I64, "argmax.out", &[&x.id, &1, &false], &[7]);
         net.method.output(best);
     });
 }

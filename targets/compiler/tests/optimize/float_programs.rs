@@ -3,6 +3,8 @@
 use fastrand::Rng;
 use rushlight_compiler::{Argument, DType, MethodBuilder, ProgramBuilder, Tensor, ValueId};
 
+use crate::float;
+
 /// A contiguous tensor that the next step may read.
 #[derive(Clone)]
 struct Known {
@@ -16,10 +18,6 @@ struct Generator<'a> {
     known: Vec<Known>,
     /// How many branches and loops enclose the next step.
     depth: usize,
-}
-
-fn float(sizes: &[i32]) -> Tensor {
-    Tensor::new(DType::F32, sizes)
 }
 
 fn list(sizes: &[i32]) -> Vec<i64> {

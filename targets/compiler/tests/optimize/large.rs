@@ -62,7 +62,7 @@ fn a_constant_that_every_call_reads_is_folded_once() {
         });
         method.output(sum);
     });
-    assert_eq!(operators(&optimize(&program, Goal::Balanced).unwrap()), ["aten::add.out"]);
+    assert_eq!(operators(&optimize(&program, Goal::Balanced).unwrap()), ["rushlight::chain.v1"]);
 }
 
 #[test]

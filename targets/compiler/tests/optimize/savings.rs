@@ -1,17 +1,18 @@
 //! Each rewrite happens where it should, and saves what it should.
 
-use rushlight::Program;
 use rushlight::ops::{Kind, Operator};
+use rushlight::{Isa, Program};
 use rushlight_compiler::{
     Argument, Error, Goal, MethodBuilder, Optimizer, ProgramBuilder, Tensor, ValueId,
 };
 
 use crate::{assert_same_outputs, float, program, run};
 
-/// The planned bytes and the operators that remain, once the outputs are known to be the same.
+/// The planned bytes and the operators that remain, once the outputs are known to be the same. For the
+/// host, float calls stay calls, so each rewrite shows.
 fn optimized(program: &ProgramBuilder, goal: Goal) -> (usize, Vec<String>) {
     let file = program.build();
-    let bytes = Optimizer::new(goal).optimize(&file).unwrap().bytes;
+    let bytes = Optimizer::new(goal).isa(Isa::Portable).optimize(&file).unwrap().bytes;
     assert_same_outputs(&run(&file), &bytes, "");
     let method = Program::parse(&bytes).unwrap().method("forward").unwrap();
     (method.planned_bytes(), method.operators().map(|name| name.to_string()).collect())

@@ -7,6 +7,7 @@ mod m3;
 mod m33;
 mod m55;
 mod m7;
+mod xtensa;
 
 use crate::meter::{CoreMeter, Meter, Settings};
 use crate::pipeline::Pipeline;
@@ -25,6 +26,7 @@ pub fn meter(core: &str, settings: Settings) -> Option<Box<dyn Meter>> {
         "M33" => boxed::<m33::M33>(settings),
         "M55" => boxed::<m55::M55>(settings),
         "Cv32e40p" => boxed::<cv32e40p::Cv32e40p>(settings),
+        "Xtensa" => boxed::<xtensa::Xtensa>(settings),
         _ => None,
     }
 }

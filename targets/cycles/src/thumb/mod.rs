@@ -1,87 +1,15 @@
 //! Decodes Thumb instructions, by their encodings in the Armv8.1-M manual, as far as timing needs.
 
+mod class;
 mod helium;
 mod operands;
+mod word;
 
+pub use class::{Class, Pipe};
 pub use operands::{CORE_REGISTERS, LR, Operands, PC, SP, Unit};
+use word::Word;
 
 use crate::pipeline::{Decode, Step};
-
-/// The part of a Helium core that a vector instruction occupies.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pipe {
-    Memory,
-    /// Multiplications, comparisons, and everything on floats.
-    Multiply,
-    Integer,
-}
-
-/// The instructions that some core times by a rule of their own.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Class {
-    /// A load or store of at most one word.
-    Single,
-    /// `ldrd`, `strd`, or a load or store of a 64-bit float register.
-    Pair,
-    /// A load or store of a list of registers.
-    List {
-        words: u32,
-    },
-    /// `b`, with or without a condition, and `bl`.
-    Branch,
-    /// `bx` and `blx`.
-    IndirectBranch,
-    /// `tbb` and `tbh`.
-    TableBranch,
-    /// The end of a hardware loop: `le` or `letp`.
-    LoopEnd,
-    /// `it`, which makes `count` instructions conditional.
-    IfThen {
-        count: u32,
-    },
-    Nop,
-    Divide,
-    /// `ubfx` and `sbfx`.
-    Extract,
-    /// `asrl`, `sqrshr` and their like.
-    LongShift,
-    /// `vadd` and `vsub`.
-    FloatAdd,
-    FloatMultiply,
-    /// A scalar float multiplication with an addition.
-    FloatAccumulate {
-        is_fused: bool,
-    },
-    /// `vdiv` or `vsqrt`.
-    FloatDivide,
-    FloatConvert,
-    /// A `vmov` to or from two core registers.
-    FloatMovePair,
-    /// `latency` is in cycles, from its start to that of an instruction which uses its result.
-    Vector {
-        pipe: Pipe,
-        latency: u8,
-    },
-    /// A vector load or store with an address for each lane.
-    Gather {
-        lanes: u32,
-    },
-    Other,
-}
-
-impl Class {
-    pub fn accesses_memory(self) -> bool {
-        matches!(
-            self,
-            Self::Single
-                | Self::Pair
-                | Self::List { .. }
-                | Self::TableBranch
-                | Self::Vector { pipe: Pipe::Memory, .. }
-                | Self::Gather { .. }
-        )
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Instruction {
@@ -121,38 +49,6 @@ pub fn extra_transfers(step: &Step<'_, Instruction>) -> u32 {
             _ => 0,
         },
         _ => 0,
-    }
-}
-
-/// A 32-bit instruction, with its first halfword on top.
-#[derive(Clone, Copy)]
-struct Word(u32);
-
-impl Word {
-    fn bit(self, position: u32) -> bool {
-        self.0 >> position & 1 == 1
-    }
-
-    fn bits(self, high: u32, low: u32) -> u32 {
-        self.0 << (31 - high) >> (31 - high + low)
-    }
-
-    fn is(self, mask: u32, pattern: u32) -> bool {
-        self.0 & mask == pattern
-    }
-
-    /// Whether it has the bits of `encoding`, in which a `.` stands for either value.
-    fn fits(self, encoding: &str) -> bool {
-        let mut digits = encoding.bytes().filter(|&digit| digit != b' ').zip((0..32).rev());
-        digits.all(|(digit, position)| digit == b'.' || (digit == b'1') == self.bit(position))
-    }
-
-    fn is_table_branch(self) -> bool {
-        self.is(0xfff0_ffe0, 0xe8d0_f000)
-    }
-
-    fn is_long_shift(self) -> bool {
-        self.is(0xfff0_000d, 0xea50_000d) && !self.is(0x0000_8002, 0x0000_8002)
     }
 }
 

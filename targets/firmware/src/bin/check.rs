@@ -10,9 +10,9 @@ use core::hint::black_box;
 
 use inference::rushlight_inference;
 use rushlight::{Aligned, Instance, Method, Outputs, Program, Tolerance, Value};
+use rushlight_firmware::host::exit;
 use rushlight_firmware::verdict::{self, or_exit};
-use rushlight_firmware::{entry, log, stack};
-use semihosting::process::exit;
+use rushlight_firmware::{log, stack};
 use settings::{
     ARENA_SIZE, DTYPES, INPUTS, METHOD, OPERATORS, OUTPUTS, OUTPUTS_ARE_ALIKE, PROGRAM, TOLERANCES,
 };
@@ -27,8 +27,10 @@ static DATA: Aligned<[u8; settings::DATA.len()]> = Aligned(*settings::DATA.first
 
 static mut ARENA: Aligned<[u8; ARENA_SIZE]> = Aligned([0; ARENA_SIZE]);
 
-#[entry]
-fn main() -> ! {
+rushlight_firmware::entry!(run);
+
+#[inline(always)]
+fn run() -> ! {
     log::open(c":tt");
     stack::paint();
     // SAFETY: this is the only reference to the arena, and `main` runs once.

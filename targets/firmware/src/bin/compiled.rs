@@ -6,7 +6,7 @@
 mod settings;
 
 use rushlight::Result;
-use rushlight_firmware::{entry, log, stack, verdict};
+use rushlight_firmware::{log, stack, verdict};
 use settings::Model;
 
 static mut MODEL: Model = Model::new();
@@ -18,8 +18,10 @@ fn rushlight_inference(model: &mut Model) -> Result<()> {
     settings::infer(model)
 }
 
-#[entry]
-fn main() -> ! {
+rushlight_firmware::entry!(run);
+
+#[inline(always)]
+fn run() -> ! {
     log::open(c":tt");
     stack::paint();
     // SAFETY: this is the only reference to the model, and `main` runs once.

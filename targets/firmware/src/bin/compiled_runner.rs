@@ -16,7 +16,7 @@ use rushlight::limits::{ALIGNMENT, MAX_BANKS};
 use rushlight::{Result, Step};
 use rushlight_firmware::link::{Input, Link};
 use rushlight_firmware::protocol::{self, Sink, Source};
-use rushlight_firmware::{entry, stack};
+use rushlight_firmware::stack;
 use settings::{ARENA_SIZE, FLASH_END};
 
 /// A model that has been received.
@@ -53,14 +53,16 @@ fn rushlight_output(model: &Model, index: usize) -> Result<&[u8]> {
     model.progress.output(&model.code, &banks, model.method, index)
 }
 
-#[entry]
-fn main() -> ! {
+rushlight_firmware::entry!(run);
+
+#[inline(always)]
+fn run() -> ! {
     if let Some(link) = &Link::open() {
         // SAFETY: the command has given the end of flash, and `main` runs once.
         let mut input = unsafe { Input::into_flash(link, FLASH_END) };
         while input.word() == Some(protocol::RUN_TABLES) && serve(&mut input.scope()).is_some() {}
     }
-    semihosting::process::exit(0)
+    rushlight_firmware::host::exit(0)
 }
 
 /// The items of a blob, for as long as the model that it belongs to is used.

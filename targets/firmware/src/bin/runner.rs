@@ -21,7 +21,7 @@ use rushlight::limits::ALIGNMENT;
 use rushlight::{Error, Instance, Method, Program, Step, Value};
 use rushlight_firmware::link::{Input, Link};
 use rushlight_firmware::protocol::{self, BLOB_ALIGNMENT, Cause, Elapsed, Sink, Source};
-use rushlight_firmware::{entry, stack};
+use rushlight_firmware::stack;
 use settings::{ARENA_SIZE, FLASH_END, OPERATORS};
 
 /// The stream to the command.
@@ -69,8 +69,10 @@ impl Output<'_> {
     }
 }
 
-#[entry]
-fn main() -> ! {
+rushlight_firmware::entry!(run);
+
+#[inline(always)]
+fn run() -> ! {
     if let Some(link) = &Link::open() {
         // SAFETY: the command has given the end of flash, and `main` runs once.
         let mut input = unsafe { Input::into_flash(link, FLASH_END) };
@@ -80,7 +82,7 @@ fn main() -> ! {
             tag = serve(&mut input.scope(), &mut output);
         }
     }
-    semihosting::process::exit(0)
+    rushlight_firmware::host::exit(0)
 }
 
 /// Loads a program and answers calls to it. Returns the tag of the first message that is no call.

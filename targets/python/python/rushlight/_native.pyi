@@ -20,6 +20,8 @@ class Instance:
 class Compiled:
     program: bytes
     ram: int
+    stack: int
+    code: int
     cycles: int
     float_operators: list[str]
 

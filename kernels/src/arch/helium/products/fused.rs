@@ -6,15 +6,27 @@
 
 use core::mem::offset_of;
 
-use super::Tile;
 use super::resident::pixel;
+use super::{Tile, multiply};
 use crate::arch::helium::requantize::{VectorRequantizer, narrow, pass};
-use crate::arch::plan::helium::has_fused_windows;
+use crate::plan::helium::has_fused_windows;
 
 impl Tile<'_> {
+    /// Computes every channel.
+    ///
+    /// # Safety
+    ///
+    /// It has a kernel for its depth, chosen for at least its pixels. Its windows, with what is read beyond
+    /// them, its bias, its weights and its scales are readable, and its sums and its output are writable.
+    #[inline(always)]
+    pub unsafe fn multiply(&self) {
+        // SAFETY: both read no more beyond a window than its kernel does.
+        unsafe { if self.is_fused() { multiply_fused(self) } else { multiply(self) } }
+    }
+
     /// Whether [`multiply_fused`] takes it.
     #[inline(always)]
-    pub(super) fn is_fused(&self) -> bool {
+    fn is_fused(&self) -> bool {
         self.pixels.is_multiple_of(2)
             && has_fused_windows(self.depth)
             && self.requantizer.is_whole()
@@ -119,7 +131,7 @@ macro_rules! pair {
 ///
 /// The tile [is fused](Tile::is_fused), and otherwise as [`multiply`](Tile::multiply) needs it.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn multiply_fused(tile: &Tile) {
+unsafe extern "C" fn multiply_fused(tile: &Tile) {
     assembly!(
         "push {{r0, r4-r11, lr}}",
         "vpush {{d8-d15}}",

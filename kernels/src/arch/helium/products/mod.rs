@@ -22,7 +22,6 @@ mod streaming;
 
 use core::mem::offset_of;
 
-use self::fused::multiply_fused;
 use self::quads::{one_pixel, one_vector};
 pub(super) use self::resident::listed;
 use self::resident::{
@@ -31,8 +30,7 @@ use self::resident::{
 use self::streaming::streaming;
 use super::requantize::{VectorRequantizer, narrow};
 
-/// The weights of a channel that are held at once.
-pub(super) const CHUNK: usize = 48;
+pub(super) use crate::plan::helium::CHUNK;
 
 /// A tile of pixels, in the order of the registers that hold it. No count is zero.
 #[repr(C)]
@@ -73,7 +71,7 @@ fn head(depth: usize) -> usize {
 /// The cycles that a pair of channels takes beside its dot products, with its weights in registers
 /// and [`streaming`].
 #[inline(always)]
-pub(super) fn overheads(depth: usize, pixels: usize) -> [usize; 2] {
+fn overheads(depth: usize, pixels: usize) -> [usize; 2] {
     [14 + depth * 3 / 8, 16 + 9 * pixels + pixels % 2 * (9 + depth / 4)]
 }
 
@@ -101,18 +99,6 @@ impl Tile<'_> {
             if streamed < resident { (LONG[0], 16) } else { (LONG[vectors], 0) };
         self.kernel = Some(kernel);
         overread
-    }
-
-    /// Computes every channel.
-    ///
-    /// # Safety
-    ///
-    /// It has a kernel for its depth, chosen for at least its pixels. Its windows, with what is read beyond
-    /// them, its bias, its weights and its scales are readable, and its sums and its output are writable.
-    #[inline(always)]
-    pub unsafe fn multiply(&self) {
-        // SAFETY: both read no more beyond a window than its kernel does.
-        unsafe { if self.is_fused() { multiply_fused(self) } else { multiply(self) } }
     }
 }
 

@@ -7,55 +7,16 @@
 //! A line's taps across that lie in the padding get weights of zero. Padding along the line counts as
 //! the zero point, whose share of the sum is folded into the bias.
 
-use super::{ZeroPoint, native};
-use crate::arch::plan::tiled::walks_down;
+use super::native;
+use crate::arch::tiled::packed_arguments::{Lines, ZeroPoint};
 use crate::layer::{ConvolutionJob, ConvolutionParts, Window};
-
-/// Neighbouring lines, whose windows the image's edges cut alike. Distances are in bytes. Pointers
-/// lead to the first channel, and the loop advances them.
-#[repr(C)]
-pub(super) struct Lines {
-    pub count: usize,
-    /// The first line's first input in the image.
-    pub input: *const i8,
-    /// From an input to the two beside it. A tap in the padding reads any line of the image.
-    pub beside: [usize; 2],
-    pub input_step: usize,
-    /// A line's inputs, times their step. It is 0 if all three taps across lie in the padding.
-    pub input_length: usize,
-    pub input_line_step: usize,
-    /// The places of padding before a line: at most 2, or 1 with a stride of 2.
-    pub padding: usize,
-    pub output: *mut i8,
-    /// After the last channel of the first output.
-    pub pixel_end: *mut i8,
-    pub output_step: usize,
-    /// A line's outputs, times their step.
-    pub output_length: usize,
-    pub output_line_step: usize,
-    pub weights: *const i8,
-    /// From a weight to the next along, and to the next across.
-    pub tap_step: usize,
-    pub side_tap_step: usize,
-    /// For each tap across: all ones, or 0 in the padding.
-    pub masks: [i32; 3],
-    pub bias: *const i32,
-    /// 0 if there is no bias.
-    pub bias_step: usize,
-    pub multipliers: *const i32,
-    pub shifts: *const i32,
-    /// The outputs of each input channel, and those that the current one has yet to serve.
-    pub depth_multiplier: usize,
-    pub to_serve: usize,
-    pub input_zero_point: i32,
-    pub zero_point: ZeroPoint,
-}
+use crate::plan::tiled::walks_down;
 
 /// Computes every channel, though wrongly if its scale is not regular.
 ///
 /// # Safety
 ///
-/// The job's shape [slides](crate::arch::plan::tiled::slides).
+/// The job's shape [slides](crate::plan::tiled::slides).
 #[inline(never)]
 pub(super) unsafe fn convolve(job: &mut ConvolutionJob) {
     let ConvolutionParts { shape, filter, input, group_outputs, .. } = **job;

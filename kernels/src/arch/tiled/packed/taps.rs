@@ -2,27 +2,12 @@
 
 use core::mem::MaybeUninit;
 
-use super::{finish, native};
+use super::native;
+use super::requantize::finish;
 use crate::arch::tiled::Outputs;
 use crate::arch::tiled::depthwise::{Run, for_each_run};
+use crate::arch::tiled::packed_arguments::{Pass, ROOM};
 use crate::layer::{ConvolutionJob, ConvolutionParts};
-
-/// The pixels whose sums are taken before they are requantized.
-pub(super) const ROOM: usize = 16;
-
-/// Four channels of some pixels, whose sums `native::sum_taps` writes. It may change the fields.
-#[repr(C)]
-pub(super) struct Pass {
-    /// It leads to the first channel, and has at most [`ROOM`] pixels.
-    pub run: Run,
-    /// From the first channel's input to those of the others.
-    pub inputs: [usize; 3],
-    /// What is added to each input.
-    pub offset: i32,
-    pub bias: *const [i32; 4],
-    /// [`ROOM`] for each channel.
-    pub sums: *mut i32,
-}
 
 /// Does nothing to a job of under four channels.
 #[inline(never)]

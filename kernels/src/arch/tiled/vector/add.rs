@@ -1,6 +1,6 @@
 //! The sum of two tensors, in 48 instructions for a vector of elements.
 
-use crate::arch::broadcast;
+use crate::arguments::broadcast;
 use crate::layer::{Add, Addend, Source};
 
 /// Loads an operand into `$group`, and brings it to the scale of the sum.
@@ -19,10 +19,10 @@ macro_rules! addend {
     };
 }
 
-pub(in crate::arch::tiled) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
+pub(crate) fn add(add: &Add, left: Source, right: Source, output: &mut [i8]) {
     let [a, b, sum] = [add.left.requantization, add.right.requantization, add.requantization];
     if a.shift.max(b.shift).max(sum.shift) > 0 {
-        return crate::arch::add::add(add, left, right, output);
+        return crate::arch::portable::add::add(add, left, right, output);
     }
     // SAFETY: a loop's pointers lead to `count` elements, and each is read before it is written.
     broadcast::for_each(left, right, output, &|left, right, output, count| unsafe {

@@ -114,7 +114,7 @@ unsafe fn convolve<const GENERAL: u8>(run: &Run, filter: &Filter, multiplier: us
 }
 
 #[inline(never)]
-pub(in crate::arch::tiled) fn depthwise(job: &mut ConvolutionJob) {
+pub(crate) fn depthwise(job: &mut ConvolutionJob) {
     let ConvolutionParts { filter, group_outputs, .. } = **job;
     if !takes(filter) {
         return by_channel(job, 0..usize::MAX);

@@ -1,7 +1,7 @@
 //! The loops of convolutions and linear layers. A staged tile is six patches of bytes, one after the other.
 
 use super::{are_quick, saturate_early};
-use crate::arch::tiled::rows::saturate;
+use crate::arch::tiled::saturate::saturate;
 use crate::arch::tiled::{Channels, Outputs, PIXELS};
 
 /// Stages `count` inputs from `offset` past each source, as the elements from `at` on.
@@ -10,7 +10,7 @@ use crate::arch::tiled::{Channels, Outputs, PIXELS};
 ///
 /// `count` is not 0, the inputs are readable, and a tile of this `depth` has those elements.
 #[inline(always)]
-pub(in crate::arch::tiled) unsafe fn stage(
+pub(crate) unsafe fn stage(
     sources: &[*const i8; PIXELS],
     offset: usize,
     count: usize,
@@ -89,11 +89,7 @@ macro_rules! advance {
 ///
 /// `channels` and `outputs` are as their types describe, and a tile of that depth is staged.
 #[inline(never)]
-pub(in crate::arch::tiled) unsafe fn multiply(
-    channels: &Channels,
-    staged: *const i32,
-    outputs: &Outputs,
-) {
+pub(crate) unsafe fn multiply(channels: &Channels, staged: *const i32, outputs: &Outputs) {
     let &Channels { depth, channel_step, weight_step, bias, .. } = channels;
     let (patch, mut first) = (|pixel: usize| staged.cast::<i8>().wrapping_add(pixel * depth), 0);
     let turns_end = patch(0).wrapping_add(if weight_step == 1 { depth & !3 } else { 0 });
@@ -193,12 +189,7 @@ macro_rules! dot_row {
 ///
 /// There is a row for each sum, the input is not empty, and the offset is the negative of an int8.
 #[inline(always)]
-pub(in crate::arch::tiled) unsafe fn add_dots(
-    input: &[i8],
-    offset: i32,
-    mut weights: *const i8,
-    sums: &mut [i32],
-) {
+pub(crate) unsafe fn add_dots(input: &[i8], offset: i32, mut weights: *const i8, sums: &mut [i32]) {
     let length = input.len();
     for sums in sums.chunks_mut(4) {
         // Past the last row, that one stands in.
@@ -255,7 +246,7 @@ pub(in crate::arch::tiled) unsafe fn add_dots(
 ///
 /// There is an output for each sum, and a scale for each or one for all.
 #[inline(never)]
-pub(in crate::arch::tiled) unsafe fn finish_row(
+pub(crate) unsafe fn finish_row(
     sums: &[i32],
     [multipliers, shifts]: [&[i32]; 2],
     are_regular: bool,

@@ -73,15 +73,15 @@ mod add;
 mod depthwise;
 mod matrix;
 
-pub(super) use add::add;
-pub(super) use depthwise::depthwise;
-pub(super) use matrix::{add_dots, finish_row, multiply, stage};
+pub(crate) use add::add;
+pub(crate) use depthwise::depthwise;
+pub(crate) use matrix::{add_dots, finish_row, multiply, stage};
 
 use crate::layer::{Filter, OutputRange};
 
 /// Turns the vector unit on. It is off after a reset, and the usual start-up code leaves it so.
 #[inline(always)]
-pub(super) fn start() {
+pub(crate) fn start() {
     // SAFETY: this only sets the field VS, to say that the registers are in use.
     unsafe { core::arch::asm!("csrs mstatus, {}", in(reg) 3 << 9, options(nostack)) };
 }
@@ -92,7 +92,7 @@ pub(super) fn start() {
 ///
 /// `from` is readable and `to` is writable for so many bytes.
 #[inline(never)]
-pub(super) unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
+pub(crate) unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
     let mut left = len;
     while left != 0 {
         // SAFETY: it copies the first or the last of the bytes that are left. It loads them before it
@@ -122,7 +122,7 @@ pub(super) unsafe fn move_bytes(to: *mut u8, from: *const u8, len: usize) {
 /// Whether `shift_left!` is exact for every scale. A word that it has brought down is at least 2^30, and
 /// has to give 512 or more.
 #[inline(always)]
-pub(super) fn takes(filter: &Filter) -> bool {
+pub(crate) fn takes(filter: &Filter) -> bool {
     filter.is_regular
         || are_quick(filter.multipliers, filter.shifts)
         || saturate_early(filter.multipliers, filter.shifts)
@@ -137,7 +137,7 @@ fn saturate_early(multipliers: &[i32], shifts: &[i32]) -> bool {
 
 /// Whether no scale shifts left.
 #[inline(never)]
-pub(super) fn are_quick(_: &[i32], mut shifts: &[i32]) -> bool {
+pub(crate) fn are_quick(_: &[i32], mut shifts: &[i32]) -> bool {
     let mut largest = 0;
     while !shifts.is_empty() {
         let lanes: usize;
@@ -162,7 +162,7 @@ pub(super) fn are_quick(_: &[i32], mut shifts: &[i32]) -> bool {
 
 /// Applies an activation's limits to values that are only saturated so far.
 #[inline(always)]
-pub(super) fn clamp(mut values: &mut [i8], range: OutputRange) {
+pub(crate) fn clamp(mut values: &mut [i8], range: OutputRange) {
     while (range.min, range.max) != (i8::MIN, i8::MAX) && !values.is_empty() {
         let lanes: usize;
         // SAFETY: it reads and writes at most the values that are left.

@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::DType::*;
 use rushlight_kernels::tensor::DTypes;
 
-use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::shader::{Keyed, Shader};
+use crate::delegate::gpu::stream::DECLINED;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 

@@ -6,11 +6,10 @@ use rushlight_kernels::index::broadcast::common_shape;
 use rushlight_kernels::tensor::DType::{self, *};
 use rushlight_kernels::tensor::{DTypes, DimOrder, Layout, Scalar, Shape};
 
-use super::quarters::Quarters;
-use crate::delegate::gpu::DECLINED;
+use super::stripes::Stripes;
 use crate::delegate::gpu::function::{Function, Numbers};
 use crate::delegate::gpu::shader::Shader;
-use crate::delegate::gpu::stream::Stream;
+use crate::delegate::gpu::stream::{DECLINED, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
@@ -98,7 +97,7 @@ struct Description {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Parameters {
-    quarters: Quarters,
+    stripes: Stripes,
     operands: [Description; 3],
     dtype: u32,
     offset: u32,
@@ -155,7 +154,7 @@ impl Stream {
         for (description, operand) in descriptions.iter_mut().zip(operands) {
             *description = operand.describe(meet)?;
         }
-        let quarters = Quarters::new(operands.map(Operand::tensor), out)?;
+        let stripes = Stripes::new(operands.map(Operand::tensor), out)?;
 
         let only = |dtype: DType| {
             let code = u32::from(dtype.code());
@@ -169,14 +168,14 @@ impl Stream {
             Numbers::Integers => !float,
         });
         let parameters = Parameters {
-            quarters,
+            stripes,
             operands: descriptions,
             dtype: out.dtype.code().into(),
             offset: out.offset(),
         };
         let reads = operands.map(|it| self.buffer_of(it.tensor()));
         let shader = Shader::Map(function, numbers.ok_or(DECLINED)?);
-        self.dispatch(shader, &parameters, &reads, &[&out.buffer], quarters.threads())
+        self.dispatch(shader, &parameters, &reads, &[&out.buffer], stripes.threads())
     }
 
     /// Writes `source`, broadcast and cast, to `out`: a view of a tensor that is being made.

@@ -8,12 +8,12 @@ mod map;
 mod normalize;
 mod pool;
 mod product;
-mod quarters;
 mod reduce;
 mod scan;
 mod sort;
 mod split;
 mod statistics;
+mod stripes;
 mod team;
 mod unique;
 mod walk;
@@ -24,7 +24,3 @@ pub use pool::Pooling;
 pub use product::Bias;
 pub use reduce::{Folding, widens};
 pub use unique::Grouping;
-
-/// The most steps of one thread's loop. Drivers end work that runs for long, and Mesa's software
-/// device silently leaves a shader's loops after 65,535 steps.
-const MAX_STEPS: usize = 1 << 15;

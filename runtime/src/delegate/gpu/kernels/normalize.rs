@@ -3,19 +3,18 @@
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::DType::F32;
 
-use super::quarters::Quarters;
 use super::reduce::numbers;
-use crate::delegate::gpu::DECLINED;
+use super::stripes::Stripes;
 use crate::delegate::gpu::function::Function;
 use crate::delegate::gpu::shader::Shader;
-use crate::delegate::gpu::stream::Stream;
+use crate::delegate::gpu::stream::{DECLINED, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Parameters {
-    quarters: Quarters,
+    stripes: Stripes,
     offsets: [u32; 4],
     has_affine: [u32; 2],
     dtype: u32,
@@ -45,9 +44,9 @@ impl Stream {
         let out = self.tensor_in(input.dtype, input.shape(), &input.dim_order())?;
         let reads @ [_, _, weight, bias] =
             [Some(input), Some(&mean), weight.as_ref(), bias.as_ref()];
-        let quarters = Quarters::new([Some(input), Some(&mean), weight.or(bias)], &out)?;
+        let stripes = Stripes::new([Some(input), Some(&mean), weight.or(bias)], &out)?;
         let parameters = Parameters {
-            quarters,
+            stripes,
             offsets: reads.map(|it| it.map_or(0, Tensor::offset)),
             has_affine: [weight, bias].map(|it| it.is_some().into()),
             dtype: input.dtype.code().into(),
@@ -55,7 +54,7 @@ impl Stream {
         let (shader, reads) =
             (Shader::Normalize(numbers(input.dtype, F32)?), reads.map(|it| self.buffer_of(it)));
         let writes = [&out.buffer, &scale.buffer];
-        self.dispatch(shader, &parameters, &reads, &writes, quarters.threads())?;
+        self.dispatch(shader, &parameters, &reads, &writes, stripes.threads())?;
         Ok([out, scale])
     }
 }

@@ -4,11 +4,9 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::nn::{Divisor, Pool, Slide};
 use rushlight_kernels::tensor::{DType, MAX_RANK, Shape};
 
-use super::MAX_STEPS;
-use super::walk::{Axis, Walk};
-use crate::delegate::gpu::DECLINED;
+use super::walk::{Axis, Walk, merged_in_memory_order};
 use crate::delegate::gpu::shader::{Plain, Shader};
-use crate::delegate::gpu::stream::Stream;
+use crate::delegate::gpu::stream::{DECLINED, MAX_STEPS, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
@@ -92,7 +90,8 @@ impl Stream {
             let plane = if dim < rows { strides[dim] } else { 0 };
             (size, [(dim == rows).into(), (dim > rows).into(), plane, stride])
         });
-        let walk = Walk::in_memory_order(axes)?;
+        let mut walk = Walk::default();
+        walk.extend(merged_in_memory_order(axes))?;
         let parameters = Parameters {
             axes: walk.axes,
             sizes: [rows, rows + 1].map(|dim| input.shape()[dim] as u32),

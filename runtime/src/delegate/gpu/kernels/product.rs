@@ -4,11 +4,9 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::nn::{Convolution, matmul_shape};
 use rushlight_kernels::tensor::{DType, Layout};
 
-use super::MAX_STEPS;
-use super::team::Teams;
-use crate::delegate::gpu::DECLINED;
+use super::team::{ENOUGH_THREADS, LINE, SECTOR, Teams};
 use crate::delegate::gpu::shader::{Operands, Shader};
-use crate::delegate::gpu::stream::{GROUP, Stream};
+use crate::delegate::gpu::stream::{DECLINED, GROUP, MAX_STEPS, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 
@@ -18,6 +16,10 @@ const SIDE: usize = 16;
 const THINNEST_TILED: usize = SIDE / 2;
 /// Larger tiles load less for each product, and are taken while they still make so many groups.
 const ENOUGH_GROUPS: usize = 128;
+/// With no more results than this, tiles make so few groups that each waits for its loads at every step
+/// of the depth. If that is [`DEEP`], teams share it instead.
+const FEW_RESULTS: usize = 8192;
+const DEEP: usize = 256;
 
 /// The start of both kinds of parameters.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -27,7 +29,9 @@ struct Extent {
     sizes: [u32; 4],
     /// For each operand, whether it lies along the depth in memory.
     is_along: [u32; 2],
-    padding: [u32; 2],
+    /// The columns that each team of a thin product takes.
+    thin_columns: u32,
+    padding: u32,
     teams: Teams,
 }
 
@@ -36,26 +40,41 @@ impl Extent {
         let [batches, rows, columns, depth] = sizes;
         // A thin product's time goes into reading its larger operand.
         let results_adjacent = !is_along[usize::from(columns >= rows)];
-        let teams = Teams::new(batches * rows * columns, depth, results_adjacent);
+        let teams_of = |each: usize| {
+            let count = batches * rows * columns.div_ceil(each);
+            // Reading fewer side by side leaves room in a group for larger teams.
+            let abreast = if count * (GROUP / LINE) < ENOUGH_THREADS { SECTOR } else { LINE };
+            (count, Teams::new(count, depth, results_adjacent.then_some(abreast)))
+        };
+        let (count, wide) = teams_of(Shader::THIN_COLUMNS);
+        let (thin_columns, teams) =
+            match columns >= LINE && count * wide.members() >= ENOUGH_THREADS {
+                true => (Shader::THIN_COLUMNS, wide),
+                false => (1, teams_of(1).1),
+            };
         Self {
             sizes: sizes.map(|it| it as u32),
             is_along: is_along.map(u32::from),
-            padding: [0; 2],
+            thin_columns: thin_columns as u32,
+            padding: 0,
             teams,
         }
     }
 
     /// The shader that suits it, and the number of groups.
     fn plan(&self, operands: Operands) -> (Shader, usize) {
-        let [batches, rows, columns, _] = self.sizes.map(|it| it as usize);
-        if rows.min(columns) < THINNEST_TILED {
-            return (Shader::Thin(operands), self.teams.groups(batches * rows * columns));
+        let [batches, rows, columns, depth] = self.sizes.map(|it| it as usize);
+        let is_deep = depth >= DEEP && batches * rows * columns <= FEW_RESULTS;
+        if rows.min(columns) < THINNEST_TILED || is_deep {
+            let each = self.thin_columns as usize;
+            let groups = self.teams.groups(batches * rows * columns.div_ceil(each));
+            return (Shader::Thin(operands, each), groups);
         }
         let groups = |[down, across]: [usize; 2]| {
             batches * rows.div_ceil(down * SIDE) * columns.div_ceil(across * SIDE)
         };
         let suits = |&[down, across]: &[usize; 2]| {
-            let is_used = |each: usize, size: usize| each == 2 || size > 2 * SIDE;
+            let is_used = |each: usize, size: usize| each == 2 || size > each / 2 * SIDE;
             is_used(down, rows)
                 && is_used(across, columns)
                 && groups([down, across]) >= ENOUGH_GROUPS

@@ -5,13 +5,12 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::index::Dims;
 use rushlight_kernels::tensor::{DType, Layout};
 
-use super::COMPUTED;
+use super::map::COMPUTED;
 use super::split::Split;
-use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::fold::Fold;
 use crate::delegate::gpu::function::Numbers;
 use crate::delegate::gpu::shader::Shader;
-use crate::delegate::gpu::stream::Stream;
+use crate::delegate::gpu::stream::{DECLINED, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 

@@ -4,8 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::DType;
 
-use super::Folding;
-use super::reduce::{accumulator, numbers};
+use super::reduce::{Folding, accumulator, numbers};
 use super::split::Split;
 use crate::delegate::gpu::fold::Fold;
 use crate::delegate::gpu::shader::Shader;

@@ -5,10 +5,9 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::Layout;
 
 use super::keys::{Encoding, Keys};
-use crate::delegate::gpu::DECLINED;
 use crate::delegate::gpu::buffers::Buffer;
 use crate::delegate::gpu::shader::Keyed;
-use crate::delegate::gpu::stream::{GROUP, Stream};
+use crate::delegate::gpu::stream::{DECLINED, GROUP, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 

@@ -4,8 +4,8 @@
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::MAX_RANK;
 
-use super::team::Teams;
-use super::walk::{Axis, Walk};
+use super::team::{LINE, Teams};
+use super::walk::{Axis, Step, Walk};
 use crate::delegate::gpu::stream::GROUP;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
@@ -13,8 +13,8 @@ use crate::ops::Result;
 /// The most elements that one lane takes.
 const FAN_IN: usize = 64;
 
-/// Axes, each with a size and strides. The first stride is the input's.
-pub type Axes = [(usize, [isize; 4])];
+/// The first stride of each is the input's.
+pub type Axes = [Step];
 
 /// The first three fields of such a shader's parameters.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -36,7 +36,7 @@ impl Split {
     /// For an `input` whose `kept` axes lead from row to row, and whose others lead `along` a row.
     pub fn new(input: &Tensor, kept: &Axes, along: &Axes) -> Result<Self> {
         let [rows, len] = [kept, along].map(|axes| axes.iter().map(|axis| axis.0).product());
-        let teams = Teams::new(rows, len, step(kept) < step(along));
+        let teams = Teams::new(rows, len, (step(kept) < step(along)).then_some(LINE));
         let part = teams.members() * FAN_IN;
         let mut walk = Walk::default();
         walk.extend(kept.iter().copied())?;

@@ -3,12 +3,11 @@
 use rushlight_kernels::index::Dims;
 use rushlight_kernels::tensor::DType::F32;
 
-use super::reduce::Reduced;
-use super::{Folding, Operand};
-use crate::delegate::gpu::DECLINED;
+use super::map::Operand;
+use super::reduce::{Folding, Reduced};
 use crate::delegate::gpu::fold::Fold;
 use crate::delegate::gpu::function::Function;
-use crate::delegate::gpu::stream::Stream;
+use crate::delegate::gpu::stream::{DECLINED, Stream};
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 

@@ -5,8 +5,8 @@ use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::index::Dims;
 use rushlight_kernels::tensor::DType;
 
-use super::Folding;
 use super::keys::{Encoding, Keys};
+use super::reduce::Folding;
 use super::sort::{BLOCKS, Sorted};
 use crate::delegate::gpu::fold::Fold;
 use crate::delegate::gpu::shader::Keyed;

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use rushlight_kernels::tensor::MAX_RANK;
 
-use crate::delegate::gpu::DECLINED;
+use crate::delegate::gpu::stream::DECLINED;
 use crate::ops::Result;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -21,23 +21,38 @@ pub struct Walk {
     pub rank: u32,
 }
 
-impl Walk {
-    /// Appends at least one axis that stands for `axes`. Neighbours that every layout steps through
-    /// evenly become one, since an axis costs each thread a division.
-    pub fn extend(&mut self, axes: impl IntoIterator<Item = (usize, [isize; 4])>) -> Result<()> {
-        let mut merged: Vec<(usize, [isize; 4])> = Vec::new();
-        for (size, strides) in axes.into_iter().filter(|&(size, _)| size != 1) {
-            match merged.last_mut() {
-                Some(outer) if outer.1 == strides.map(|stride| stride * size as isize) => {
-                    *outer = (outer.0 * size, strides);
-                }
-                _ => merged.push((size, strides)),
+/// An axis on the host: its size, and its stride in each layout.
+pub type Step = (usize, [isize; 4]);
+
+/// Joins the neighbours that every layout steps through evenly, since an axis costs each thread a division.
+fn merged(axes: impl IntoIterator<Item = Step>) -> Vec<Step> {
+    let mut merged: Vec<Step> = Vec::new();
+    for (size, strides) in axes.into_iter().filter(|&(size, _)| size != 1) {
+        match merged.last_mut() {
+            Some(outer) if outer.1 == strides.map(|stride| stride * size as isize) => {
+                *outer = (outer.0 * size, strides);
             }
+            _ => merged.push((size, strides)),
         }
-        if merged.is_empty() {
-            merged.push((1, [0; 4]));
+    }
+    merged
+}
+
+/// The axes in the memory order of the last layout, so that neighbouring threads write neighbours.
+pub fn merged_in_memory_order(axes: impl Iterator<Item = Step>) -> Vec<Step> {
+    let mut axes: Vec<_> = axes.collect();
+    axes.sort_by_key(|&(_, [.., stride])| -stride.abs());
+    merged(axes)
+}
+
+impl Walk {
+    /// Appends at least one axis that stands for `axes`.
+    pub fn extend(&mut self, axes: impl IntoIterator<Item = Step>) -> Result<()> {
+        let mut axes = merged(axes);
+        if axes.is_empty() {
+            axes.push((1, [0; 4]));
         }
-        for (size, strides) in merged {
+        for (size, strides) in axes {
             let strides = strides.map(|stride| stride as u32);
             *self.axes.get_mut(self.rank as usize).ok_or(DECLINED)? =
                 Axis { strides, size: size as u32, padding: [0; 3] };
@@ -49,13 +64,5 @@ impl Walk {
     /// The size of the outermost axis.
     pub fn outermost(&self) -> usize {
         self.axes[0].size as usize
-    }
-
-    /// A walk in the memory order of the last layout, so that neighbouring threads write neighbours.
-    pub fn in_memory_order(axes: impl Iterator<Item = (usize, [isize; 4])>) -> Result<Self> {
-        let mut axes: Vec<_> = axes.collect();
-        axes.sort_by_key(|&(_, [.., stride])| -stride.abs());
-        let mut walk = Self::default();
-        walk.extend(axes).map(|()| walk)
     }
 }

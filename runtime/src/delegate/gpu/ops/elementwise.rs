@@ -5,11 +5,10 @@ use rushlight_kernels::elementwise::{
 };
 use rushlight_kernels::tensor::{self, DType, Layout, Scalar, TensorMut};
 
-use super::{Outputs, Table, only};
-use crate::delegate::gpu::DECLINED;
-use crate::delegate::gpu::call::Call;
+use crate::delegate::gpu::call::{Call, Outputs, Table, only};
 use crate::delegate::gpu::function::Function::{self, *};
 use crate::delegate::gpu::kernels::Operand;
+use crate::delegate::gpu::stream::DECLINED;
 use crate::ops::Result;
 
 /// An operator whose function has one name on the CPU and on the GPU.

@@ -4,10 +4,9 @@ use rushlight_kernels::index::Dims;
 use rushlight_kernels::nn::{Convolution, Divisor, linear_shape};
 use rushlight_kernels::tensor::{DType, Layout};
 
-use super::{Outputs, Table, only};
-use crate::delegate::gpu::DECLINED;
-use crate::delegate::gpu::call::Call;
+use crate::delegate::gpu::call::{Call, Outputs, Table, only};
 use crate::delegate::gpu::kernels::{Bias, Norm, Pooling};
+use crate::delegate::gpu::stream::DECLINED;
 use crate::delegate::gpu::tensor::{Output, Tensor};
 use crate::ops::aten::convolution::{stock, unevenly_padded};
 use crate::ops::aten::pooling::pool as windows;

@@ -11,17 +11,10 @@ mod reduction;
 
 use rushlight_kernels::tensor::DTypes;
 
-use super::call::Call;
+use super::call::{Run, Table};
 use super::cost::Work;
 use super::kernels::{COMPUTED, MOVED};
-use super::tensor::{Output, Tensor};
 use crate::TensorInfo;
-use crate::ops::Result;
-
-type Outputs = Result<Vec<Output>>;
-pub type Run = fn(&Call<'_>) -> Outputs;
-/// Operators, each with all the names under which programs call it.
-type Table = &'static [(&'static [&'static str], Run)];
 
 /// Each family, with the dtypes that any of its tensors may have, and the work of most of its operators.
 const FAMILIES: [(Table, DTypes, Work); 5] = [
@@ -39,11 +32,6 @@ const OTHER_WORK: [(Work, &[&str]); 4] = [
     (Work::Reduction, &["unique_consecutive"]),
     (Work::Product, &["mm", "bmm", "addmm", "linear", "convolution"]),
 ];
-
-/// The outputs of an operator that has one.
-fn only(tensor: Tensor) -> Outputs {
-    Ok(vec![tensor.into()])
-}
 
 /// The operator called `name` and its work, if it takes the dtypes of `tensors`.
 pub fn find(name: &str, tensors: &[TensorInfo<'_>]) -> Option<(Run, Work)> {

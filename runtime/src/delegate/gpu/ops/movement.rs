@@ -5,9 +5,8 @@ use rushlight_kernels::index::{Dims, Slice};
 use rushlight_kernels::movement::{expand_shape, padded_shape, repeat_shape, views};
 use rushlight_kernels::tensor::{DimOrder, Layout, Scalar, resolve_dim};
 
-use super::{Outputs, Table, only};
-use crate::delegate::gpu::DECLINED;
-use crate::delegate::gpu::call::Call;
+use crate::delegate::gpu::call::{Call, Outputs, Table, only};
+use crate::delegate::gpu::stream::DECLINED;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Result;
 use crate::ops::aten::copies::shape_giver;

@@ -2,8 +2,7 @@
 
 use rushlight_kernels::tensor::{DimOrder, Layout, resolve_dim};
 
-use super::{Outputs, Table};
-use crate::delegate::gpu::call::Call;
+use crate::delegate::gpu::call::{Call, Outputs, Table};
 use crate::delegate::gpu::kernels::Grouping;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::Args;

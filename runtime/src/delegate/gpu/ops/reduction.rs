@@ -3,11 +3,10 @@
 use rushlight_kernels::index::Dims;
 use rushlight_kernels::tensor::{DType, resolve_dim};
 
-use super::{Outputs, Table, only};
-use crate::delegate::gpu::DECLINED;
-use crate::delegate::gpu::call::Call;
+use crate::delegate::gpu::call::{Call, Outputs, Table, only};
 use crate::delegate::gpu::fold::Fold::{self, Max, Min, Product, Sum};
 use crate::delegate::gpu::kernels::{Folding, widens};
+use crate::delegate::gpu::stream::DECLINED;
 use crate::delegate::gpu::tensor::Tensor;
 use crate::ops::aten::reduction::{Over, every, exactly_listed, list, listed, one};
 use crate::ops::{Args, Result};

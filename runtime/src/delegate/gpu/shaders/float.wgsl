@@ -41,6 +41,17 @@ fn ordinal(a: Number) -> i32 {
     return select(i32(magnitude(a)), -i32(magnitude(a)), a >= SIGN);
 }
 
+// An unsigned integer that orders as the float does, or in reverse. Either way, NaN has the greatest.
+alias Key = u32;
+
+fn key_of(a: Number, reversed: bool) -> Key {
+    return select(bitcast<u32>(ordinal(select(a, negate(a), reversed))), NOT_A_NUMBER, is_nan(a)) ^ SIGN;
+}
+
+fn is_below(a: Key, b: Key) -> bool {
+    return a < b;
+}
+
 fn equal(a: Number, b: Number) -> bool {
     return ordinal(a) == ordinal(b) && !is_nan(a);
 }

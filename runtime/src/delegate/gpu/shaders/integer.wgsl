@@ -32,6 +32,17 @@ fn less(a: Number, b: Number) -> bool {
     return bitcast<i32>(a.y) < bitcast<i32>(b.y) || (a.y == b.y && a.x < b.x);
 }
 
+// An unsigned integer that orders as the number does, or in reverse.
+alias Key = Long;
+
+fn key_of(a: Number, reversed: bool) -> Key {
+    return select(a, ~a, reversed) ^ Key(0u, 1u << 31u);
+}
+
+fn is_below(a: Key, b: Key) -> bool {
+    return select(a.y < b.y, a.x < b.x, a.y == b.y);
+}
+
 fn negate(a: Number) -> Number {
     return negate_long(a);
 }

@@ -12,7 +12,7 @@ struct Operand {
 
 struct Parameters {
     axes: Axes,
-    quarters: Quarters,
+    stripes: Stripes,
     operands: array<Operand, 3>,
     dtype: u32,
     offset: u32,
@@ -23,12 +23,6 @@ struct Parameters {
 @group(0) @binding(3) var<storage> third: array<u32>;
 @group(0) @binding(5) var<storage, read_write> result: array<u32>;
 
-// Four elements, by their first words and their second.
-struct Four {
-    low: vec4<u32>,
-    high: vec4<u32>,
-}
-
 // `number` is a constant wherever this is called, so the choice costs nothing.
 fn word_of(number: u32, at: u32) -> u32 {
     switch number {
@@ -38,48 +32,47 @@ fn word_of(number: u32, at: u32) -> u32 {
     }
 }
 
-fn words_of(number: u32, at: vec4<u32>) -> vec4<u32> {
-    return vec4(word_of(number, at.x), word_of(number, at.y), word_of(number, at.z), word_of(number, at.w));
-}
-
-fn load(number: u32, offsets: vec4<u32>) -> Four {
+fn load(number: u32, offset: u32) -> Stored {
     let operand = p.operands[number];
-    let at = operand.offset + offsets;
+    let at = operand.offset + offset;
     if operand.is_scalar != 0u {
-        return Four(operand.scalar.xxxx, operand.scalar.yyyy);
+        return operand.scalar;
     } else if known(operand.dtype) == I64 {
-        return Four(words_of(number, 2u * at), words_of(number, 2u * at + 1u));
+        return Stored(word_of(number, 2u * at), word_of(number, 2u * at + 1u));
     }
-    return Four(words_of(number, at), vec4(0u));
+    return Stored(word_of(number, at), 0u);
 }
 
-fn value(number: u32, four: Four, i: u32) -> Number {
+fn value(number: u32, stored: Stored) -> Number {
     let operand = p.operands[number];
-    let own = decode(Stored(four.low[i], four.high[i]), operand.dtype);
+    let own = decode(stored, operand.dtype);
     if known(operand.dtype) == known(operand.meets_in) {
         return own;
     }
     return decode(encode(own, operand.meets_in), operand.meets_in);
 }
 
+fn store(offset: u32, operands: array<Stored, 3>) {
+    let stored = encode(apply(value(0u, operands[0]), value(1u, operands[1]), value(2u, operands[2])), p.dtype);
+    let at = words(p.offset + offset, p.dtype);
+    result[at.x] = stored.x;
+    if known(p.dtype) == I64 {
+        result[at.y] = stored.y;
+    }
+}
+
 @compute @workgroup_size(GROUP)
 fn map(thread: Thread) {
-    let index = thread_index(thread);
-    if index >= p.quarters.threads {
-        return;
-    }
-    let places = places_of(index);
-    let a = load(0u, places.offsets[0]);
-    let b = load(1u, places.offsets[1]);
-    let c = load(2u, places.offsets[2]);
-    let offsets = p.offset + places.offsets[3];
-    for (var i = 0u; i < 4u; i++) {
-        let stored = encode(apply(value(0u, a, i), value(1u, b, i), value(2u, c, i)), p.dtype);
-        if places.exist[i] {
-            let at = words(offsets[i], p.dtype);
-            result[at.x] = stored.x;
-            if known(p.dtype) == I64 {
-                result[at.y] = stored.y;
+    let places = places_of(thread);
+    for (var stripe = 0u; reaches(places, stripe); stripe += AT_ONCE) {
+        var loaded: array<array<Stored, 3>, AT_ONCE>;
+        for (var i = 0u; i < AT_ONCE; i++) { // Unrolled.
+            let at = offsets_in(places, stripe + i);
+            loaded[i] = array(load(0u, at.x), load(1u, at.y), load(2u, at.z));
+        }
+        for (var i = 0u; i < AT_ONCE; i++) { // Unrolled.
+            if reaches(places, stripe + i) {
+                store(offsets_in(places, stripe + i).w, loaded[i]);
             }
         }
     }

@@ -8,6 +8,11 @@ fn with_sign_of(size: Number, a: Number) -> Number {
     return magnitude(size) | (a & SIGN);
 }
 
+// `a`, or the least normal float in place of a subnormal, which a device may take for zero.
+fn unflushed(a: Number) -> f32 {
+    return real(select(with_sign_of(max(magnitude(a), LEAST_NORMAL), a), a, magnitude(a) == 0u));
+}
+
 // `whole`, which is `a` rounded in some way, unless `a` has no fraction to round.
 fn rounded(a: Number, whole: f32) -> Number {
     return select(with_sign_of(number(whole), a), a, magnitude(a) >= WHOLE);

@@ -4,7 +4,7 @@
 struct Parameters {
     // Strides of the elements, the means, the weights and the result.
     axes: Axes,
-    quarters: Quarters,
+    stripes: Stripes,
     element_offset: u32,
     mean_offset: u32,
     weight_offset: u32,
@@ -22,8 +22,6 @@ struct Parameters {
 @group(0) @binding(5) var<storage, read_write> results: array<u32>;
 // It is only read, but the bindings for reading are all taken.
 @group(0) @binding(6) var<storage, read_write> scales: array<u32>;
-
-const PER_THREAD: u32 = 4u;
 
 // The stored words that one result is made of.
 struct Operands {
@@ -58,19 +56,17 @@ fn normalized(stored: Operands) -> Number {
 
 @compute @workgroup_size(GROUP)
 fn normalize(thread: Thread) {
-    let index = thread_index(thread);
-    if index >= p.quarters.threads {
-        return;
-    }
-    let places = places_of(index);
-    // Decoding branches, so all the loads come before it.
-    var loaded: array<Operands, PER_THREAD>;
-    for (var i = 0u; i < PER_THREAD; i++) { // Unrolled.
-        loaded[i] = operands_at(places.offsets[0][i], places.offsets[1][i], places.offsets[2][i]);
-    }
-    for (var i = 0u; i < PER_THREAD; i++) { // Unrolled.
-        if places.exist[i] {
-            results[places.offsets[3][i]] = encode(normalized(loaded[i]), p.dtype).x;
+    let places = places_of(thread);
+    for (var stripe = 0u; reaches(places, stripe); stripe += AT_ONCE) {
+        var loaded: array<Operands, AT_ONCE>;
+        for (var i = 0u; i < AT_ONCE; i++) { // Unrolled.
+            let at = offsets_in(places, stripe + i);
+            loaded[i] = operands_at(at.x, at.y, at.z);
+        }
+        for (var i = 0u; i < AT_ONCE; i++) { // Unrolled.
+            if reaches(places, stripe + i) {
+                results[offsets_in(places, stripe + i).w] = encode(normalized(loaded[i]), p.dtype).x;
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 // One level of a reduction's tree: each part of a row is folded into a partial result.
 //
-// A partial result is a value and up to three words of companions, each in a plane of its own. The
-// variant gives `SELECTS` and `HAS_COMPANIONS`; the type `Partial` and a `NEUTRAL` one; and `of_elements`,
+// A partial result is a value and up to four words of companions, each in a plane of its own. The
+// variant gives `HAS_COMPANIONS`; the type `Partial` and a `NEUTRAL` one; and `of_elements`,
 // `combine`, `finish`, `partial_at` and `put_partial`.
 
 struct Parameters {
@@ -27,6 +27,12 @@ struct Turns {
 
 // As `locate` over the reduced axes, for four positions in one layout.
 fn offsets_of(given: vec4<u32>) -> vec4<u32> {
+    if p.split.rank == p.split.kept_rank + 2u {
+        // Two axes are common, and the loop would cost as much as its one step.
+        let inner = p.axes[p.split.kept_rank + 1u];
+        let gap = p.axes[p.split.kept_rank].strides.x - inner.size * inner.strides.x;
+        return given * inner.strides.x + given / inner.size * gap;
+    }
     var rest = given;
     var offsets = vec4(0u);
     for (var axis = p.split.rank - 1u; axis > p.split.kept_rank; axis--) {
@@ -37,9 +43,8 @@ fn offsets_of(given: vec4<u32>) -> vec4<u32> {
     return offsets + rest * p.axes[p.split.kept_rank].strides.x;
 }
 
-// To take the last one again changes nothing where one is selected.
 fn earlier_partial(offset: u32, is_inside: bool) -> Partial {
-    if SELECTS || is_inside {
+    if is_inside {
         return partial_at(offset);
     }
     return NEUTRAL;
@@ -61,6 +66,27 @@ fn fold_turns(start: u32, first: u32, end: u32, origin: Number) -> Partial {
     return of_elements(Turns(elements_at(at), positions, inside), origin);
 }
 
+// The sets of four turns that `fold_line` takes.
+const FOURS: u32 = 2u;
+
+// As `fold_turns`, for elements that are all inside the part and lie along one axis. That spares most of
+// the arithmetic, which would otherwise take longer than the loads.
+fn fold_line(start: u32, first: u32, origin: Number) -> Partial {
+    let offset = start + locate(first, p.split.kept_rank, p.split.rank).x;
+    let stride = p.axes[p.split.rank - 1u].strides.x;
+    var partial: Partial;
+    for (var i = 0u; i < FOURS; i++) { // Unrolled.
+        let steps = turns_from(4u * i * team_size());
+        let next = of_elements(Turns(elements_at(offset + steps * stride), first + steps, vec4(true)), origin);
+        if i == 0u {
+            partial = next;
+        } else {
+            partial = combine(partial, next);
+        }
+    }
+    return partial;
+}
+
 @compute @workgroup_size(GROUP)
 fn reduce(thread: Thread) {
     let task = task_of(thread);
@@ -72,13 +98,16 @@ fn reduce(thread: Thread) {
     let origin = element_at(start);
 
     var partial = NEUTRAL;
-    for (var turn = task.first; turn < task.end; turn += 4u * team_size()) {
-        let next = fold_turns(start, turn + member, task.end, origin);
-        // No value is neutral to a selection.
-        if SELECTS && turn == task.first {
-            partial = next;
+    let line = p.axes[p.split.rank - 1u].size;
+    let span = 4u * FOURS * team_size();
+    for (var turn = task.first; turn < task.end;) {
+        if p.reads_companions == 0u && span <= min(task.end - turn, line) && span <= line - turn % line {
+            partial = combine(partial, fold_line(start, turn + member, origin));
+            turn += span;
+        } else {
+            partial = combine(partial, fold_turns(start, turn + member, task.end, origin));
+            turn += 4u * team_size();
         }
-        partial = combine(partial, next);
     }
     partial = join(partial, thread.lane);
     if member == 0u && !task.is_left_over {

@@ -28,7 +28,7 @@ struct Task {
 
 // All the teams of a group have the same part. In a group that is left over, it is past the last.
 fn task_of(thread: Thread) -> Task {
-    let groups_of_part = (p.split.rows + teams_in_group() - 1u) / teams_in_group();
+    let groups_of_part = (p.split.rows + teams_in_group() - 1u) >> firstTrailingBit(teams_in_group());
     let part = group_index(thread) / groups_of_part;
     let row = group_index(thread) % groups_of_part * teams_in_group() + seat_of(thread.lane).x;
     let first = part * p.split.part;

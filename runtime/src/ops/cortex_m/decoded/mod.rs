@@ -30,15 +30,8 @@ fn pack_window(window: &Window) -> Result<Axes> {
 }
 
 #[inline(always)]
-fn unpack_axis(&[input, output, kernel, stride, dilation, padding]: &[u16; 6]) -> Result<Axis> {
-    let (input, output, kernel) = (input.into(), output.into(), kernel.into());
-    let (stride, dilation, padding) = (stride.into(), dilation.into(), padding.into());
-    Ok(Axis::checked(Travel { input, output, kernel, stride, dilation, padding })?)
-}
-
-#[inline(always)]
 fn unpack_window([rows, columns]: &Axes) -> Result<Window> {
-    Ok(Window { rows: unpack_axis(rows)?, columns: unpack_axis(columns)? })
+    Ok(Window { rows: Axis::stored(rows)?, columns: Axis::stored(columns)? })
 }
 
 fn pack_range(range: OutputRange) -> [i8; 4] {

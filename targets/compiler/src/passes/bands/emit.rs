@@ -5,12 +5,21 @@ use std::sync::Arc;
 
 use super::buffers::{Buffers, alignment};
 use super::group::{Group, Home};
-use super::pieces::Places;
 use super::schedule::{Event, Schedule};
 use super::stage::{Rows, Task};
 use crate::DType;
 use crate::graph::{Graph, Kind};
 use crate::ir::{Call, Instruction, LayerCall, Step, Tensor, Turn, Value, ValueId};
+
+/// Where an event's memory lies in the block.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Places {
+    /// The rows that its stream then holds.
+    pub frame: u64,
+    /// A step's scratch, or the running sums of a global pooling.
+    pub scratch: u64,
+    pub scratch_bytes: u64,
+}
 
 /// A group, with all that decides where and when its bands are computed.
 pub struct Arrangement<'a> {
@@ -295,7 +304,8 @@ impl Emitter<'_, '_> {
         };
         // Among calls, each band is a chain's whole layer, since a table cannot refer to another.
         if let Some(output) = output.filter(|_| !group.is_all_layers) {
-            let band = Step::whole(call.layer.band(&rows), inputs, output);
+            let band = Step::whole(call.layer.band(&rows), inputs, output)
+                .with_kernels(call.kernels.clone());
             return Step { scratch, ..band.labelled(call.labels.clone()) };
         }
         let is_buffered = group.streams[member.output].home == Home::Buffer;

@@ -32,7 +32,7 @@ use self::pieces::Pieces;
 use self::price::Pricer;
 use self::schedule::{Direction, Schedule};
 use self::stage::Stage;
-use self::ways::{Banding, Stretch, Way};
+use self::ways::{Banding, Layout, Stretch, Way};
 use crate::graph::{Graph, Kind, Uses};
 use crate::ir::{Instruction, Step, Tensor};
 
@@ -72,6 +72,8 @@ pub struct Search<'g> {
 pub struct Division {
     ways: Vec<(Range<usize>, Way)>,
     pub cycles: u64,
+    /// Its steps, copies and calls.
+    pub events: u64,
 }
 
 impl Division {
@@ -110,26 +112,17 @@ impl<'g> Search<'g> {
         Self { graph, uses, stages, stretches, pricer }
     }
 
-    /// Whether the method has a convolution in the DSP extension's blocks.
-    pub fn has_blocks(&self) -> bool {
-        let mut steps = (0..self.graph.len()).filter_map(|index| self.graph.step(index));
-        steps.any(|it| {
-            matches!(it.layer().operation, crate::ir::Operation::Convolution { paired: true, .. })
-        })
-    }
-
     /// The division with the fewest cycles of all.
     pub fn fastest(&self) -> Division {
         self.within(u64::MAX, Caution::Nothing).expect("every instruction can run whole")
     }
 
-    /// The lowest limit of bytes within which the method takes at most so many cycles; or else that
-    /// of the fastest division.
-    pub fn least_limit(&self, cycles: u64, caution: Caution) -> u64 {
+    /// The lowest limit of bytes that any division keeps to.
+    pub fn least_limit(&self) -> u64 {
         let (mut low, mut high) = (0, self.fastest().peak());
         while low < high {
             let middle = low + (high - low) / 2;
-            match self.within(middle, caution).filter(|it| it.cycles <= cycles) {
+            match self.within(middle, Caution::Nothing) {
                 Some(division) => high = division.peak(),
                 None => low = middle + 1,
             }
@@ -178,7 +171,7 @@ impl<'g> Search<'g> {
         ways.reverse();
         let events: u64 = ways.iter().map(|(_, way)| way.events).sum();
         (events <= self.graph.len() as u64 + self.graph.share.of(MAX_ADDED_EVENTS))
-            .then_some(Division { ways, cycles })
+            .then_some(Division { ways, cycles, events })
     }
 
     /// Whether a float matrix product then runs by rows. One of a few rows sums in another order.
@@ -195,7 +188,7 @@ impl<'g> Search<'g> {
         let (mut graph, mut replacements) = (self.graph.clone(), HashMap::new());
         let mut drift = Drift::default();
         for (instructions, way) in &division.ways {
-            let Some(Banding { pace, parked }) = way.banding else {
+            let Some(Banding { pace, layout }) = way.banding else {
                 if let Some(step) =
                     self.graph.step(instructions.start).filter(|_| way.working_bytes > 0)
                 {
@@ -217,7 +210,7 @@ impl<'g> Search<'g> {
             let downward = &Schedule::new(group, pace, Direction::Down);
             let schedule =
                 &Schedule::new(group, pace, drift.direction(&self.graph, group, downward));
-            let steps = if let Some(parked) = parked {
+            let steps = if let Layout::Blocks { parked } = layout {
                 let buffers = &Buffers::new(group, schedule, parked);
                 let prices = self.pricer.members(&self.uses, &self.stages, group, schedule);
                 // An upward schedule can differ a little from the downward one that was priced.

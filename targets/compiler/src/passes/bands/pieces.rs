@@ -10,11 +10,12 @@
 
 use std::ops::Range;
 
+use super::emit::Places;
 use super::group::{Group, Home};
 use super::packing::{Part, Piece, pack};
 use super::price::{self, Ladder, Pricer};
 use super::schedule::{Event, Schedule};
-use crate::cost::{self, Order};
+use crate::kernel::{self, Band};
 
 /// One way to run a step.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,16 +26,6 @@ struct Choice {
     scratch: u64,
     /// How far before its input its output starts, if the two overlap.
     lead: Option<u64>,
-}
-
-/// Where an event's memory lies in the block.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Places {
-    /// The rows that its stream then holds.
-    pub frame: u64,
-    /// A step's scratch, or the running sums of a global pooling.
-    pub scratch: u64,
-    pub scratch_bytes: u64,
 }
 
 /// The pieces of a schedule, in the order of their birth.
@@ -146,7 +137,7 @@ fn may_overlap(group: &Group, schedule: &Schedule, member: usize) -> bool {
         && group.overlap.is_none()
 }
 
-/// The choices for each step of one member, with its weights in one order. Each of a step's choices needs
+/// The choices for each step of one member, by one of its kernels. Each of a step's choices needs
 /// more bytes than the one before, and fewer cycles.
 struct Steps(Vec<(usize, Vec<Choice>)>);
 
@@ -155,12 +146,13 @@ impl Steps {
     fn new(
         (group, schedule): (&Group, &Schedule),
         member: usize,
-        order: Order,
+        number: usize,
         live: &[u64],
         pricer: &mut Pricer,
     ) -> Self {
         let (stage, instruction) = (group.members[member].stage, group.instructions.start + member);
-        let layer = &stage.layer().expect("it is a layer").layer;
+        let call = stage.layer().expect("it is a layer");
+        let (layer, packed) = (&call.layer, &call.kernels[number]);
         let row_bytes = group.streams[group.members[member].output].row_bytes;
         let (may_overlap, mut steps) = (may_overlap(group, schedule, member), Vec::new());
         for (index, event) in schedule.events.iter().enumerate() {
@@ -169,12 +161,17 @@ impl Steps {
                 _ => continue,
             };
             let (output, mut choices) = (rows.len() as u64 * row_bytes, Vec::new());
-            for (scratch, cycles) in pricer.layer(instruction, layer, order, &[(rows.len(), 1)]) {
+            for (scratch, cycles) in pricer.layer(instruction, call, number, &[(rows.len(), 1)]) {
                 let scratch = if stage.is_global() { 0 } else { scratch.next_multiple_of(4) };
                 let apart =
                     Choice { bytes: live[2 * index] + scratch, cycles, scratch, lead: None };
-                let lead =
-                    may_overlap.then(|| cost::lead(layer, rows, scratch as usize, pricer.isa));
+                let band = &Band {
+                    layer,
+                    rows: rows.clone(),
+                    scratch: scratch as usize,
+                    segment: packed.segment,
+                };
+                let lead = may_overlap.then(|| (kernel::of(packed.kind).lead)(band));
                 let lead = lead.flatten().map(|lead| lead as u64).filter(|&lead| lead < output);
                 choices.push(apart);
                 choices.extend(lead.map(|own| Choice {
@@ -204,7 +201,7 @@ impl Steps {
 
 /// The ways to run a schedule whose members are all layers.
 pub struct Pieces {
-    /// For each member, and each order of its weights.
+    /// For each member, and each of its kernels.
     members: Vec<Vec<Steps>>,
     /// The most bytes that are live during a move.
     moving: u64,
@@ -223,10 +220,10 @@ impl Pieces {
         }
         let mut members = Vec::new();
         for (index, member) in group.members.iter().enumerate() {
-            let orders =
-                member.stage.layer().map_or(&[][..], |it| cost::orders(&it.layer, pricer.isa));
-            let steps = |&order| Steps::new((group, schedule), index, order, &live, pricer);
-            members.push(orders.iter().map(steps).collect());
+            let kernels = 0..member.stage.layer().map_or(0, |it| it.kernels.len());
+            members.push(
+                kernels.map(|it| Steps::new((group, schedule), index, it, &live, pricer)).collect(),
+            );
         }
         let kept =
             schedule.kept.iter().zip(&group.streams).map(|(&rows, it)| rows as u64 * it.row_bytes);
@@ -236,10 +233,8 @@ impl Pieces {
 
     /// The cycles of all steps, for each size of the block that makes a difference.
     pub fn by_bytes(&self) -> Ladder {
-        let ladder = |orders: &Vec<Steps>| {
-            let mut best: Ladder = orders.iter().flat_map(Steps::ladder).collect();
-            best.sort_unstable();
-            best.dedup_by(|next, known| next.1 >= known.1);
+        let ladder = |kernels: &Vec<Steps>| {
+            let best = price::best_of(kernels.iter().map(Steps::ladder));
             best.into_iter().map(|(bytes, cycles)| (bytes + self.slack, cycles))
         };
         price::shared(self.members.iter().map(ladder), self.moving)
@@ -255,7 +250,7 @@ impl Pieces {
                 (it.bytes.max(most), cycles + it.cycles)
             })
         };
-        for steps in self.members.iter().filter_map(|orders| orders.iter().min_by_key(cost)) {
+        for steps in self.members.iter().filter_map(|kernels| kernels.iter().min_by_key(cost)) {
             steps.within(bytes).for_each(|(event, choice)| choices[event] = choice);
         }
         let Lifetimes { pieces, frames, scratches } = Lifetimes::new(group, schedule, &choices);

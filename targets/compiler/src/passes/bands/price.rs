@@ -1,7 +1,6 @@
 //! What a schedule costs in cycles, and how that falls as its members get more scratch.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::rc::Rc;
 
 use rushlight::Isa;
@@ -12,9 +11,10 @@ use super::emit::{Arrangement, Memory, emit};
 use super::group::{Group, Home};
 use super::schedule::{Direction, Event, Pace, Schedule};
 use super::stage::{Stage, Task};
-use crate::cost::{self, Order};
+use crate::cost::{self, Costs};
 use crate::graph::{Graph, Uses};
-use crate::ir::{Instruction, Layer, Operation};
+use crate::ir::{Instruction, Layer, LayerCall, Operation, Packed};
+use crate::kernel::{self, Band, MAX_SCRATCH};
 use crate::passes::scratch;
 
 /// The scratch beyond which no loop gains, unless it needs more.
@@ -33,17 +33,25 @@ pub type Ladder = Vec<(u64, u64)>;
 /// Likewise for every size that was tried, whether it gains or not.
 type Rungs = [(usize, u64)];
 
-/// The sizes of scratch that are tried for a layer, from the least that all of it at once needs.
-fn rungs(layer: &Layer, isa: Isa) -> impl Iterator<Item = usize> + use<> {
-    let least = cost::least_scratch(layer, &(0..layer.rows.output), isa);
-    let most = if cost::gains_by_scratch(layer, isa) {
-        AMPLE_SCRATCH.max(4 * least).min(cost::MAX_SCRATCH)
-    } else {
-        0
+/// The scratch and the cycles of a band of this `height`, for each size of scratch that is tried. They are
+/// as many for every height. One in the middle of the image stands for all such bands.
+fn rungs(layer: &Layer, packed: &Packed, height: usize, isa: Isa) -> Vec<(usize, u64)> {
+    let (kernel, last) = (kernel::of(packed.kind), layer.rows.output - height);
+    let at = |rows, scratch| Band { layer, rows, scratch, segment: packed.segment };
+    let needed = |rows| (kernel.scratch)(&at(rows, 0), isa);
+    let least =
+        unlike_starts(layer, last).map(|first| needed(first..first + height)).fold(0, usize::max);
+    let cycles = |bytes| {
+        kernel::step(Costs::interpreted(isa), packed.kind, &at(last / 2..last / 2 + height, bytes))
+            .cycles()
     };
-    std::iter::successors(Some(least), move |&bytes| {
-        Some((bytes + bytes / 8 + 16) & !15).filter(|&next| next <= most)
-    })
+    if !(kernel.gains_by_scratch)(isa) {
+        return vec![(least, cycles(least))];
+    }
+    let first = needed(0..layer.rows.output);
+    let most = AMPLE_SCRATCH.max(4 * first).min(MAX_SCRATCH);
+    let next = |&bytes: &usize| Some((bytes + bytes / 8 + 16) & !15).filter(|&next| next <= most);
+    measured(std::iter::successors(Some(first), next).map(|bytes| bytes.max(least)), cycles)
 }
 
 /// The first rows, from 0 to `last`, of bands of one height that may differ in their scratch. Those of a
@@ -85,16 +93,23 @@ fn ladder(rungs: impl Iterator<Item = (usize, u64)>) -> Ladder {
     let mut ladder: Ladder = Vec::new();
     for (bytes, cycles) in rungs {
         if ladder.last().is_none_or(|&(_, known)| cycles < known - known / WORTH) {
-            ladder.push((if bytes <= cost::MAX_SCRATCH { bytes as u64 } else { 0 }, cycles));
+            ladder.push((if bytes <= MAX_SCRATCH { bytes as u64 } else { 0 }, cycles));
         }
     }
     ladder
 }
 
+/// The best of several ladders for the same work.
+pub fn best_of(ladders: impl Iterator<Item = Ladder>) -> Ladder {
+    let mut all: Ladder = ladders.flatten().collect();
+    all.sort_unstable();
+    all.dedup_by(|next, known| next.1 >= known.1);
+    all
+}
+
 /// All of a layer at once.
-pub fn whole(layer: &Layer, isa: Isa) -> Ladder {
-    let cycles = |bytes| cost::step(layer, &(0..layer.rows.output), bytes, isa);
-    ladder(measured(rungs(layer, isa), cycles).into_iter())
+pub fn whole(LayerCall { layer, kernels, .. }: &LayerCall, isa: Isa) -> Ladder {
+    best_of(kernels.iter().map(|it| ladder(rungs(layer, it, layer.rows.output, isa).into_iter())))
 }
 
 /// The highest rung within so many bytes, or else the first.
@@ -160,15 +175,18 @@ pub struct Pricer<'g> {
     pub isa: Isa,
     /// A copy of the graph, to try calls in.
     draft: Graph<'g>,
-    /// By instruction, height and order: the scratch and the cycles of one band, on each of its rungs.
-    bands: HashMap<(usize, usize, Order), Rc<Rungs>>,
+    /// By instruction, kernel and height: the scratch and the cycles of one band, on each of its rungs.
+    bands: HashMap<[usize; 3], Rc<Rungs>>,
+    /// By instruction and the count of each height: the best of all kernels.
+    layers: HashMap<(usize, Vec<(usize, u64)>), Ladder>,
     /// By instruction: a call's cycles for each band, and for all of its rows.
     calls: HashMap<usize, [u64; 2]>,
 }
 
 impl<'g> Pricer<'g> {
     pub fn new(graph: &Graph<'g>, isa: Isa) -> Self {
-        Self { isa, draft: graph.clone(), bands: HashMap::new(), calls: HashMap::new() }
+        let (bands, layers, calls) = Default::default();
+        Self { isa, draft: graph.clone(), bands, layers, calls }
     }
 
     pub fn members(
@@ -195,7 +213,14 @@ impl<'g> Pricer<'g> {
             let mut ladder = match &member.stage.task {
                 Task::Layer(call) => {
                     extra = if group.is_all_layers { 0 } else { bands * cost::entering(self.isa) };
-                    self.layer(instruction, &call.layer, Order::Best, &counts)
+                    let key = (instruction, counts);
+                    if !self.layers.contains_key(&key) {
+                        let all = (0..call.kernels.len())
+                            .map(|it| self.layer(instruction, call, it, &key.1));
+                        let best = best_of(all);
+                        self.layers.insert(key.clone(), best);
+                    }
+                    self.layers[&key].clone()
                 }
                 Task::Call { call, by_products, .. } => {
                     let (height, rows) = (schedule.heights[index], member.stage.rows);
@@ -220,10 +245,10 @@ impl<'g> Pricer<'g> {
                                 (temporaries + most.next_multiple_of(align), extra + cycles);
                         }
                     }
-                    let [each, all] = *self
-                        .calls
-                        .entry(instruction)
-                        .or_insert_with(|| cost::call_parts(&self.draft, call, self.isa));
+                    let [each, all] = *self.calls.entry(instruction).or_insert_with(|| {
+                        cost::call_parts(Costs::interpreted(self.isa), &self.draft, call)
+                            .map(|it| it.cycles())
+                    });
                     vec![(self.call_scratch(uses, stages, instruction, height), bands * each + all)]
                 }
             };
@@ -264,29 +289,19 @@ impl<'g> Pricer<'g> {
         cycles.sum()
     }
 
-    /// So many bands of each height. One in the middle of the image stands for them.
+    /// So many bands of each height, by the layer's `kernel` of that number.
     pub fn layer(
         &mut self,
         instruction: usize,
-        layer: &Layer,
-        order: Order,
+        call: &LayerCall,
+        kernel: usize,
         counts: &[(usize, u64)],
     ) -> Ladder {
         let (isa, mut sums) = (self.isa, Vec::new());
         for &(height, count) in counts {
-            let band = self.bands.entry((instruction, height, order)).or_insert_with(|| {
-                let at = |first: usize| -> Range<usize> { first..first + height };
-                let last = layer.rows.output - height;
-                let middle = at(last / 2);
-                let least = unlike_starts(layer, last)
-                    .map(|first| cost::least_scratch(layer, &at(first), isa))
-                    .fold(0, usize::max);
-                let sizes = rungs(layer, isa).map(|bytes| {
-                    if cost::gains_by_scratch(layer, isa) { bytes.max(least) } else { least }
-                });
-                measured(sizes, |bytes| cost::ordered_step(layer, &middle, bytes, isa, order))
-                    .into()
-            });
+            let band = self.bands.entry([instruction, kernel, height]);
+            let band = band
+                .or_insert_with(|| rungs(&call.layer, &call.kernels[kernel], height, isa).into());
             sums.resize(band.len(), (0, 0));
             for (sum, &(bytes, cycles)) in sums.iter_mut().zip(band.iter()) {
                 *sum = (bytes.max(sum.0), sum.1 + count * cycles);
@@ -326,7 +341,7 @@ impl<'g> Pricer<'g> {
         };
         let known = self
             .bands
-            .entry((instruction, height, Order::Best))
+            .entry([instruction, 0, height])
             .or_insert_with(|| [(ask().unwrap_or(0), 0)].into());
         known[0].0 as u64
     }

@@ -10,9 +10,10 @@ use super::pieces::Pieces;
 use super::price::{self, Pricer};
 use super::schedule::{Direction, Pace, Schedule};
 use super::stage::Stage;
-use crate::cost;
+use crate::cost::{self, Costs};
 use crate::graph::{Graph, Span, Uses};
 use crate::ir::Instruction;
+use crate::layers::cycles_of_call;
 use crate::passes::{in_place, scratch};
 
 /// The most stages in a group.
@@ -31,9 +32,16 @@ const MAX_TRIED_BANDS: u64 = 20_000_000;
 #[derive(Clone, Copy, Debug)]
 pub struct Banding {
     pub pace: Pace,
-    /// A bit for each member whose line buffer is [parked](super::buffers); or `None` if the memory is
-    /// in [pieces](super::pieces).
-    pub parked: Option<u32>,
+    pub layout: Layout,
+}
+
+/// Where a group's buffers lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// In blocks, with a bit for each member whose line buffer is [parked](super::buffers).
+    Blocks { parked: u32 },
+    /// In [pieces](super::pieces).
+    Pieces,
 }
 
 /// One way to run a stretch.
@@ -57,7 +65,7 @@ pub struct Way {
 impl Way {
     /// Whether all of its buffers have to find one gap together, where blocks could take two.
     pub fn needs_one_gap(&self) -> bool {
-        self.loose_bytes > 0 && self.banding.is_some_and(|it| it.parked.is_none())
+        self.loose_bytes > 0 && self.banding.is_some_and(|it| it.layout == Layout::Pieces)
     }
 }
 
@@ -189,9 +197,12 @@ fn whole(
         during = during.saturating_sub(result.bytes.end - result.bytes.start);
     }
     let ladder = match &graph.method.instructions[index] {
-        Instruction::Step(step) => price::whole(step.layer(), isa),
+        Instruction::Step(step) => price::whole(&step.call, isa),
         Instruction::Kernel(call) => {
-            vec![(scratch::bytes(graph, call, isa), cost::call(graph, call, isa))]
+            vec![(
+                scratch::bytes(graph, call, isa),
+                cycles_of_call(Costs::interpreted(isa), graph, call).cycles(),
+            )]
         }
         _ => vec![(0, 0)],
     };
@@ -230,7 +241,10 @@ fn banded(
             |(working_bytes, cycles)| {
                 let blocks = buffers.lasting_bytes + working_bytes;
                 Way {
-                    banding: Some(Banding { pace: Pace::Steady { height }, parked: Some(parked) }),
+                    banding: Some(Banding {
+                        pace: Pace::Steady { height },
+                        layout: Layout::Blocks { parked },
+                    }),
                     working_bytes,
                     bytes: live + schedule.output_bytes(group) + blocks,
                     loose_bytes: if group.overlap.is_some() { blocks } else { 0 },
@@ -250,7 +264,7 @@ fn pieced(pricer: &mut Pricer, group: &Group, pace: Pace, live: u64) -> Vec<Way>
     let copies = pricer.copies(group, schedule, |_| true);
     let pieces = Pieces::new(group, schedule, pricer);
     let way = |(working_bytes, cycles)| Way {
-        banding: Some(Banding { pace, parked: None }),
+        banding: Some(Banding { pace, layout: Layout::Pieces }),
         working_bytes,
         bytes: live + schedule.output_bytes(group) + working_bytes,
         loose_bytes: if group.overlap.is_some() { working_bytes } else { 0 },

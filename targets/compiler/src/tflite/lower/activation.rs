@@ -4,7 +4,7 @@ use rushlight_kernels::quantized::Requantization;
 use rushlight_kernels::quantized::fixed_point::{exponential, halve, inverse_root, reciprocal};
 use rushlight_kernels::quantized::int16::UnaryFunction;
 
-use super::int16::{self, elementwise};
+use super::int16;
 use super::prelude::*;
 use crate::tflite::quantization::radius;
 
@@ -37,7 +37,7 @@ pub fn relu(emitter: &mut Emitter, node: &Node, clamp: Clamp) -> Result<Operand>
     if let Some(x) = unquantized(node)? {
         return emitter.clamp(x, clamp);
     } else if int16::is_input(node) {
-        return elementwise::scaled(emitter, node, UnaryFunction::Linear, [ratio(node)?; 2], clamp);
+        return int16::scaled(emitter, node, UnaryFunction::Linear, [ratio(node)?; 2], clamp);
     }
     let (scale, output) = (factor(ratio(node)?), node.output_grid()?);
     let [min, max] = clamp.on(output).map(|limit| limit - output.zero_point);
@@ -50,7 +50,7 @@ pub fn leaky_relu(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
         return emitter.map("aten::leaky_relu.out", x, args![slope]);
     } else if int16::is_input(node) {
         let factors = [ratio(node)?, ratio(node)? * slope];
-        return elementwise::scaled(emitter, node, UnaryFunction::Linear, factors, Clamp::NONE);
+        return int16::scaled(emitter, node, UnaryFunction::Linear, factors, Clamp::NONE);
     }
     let [above, below] = [factor(ratio(node)?), factor(ratio(node)? * slope.abs())];
     let sign = if slope < 0.0 { -1 } else { 1 };
@@ -62,7 +62,7 @@ pub fn abs(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
         return same_as(emitter, node, "aten::abs.out");
     } else if int16::is_input(node) {
         let factors = [ratio(node)?; 2];
-        return elementwise::scaled(emitter, node, UnaryFunction::Magnitude, factors, Clamp::NONE);
+        return int16::scaled(emitter, node, UnaryFunction::Magnitude, factors, Clamp::NONE);
     }
     let scale = factor(ratio(node)?);
     tabulate(emitter, node, |x| scale.apply(x.abs()))
@@ -88,13 +88,7 @@ pub fn rsqrt(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
     let divisor = node.grid(0)?.scale.sqrt() * node.output_grid()?.scale;
     let gain = 2f64.powi(-FRACTION_BITS) / divisor;
     if int16::is_input(node) {
-        return elementwise::scaled(
-            emitter,
-            node,
-            UnaryFunction::InverseRoot,
-            [gain; 2],
-            Clamp::NONE,
-        );
+        return int16::scaled(emitter, node, UnaryFunction::InverseRoot, [gain; 2], Clamp::NONE);
     }
     let scale = factor(gain);
     tabulate(emitter, node, |x| match x {
@@ -134,7 +128,7 @@ pub fn logistic(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
     if unquantized(node)?.is_some() {
         return same_as(emitter, node, "aten::sigmoid.out");
     } else if int16::is_input(node) {
-        return elementwise::saturating(emitter, node, UnaryFunction::Logistic);
+        return int16::saturating(emitter, node, UnaryFunction::Logistic);
     }
     saturating(emitter, node, 8, -128, |x| match x {
         0 => 1 << 30,
@@ -147,7 +141,7 @@ pub fn tanh(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
     if unquantized(node)?.is_some() {
         return same_as(emitter, node, "aten::tanh.out");
     } else if int16::is_input(node) {
-        return elementwise::saturating(emitter, node, UnaryFunction::Tanh);
+        return int16::saturating(emitter, node, UnaryFunction::Tanh);
     }
     // Reading Q4.27 as Q5.26 doubles it, and `tanh |x| = 2 / (1 + e^-2|x|) - 1`.
     saturating(emitter, node, 7, 0, |x| {

@@ -1,17 +1,34 @@
 //! Element-wise operators of several tensors, which broadcast as in NumPy.
 
-use rushlight_kernels::quantized::{Add, Addend, Multiply, OutputRange, Rescaling};
+use rushlight_kernels::quantized::int16::BinaryFunction;
+use rushlight_kernels::quantized::{Addend, Rescaling};
 
-use super::int16;
 use super::prelude::*;
-use crate::tflite::calls::common_shape;
+use crate::ir::Binary;
+use crate::layers::StockCall;
 
-/// Whether one operand is whole and the other lacks only outermost dimensions. Chains take only such.
-fn repeats([a, b]: [&Operand; 2]) -> Result<bool> {
-    let whole = common_shape(&a.shape(), &b.shape())?;
-    let (large, small) = if a.count() < b.count() { (b, a) } else { (a, b) };
-    let inner: Vec<_> = small.shape().into_iter().skip_while(|&size| size == 1).collect();
-    Ok(large.count() == count(&whole) && whole.ends_with(&inner))
+/// The quantization of an operator on int8 or int16, whose operands lie on `grids`.
+fn binary_scales(node: &Node, grids: [Grid; 2], clamp: Clamp) -> Result<layer::BinaryScales> {
+    let (element, [a, b], result) = (node.main_dtype()?, grids, node.output_grid()?);
+    if element == DType::I16 {
+        a.symmetric().and(b.symmetric()).and(result.symmetric())?;
+    }
+    Ok(layer::BinaryScales {
+        element,
+        scales: [a.scale, b.scale, result.scale],
+        zero_points: grids.map(|grid| grid.zero_point as i8),
+        output: clamp.output(result, element),
+        round: |real| Some(factor(real)),
+    })
+}
+
+fn grids(node: &Node) -> Result<[Grid; 2]> {
+    Ok([node.grid(0)?, node.grid(1)?])
+}
+
+/// A function that [`binary_scales`] has given, whose rounding refuses no factor.
+fn rounded(function: Option<Binary>) -> Binary {
+    function.expect("every factor has a nearest one")
 }
 
 /// If one int8 operand is a single constant, `function` of the two as a table of the other.
@@ -53,81 +70,54 @@ pub fn narrowing_of_total(input: Grid, output: Grid) -> Rescaling {
 }
 
 pub fn add(emitter: &mut Emitter, node: &Node, subtracts: bool) -> Result<Operand> {
-    if int16::is_input(node) {
-        return int16::elementwise::add(emitter, node, subtracts);
-    }
     let (pair @ [a, b], clamp) = (node.pair()?, node.clamp(0)?);
-    if a.dtype() != DType::I8 {
+    if !matches!(a.dtype(), DType::I8 | DType::I16) {
         if matches!(clamp, Clamp::NONE | Clamp::RELU) {
             node.cancel_common_scale();
         }
         let result = if subtracts { emitter.subtract(a, b) } else { emitter.add(a, b) }?;
         return emitter.clamp(&result, clamp);
     }
-    let (grids, output) = ([node.grid(0)?, node.grid(1)?], node.output_grid()?);
-    let unit = 2.0 * grids[0].scale.max(grids[1].scale);
-    let [left, mut right] = grids.map(|grid| Addend {
-        zero_point: grid.zero_point as i8,
-        requantization: factor(grid.scale / unit),
-    });
-    let requantization = factor(unit / (f64::from(1 << Addend::HEADROOM) * output.scale));
-    let [min, max] = clamp.on(output);
-    let range = OutputRange::new(output.zero_point, min, max).map_err(malformed)?;
-    let sum = Add { left, right, requantization, output: range };
-    let function = |a, b| if subtracts { sum.subtract(a, b) } else { sum.apply(a, b) };
-    if let Some(result) = with_scalar(emitter, pair, function)? {
-        return Ok(result);
-    }
-
-    // A negative multiplier subtracts, unless a tie then rounds the other way.
-    let negated = factor(-grids[1].scale / unit);
-    let negates_exactly = (-255..=255)
-        .map(|steps| steps << Addend::HEADROOM)
-        .all(|value| negated.apply(value) == -right.requantization.apply(value));
-    let name = match (repeats(pair)?, subtracts) {
-        (true, false) => "cortex_m::quantized_add.out",
-        (true, true) if negates_exactly => {
-            right.requantization = negated;
-            "cortex_m::quantized_add.out"
+    let mut scales = binary_scales(node, grids(node)?, clamp)?;
+    let positive = rounded(scales.sum());
+    scales.scales[1] *= if subtracts { -1.0 } else { 1.0 };
+    let function = rounded(scales.sum());
+    if let (Binary::Add(sum), Binary::Add(signed)) = (positive, function) {
+        let apply = |a, b| if subtracts { sum.subtract(a, b) } else { sum.apply(a, b) };
+        if let Some(result) = with_scalar(emitter, pair, apply)? {
+            return Ok(result);
         }
-        (false, false) => "rushlight::quantized_add.v1",
-        (_, true) => "rushlight::quantized_sub.v1",
-    };
-    emitter.zip_with(name, pair, DType::I8, |a, b| {
-        let a = args![a, grids[0].zero_point, left.requantization];
-        let b = args![b, grids[1].zero_point, right.requantization];
-        [a, b, args![output.zero_point, requantization, min, max]].concat()
-    })
+        // A negative multiplier subtracts, unless a tie then rounds the other way.
+        let [right, negated] = [sum, signed].map(|it| it.right.requantization);
+        let negates_exactly = (-255..=255)
+            .map(|steps| steps << Addend::HEADROOM)
+            .all(|value| negated.apply(value) == -right.apply(value));
+        if subtracts && !negates_exactly {
+            return emitter.zip_with(pair, DType::I8, |emitter, pair, out| {
+                // It takes the arguments of a sum.
+                let call = StockCall::binary(positive, &pair, None).ok_or(SHAPES)?;
+                emitter.call("rushlight::quantized_sub.v1", call.args, out)
+            });
+        }
+    }
+    emitter.binary(function, pair, scales.output.limits)
 }
 
 pub fn multiply(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
-    if int16::is_input(node) {
-        return int16::elementwise::multiply(emitter, node);
-    }
     let (pair @ [a, b], clamp) = (node.pair()?, node.clamp(0)?);
-    if a.dtype() != DType::I8 {
+    if !matches!(a.dtype(), DType::I8 | DType::I16) {
         let product = emitter.multiply(a, b)?;
         return emitter.clamp(&product, clamp);
     }
-    let (left, right, output) = (node.grid(0)?, node.grid(1)?, node.output_grid()?);
-    let (scale, [min, max]) = (factor(left.scale * right.scale / output.scale), clamp.on(output));
-    let product = Multiply {
-        left_zero_point: left.zero_point as i8,
-        right_zero_point: right.zero_point as i8,
-        requantization: scale,
-        output_zero_point: output.zero_point as i8,
-    };
-    let function = |a, b| product.apply(a, b).clamp(min as i8, max as i8);
-    if let Some(result) = with_scalar(emitter, pair, function)? {
+    let scales = binary_scales(node, grids(node)?, clamp)?;
+    let (function, limits @ [min, max]) = (rounded(scales.product()), scales.output.limits);
+    if let Binary::Multiply(it) = function
+        && let Some(result) =
+            with_scalar(emitter, pair, |a, b| it.apply(a, b).clamp(min as i8, max as i8))?
+    {
         return Ok(result);
     }
-    let (name, limits) = match repeats(pair)? && [min, max] == [-128, 127] {
-        true => ("cortex_m::quantized_mul.out", args![]),
-        false => ("rushlight::quantized_mul.v1", args![min, max]),
-    };
-    emitter.zip_with(name, pair, DType::I8, |a, b| {
-        [args![a, left.zero_point, b, right.zero_point, output.zero_point, scale], limits].concat()
-    })
+    emitter.binary(function, pair, limits)
 }
 
 pub fn divide(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
@@ -175,11 +165,15 @@ pub fn extremum(emitter: &mut Emitter, node: &Node, name: &str) -> Result<Operan
 
 pub fn squared_difference(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
     const HEADROOM: u32 = 7;
-    if int16::is_input(node) {
-        return int16::elementwise::squared_difference(emitter, node);
-    }
-    let [a, b] = node.pair()?;
-    if a.dtype() != DType::I8 {
+    let pair @ [a, b] = node.pair()?;
+    if a.dtype() == DType::I16 {
+        let scales = binary_scales(node, grids(node)?, Clamp::NONE)?;
+        let [a, b, result] = scales.scales;
+        let unit = 2.0 * a.max(b);
+        let factors = [a / unit, b / unit, unit * unit / result];
+        let function = rounded(scales.in_int16(BinaryFunction::SquaredDifference, factors));
+        return emitter.binary(function, pair, scales.output.limits);
+    } else if a.dtype() != DType::I8 {
         let difference = emitter.subtract(a, b)?;
         return emitter.multiply(&difference, &difference);
     }
@@ -230,7 +224,9 @@ pub fn compare(emitter: &mut Emitter, node: &Node, relation: &str) -> Result<Ope
         }
     }
     let name = format!("aten::{relation}.Tensor_out");
-    emitter.zip_with(&name, [&a, &b], DType::Bool, |a, b| args![a, b])
+    emitter.zip_with([&a, &b], DType::Bool, |emitter, [a, b], out| {
+        emitter.call(&name, args![a, b], out)
+    })
 }
 
 pub fn select(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
@@ -239,9 +235,6 @@ pub fn select(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
 }
 
 pub fn prelu(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
-    if int16::is_input(node) {
-        return int16::elementwise::prelu(emitter, node);
-    }
     let x = node.input(0)?;
     let slopes = node.weights(1, x.dtype())?;
     if x.dtype() == DType::F32 {
@@ -250,6 +243,15 @@ pub fn prelu(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
         return emitter.select(&is_negative, &product, x);
     }
     let (input, slope, output) = (node.grid(0)?, node.grid(1)?, node.output_grid()?);
+    if x.dtype() == DType::I16 {
+        // Its slopes are int8.
+        let symmetric = Grid { zero_point: 0, ..slope };
+        let scales = binary_scales(node, [input, symmetric], Clamp::NONE)?;
+        let slopes = emitter.convert(slopes, slope, symmetric, DType::I16)?;
+        let factors = [1.0, 0.0, slope.scale].map(|it| input.scale * it / output.scale);
+        let function = rounded(scales.in_int16(BinaryFunction::Prelu, factors));
+        return emitter.binary(function, [x, &slopes], scales.output.limits);
+    }
     let [positive, negative] = [1.0, slope.scale].map(|it| factor(input.scale * it / output.scale));
     let rest = args![input.zero_point, slope.zero_point, positive, negative, output.zero_point];
     emitter.zip("rushlight::quantized_prelu.v1", [x, slopes], rest)

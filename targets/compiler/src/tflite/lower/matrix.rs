@@ -1,28 +1,10 @@
 //! Fully connected layers, and products of batches of matrices.
 
-use super::convolution::requantization;
-use super::int16;
+use super::filter::Weighted;
 use super::prelude::*;
 use crate::ir::pointwise;
 use crate::tflite::calls::common_shape;
 use crate::tflite::quantization::shortened;
-
-/// `bias + (weights + weight_offset) * input_offset` for each row of constant weights: the bias that
-/// goes with inputs as they are stored.
-pub fn folded_bias(
-    emitter: &Emitter,
-    weights: &Operand,
-    bias: Option<&Operand>,
-    [input_offset, weight_offset]: [i32; 2],
-) -> Result<Operand> {
-    let ([outputs, inputs], weights) = (weights.sizes()?, emitter.elements::<i8>(weights)?);
-    let mut sums = bias.map_or(Ok(vec![0i32; outputs]), |bias| emitter.elements(bias))?;
-    for (sum, row) in sums.iter_mut().zip(weights.chunks(inputs)) {
-        let terms = row.iter().map(|&weight| (i32::from(weight) + weight_offset) * input_offset);
-        *sum = terms.fold(*sum, i32::wrapping_add);
-    }
-    Ok(Operand::constant(&[outputs], &sums))
-}
 
 /// `rows * weights' + bias` in floats.
 pub fn linear(
@@ -40,36 +22,31 @@ pub fn linear(
     )
 }
 
-/// Likewise in int8, with the quantization of the node's first two inputs.
+/// Likewise in integers, with the quantization of the node's first two inputs.
 fn quantized_linear(
     emitter: &mut Emitter,
     node: &Node,
     terms: Terms,
     [rows, weights]: [&Operand; 2],
-    bias: Option<Operand>,
     clamp: Clamp,
 ) -> Result<Operand> {
-    let ([count, inputs], [outputs, _], input) = (rows.sizes()?, weights.sizes()?, node.grid(0)?);
-    if node.declared(1)?.scales.len() > 1 {
-        // Only a convolution has a scale for each channel.
-        let x = rows.reshaped(&[1, count, 1, inputs])?.as_image()?;
-        let weights = weights.reshaped(&[outputs, 1, 1, inputs])?;
-        let (bias, scales) = requantization(emitter, node, terms, (outputs, bias), clamp)?;
-        let args = [args![x, weights, bias, [1, 1], [0, 0], [1, 1]], scales].concat();
-        let out = describe_image(DType::I8, [1, count, 1, outputs]);
-        return emitter.call("cortex_m::quantized_conv2d.out", args, out);
+    let (sizes @ [count, inputs], [outputs, _]) = (rows.sizes()?, weights.sizes()?);
+    let weighted = Weighted { terms, weights, is_depthwise: false, bias_type: Some(4), clamp };
+    if rows.dtype() == DType::I8 && node.declared(1)?.scales.len() <= 1 {
+        let offset = -node.grid(1)?.zero_point;
+        return weighted
+            .run(emitter, node, rows, |filter| Ok(layer::linear(sizes, filter, offset)));
     }
-    let (filter, output) = (node.grid(1)?, node.output_grid()?);
-    let offsets = [-input.zero_point, -filter.zero_point];
-    let biases = match weights.home.or(bias.as_ref().and_then(|bias| bias.home)) {
-        None => args![(), folded_bias(emitter, weights, bias.as_ref(), offsets)?],
-        Some(_) => args![bias, ()],
-    };
-    let (scale, [min, max]) = (factor(input.scale * filter.scale / output.scale), clamp.on(output));
-    let [multiplier, shift] = [scale.multiplier, scale.shift].map(|it| vec![i64::from(it)]);
-    let rest = args![offsets[0], offsets[1], output.zero_point, multiplier, shift, max, min];
-    let args = [args![rows, weights], biases, rest].concat();
-    emitter.call("cortex_m::quantized_linear.out", args, describe(DType::I8, &[count, outputs]))
+    // Only a convolution takes int16, or has a scale for each channel.
+    let (weights, window) =
+        (&weights.reshaped(&[outputs, 1, 1, inputs])?, [count, 1].map(pointwise));
+    let layer = |filter| Ok(layer::convolution(rows.dtype(), window, inputs, filter, 1));
+    Weighted { weights, ..weighted }.run(
+        emitter,
+        node,
+        &rows.reshaped(&[1, count, 1, inputs])?,
+        layer,
+    )
 }
 
 pub fn fully_connected(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
@@ -82,21 +59,12 @@ pub fn fully_connected(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
     let [outputs, inputs] = weights.sizes()?;
     let (count, terms) = (x.count() / inputs, Terms::USUAL);
     let rows = x.reshaped(&[count, inputs])?;
-    let result = match dtype {
-        DType::I8 => {
-            let bias = node.bias(emitter, terms, outputs)?;
-            quantized_linear(emitter, node, terms, [&rows, weights], bias, clamp)?
-        }
-        DType::I16 => {
-            let filter = int16::layers::filter(emitter, node, terms, Some(4), weights, clamp)?;
-            let image = rows.reshaped(&[1, count, 1, inputs])?;
-            int16::layers::convolve(emitter, &image, filter, [count, 1].map(pointwise), 1)?
-        }
-        _ => {
-            let bias = node.bias(emitter, terms, outputs)?;
-            let result = linear(emitter, &rows, weights, bias)?;
-            emitter.clamp(&result, clamp)?
-        }
+    let result = if dtype == DType::F32 {
+        let bias = node.bias(emitter, terms, outputs)?;
+        let result = linear(emitter, &rows, weights, bias)?;
+        emitter.clamp(&result, clamp)?
+    } else {
+        quantized_linear(emitter, node, terms, [&rows, weights], clamp)?
     };
     let mut shape = if node.options.flag(2)? { x.shape() } else { rows.shape() };
     shape.pop();
@@ -134,8 +102,8 @@ pub fn batch_matmul(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
         let product = match dtype {
             DType::I8 => {
                 let channel_dim = right_batch.len() + usize::from(!node.options.flag(1)?);
-                let terms = Terms { channel_dim, ..Terms::USUAL };
-                quantized_linear(emitter, node, terms, [&left, &right], None, Clamp::NONE)
+                let terms = Terms { channel_dim, bias: Terms::NO_BIAS, ..Terms::USUAL };
+                quantized_linear(emitter, node, terms, [&left, &right], Clamp::NONE)
             }
             _ => {
                 let out = describe(dtype, &[left.count() / depth, columns]);

@@ -5,6 +5,7 @@ pub mod activation;
 pub mod arithmetic;
 pub mod convert;
 pub mod convolution;
+mod filter;
 pub mod indexing;
 mod int16;
 pub mod matrix;
@@ -19,6 +20,7 @@ pub mod slices;
 /// What every lowering needs.
 mod prelude {
     pub use crate::DType;
+    pub(super) use crate::builder::layer;
     pub(super) use crate::tflite::{
         emitter::Emitter,
         node::{Node, dimension},

@@ -1,8 +1,24 @@
 //! The layers that keep their state in variable tensors: SVDF and LSTM.
 
-use super::matrix::{folded_bias, linear};
+use super::matrix::linear;
 use super::prelude::*;
 use crate::tflite::quantization::shortened;
+
+/// The bias that goes with inputs as they are stored: `bias - weights * zero_point` for each row of
+/// constant weights.
+fn folded_bias(
+    emitter: &Emitter,
+    weights: &Operand,
+    bias: Option<&Operand>,
+    zero_point: i32,
+) -> Result<Operand> {
+    let ([outputs, inputs], weights) = (weights.sizes()?, emitter.elements::<i8>(weights)?);
+    let mut sums = bias.map_or(Ok(vec![0i32; outputs]), |bias| emitter.elements(bias))?;
+    for (sum, row) in sums.iter_mut().zip(weights.chunks(inputs)) {
+        *sum = row.iter().map(|&it| i32::from(it) * zero_point).fold(*sum, i32::wrapping_sub);
+    }
+    Ok(Operand::constant(&[outputs], &sums))
+}
 
 /// The input at `index`, which the layer will overwrite.
 fn state<'a>(node: &'a Node, index: usize, dtype: DType, count: usize) -> Result<&'a Operand> {
@@ -38,7 +54,7 @@ pub fn svdf(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
     }
     well_formed(matches!(times.dtype(), DType::I8 | DType::I16), "its state is not of integers")?;
     let (input, kept, output) = (node.grid(0)?, node.grid(4)?, node.output_grid()?);
-    let feature_bias = folded_bias(emitter, features, None, [-input.zero_point, 0])?;
+    let feature_bias = folded_bias(emitter, features, None, input.zero_point)?;
     let bias = bias.map_or_else(|| emitter.positions(units, |_| 0), Ok)?;
     let feature_scale = factor(input.scale * node.weight_scale(1)? / kept.scale);
     let output_scale = factor(kept.scale * node.weight_scale(2)? / output.scale);
@@ -61,7 +77,6 @@ struct Lstm<'a> {
     previous: &'a Operand,
     cells: &'a Operand,
     time_dim: usize,
-    batch: usize,
     units: usize,
     /// Cells are held to this magnitude, if it is positive.
     clip: f32,
@@ -74,8 +89,16 @@ impl Lstm<'_> {
     const PREVIOUS: usize = 18;
     const CELLS: usize = 19;
 
-    fn output_shape(&self) -> Vec<usize> {
-        [&self.x.shape()[..2], &[self.units]].concat()
+    /// Calls an operator that takes these `constants`, and gives both states their next values.
+    fn call(&self, emitter: &mut Emitter, name: &str, constants: Vec<Arg>) -> Result<Operand> {
+        let &Self { x, previous, cells, time_dim, units, .. } = self;
+        let args = [args![cells, x, previous], constants, args![time_dim == 0]];
+        let next_cells = emitter.planned(cells.tensor.clone())?;
+        let output = emitter.planned(describe(x.dtype(), &[&x.shape()[..2], &[units]].concat()))?;
+        emitter.call_into(name, args.concat(), &[&next_cells, &output])?;
+        emitter.assign(cells, &next_cells)?;
+        let last = emitter.narrow(&output, time_dim, x.shape()[time_dim] - 1, 1)?;
+        emitter.assign(previous, &last).map(|()| output)
     }
 }
 
@@ -118,7 +141,6 @@ pub fn lstm(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
         previous: state(node, Lstm::PREVIOUS, dtype, batch * units)?,
         cells: state(node, Lstm::CELLS, cell_dtype, batch * units)?,
         time_dim,
-        batch,
         units,
         clip: node.options.get(1)?,
     };
@@ -153,75 +175,33 @@ fn quantized_lstm(emitter: &mut Emitter, node: &Node, layer: &Lstm) -> Result<Op
     let limit = i32::from((f64::from(layer.clip) / cell.scale) as i16);
     let [min, max] = if layer.clip > 0.0 { [-limit, limit] } else { [-32768, 32767] };
 
-    let Lstm { x, weights: [forward, recurrent], previous, cells, time_dim, .. } = layer;
+    let [forward, recurrent] = &layer.weights;
     let (name, biases) = if dtype == DType::I16 {
         sources[0].symmetric().and(sources[1].symmetric())?;
         let zeros = Operand::constant(&[4 * layer.units], &vec![0i64; 4 * layer.units]);
         ("rushlight::int16_lstm.v1", args![&layer.bias, zeros])
     } else {
-        let first = folded_bias(emitter, forward, Some(&layer.bias), [-sources[0].zero_point, 0])?;
-        let second = folded_bias(emitter, recurrent, None, [-sources[1].zero_point, 0])?;
+        let first = folded_bias(emitter, forward, Some(&layer.bias), sources[0].zero_point)?;
+        let second = folded_bias(emitter, recurrent, None, sources[1].zero_point)?;
         ("rushlight::quantized_lstm.v1", args![first, second])
     };
     let args = [
-        args![*cells, *x, *previous, forward, recurrent],
+        args![forward, recurrent],
         biases,
-        args![scales, sources[1].zero_point, exponent as i32, min, max, *time_dim == 0],
+        args![scales, sources[1].zero_point, exponent as i32, min, max],
     ];
-    let next_cells = emitter.planned(cells.tensor.clone())?;
-    let output = emitter.planned(describe(dtype, &layer.output_shape()))?;
-    emitter.call_into(name, args.concat(), &[&next_cells, &output])?;
-    emitter.assign(cells, &next_cells)?;
-    let last = emitter.narrow(&output, *time_dim, x.shape()[*time_dim] - 1, 1)?;
-    emitter.assign(previous, &last)?;
+    let output = layer.call(emitter, name, args.concat())?;
     // The kernel reads each step's output again, so it writes on the scale of the state.
     node.onto_output(emitter, &output, Lstm::PREVIOUS)
 }
 
-/// A loop over the steps, so that the program's size does not grow with them.
+/// The operator takes the four gates of each weight side by side.
 fn float_lstm(emitter: &mut Emitter, layer: &Lstm) -> Result<Operand> {
-    let &Lstm { x, time_dim, batch, units, .. } = layer;
-    let steps = x.shape()[time_dim];
-    if steps == 1 {
-        return float_step(emitter, layer, x)?.reshaped(&layer.output_shape());
+    let mut constants = Vec::new();
+    for gates in layer.weights.iter().chain([&layer.bias]) {
+        let gates = gates.reshaped(&[4, layer.units, gates.count() / (4 * layer.units)])?;
+        constants.extend(args![emitter.permute(&gates, &[1, 2, 0])?]);
     }
-    let by_time = [steps, batch, units];
-    let outputs = emitter.planned(describe(DType::F32, &by_time))?;
-    emitter.call_into("aten::full.out", args![by_time, 0], &[&outputs])?;
-    let step = emitter.copy(&Operand::constant(&[1], &[0i32]))?;
-
-    let start = emitter.position();
-    let input = emitter.take(x, time_dim, &step)?;
-    let output = float_step(emitter, layer, &input)?;
-    emitter.update("aten::index_put_", args![&outputs, vec![step.clone()], output, false])?;
-    let next = emitter.map("aten::add.Scalar_out", &step, args![1, 1])?;
-    emitter.overwrite(&step, &next)?;
-    let is_done = emitter.map_to("aten::ge.Scalar_out", &step, args![steps], DType::Bool)?;
-    emitter.jump_unless(Some(&is_done), start)?;
-    emitter.permute(&outputs, &[time_dim, 1 - time_dim, 2])
-}
-
-fn float_step(emitter: &mut Emitter, layer: &Lstm, input: &Operand) -> Result<Operand> {
-    let &Lstm { batch, units, clip, .. } = layer;
-    let input = input.reshaped(&[batch, input.count() / batch])?;
-    let forward = linear(emitter, &input, &layer.weights[0], Some(layer.bias.clone()))?;
-    let recurrent =
-        linear(emitter, &layer.previous.reshaped(&[batch, units])?, &layer.weights[1], None)?;
-    let sums = emitter.add(&forward, &recurrent)?;
-    let mut gate = |index: usize, activation: &str| {
-        let sums = emitter.narrow(&sums, 1, index * units, units)?;
-        emitter.map(activation, &sums, args![])
-    };
-    let (logistic, tanh) = ("aten::sigmoid.out", "aten::tanh.out");
-    let [input, forget, update, output] =
-        [gate(0, logistic)?, gate(1, logistic)?, gate(2, tanh)?, gate(3, logistic)?];
-    let kept = emitter.multiply(&forget, &layer.cells.reshaped(&[batch, units])?)?;
-    let added = emitter.multiply(&input, &update)?;
-    let cells = emitter.add(&kept, &added)?;
-    let cells =
-        emitter.clamp(&cells, if clip > 0.0 { Clamp([-clip, clip]) } else { Clamp::NONE })?;
-    let squashed = emitter.map(tanh, &cells, args![])?;
-    let output = emitter.multiply(&output, &squashed)?;
-    emitter.assign(layer.cells, &cells)?;
-    emitter.assign(layer.previous, &output).map(|()| output)
+    constants.extend(args![f64::from(layer.clip)]);
+    layer.call(emitter, "rushlight::float_lstm.v1", constants)
 }

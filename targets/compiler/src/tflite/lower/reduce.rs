@@ -1,12 +1,10 @@
 //! Reductions over axes, and running sums.
 
-use rushlight_kernels::quantized::int16::PoolFunction;
 use rushlight_kernels::quantized::{Addend, MOST_TAPS, Requantization};
 
 use super::arithmetic::{narrowing_of_total, widening};
-use super::int16;
 use super::prelude::*;
-use crate::mixed::covering;
+use crate::ir::Pooling;
 
 /// The dimensions that input 1 lists, in order and each once.
 pub fn listed_dimensions(emitter: &Emitter, node: &Node) -> Result<Vec<usize>> {
@@ -68,15 +66,13 @@ pub fn sum(emitter: &mut Emitter, node: &Node, is_mean: bool) -> Result<Operand>
     }
     if x.dtype() == DType::I16 {
         input.symmetric().and(output.symmetric())?;
-        let rows = dims.iter().map(|&dim| sizes[dim]).find(|&size| size > 1).unwrap_or(1);
-        let images = x.reshaped(&[x.count() / terms / inner, rows, terms / rows, inner])?;
-        let (window, limits) = ([rows, terms / rows].map(covering), Clamp::NONE.on_int16(output));
-        return int16::layers::pool(emitter, &images, window, (PoolFunction::Sum, scale), limits)?
-            .reshaped(&shape);
     }
-    let (x, out) = (emitter.as_computed(&x), describe(DType::I8, &shape));
-    let args = args![x, terms, inner, input.zero_point, scale, output.zero_point];
-    emitter.call("rushlight::quantized_sum.v1", args, out)
+    let (dtype, rows) =
+        (x.dtype(), dims.iter().map(|&dim| sizes[dim]).find(|&size| size > 1).unwrap_or(1));
+    let (batch, window) = (x.count() / terms / inner, [rows, terms / rows].map(layer::covering));
+    let sum = Pooling::Sum { zero_point: input.zero_point as i8, scale };
+    let layer = layer::pool(dtype, batch, window, inner, (sum, Clamp::NONE.output(output, dtype)));
+    emitter.layer(&layer, vec![emitter.as_computed(&x)], describe(dtype, &shape))
 }
 
 /// `name` is that of PyTorch's `argmax` or `argmin`.

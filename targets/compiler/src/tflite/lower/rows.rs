@@ -1,9 +1,10 @@
 //! Functions of whole rows, along the last dimension.
 
-use rushlight_kernels::quantized::Requantization;
+use rushlight_kernels::quantized::{Requantization, Softmax};
 
 use super::int16;
 use super::prelude::*;
+use crate::ir::{Layer, Operation};
 use crate::tflite::quantization::radius;
 
 /// From a difference of int8 inputs to an exponent in Q5.26, and the least difference that fits that.
@@ -31,17 +32,19 @@ pub fn softmax(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
             if beta == 1.0 { x } else { &emitter.map("aten::mul.Scalar_out", x, args![beta])? };
         return along_rows(emitter, "aten::_softmax.out", x, args![-1, false], DType::F32);
     } else if x.dtype() == DType::I16 {
-        return int16::softmax::softmax(emitter, node, x, beta);
+        return int16::softmax(emitter, node, x, beta);
     }
-    let input = node.grid(0)?;
-    let (scale, least) = exponent(input, beta);
+    let (scale, least) = exponent(node.grid(0)?, beta);
     if node.output_dtype()? == DType::I16 {
         let rest = args![scale, least, false];
         let result = along_rows(emitter, "rushlight::quantized_softmax.v1", x, rest, DType::I16)?;
         return node.fixed_onto_output(emitter, &result, Grid::fixed(65536.0, -32768));
     }
-    let rest = args![-1, input.zero_point, -128, scale, least];
-    let result = along_rows(emitter, "cortex_m::softmax.out", x, rest, DType::I8)?;
+    let (shape, softmax) =
+        (x.shape(), Operation::Softmax(Softmax { scale, least_difference: least }));
+    let length = shape[x.rank() - 1];
+    let layer = Layer::over([x.count() / length, 1, length], softmax);
+    let result = emitter.layer(&layer, vec![x.clone()], describe(DType::I8, &shape))?;
     node.fixed_onto_output(emitter, &result, Grid::fixed(256.0, -128))
 }
 

@@ -29,7 +29,7 @@ pub fn pad(emitter: &mut Emitter, node: &Node) -> Result<Operand> {
         f64::from(emitter.elements::<f32>(&value)?[0]).into()
     } else {
         let value = as_type(DType::I64)?;
-        Arg::Plain(crate::ir::Value::Int(emitter.elements(&value)?[0]))
+        emitter.elements::<i64>(&value)?[0].into()
     };
     emitter.pad(x, &amounts, value)
 }

@@ -38,6 +38,24 @@ fn a_bias_that_cannot_be_rescaled_is_refused() {
 }
 
 #[test]
+fn weights_and_a_bias_may_be_computed_while_the_model_runs() {
+    let file = &fixture("layers_int8.tflite");
+    for name in ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"] {
+        for tensor in [1, 2] {
+            let mut model = first(file, name);
+            let tensors = &model.subgraphs[0].tensors;
+            let x =
+                Vec::from_iter((0..tensors[0].count()).map(|at| (at * 37 % 200) as f64 - 100.0));
+            let inputs = [x, tensors[tensor].elements().unwrap()];
+            let expected = output(&model, &inputs[..1]);
+            model.subgraphs[0].tensors[tensor].data = None;
+            model.subgraphs[0].inputs.push(tensor);
+            assert_eq!(output(&model, &inputs), expected, "{name}, input {tensor}");
+        }
+    }
+}
+
+#[test]
 fn a_bias_without_a_scale_has_that_of_the_sums() {
     let file = &fixture("layers_int8.tflite");
     let mut model = first(file, "CONV_2D");

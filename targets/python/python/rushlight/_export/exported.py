@@ -29,13 +29,23 @@ class Exported:
 
     @property
     def ram(self) -> int:
-        """The bytes of RAM that the program needs on its board, apart from the stack."""
-        return self._checked.compiled.ram
+        """The bytes of RAM that the program needs on its board, with its `stack`."""
+        return self._checked.compiled.ram + self.stack
+
+    @property
+    def stack(self) -> int:
+        """An upper bound of the bytes of stack that the compiled program needs."""
+        return self._checked.compiled.stack
 
     @property
     def flash(self) -> int:
-        """The bytes of the `.pte` file."""
-        return len(self.program)
+        """The bytes of the `.pte` file and of its `code`."""
+        return len(self.program) + self.code
+
+    @property
+    def code(self) -> int:
+        """An estimate of the bytes of code that firmware links for the compiled program."""
+        return self._checked.compiled.code
 
     @property
     def cycles(self) -> int:

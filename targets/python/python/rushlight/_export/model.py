@@ -49,6 +49,7 @@ _ISAS = {
     "rv32": "rv32",
     "rv32+f": "rv32",
     "rv32v": "rv32v",
+    "xtensa": "xtensa",
 }
 # Without another demand, this signal-to-noise ratio tells a broken program from a working one.
 _MIN_SNR = 10.0
@@ -101,8 +102,8 @@ def export(
         min_accuracy: The least `metric`. Without one, the least share of top classes that are
             right, or without labels that are the model's.
         board: The core to optimize for. The program is right on all of them.
-        ram: Asks for the fastest program that needs at most so many bytes of RAM.
-        flash: Likewise for the bytes of its file.
+        ram: Asks for the fastest program that needs at most so many bytes of RAM, with its stack.
+        flash: Likewise for the bytes of its file and its code.
         portable: Gives a program of ExecuTorch's own operators, which its runtime also runs. In
             int8 that is a plain graph of quantize, dequantize and float operators.
         dynamic_shapes: As for `torch.export.export`, each with a maximum. Not for int8.
@@ -166,8 +167,8 @@ def export(
     exported = Exported(job, checked, measured, notes)
     if not quiet:
         print(
-            f"On {board}: {exported.ram:,} bytes of RAM, {exported.flash:,} bytes of flash, "
-            f"about {exported.cycles:,} cycles",
+            f"On {board}: {exported.ram:,} bytes of RAM with the stack, "
+            f"{exported.flash:,} bytes of flash with the code, about {exported.cycles:,} cycles",
             *(summary(*measured) if measured else ()),
             sep="\n",
             file=sys.stderr,

@@ -1,0 +1,91 @@
+//! The layers that take each pixel on its own, and have no weights.
+
+use crate::driver::{Loops, Native};
+use crate::layer::Source;
+pub use crate::plan::add::adds_in_turns;
+use crate::step::{Elements, Step, StoredConstants};
+use crate::{Error, Result, quantized};
+
+/// The operands of a layer that has two, unless this is a check. The second may repeat.
+#[inline(always)]
+fn binary<'s>(step: &'s mut Step) -> Result<Option<Elements<'s>>> {
+    let output = step.outputs()?;
+    let second = if step.layer.detail == 0 { output } else { step.layer.detail as u32 as usize };
+    let divides = step.layer.detail == 0 || output.checked_rem(second) == Some(0);
+    Error::ShapeMismatch.unless(output != 0 && divides)?;
+    step.elements(output, second)
+}
+
+#[inline(always)]
+pub(super) fn add(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let add = constants.add()?;
+    if let Some(Elements { inputs: [left, right], output }) = binary(step)? {
+        Native::add(&add, left, right, output);
+    }
+    Ok(())
+}
+
+/// A sum of two whole operands with the scales that exporters write. It links only the DSP extension's loop.
+#[inline(always)]
+pub(super) fn add_in_turns(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let add = constants.add()?;
+    Error::InvalidArgument
+        .unless(step.layer.detail == 0 && adds_in_turns(&add, step.outputs()?))?;
+    binary(step)?
+        .map_or(Ok(()), |it| Native::add_in_turns(&add, it.inputs[0], it.inputs[1], it.output))
+}
+
+#[inline(always)]
+pub(super) fn multiply(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let product = constants.multiply()?;
+    binary(step)?
+        .map_or(Ok(()), |it| quantized::multiply(&product, it.inputs[0], it.inputs[1], it.output))
+}
+
+/// The operands of a layer whose second one repeats, and follows in its `constants`.
+#[inline(always)]
+fn with_constant<'s>(
+    step: &'s mut Step,
+    constants: &mut StoredConstants<'s>,
+) -> Result<Option<Elements<'s>>> {
+    let (output, second) = (step.outputs()?, constants.weights(step.layer.detail as u32 as usize)?);
+    Error::ShapeMismatch.unless(output != 0 && output.checked_rem(second.len()) == Some(0))?;
+    let operands = step.elements(output, 0)?;
+    Ok(operands.map(|it| Elements { inputs: [it.inputs[0], Source::Slice(second)], ..it }))
+}
+
+#[inline(always)]
+pub(super) fn add_constant(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let add = constants.add()?;
+    if let Some(Elements { inputs: [left, right], output }) =
+        with_constant(step, &mut constants.clone())?
+    {
+        Native::add(&add, left, right, output);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+pub(super) fn multiply_constant(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let product = constants.multiply()?;
+    with_constant(step, &mut constants.clone())?
+        .map_or(Ok(()), |it| quantized::multiply(&product, it.inputs[0], it.inputs[1], it.output))
+}
+
+#[inline(always)]
+pub(super) fn look_up(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let (table, output) = (constants.table()?, step.outputs()?);
+    step.elements(output, 0)?
+        .map_or(Ok(()), |it| quantized::look_up(table, it.inputs[0], it.output))
+}
+
+#[inline(always)]
+pub(super) fn softmax<const TABLE: bool>(
+    step: &mut Step,
+    constants: &mut StoredConstants,
+) -> Result<()> {
+    let (layer, output, length) =
+        (constants.softmax()?, step.outputs()?, step.layer.output_channels as usize);
+    step.own_operands([output; 2])?
+        .map_or(Ok(()), |it| quantized::softmax::<TABLE>(&layer, length, it.input, it.output))
+}

@@ -1,0 +1,47 @@
+//! What all float layers share: their operands, and the limits of their outputs.
+
+use crate::step::{Step, floats, floats_mut};
+use crate::{Error, Result};
+
+pub(super) struct Operands<'a> {
+    pub input: &'a [f32],
+    pub output: &'a mut [f32],
+    pub scratch: &'a mut [f32],
+}
+
+/// Those of a step that reads and writes so many elements, unless this is a check.
+#[inline(always)]
+pub(super) fn operands<'s>(
+    step: &'s mut Step,
+    [inputs, outputs]: [usize; 2],
+) -> Result<Option<Operands<'s>>> {
+    Error::Misaligned.unless((step.record.input | step.record.output).is_multiple_of(4))?;
+    let Some(it) = step.own_operands([inputs.saturating_mul(4), outputs.saturating_mul(4)])? else {
+        return Ok(None);
+    };
+    let scratch = bytemuck::must_cast_slice_mut(it.scratch);
+    Ok(Some(Operands { input: floats(it.input)?, output: floats_mut(it.output)?, scratch }))
+}
+
+/// Holds each value to a minimum, and then to a maximum. NaN stays.
+#[inline(never)]
+pub(super) fn limit(values: &mut [f32], &[min, max]: &[f32; 2]) {
+    const INFINITY: u32 = f32::INFINITY.to_bits();
+    const NEGATIVE_INFINITY: u32 = f32::NEG_INFINITY.to_bits();
+    match [min.to_bits(), max.to_bits()] {
+        [NEGATIVE_INFINITY, INFINITY] => {}
+        // A ReLU needs no comparison of floats. As integers, the negative ones lie below every NaN.
+        [0, INFINITY] => {
+            let is_negative = |bits: i32| bits <= NEGATIVE_INFINITY as i32;
+            for bits in bytemuck::must_cast_slice_mut::<_, i32>(values) {
+                *bits = if is_negative(*bits) { 0 } else { *bits };
+            }
+        }
+        _ => {
+            for value in values {
+                let raised = if *value < min { min } else { *value };
+                *value = if raised > max { max } else { raised };
+            }
+        }
+    }
+}

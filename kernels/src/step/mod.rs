@@ -1,0 +1,15 @@
+//! What the executor of a chain gives a kernel: a step's stored records, its constants and its memory.
+
+mod constants;
+mod context;
+mod memory;
+mod record;
+mod recurrent;
+
+pub use constants::StoredConstants;
+pub(crate) use constants::{take, take_one};
+pub(crate) use context::{Findings, Step};
+pub use memory::Banks;
+pub(crate) use memory::{BANKS, Elements, Operands};
+pub(crate) use memory::{floats, floats_mut};
+pub use record::{Header, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord, Widths};
