@@ -9,8 +9,9 @@ find_package(Rushlight REQUIRED HINTS ${CMAKE_CURRENT_SOURCE_DIR}/../../targets/
 
 add_executable(digits main.c)
 target_link_libraries(digits pico_stdlib)
-# This spares installing the C++ library.
+# These two spare installing the C++ library.
 set_target_properties(digits PROPERTIES LINKER_LANGUAGE C)
+target_compile_definitions(digits PRIVATE PICO_CXX_DISABLE_ALLOCATION_OVERRIDES=1)
 rushlight_add_model(digits ../digits/digits_int8.pte)
 pico_enable_stdio_usb(digits 1)
 pico_add_extra_outputs(digits)
