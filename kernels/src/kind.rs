@@ -27,9 +27,9 @@ macro_rules! with_kernels {
         GlobalMax = 9, "global_max", Global, 1, pooling::global_maximum;
         Add = 10, "add", Binary, 1, elementwise::add;
         Multiply = 11, "multiply", Binary, 1, elementwise::multiply;
-        LookUp = 12, "look_up", Unary, 1, elementwise::look_up;
+        LookUp = 12, "look_up", Unary, 1, look_up::shared;
         Concatenate = 13, "concatenate", Unary, 1, movement::concatenate;
-        Softmax = 14, "softmax", Unary, 1, elementwise::softmax::<true>;
+        Softmax = 14, "softmax", Unary, 1, softmax::computed::<true>;
         ColumnConvolution = 15, "column_convolution", Convolution, 1, convolution::by_columns;
         GlobalSum = 16, "global_sum", Global, 1, pooling::global_sum;
         WinogradConvolution = 17, "winograd_convolution", Convolution, 1, expanded::winograd;
@@ -49,7 +49,7 @@ macro_rules! with_kernels {
         CrossedLinear = 31, "crossed_linear", Linear, 1, crossed::linear::<true>;
         ScaledCrossedLinear = 32, "scaled_crossed_linear", Linear, 1, crossed::linear::<false>;
         AddInTurns = 33, "add_in_turns", Binary, 1, elementwise::add_in_turns;
-        SmallSoftmax = 34, "small_softmax", Unary, 1, elementwise::softmax::<false>;
+        SmallSoftmax = 34, "small_softmax", Unary, 1, softmax::computed::<false>;
         Depthwise = 35, "depthwise", Convolution, 1, depthwise::general;
         SlidingDepthwise = 36, "sliding_depthwise", Convolution, 1, depthwise::sliding::<1, false>;
         StridedDepthwise = 37, "strided_depthwise", Convolution, 1, depthwise::sliding::<2, false>;
@@ -100,6 +100,16 @@ macro_rules! with_kernels {
         FloatLstm = 82, "float_lstm", Recurrent, 4, recurrent::float_lstm;
         Requantize = 83, "requantize", Unary, 1, rescale::requantize;
         SoftmaxToInt16 = 84, "softmax_to_int16", Unary, 1, rescale::softmax_to_int16;
+        DotLinear = 85, "dot_linear", Linear, 1, linear::by_dots;
+        StoredSoftmax = 86, "stored_softmax", Unary, 1, softmax::stored;
+        LoweredSoftmax = 87, "lowered_softmax", Unary, 1, softmax::lowered::<false>;
+        LoweredLogSoftmax = 88, "lowered_log_softmax", Unary, 1, softmax::lowered::<true>;
+        ChannelLookUp = 89, "channel_look_up", Unary, 1, look_up::by_channel;
+        MoveRows = 90, "move_rows", Unary, 1, movement::rows;
+        Extremum = 91, "extremum", Binary, 1, elementwise::extremum::<false>;
+        ExtremumConstant = 92, "extremum_constant", Unary, 1, elementwise::extremum::<true>;
+        Prelu = 93, "prelu", Unary, 1, elementwise::prelu;
+        Bilinear = 94, "bilinear", Unary, 1, resize::bilinear;
     } };
 }
 
@@ -135,7 +145,7 @@ macro_rules! kinds {
         impl Kind {
             /// Whether it only moves elements, of whatever type.
             pub const fn only_moves(self) -> bool {
-                matches!(self, Self::Concatenate | Self::Move | Self::StridedCopy | Self::Pad)
+                matches!(self, Self::Concatenate | Self::Move | Self::MoveRows | Self::StridedCopy | Self::Pad)
             }
 
             /// Whether it takes or gives quantized elements.

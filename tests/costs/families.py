@@ -169,8 +169,16 @@ def binary(g: Draft) -> None:
 
 def extreme(g: Draft) -> None:
     x = g.anything(20)
-    y = g.input(x.shape, x.grid) if g.pick(True, False) else g.drawn([1], x.grid)
+    y = g.input(x.shape, x.grid) if g.pick(True, False) else g.drawn(g.pick([1], x.shape[-1:]), x.grid)
     g.check(g.pick("MAXIMUM", "MINIMUM"), [x, y], g.like(x))
+
+
+def by_channel(g: Draft) -> None:
+    """A product and a sum with constants for each of a few channels, which become tables."""
+    x = g.signal([1, g.size(8, 24), g.size(8, 24), g.size(2, 6)])
+    for name in ("Mul", "Add"):
+        x = g.combine(name, x, g.drawn(x.shape[-1:], g.spread()), 0)
+    g.output(x)
 
 
 def activation(g: Draft) -> None:

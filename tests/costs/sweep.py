@@ -62,7 +62,8 @@ FAMILIES = [
     Family(f.pool, "int8", 12, stock=12),
     Family(f.global_pool, "int8", 10, stock=8),
     Family(f.binary, "int8", 30, stock=15),
-    Family(f.extreme, "int8", 3),
+    Family(f.extreme, "int8", 5, stock=6),
+    Family(f.by_channel, "int8", 8, 2, goals=("--for=speed",)),
     Family(f.activation, "int8", 3, stock=5),
     Family(f.softmax, "int8", 8, stock=5),
     Family(f.concatenation, "int8", 10, stock=8),
@@ -73,7 +74,7 @@ FAMILIES = [
     Family(f.matrices, "int8", 4),
     Family(f.lstm, "int8", 6, stock=10),
     Family(f.svdf, "int8", 8, stock=16),
-    Family(f.rare_integer, "int8", 12),
+    Family(f.rare_integer, "int8", 12, stock=24),
     Family(f.convolution, "int8", 10, bits=4),
     Family(f.dense, "int8", 4, bits=4),
     Family(f.convolution, "int16", 10, stock=6),
@@ -166,6 +167,9 @@ class Sweep:
                 compiled.append(folder / f"{draw.__name__}_{number}.pte")
                 call = draw(self.draft(compiled[-1].name, "float32"))
                 compiled[-1].write_bytes(single_calls.program(call))
+                # Compiled, these become layers.
+                if draw in (single_calls.integer_rows, single_calls.integer_image):
+                    interpreted.append(compiled[-1])
         return compiled, interpreted
 
     def optimize(self, source: Path, board: str, goal: list[str]) -> Path:

@@ -15,7 +15,7 @@ pub const ZERO: Lanes = [[0.0; 4]; GROUPS];
 /// Four rows of a matrix: where the first starts, and how far apart they are.
 pub type Band = (usize, usize);
 
-/// The windows of one pixel or of four, as runs of the input that meet runs of the weights, for some blocks of
+/// Windows that are cut alike, as runs of the input that meet runs of the weights. The weights lie in blocks of
 /// four channels. Distances are in bytes.
 #[repr(C)]
 pub struct Windows {
@@ -28,28 +28,32 @@ pub struct Windows {
     pub weight_skip: usize,
     /// From where another run's weights would start, to the next block's first.
     pub block_skip: usize,
-    /// From one pixel's window to the next, and likewise for their sums.
-    pub pixel_step: usize,
-    pub output_step: usize,
-    /// The first pixel's first run.
-    pub input: *const f32,
-    /// The first block's, and the end of the last's. There is at least one block.
+    /// The first block's first run.
+    pub weights: *const [f32; 4],
+    /// Of each block.
     pub bias: *const [f32; 4],
-    pub bias_end: *const [f32; 4],
+    /// The sums of a pixel. There is at least one.
+    pub channels: usize,
 }
 
 impl Windows {
-    /// The rest of the fields, for windows of one run.
-    pub const ONE_RUN: Self = Self {
-        run: 0,
-        runs: 1,
-        input_skip: 0,
-        weight_skip: 0,
-        block_skip: 0,
-        pixel_step: 0,
-        output_step: 0,
-        input: core::ptr::null(),
-        bias: core::ptr::null(),
-        bias_end: core::ptr::null(),
-    };
+    /// Those of a linear layer with so many `inputs` and `channels`.
+    #[inline(always)]
+    pub fn of_row(
+        [inputs, channels]: [usize; 2],
+        weights: *const [f32; 4],
+        bias: *const [f32; 4],
+    ) -> Self {
+        let (run, runs) = (inputs, 1);
+        Self { run, runs, input_skip: 0, weight_skip: 0, block_skip: 0, weights, bias, channels }
+    }
+}
+
+/// Four pixels, of which some may be the same.
+#[repr(C)]
+pub struct Pixels {
+    /// Each one's first run.
+    pub inputs: [*const f32; 4],
+    /// Each one's first sum.
+    pub outputs: [*mut f32; 4],
 }

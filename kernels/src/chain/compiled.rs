@@ -12,12 +12,18 @@
 
 #![allow(unsafe_code)]
 
+use core::hint::assert_unchecked;
 use core::{ptr, slice};
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::driver::{Loops, Native};
 use crate::kernel::FUNCTIONS;
-use crate::step::{BANKS, Banks, LayerRecord, MoveRecord, Step, StepRecord, StoredConstants};
+use crate::layer::Window;
+use crate::step::{
+    BANKS, LayerRecord, MoveRecord, OFFSET_BITS, Places, Step, StepRecord, StoredConstants,
+    band_window,
+};
 use crate::{Error, Result};
 
 /// The start of the tables. Positions are counted in words from here.
@@ -68,7 +74,15 @@ pub const END: u16 = Pause::MARK - 1;
 
 /// The code for one kind of layer.
 #[derive(Clone, Copy)]
-pub struct Loop(unsafe fn(&LayerRecord, &StepRecord, &mut Banks<'_>, &[i32]));
+pub struct Loop(unsafe fn(&LayerRecord, &StepRecord, &Located));
+
+/// What the executor has looked up for a step.
+struct Located {
+    /// Where its three addresses lead.
+    starts: [*mut u8; 3],
+    /// The tables, from its chain's constants on.
+    constants: &'static [i32],
+}
 
 impl Loop {
     /// That of the [`Kind`](super::Kind) with this number.
@@ -80,16 +94,26 @@ impl Loop {
 /// # Safety
 ///
 /// The step, run with its checks, would succeed.
-unsafe fn unchecked<const NUMBER: usize>(
-    layer: &LayerRecord,
-    record: &StepRecord,
-    banks: &mut Banks<'_>,
-    constants: &[i32],
-) {
-    let step = &mut Step { layer, record, banks, spare: &mut [], findings: None };
-    let run = const { FUNCTIONS[NUMBER] };
-    // SAFETY: the caller vouches for it.
-    unsafe { run(step, &mut StoredConstants::new(layer, constants)).unwrap_unchecked() }
+unsafe fn unchecked<const NUMBER: usize>(layer: &LayerRecord, record: &StepRecord, at: &Located) {
+    #[inline(never)]
+    unsafe fn window(layer: &LayerRecord, record: &StepRecord) -> Window {
+        // SAFETY: a step that asks for its window has one, or it would fail.
+        unsafe { band_window(layer, record).unwrap_unchecked() }
+    }
+    // SAFETY: the caller vouches for all that a check would find out.
+    unsafe {
+        assert_unchecked(layer.constants as usize <= at.constants.len());
+        let step = &mut Step {
+            layer,
+            record,
+            places: Places::proven(record, at.starts),
+            spare: &mut [],
+            findings: None,
+            window_of: |layer, record| Ok(window(layer, record)),
+        };
+        let run = const { FUNCTIONS[NUMBER] };
+        run(step, &mut StoredConstants::new(layer, at.constants)).unwrap_unchecked()
+    }
 }
 
 /// A model's tables and loops. Holding one proves what [`new`](Self::new) asks for.
@@ -108,6 +132,7 @@ impl Plan {
     /// The tables are aligned to 4 and laid out as this module says, and every task has its loop. Every
     /// step and move passes [`Chain::check`](super::Chain::check) for this build's instruction set and
     /// the header's banks, with no spare scratch, and [`Chain::run`](super::Chain::run) succeeds on it.
+    /// Every address lies in its bank or at its end, even that of no bytes.
     pub const unsafe fn new(tables: &'static [u8], loops: &'static [&'static Loop]) -> Self {
         Self { tables: tables.as_ptr().cast(), loops: loops.as_ptr() }
     }
@@ -168,23 +193,31 @@ impl Cursor {
 
     /// Goes on for at most so many `steps`, and counts them down. It fails only if a bank is too small
     /// or is not aligned.
-    #[inline(never)]
+    #[inline(always)]
     pub fn run(&mut self, memory: &mut [&mut [u8]], steps: &mut usize) -> Result<Stop> {
         let plan = self.plan.ok_or(Error::InvalidArgument)?;
-        let (header, words, mut banks) = (plan.header(), plan.words(), Banks::default());
+        let (header, words) = (plan.header(), plan.words());
         Error::BufferTooSmall.unless(memory.len() == header.banks as usize)?;
-        for (bank, &size) in memory.iter_mut().zip(&header.bank_sizes) {
+        for (bank, &size) in memory.iter().zip(&header.bank_sizes) {
             Error::BufferTooSmall.unless(bank.len() >= size as usize)?;
             Error::Misaligned.unless(bank.as_ptr().addr().is_multiple_of(4))?;
-            banks.push(bank);
         }
+        // Reading the references as pointers leaves earlier pointers into the same bank valid.
+        let banks = memory.as_mut_ptr().cast::<*mut [u8]>();
         // SAFETY: the plan proves that `next` is an entry, that a task, its loop and its constants are
         // where the tables say, and that each entry succeeds in such banks.
         unsafe {
+            let locate = |address: u32| {
+                let bank = *banks.add((address >> OFFSET_BITS) as usize);
+                bank.cast::<u8>().add((address % (1 << OFFSET_BITS)) as usize)
+            };
             loop {
                 match *self.next as u16 {
                     END => return Ok(Stop::End),
-                    MoveRecord::MARK => banks.copy(self.take()).unwrap_unchecked(),
+                    MoveRecord::MARK => {
+                        let &MoveRecord { len, from, to, .. } = self.take();
+                        Native::move_bytes(locate(to), locate(from), len.into());
+                    }
                     _ if *steps == 0 => return Ok(Stop::Steps),
                     Pause::MARK => {
                         let len = self.take::<Pause>().words.into();
@@ -194,12 +227,20 @@ impl Cursor {
                     }
                     number => {
                         let tasks = words.as_ptr().add(header.tasks as usize).cast::<Task>();
-                        let task = &*tasks.add(number.into());
+                        let (task, record) =
+                            (&*tasks.add(number.into()), self.take::<StepRecord>());
                         let constants = words.get_unchecked(task.constants as usize..);
+                        let located = &Located {
+                            starts: [
+                                locate(record.input),
+                                locate(record.output),
+                                locate(record.extra),
+                            ],
+                            constants: bytemuck::must_cast_slice(constants),
+                        };
                         let Loop(run) = *plan.loops.add(task.function as usize);
                         *steps -= 1;
-                        let constants = bytemuck::must_cast_slice(constants);
-                        run(&task.layer, self.take(), &mut banks, constants);
+                        run(&task.layer, record, located);
                     }
                 }
             }

@@ -12,7 +12,7 @@ pub use crate::kind::{Class, Kind};
 pub use crate::step::{
     Banks, Header, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord, StoredConstants, Widths,
 };
-use crate::step::{Findings, Step, take, take_one};
+use crate::step::{Findings, Step, band_window, take, take_one};
 use crate::{Error, Isa, Result};
 
 /// One entry of a schedule.
@@ -140,25 +140,23 @@ impl<'a> Chain<'a> {
         kernels: &KernelSet,
         banks: &mut Banks<'_>,
         spare: &mut [i32],
-        findings: Option<&mut Findings>,
+        mut findings: Option<&mut Findings>,
     ) -> Result<Option<usize>> {
         let mut rest = self.schedule.get(position..).ok_or(Error::IndexOutOfRange)?;
-        // Only the records change from step to step.
-        let (layer, record) =
-            const { (&bytemuck::must_cast([0u32; 15]), &bytemuck::must_cast([0u32; 5])) };
-        let step = &mut Step { layer, record, banks, spare, findings };
         while steps > 0 {
             // The moves before a step.
             while rest.first().is_some_and(|&word| word as u16 == MoveRecord::MARK) {
-                step.banks.copy(take_one(&mut rest)?)?;
+                banks.copy(take_one(&mut rest)?)?;
             }
             if rest.is_empty() {
                 break;
             }
-            step.record = take_one(&mut rest)?;
-            let layer =
-                self.layers.get(usize::from(step.record.layer)).ok_or(Error::IndexOutOfRange)?;
-            step.layer = layer;
+            let record: &StepRecord = take_one(&mut rest)?;
+            let layer = self.layers.get(usize::from(record.layer)).ok_or(Error::IndexOutOfRange)?;
+            Error::IndexOutOfRange.unless(layer.constants as usize <= self.constants.len())?;
+            let (places, findings) =
+                (banks.places(record, findings.is_some()), findings.as_deref_mut());
+            let step = &mut Step { layer, record, places, spare, findings, window_of: band_window };
             kernels.get(layer.kind)?(step, &mut self.constants(layer))?;
             steps -= 1;
         }

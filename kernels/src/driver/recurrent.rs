@@ -222,17 +222,11 @@ pub(crate) fn add_float_sums(
     bias: Option<&[[f32; 4]]>,
     sums: &mut [[f32; 4]],
 ) -> Option<()> {
-    #[cfg(arm_fpu)]
-    use crate::arch::fpu::block::multiply;
-    #[cfg(not(arm_fpu))]
-    use crate::arch::portable::block::multiply;
-
     let (run, count, sums) = (values.len(), sums.len(), sums.as_mut_ptr());
     weights.get(run.checked_mul(count)?.checked_sub(1)?)?;
     let bias = bias.map_or(Some(sums.cast_const()), |it| it.get(..count).map(<[_]>::as_ptr))?;
-    let (input, bias_end) = (values.as_ptr(), bias.wrapping_add(count));
-    let windows = &mut Windows { run, input, bias, bias_end, ..Windows::ONE_RUN };
-    // SAFETY: there is a block, and each has a weight for each value. Its bias is read before its sums are written.
-    unsafe { multiply(windows, false, weights.as_ptr(), sums.cast()) };
+    let windows = &Windows::of_row([run, 4 * count], weights.as_ptr(), bias);
+    // SAFETY: there is a block, and each has a weight for each value.
+    unsafe { super::float::one_pixel(windows, values.as_ptr(), sums.cast()) };
     Some(())
 }

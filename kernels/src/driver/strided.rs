@@ -3,9 +3,11 @@
 //! On a Cortex-M, a check for each element or short row costs more than the copy. A grid is covered
 //! by up to three passes, each with the widest unit that the rest of a row still holds.
 
+use super::patches::copy_runs;
 use super::{Loops, Native};
 pub(crate) use crate::arguments::strided::Axis;
 use crate::arguments::strided::{Pass, each_unit, elements};
+use crate::layer::product;
 use crate::{Error, Result};
 
 /// Dense rows of at least this many bytes go to `memcpy`, unless their elements are whole words.
@@ -20,6 +22,23 @@ pub(crate) fn copy_run(to: &mut [i8], from: &[i8]) {
     unsafe {
         Native::move_bytes(to.as_mut_ptr().cast(), from.as_ptr().cast(), to.len().min(from.len()))
     }
+}
+
+/// Copies so many `rows` of `len` bytes, of which there are some. The `steps` from row to row are those of `to` and of
+/// `from`.
+#[inline(always)]
+pub(crate) fn copy_rows(
+    to: &mut [i8],
+    from: &[i8],
+    [rows, len]: [usize; 2],
+    steps: [usize; 2],
+) -> Result<()> {
+    let last = rows.checked_sub(1).filter(|_| len != 0).ok_or(Error::ShapeMismatch)?;
+    let holds = |bytes: usize, step| Ok(bytes.checked_sub(len) >= Some(product(last, step)?));
+    Error::IndexOutOfRange.unless(holds(to.len(), steps[0])? && holds(from.len(), steps[1])?)?;
+    // SAFETY: both slices hold the last row, and so all.
+    unsafe { copy_runs(from.as_ptr(), to.as_mut_ptr(), len, rows, steps[1], steps[0]) };
+    Ok(())
 }
 
 /// Copies between two buffers, at any number of starting offsets.

@@ -2,8 +2,7 @@
 //! limits are those of the record's output.
 
 use crate::driver::{Loops, Native};
-use crate::layer::Quantization;
-use crate::quantized::quantize_by_division;
+use crate::layer::{Quantization, product};
 use crate::step::{Step, StoredConstants, floats, floats_mut, take_one};
 use crate::{Error, Result};
 
@@ -17,9 +16,10 @@ pub(super) fn quantize<const DIVIDES: bool>(
     let (&factor, len) = (take_one::<f32>(constants.rest())?, step.outputs()?);
     let [zero_point, min, max] = step.layer.output_range()?.to_array();
     Error::Misaligned.unless(step.record.input.is_multiple_of(4))?;
-    let Some(it) = step.own_operands([len.saturating_mul(4), len])? else { return Ok(()) };
+    let Some(it) = step.own_operands([product(len, 4)?, len])? else { return Ok(()) };
     if DIVIDES {
-        return quantize_by_division(factor, zero_point.into(), floats(it.input)?, it.output);
+        Native::quantize_by_division(factor, zero_point, floats(it.input)?, it.output);
+        return Ok(());
     }
     let to = &Quantization { zero_point: zero_point.into(), min: min.into(), max: max.into() };
     Native::quantize(to, factor, floats(it.input)?, it.output);
@@ -31,7 +31,7 @@ pub(super) fn dequantize(step: &mut Step, constants: &mut StoredConstants) -> Re
     let (&scale, len, zero_point) =
         (take_one::<f32>(constants.rest())?, step.outputs()?, step.layer.output[0]);
     Error::Misaligned.unless(step.record.output.is_multiple_of(4))?;
-    if let Some(it) = step.own_operands([len, len.saturating_mul(4)])? {
+    if let Some(it) = step.own_operands([len, product(len, 4)?])? {
         Native::dequantize(scale, zero_point.into(), it.input, floats_mut(it.output)?);
     }
     Ok(())

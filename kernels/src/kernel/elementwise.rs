@@ -1,5 +1,6 @@
-//! The layers that take each pixel on its own, and have no weights.
+//! The functions of two operands in int8.
 
+use crate::arch::portable::elementwise::pairs;
 use crate::driver::{Loops, Native};
 use crate::layer::Source;
 pub use crate::plan::add::adds_in_turns;
@@ -72,20 +73,33 @@ pub(super) fn multiply_constant(step: &mut Step, constants: &mut StoredConstants
         .map_or(Ok(()), |it| quantized::multiply(&product, it.inputs[0], it.inputs[1], it.output))
 }
 
+/// With `IS_CONSTANT`, the second operand follows in the constants.
 #[inline(always)]
-pub(super) fn look_up(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let (table, output) = (constants.table()?, step.outputs()?);
-    step.elements(output, 0)?
-        .map_or(Ok(()), |it| quantized::look_up(table, it.inputs[0], it.output))
-}
-
-#[inline(always)]
-pub(super) fn softmax<const TABLE: bool>(
+pub(super) fn extremum<const IS_CONSTANT: bool>(
     step: &mut Step,
     constants: &mut StoredConstants,
 ) -> Result<()> {
-    let (layer, output, length) =
-        (constants.softmax()?, step.outputs()?, step.layer.output_channels as usize);
-    step.own_operands([output; 2])?
-        .map_or(Ok(()), |it| quantized::softmax::<TABLE>(&layer, length, it.input, it.output))
+    let (kind, constants) = (constants.extremum()?, &mut constants.clone());
+    let operands = if IS_CONSTANT { with_constant(step, constants)? } else { binary(step)? };
+    let Some(Elements { inputs: [mut left, right], mut output }) = operands else { return Ok(()) };
+    let period = Some(right.len(output.len())).filter(|&it| it > 1).unwrap_or(output.len());
+    while let Some(results @ [_, ..]) = output.split_off_mut(..period) {
+        Native::extremum(kind, left, right, results);
+        if let Source::Slice(values) = &mut left {
+            _ = values.split_off(..period);
+        }
+    }
+    Ok(())
+}
+
+/// Its slopes follow in the constants.
+#[inline(always)]
+pub(super) fn prelu(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let layer = &constants.prelu()?;
+    if let Some(Elements { inputs: [input, slopes], output }) =
+        with_constant(step, &mut constants.clone())?
+    {
+        pairs(input, slopes, output, |value, slope| layer.apply(value, slope));
+    }
+    Ok(())
 }

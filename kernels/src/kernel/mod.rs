@@ -15,18 +15,21 @@ pub mod expanded;
 pub mod float;
 pub mod legacy;
 mod linear;
+pub mod look_up;
 pub mod mixed;
 pub mod movement;
 mod pooling;
 pub mod recurrent;
 mod rescale;
+pub mod resize;
+mod softmax;
 mod transposed;
 
 use crate::kind::Kind;
 use crate::step::{Step, StoredConstants};
 use crate::{Error, Result};
 
-type Function = fn(&mut Step<'_, '_>, &mut StoredConstants<'_>) -> Result<()>;
+type Function = fn(&mut Step<'_>, &mut StoredConstants<'_>) -> Result<()>;
 
 macro_rules! functions {
     ($($kind:ident = $number:literal, $name:literal, $class:ident, $width:literal, $path:path;)*) => {

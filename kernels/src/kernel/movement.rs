@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable, must_cast_slice, must_cast_slice_mut};
 
-use crate::driver::strided::{Axis, Grid, copy_run};
-use crate::layer::{Window, saturated};
+use crate::driver::strided::{Axis, Grid, copy_rows, copy_run};
+use crate::layer::{Window, product, saturated};
 use crate::step::{Operands, Step, StoredConstants, take_one};
 use crate::{Error, Result};
 
@@ -49,7 +49,7 @@ fn copied<'s>(step: &'s mut Step, strides: &Strides) -> Result<Option<(Operands<
     let channels = [step.layer.input_channels as usize, step.layer.output_channels as usize];
     Error::ShapeMismatch.unless(strides.fits(channels))?;
     let (width, [inputs, outputs]) = (step.layer.unit(), step.row_lengths()?);
-    let operands = step.own_operands([saturated(inputs, width), saturated(outputs, width)])?;
+    let operands = step.own_operands([product(inputs, width)?, product(outputs, width)?])?;
     Ok(operands.map(|it| (it, width)))
 }
 
@@ -65,6 +65,22 @@ pub(super) fn run(step: &mut Step, constants: &mut StoredConstants) -> Result<()
         );
     }
     Ok(())
+}
+
+/// The same for any number of pixels, as a slice of channels needs it.
+#[inline(always)]
+pub(super) fn rows(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let (strides, pixels, layer) = (constants.strides()?, step.pixels()?, step.layer);
+    Error::ShapeMismatch.unless(strides.is_run() && pixels != 0)?;
+    let Some((it, width)) = copied(step, strides)? else { return Ok(()) };
+    let bytes = |elements: u32| elements as usize * width;
+    let (from, len) = (it.input.get(bytes(strides.offset)..), bytes(layer.output_channels));
+    copy_rows(
+        it.output,
+        from.ok_or(Error::ShapeMismatch)?,
+        [pixels, len],
+        [len, bytes(layer.input_channels)],
+    )
 }
 
 #[inline(always)]
@@ -91,9 +107,9 @@ pub(super) fn strided(step: &mut Step, constants: &mut StoredConstants) -> Resul
 /// Its padding holds the output's zero point, and so do the channels around those of the input, which start at
 /// the record's `detail`.
 #[inline(always)]
-pub(super) fn pad(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+pub(super) fn pad(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
     let (shape, first, value) =
-        (step.band(constants)?, step.layer.detail as u32 as usize, step.layer.output[0]);
+        (step.band()?, step.layer.detail as u32 as usize, step.layer.output[0]);
     let (Window { rows, columns }, inputs, outputs) =
         (shape.window, shape.input_channels, shape.output_channels);
     let encloses = |it: crate::layer::Axis| {
@@ -101,7 +117,8 @@ pub(super) fn pad(step: &mut Step, constants: &mut StoredConstants) -> Result<()
     };
     Error::ShapeMismatch
         .unless(encloses(rows) && encloses(columns) && first.saturating_add(inputs) <= outputs)?;
-    let Some(Operands { mut input, output, .. }) = step.own_operands(shape.lengths())? else {
+    let Some(Operands { mut input, output, .. }) = step.own_operands(shape.checked_lengths()?)?
+    else {
         return Ok(());
     };
     output.fill(value);
@@ -123,12 +140,12 @@ pub(super) fn concatenate(step: &mut Step, _: &mut StoredConstants) -> Result<()
     let (own, all) = (step.layer.input_channels as usize, step.layer.output_channels as usize);
     let (pixels, first) = (step.pixels()?, step.layer.detail as u32 as usize);
     Error::ShapeMismatch.unless(own != 0 && first.saturating_add(own) <= all)?;
-    let lengths = [pixels.saturating_mul(own), step.outputs()?];
+    let lengths = [product(pixels, own)?, step.outputs()?];
     let Some(it) = step.own_operands(lengths)? else { return Ok(()) };
-    let axes = [
-        Axis { count: own, steps: [1, 1] },
-        Axis { count: pixels, steps: [all as isize, own as isize] },
-    ];
-    let input = must_cast_slice(it.input);
-    Grid::new(must_cast_slice_mut(it.output), input, 1, axes)?.copy([first, 0])
+    copy_rows(
+        it.output.get_mut(first..).ok_or(Error::ShapeMismatch)?,
+        it.input,
+        [pixels, own],
+        [all, own],
+    )
 }

@@ -9,11 +9,9 @@ use crate::{Error, Result};
 /// The window and the channels of the step's rows, and their operands unless this is a check.
 #[inline(always)]
 fn band<'s>(step: &'s mut Step) -> Result<Option<(Window, usize, Operands<'s>)>> {
-    let (window, channels) =
-        (step.layer.window()?.band(step.rows()?)?.1, step.layer.output_channels as usize);
-    let shape =
-        Convolution { window, input_channels: channels, output_channels: channels, groups: 1 };
-    Ok(step.own_operands(shape.lengths())?.map(|operands| (window, channels, operands)))
+    let channels = step.layer.output_channels as usize;
+    let shape = Convolution { input_channels: channels, ..step.band()? };
+    Ok(step.own_operands(shape.checked_lengths()?)?.map(|it| (shape.window, channels, it)))
 }
 
 #[inline(always)]
@@ -35,7 +33,7 @@ pub(super) fn maximum(step: &mut Step, _: &mut StoredConstants) -> Result<()> {
 fn running<'s>(step: &'s mut Step) -> Result<Option<Operands<'s>>> {
     let (channels, is_last) =
         (step.layer.output_channels as usize, step.rows()?.end == step.layer.rows[1].into());
-    let lengths = [step.pixels()?.saturating_mul(channels), if is_last { channels } else { 0 }];
+    let lengths = [step.outputs()?, if is_last { channels } else { 0 }];
     Error::ScratchTooSmall.unless(channels <= step.record.scratch_words.into())?;
     let Some(it) = step.own_operands(lengths)? else { return Ok(None) };
     Ok(Some(Operands {

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, try_cast_slice, try_cast_slice_mut};
 
-use crate::layer::Requantization;
+use crate::layer::{Requantization, product};
 use crate::quantized::{self, Integer, Rescaling};
 use crate::step::{Step, StoredConstants, take_one};
 use crate::{Error, Result};
@@ -48,7 +48,7 @@ pub(super) fn requantize(step: &mut Step, constants: &mut StoredConstants) -> Re
     let odd = step.record.input as usize & (widths[0] - 1)
         | step.record.output as usize & (widths[1] - 1);
     Error::Misaligned.unless(odd == 0)?;
-    let lengths = [len.saturating_mul(widths[0]), len.saturating_mul(widths[1])];
+    let lengths = [product(len, widths[0])?, product(len, widths[1])?];
     let Some(it) = step.own_operands(lengths)? else { return Ok(()) };
     match widths {
         [1, width] => to::<i8>(by, it.input, it.output, width),
@@ -64,7 +64,7 @@ pub(super) fn softmax_to_int16(step: &mut Step, constants: &mut StoredConstants)
     layer.check()?;
     Error::ShapeMismatch.unless(len != 0)?;
     Error::Misaligned.unless(step.record.output.is_multiple_of(2))?;
-    let Some(it) = step.own_operands([len, len.saturating_mul(2)])? else { return Ok(()) };
+    let Some(it) = step.own_operands([len, product(len, 2)?])? else { return Ok(()) };
     let output = try_cast_slice_mut(it.output).or(Err(Error::Misaligned))?;
     quantized::softmax_to_int16(layer, length, it.input, output)
 }

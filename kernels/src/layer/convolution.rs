@@ -70,14 +70,20 @@ impl Convolution {
         columns.input.checked_mul(rows.padding)?.checked_mul(self.input_channels)
     }
 
-    /// The elements of an input image and of an output image.
+    /// The elements of an input image and of an output image. If they are too many, no buffer has them.
     #[inline]
     pub fn lengths(&self) -> [usize; 2] {
+        self.checked_lengths().unwrap_or([usize::MAX; 2])
+    }
+
+    /// The same for a step. A compiled model keeps nothing of a check that can only fail.
+    #[inline(always)]
+    pub(crate) fn checked_lengths(&self) -> Result<[usize; 2]> {
         let Window { rows, columns } = &self.window;
-        [
-            saturated(saturated(rows.input, columns.input), self.input_channels),
-            saturated(saturated(rows.output, columns.output), self.output_channels),
-        ]
+        Ok([
+            product(product(rows.input, columns.input)?, self.input_channels)?,
+            product(product(rows.output, columns.output)?, self.output_channels)?,
+        ])
     }
 }
 
@@ -101,9 +107,7 @@ pub(crate) fn product(left: usize, right: usize) -> Result<usize> {
 impl<'a> Measured<'a> {
     #[inline(always)]
     pub fn new(shape: &'a Convolution) -> Result<Self> {
-        let Convolution {
-            window: Window { rows, columns }, input_channels, output_channels, ..
-        } = shape;
+        let Convolution { input_channels, output_channels, .. } = shape;
         // Most layers need no division.
         let group_channels = match shape.groups {
             1 => [*input_channels, *output_channels],
@@ -111,14 +115,7 @@ impl<'a> Measured<'a> {
             _ => shape.group_channels()?,
         };
         Error::ShapeMismatch.unless(*input_channels != 0 && *output_channels != 0)?;
-        Ok(Self {
-            shape,
-            group_channels,
-            lengths: [
-                product(product(rows.input, columns.input)?, *input_channels)?,
-                product(product(rows.output, columns.output)?, *output_channels)?,
-            ],
-        })
+        Ok(Self { shape, group_channels, lengths: shape.checked_lengths()? })
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! The fully connected layer.
 
-use super::{OutputRange, Requantization, saturated};
+use super::{OutputRange, Requantization, product};
 use crate::{Error, Result};
 
 /// `bias + (input + input_offset) * (weights + weight_offset)'`, requantized.
@@ -50,10 +50,10 @@ impl<'a> LinearJob<'a> {
         let rows = input.len().checked_div(inputs).ok_or(Error::ShapeMismatch)?;
         Error::ShapeMismatch.unless(
             rows * inputs == input.len()
-                && layer.weights.len() == saturated(inputs, outputs)
+                && layer.weights.len() == product(inputs, outputs)?
                 && layer.bias.is_none_or(|bias| bias.len() == outputs),
         )?;
-        Error::OutputShape.unless(output.len() == saturated(rows, outputs))?;
+        Error::OutputShape.unless(output.len() == product(rows, outputs)?)?;
         let is_offset = |offset| (-127..=128).contains(offset);
         Error::InvalidQuantization
             .unless(is_offset(&layer.input_offset) && is_offset(&layer.weight_offset))?;

@@ -30,13 +30,15 @@ impl Requantization {
     #[inline]
     pub fn apply(self, value: i32) -> i32 {
         let product = i64::from(value) * i64::from(self.multiplier);
-        // A left shift takes that many bits off the shift that the multiplier's fraction needs.
-        let fraction = 31 - self.shift.clamp(0, 31);
-        let high = (product + i64::from((1u32 << fraction) >> 1)) >> fraction;
-        let high = high.min(i32::MAX.into()).max((-i32::MAX).into()) as i32;
         if self.shift >= 0 {
-            return high;
+            // A left shift takes that many bits off the shift that the multiplier's fraction needs.
+            let fraction = 31 - self.shift.min(31);
+            let high = (product + i64::from((1u32 << fraction) >> 1)) >> fraction;
+            return high.min(i32::MAX.into()).max((-i32::MAX).into()) as i32;
         }
+        // Only the square of the least number overflows, to the least.
+        let high = ((product + (1 << 30)) >> 31) as i32;
+        let high = if high == i32::MIN { i32::MAX } else { high };
         let halves = (high + (high >> 31)).wrapping_shr(!self.shift as u32);
         (halves >> 1) + (halves & 1)
     }

@@ -4,7 +4,7 @@
 //! Each is multiplied, rounded and added, as in the other float layers.
 
 use crate::driver::recurrent::add_float_sums;
-use crate::exponential::{logistic, tanh};
+use crate::exponential;
 use crate::layer::{LstmOperands, Sequences};
 use crate::{Error, Result};
 
@@ -21,6 +21,16 @@ pub struct FloatLstm<'a> {
 
 /// The units whose gates are computed together.
 const BLOCK: usize = 8;
+
+#[inline(never)]
+fn logistic(x: f32) -> f32 {
+    exponential::logistic(x)
+}
+
+#[inline(never)]
+fn tanh(x: f32) -> f32 {
+    exponential::tanh(x)
+}
 
 impl FloatLstm<'_> {
     /// Runs a batch of sequences.

@@ -80,7 +80,7 @@ pub fn extremum(
                 return Err(Error::IndexOutOfRange);
             };
             let (long, short) = if a.len() < b.len() { (b, a) } else { (a, b) };
-            Native::extremum(kind, long, short, output);
+            Native::extremum(kind, Source::Slice(long), Source::Slice(short), output);
         }
     }
     Ok(())

@@ -50,8 +50,10 @@ pub use recurrent::{
     Cell, Continued, Recurrent, Sequence, StateScale, continue_recurrent, recurrent,
 };
 pub use rescale::{Integer, Rescaling, quantize_by_division, requantize};
+pub(crate) use resize::resize_rows;
 pub use resize::{Sampling, resize_bilinear};
 pub use rows::{l2_normalize, log_softmax, softmax_to_int16};
+pub(crate) use softmax::softmax_by;
 pub use softmax::{Softmax, softmax};
 pub use sum::{Sum, sum};
 pub(crate) use svdf::TimeFilters;

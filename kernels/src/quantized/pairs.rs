@@ -7,7 +7,7 @@ use crate::tensor::{View, ViewMut};
 use crate::{Error, Result};
 
 /// The quantization of `x` where it is not negative, and of `x * slope` where it is.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Prelu {
     /// Those of `x` and of the slopes.
     pub zero_points: [i8; 2],
@@ -17,6 +17,22 @@ pub struct Prelu {
     pub negative: Requantization,
     /// The output's zero point and limits.
     pub output: OutputRange,
+}
+
+impl Prelu {
+    /// The output for an input and its slope.
+    #[inline(always)]
+    pub fn apply(&self, value: i8, slope: i8) -> i8 {
+        let steps = |it: i8, at: usize| i32::from(it) - i32::from(self.zero_points[at]);
+        self.of_steps(steps(value, 0), steps(slope, 1))
+    }
+
+    /// The same without their zero points.
+    #[inline(never)]
+    fn of_steps(&self, x: i32, slope: i32) -> i8 {
+        let (value, scale) = if x < 0 { (x * slope, self.negative) } else { (x, self.positive) };
+        self.output.narrow(scale.apply(value))
+    }
 }
 
 /// The quantization of a quotient.
@@ -33,10 +49,7 @@ pub struct Quotient {
 /// PReLU of an input and its slopes, both broadcast to the shape of `out`.
 pub fn prelu(layer: &Prelu, operands: [&View<i8>; 2], out: &mut ViewMut<i8>) -> Result<()> {
     layer.positive.check().and(layer.negative.check())?;
-    map_pairs(operands, layer.zero_points, out, |x, slope| {
-        let (value, scale) = if x < 0 { (x * slope, layer.negative) } else { (x, layer.positive) };
-        layer.output.narrow(scale.apply(value))
-    })
+    map_pairs(operands, layer.zero_points, out, |x, slope| layer.of_steps(x, slope))
 }
 
 /// Divides by multiplying with a reciprocal. A quotient by zero saturates, and `0 / 0` is zero.

@@ -1,5 +1,6 @@
 //! Between `f32` and integers that share one scale and zero point.
 
+use crate::arch::portable::elementwise;
 use crate::driver::{Loops, Native};
 use crate::layer::Quantization;
 use crate::{Error, Result};
@@ -19,6 +20,13 @@ pub trait Quantized: Copy + Into<i32> + TryFrom<i32> {
         }
     }
 
+    /// The loop of [`quantize_by_division`](super::quantize_by_division).
+    fn quantize_by_division(scale: f32, zero_point: i32, input: &[f32], output: &mut [Self]) {
+        let [min, max] = Self::LIMITS;
+        let narrow = |steps: i32| Self::narrow((steps + zero_point).max(min).min(max));
+        elementwise::quantize_by_division(scale, input, output, narrow);
+    }
+
     /// The loop of [`dequantize`].
     fn dequantize(scale: f32, zero_point: i32, input: &[Self], output: &mut [f32]) {
         for (slot, &value) in output.iter_mut().zip(input) {
@@ -36,6 +44,10 @@ impl Quantized for i8 {
 
     fn quantize(to: &Quantization, inverse_scale: f32, input: &[f32], output: &mut [i8]) {
         Native::quantize(to, inverse_scale, input, output);
+    }
+
+    fn quantize_by_division(scale: f32, zero_point: i32, input: &[f32], output: &mut [i8]) {
+        Native::quantize_by_division(scale, zero_point as i8, input, output);
     }
 
     fn dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]) {

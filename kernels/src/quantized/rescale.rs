@@ -107,11 +107,7 @@ pub fn quantize_by_division<T: Quantized>(
 ) -> Result<()> {
     Quantization::new::<T>(zero_point, T::LIMITS)?;
     Error::OutputShape.unless(input.len() == output.len())?;
-    for (slot, &value) in output.iter_mut().zip(input) {
-        // Doubling is exact, and the cast drops the fraction: an odd count of halves rounds away.
-        let halves = (value / scale * 2.0) as i32;
-        *slot = T::saturated(halves - halves / 2 + zero_point);
-    }
+    T::quantize_by_division(scale, zero_point, input, output);
     Ok(())
 }
 

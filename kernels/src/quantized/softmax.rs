@@ -21,6 +21,8 @@ pub(super) const SUM_BITS: u32 = 12;
 impl Softmax {
     /// From so many inputs on, each exponential is computed once and kept.
     pub const MANY: usize = 32;
+    /// A smaller [weight](Self::weight) counts as zero, both in a row's sum and as an output.
+    pub const LEAST_WEIGHT: i32 = 1 << (SUM_BITS - 1);
 
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
@@ -29,8 +31,9 @@ impl Softmax {
             .unless(multiplier >= 0 && (0..=31).contains(&shift) && self.least_difference <= 0)
     }
 
+    /// The exponential of a `difference` from a row's largest input, in Q0.31.
     #[inline(never)]
-    pub(super) fn weight(&self, difference: i32) -> i32 {
+    pub fn weight(&self, difference: i32) -> i32 {
         if difference < self.least_difference {
             return 0;
         }
@@ -57,20 +60,7 @@ impl Softmax {
 
     #[inline(never)]
     fn row(&self, input: &[i8], output: &mut [i8], known: &mut [i32]) {
-        let (most, mut sum) = (input.iter().fold(i8::MIN, |most, &value| value.max(most)), 0u32);
-        for &value in input {
-            let weight = self.weight_at(most.wrapping_sub(value) as u8, known);
-            sum = sum.saturating_add(halve(weight, SUM_BITS) as u32);
-        }
-        let headroom = sum.leading_zeros().min(SUM_BITS);
-        let inverse = reciprocal(sum << headroom);
-        // The sum has `SUM_BITS - headroom` bits above 1, and an output keeps 8 bits of 31.
-        let bits = SUM_BITS - headroom + 31 - 8;
-        for (slot, &value) in output.iter_mut().zip(input) {
-            let weight = self.weight_at(most.wrapping_sub(value) as u8, known);
-            let steps = if bits > 31 { 0 } else { halve(times(inverse, weight), bits) };
-            *slot = (steps - 128).clamp(-128, 127) as i8;
-        }
+        row_by(input, output, |distance| self.weight_at(distance, known));
     }
 
     fn rows(
@@ -93,7 +83,48 @@ impl Softmax {
     }
 }
 
+/// The softmax of one row. `weight` takes the distance of an input below the largest.
+#[inline(always)]
+fn row_by(input: &[i8], output: &mut [i8], mut weight: impl FnMut(u8) -> i32) {
+    let (most, mut sum) = (input.iter().fold(i8::MIN, |most, &value| value.max(most)), 0u32);
+    for &value in input {
+        sum = sum.saturating_add(halve(weight(most.wrapping_sub(value) as u8), SUM_BITS) as u32);
+    }
+    // The largest input weighs 1, unless stored weights are damaged.
+    let headroom = sum.leading_zeros().min(SUM_BITS);
+    let inverse = reciprocal(sum << headroom | 1 << 31);
+    // The sum has `SUM_BITS - headroom` bits above 1, and an output keeps 8 bits of 31.
+    let bits = SUM_BITS - headroom + 31 - 8;
+    let (inverse, bits) = if bits > 31 { (0, 31) } else { (inverse, bits) };
+    for (slot, &value) in output.iter_mut().zip(input) {
+        let steps = halve(times(inverse, weight(most.wrapping_sub(value) as u8)), bits);
+        *slot = (steps - 128).clamp(-128, 127) as i8;
+    }
+}
+
+/// The softmax of each row of `length` elements, with the [weights](Softmax::weight) of the distances from 0 on.
+/// Further ones weigh nothing.
+#[inline(always)]
+pub(crate) fn softmax_by(
+    weights: &[i32],
+    length: usize,
+    input: &[i8],
+    output: &mut [i8],
+) -> Result<()> {
+    for_each_row(
+        length,
+        input,
+        output,
+        #[inline(always)]
+        |row, result| {
+            row_by(row, result, |distance| weights.get(usize::from(distance)).map_or(0, |&it| it));
+            Ok(())
+        },
+    )
+}
+
 /// Calls `kernel` with each row of `length` elements in both slices.
+#[inline]
 pub(super) fn for_each_row<T>(
     length: usize,
     mut input: &[i8],

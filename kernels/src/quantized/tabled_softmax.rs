@@ -164,7 +164,30 @@ impl TabledSoftmax<'_> {
         self.share_out(most, Share::new(self.sum(most, row), scale, self.output.zero_point), row);
     }
 
-    /// The probabilities, times `scale`, whose multiplier is not negative and whose shift is at most 24.
+    /// Whether a `scale` of probabilities has a multiplier that is not negative, and a shift of at most 24.
+    #[inline(always)]
+    pub fn takes(scale: Requantization) -> bool {
+        scale.multiplier >= 0 && (-31..=24).contains(&scale.shift)
+    }
+
+    /// The probabilities of each row of `length` inputs, times a `scale` that it [takes](Self::takes).
+    pub(crate) fn of_rows(
+        &self,
+        scale: Requantization,
+        length: usize,
+        input: &[i8],
+        output: &mut [i8],
+    ) -> Result<()> {
+        for_each_row(length, input, output, |row, result| {
+            copy(row, result);
+            self.in_place(scale, result);
+            Ok(())
+        })?;
+        clamp(output, self.output);
+        Ok(())
+    }
+
+    /// The same for the last dimension of a tensor.
     ///
     /// `input` is row-major. An input has no weight where `mask` is not zero. The mask has the input's
     /// last dimension, with no gaps, and is broadcast along the others.
@@ -175,8 +198,7 @@ impl TabledSoftmax<'_> {
         mask: Option<(&View<i8>, HiddenRows)>,
         output: &mut [i8],
     ) -> Result<()> {
-        Error::InvalidQuantization
-            .unless(scale.multiplier >= 0 && (-31..=24).contains(&scale.shift))?;
+        Error::InvalidQuantization.unless(Self::takes(scale))?;
         Error::UnsupportedLayout.unless(input.layout().is_contiguous())?;
         let last = input.shape().rank().wrapping_sub(1);
         let (length, data) =
@@ -206,11 +228,7 @@ impl TabledSoftmax<'_> {
                     Ok(())
                 })?;
             }
-            _ => for_each_row(length, data, output, |row, result| {
-                copy(row, result);
-                self.in_place(scale, result);
-                Ok(())
-            })?,
+            _ => return self.of_rows(scale, length, data, output),
         }
         clamp(output, self.output);
         Ok(())

@@ -1,10 +1,8 @@
 //! Reads a layer's constants, for the executor and for the optimizer alike.
 
 use super::record::LayerRecord;
-use crate::layer::{
-    Add, Addend, Convolution, Filter, Linear, Multiply, Requantization, Window, product,
-};
-use crate::quantized::Softmax;
+use crate::layer::{Add, Addend, Extremum, Filter, Linear, Multiply, Requantization, product};
+use crate::quantized::{Prelu, Softmax};
 use crate::{Error, Result};
 
 /// The words from a layer's constants on. Each function takes the next of them.
@@ -19,7 +17,7 @@ pub struct StoredConstants<'a> {
 /// The first words of `words` as a record.
 #[inline(always)]
 pub(crate) fn take<'a, T: bytemuck::Pod>(words: &mut &'a [i32], count: usize) -> Result<&'a [T]> {
-    let taken = words.split_off(..count.saturating_mul(size_of::<T>() / 4));
+    let taken = words.split_off(..product(count, size_of::<T>() / 4)?);
     taken.and_then(|it| bytemuck::try_cast_slice(it).ok()).ok_or(Error::ShapeMismatch)
 }
 
@@ -54,19 +52,6 @@ impl<'a> StoredConstants<'a> {
             self.words = self.all.get(start..).ok_or(Error::IndexOutOfRange)?;
         }
         self.bytes(count)
-    }
-
-    /// The shape of a convolution over `window`.
-    #[inline(always)]
-    pub fn shape(&self, window: Window) -> Convolution {
-        let (input_channels, output_channels) =
-            (self.layer.input_channels as usize, self.layer.output_channels as usize);
-        Convolution {
-            window,
-            input_channels,
-            output_channels,
-            groups: self.layer.detail as u32 as usize,
-        }
     }
 
     /// So many bytes, which are padded to whole words.
@@ -111,7 +96,7 @@ impl<'a> StoredConstants<'a> {
             outputs,
             requantization: self.scale()?,
             bias: Some(take(&mut self.words, outputs)?),
-            weights: self.weights(depth.saturating_mul(outputs))?,
+            weights: self.weights(product(depth, outputs)?)?,
             input_offset: 0,
             weight_offset: self.layer.detail,
             output: self.layer.output_range()?,
@@ -137,6 +122,7 @@ impl<'a> StoredConstants<'a> {
     }
 
     /// Each operand's zero point, then the multiplier and the shift.
+    #[inline(always)]
     pub fn multiply(&mut self) -> Result<Multiply> {
         let &[left, right] = take_one(&mut self.words)?;
         Ok(Multiply {
@@ -147,17 +133,39 @@ impl<'a> StoredConstants<'a> {
         })
     }
 
+    /// 0 for the smaller of two, or 1 for the larger.
+    #[inline(always)]
+    pub fn extremum(&mut self) -> Result<Extremum> {
+        match take_one::<u32>(&mut self.words)? {
+            0 => Ok(Extremum::Minimum),
+            1 => Ok(Extremum::Maximum),
+            _ => Err(Error::InvalidArgument),
+        }
+    }
+
+    /// The zero points of the input and of the slopes, then the scales for what is not negative and for the rest.
+    #[inline(always)]
+    pub fn prelu(&mut self) -> Result<Prelu> {
+        let &[input, slopes] = take_one(&mut self.words)?;
+        let zero_points = [zero_point(input)?, zero_point(slopes)?];
+        let (positive, negative) = (self.scale()?, self.scale()?);
+        Ok(Prelu { zero_points, positive, negative, output: self.layer.output_range()? })
+    }
+
     /// The input's zero point, then the multiplier and the shift of its sum.
+    #[inline(always)]
     pub fn sum(&mut self) -> Result<(i8, Requantization)> {
         Ok((zero_point(*take_one(&mut self.words)?)?, self.scale()?))
     }
 
     /// The outputs for the inputs from -128 on.
+    #[inline(always)]
     pub fn table(&mut self) -> Result<&'a [i8; 256]> {
         self.bytes(256)?.first_chunk().ok_or(Error::ShapeMismatch)
     }
 
     /// The multiplier, the shift and the least difference.
+    #[inline(always)]
     pub fn softmax(&mut self) -> Result<Softmax> {
         Ok(Softmax { scale: self.scale()?, least_difference: *take_one(&mut self.words)? })
     }

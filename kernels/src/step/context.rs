@@ -3,9 +3,11 @@
 use core::ops::Range;
 
 use super::constants::StoredConstants;
-use super::memory::{Banks, Elements, Operands};
+use super::memory::{Elements, Operands, Places};
 use super::record::{LayerRecord, StepRecord};
-use crate::layer::{Convolution, ConvolutionJob, Filter, Measured, Requantization};
+use crate::layer::{
+    Convolution, ConvolutionJob, Filter, Measured, Requantization, Window, product,
+};
 use crate::{Error, Isa, Result};
 
 /// What a check has found so far.
@@ -23,23 +25,37 @@ impl Findings {
     }
 }
 
-pub(crate) struct Step<'s, 'm> {
+pub(crate) struct Step<'s> {
     pub layer: &'s LayerRecord,
     pub record: &'s StepRecord,
-    pub banks: &'s mut Banks<'m>,
+    pub places: Places<'s>,
     pub spare: &'s mut [i32],
     /// Present in a check.
     pub findings: Option<&'s mut Findings>,
+    /// [`band_window`], as a call that all layers with a window share.
+    pub window_of: fn(&LayerRecord, &StepRecord) -> Result<Window>,
 }
 
-impl Step<'_, '_> {
+/// The rows that a step computes, which lie among its layer's.
+#[inline(always)]
+fn rows(layer: &LayerRecord, record: &StepRecord) -> Result<Range<usize>> {
+    let first = usize::from(record.first_row);
+    let end = first + usize::from(record.rows);
+    Error::IndexOutOfRange.unless(first < end && end <= layer.rows[1].into())?;
+    Ok(first..end)
+}
+
+/// The window that computes just those rows.
+#[inline(always)]
+pub(crate) fn band_window(layer: &LayerRecord, record: &StepRecord) -> Result<Window> {
+    Ok(layer.window()?.band(rows(layer, record)?)?.1)
+}
+
+impl Step<'_> {
     /// The rows that it computes, which lie among its layer's.
     #[inline(always)]
     pub fn rows(&self) -> Result<Range<usize>> {
-        let first = usize::from(self.record.first_row);
-        let end = first + usize::from(self.record.rows);
-        Error::IndexOutOfRange.unless(first < end && end <= self.layer.rows[1].into())?;
-        Ok(first..end)
+        rows(self.layer, self.record)
     }
 
     /// The pixels of its rows, in a layer without a window.
@@ -51,7 +67,7 @@ impl Step<'_, '_> {
     /// The elements that it writes, likewise.
     #[inline(always)]
     pub fn outputs(&self) -> Result<usize> {
-        Ok(self.pixels()?.saturating_mul(self.layer.output_channels as usize))
+        product(self.pixels()?, self.layer.output_channels as usize)
     }
 
     /// The elements that its rows of a linear layer read and write.
@@ -60,13 +76,13 @@ impl Step<'_, '_> {
         let (rows, layer) = (self.pixels()?, self.layer);
         let [inputs, outputs] = [layer.input_channels as usize, layer.output_channels as usize];
         Error::ShapeMismatch.unless(inputs != 0 && outputs != 0)?;
-        Ok([rows.saturating_mul(inputs), rows.saturating_mul(outputs)])
+        Ok([product(rows, inputs)?, product(rows, outputs)?])
     }
 
     /// The convolution that computes just its rows.
     #[inline(always)]
-    pub fn band(&self, constants: &StoredConstants) -> Result<Convolution> {
-        Ok(constants.shape(self.layer.window()?.band(self.rows()?)?.1))
+    pub fn band(&self) -> Result<Convolution> {
+        Ok(self.layer.shape((self.window_of)(self.layer, self.record)?))
     }
 
     /// Runs or checks a convolution of this `shape`, whose weights are a byte each.
@@ -97,7 +113,7 @@ impl Step<'_, '_> {
         [input, output]: [usize; 2],
         least_scratch: impl FnOnce(Isa) -> Result<usize>,
     ) -> Result<Option<Operands<'_>>> {
-        let operands = self.banks.lend(self.record, input, output)?;
+        let operands = self.places.lend(input, output)?;
         if let Some(findings) = &mut self.findings {
             let least = least_scratch(findings.isa.planned())?;
             if least > 4 * usize::from(self.record.scratch_words) {
@@ -115,15 +131,13 @@ impl Step<'_, '_> {
     /// Likewise with its own scratch, whatever its size.
     #[inline(always)]
     pub fn own_operands(&mut self, [input, output]: [usize; 2]) -> Result<Option<Operands<'_>>> {
-        let is_run = self.findings.is_none();
-        self.banks.lend(self.record, input, output).map(|it| it.filter(|_| is_run))
+        self.places.lend(input, output)
     }
 
     /// Likewise for an element-wise layer, whose second input has `second` elements.
     #[inline(always)]
     pub fn elements(&mut self, len: usize, second: usize) -> Result<Option<Elements<'_>>> {
-        let is_run = self.findings.is_none();
-        self.banks.lend_elements(self.record, len, second).map(|it| it.filter(|_| is_run))
+        self.places.lend_pair([len, second, len])
     }
 
     /// In a check, refuses a shift that is out of range, and a scale that is not as regular as the

@@ -16,28 +16,27 @@ pub(crate) const BANKS: usize = 1 << (32 - OFFSET_BITS);
 ///
 /// Holding one proves that no size reaches the next bank's addresses and, unless it `has_only_sizes`,
 /// that each bank is borrowed mutably for `'a`.
+#[derive(Default)]
 pub struct Banks<'a> {
-    /// Each one's last word and size. Those that have not been added are empty, and so end [`NOWHERE`].
+    /// Each one's first byte and size. Those that have not been added are empty.
     banks: [(*mut u8, usize); BANKS],
     count: usize,
     has_only_sizes: bool,
     borrow: PhantomData<&'a mut [u8]>,
 }
 
-/// Where empty banks and an empty scratch lie. It is aligned for scratch.
+/// Where an empty run beyond its bank lies, and an empty scratch. It is aligned for scratch.
 const NOWHERE: *mut u8 = core::ptr::dangling_mut::<i32>().cast();
 
-impl Default for Banks<'_> {
-    #[inline(always)]
-    fn default() -> Self {
-        // All zeros, which one call fills in where they lie.
-        Self {
-            banks: [(core::ptr::null_mut(), 0); _],
-            count: 0,
-            has_only_sizes: false,
-            borrow: PhantomData,
-        }
-    }
+/// Where the three addresses of a step lead: those of its input, its output, and its second input or its scratch.
+///
+/// Holding one proves that no start is null. If it `is_real`, the room after each start lies in the bank of that
+/// address, which is borrowed mutably for `'a`.
+pub(crate) struct Places<'a> {
+    record: &'a StepRecord,
+    starts: [*mut u8; 3],
+    rooms: [usize; 3],
+    is_real: bool,
 }
 
 /// What a layer with one input works on.
@@ -88,24 +87,23 @@ impl<'a> Banks<'a> {
     #[inline(always)]
     fn add(&mut self, start: *mut u8, len: usize) {
         if let Some(bank) = self.banks.get_mut(self.count) {
-            let len = len.min((1 << OFFSET_BITS) - 1);
-            (*bank, self.count) = ((start.wrapping_add(len).wrapping_sub(4), len), self.count + 1);
+            (*bank, self.count) = ((start, len.min((1 << OFFSET_BITS) - 1)), self.count + 1);
         }
     }
 
-    /// The first of `len` bytes at `address`.
+    /// The byte at `address`, and how many there are from it to its bank's end.
     #[inline(always)]
-    fn locate(&self, (address, len): (u32, usize)) -> Result<*mut u8> {
-        let (last, size) = self.banks[(address >> OFFSET_BITS) as usize];
-        // An empty run may lie anywhere, and is taken to the bank's end from beyond it.
-        let room = size.saturating_sub((address % (1 << OFFSET_BITS)) as usize);
-        Error::BufferTooSmall.unless(len <= room).map(|()| last.wrapping_add(4).wrapping_sub(room))
+    fn locate(&self, address: u32) -> (*mut u8, usize) {
+        let (start, size) = self.banks[(address >> OFFSET_BITS) as usize];
+        let offset = (address % (1 << OFFSET_BITS)) as usize;
+        if offset < size { (start.wrapping_add(offset), size - offset) } else { (NOWHERE, 0) }
     }
 
     /// Makes a move, if the banks have more than sizes.
     #[inline(always)]
     pub(crate) fn copy(&mut self, &MoveRecord { len, from, to, .. }: &MoveRecord) -> Result<()> {
-        let (from, to) = (self.locate((from, len.into()))?, self.locate((to, len.into()))?);
+        let ((from, before), (to, after)) = (self.locate(from), self.locate(to));
+        Error::BufferTooSmall.unless(usize::from(len) <= before.min(after))?;
         if !self.has_only_sizes {
             // SAFETY: both runs lie in banks that are borrowed mutably.
             unsafe { Native::move_bytes(to, from, len.into()) };
@@ -113,28 +111,51 @@ impl<'a> Banks<'a> {
         Ok(())
     }
 
-    /// The input and the output of `step`, which have these lengths, and its scratch; or `None` if
-    /// there are only sizes.
+    /// Those of a step. In a check they lend nothing.
     #[inline(always)]
-    pub(crate) fn lend(
-        &mut self,
-        step: &StepRecord,
-        inputs: usize,
-        outputs: usize,
-    ) -> Result<Option<Operands<'_>>> {
+    pub(crate) fn places<'s>(&'s mut self, record: &'s StepRecord, is_check: bool) -> Places<'s> {
+        let (input, output, extra) =
+            (self.locate(record.input), self.locate(record.output), self.locate(record.extra));
+        let (starts, rooms) = ([input.0, output.0, extra.0], [input.1, output.1, extra.1]);
+        Places { record, starts, rooms, is_real: !(self.has_only_sizes || is_check) }
+    }
+}
+
+impl<'a> Places<'a> {
+    /// # Safety
+    ///
+    /// The addresses of `record` lead to `starts`, in banks that are borrowed mutably for `'a`. Those hold every
+    /// run that is asked for.
+    #[inline(always)]
+    pub unsafe fn proven(record: &'a StepRecord, starts: [*mut u8; 3]) -> Self {
+        Self { record, starts, rooms: [usize::MAX; 3], is_real: true }
+    }
+
+    /// Fails unless each place has room for so many bytes.
+    #[inline(always)]
+    fn hold(&self, [input, output, extra]: [usize; 3]) -> Result<()> {
+        let rooms = self.rooms;
+        Error::BufferTooSmall.unless(input <= rooms[0] && output <= rooms[1] && extra <= rooms[2])
+    }
+
+    /// The step's input and output, which have these lengths, and its scratch; or `None` if the places are not
+    /// real.
+    #[inline(always)]
+    pub fn lend(&mut self, inputs: usize, outputs: usize) -> Result<Option<Operands<'_>>> {
+        let (step, [from, to, mut work]) = (self.record, self.starts);
         let words = usize::from(step.scratch_words);
         let (input, output, scratch) =
             ((step.input, inputs), (step.output, outputs), (step.extra, 4 * words));
-        let (from, to) = (self.locate(input)?, self.locate(output)?);
+        self.hold([inputs, outputs, 4 * words])?;
         Error::InvalidArgument.unless(are_apart(input, output))?;
-        let mut work = NOWHERE;
-        if words != 0 {
-            work = self.locate(scratch)?;
+        if words == 0 {
+            work = NOWHERE;
+        } else {
             Error::Misaligned.unless((work.addr() | step.extra as usize).is_multiple_of(4))?;
             Error::InvalidArgument
                 .unless(are_apart(scratch, input) && are_apart(scratch, output))?;
         }
-        if self.has_only_sizes {
+        if !self.is_real {
             return Ok(None);
         }
         // SAFETY: every run is empty or lies in a bank that is borrowed mutably, as `self` is. None
@@ -148,43 +169,27 @@ impl<'a> Banks<'a> {
         }
     }
 
-    /// As [`lend`](Self::lend), for an element-wise step whose second input is `second` bytes long.
+    /// Likewise for a step with two inputs, either of which may be exactly its output.
     #[inline(always)]
-    pub(crate) fn lend_elements(
-        &mut self,
-        step: &StepRecord,
-        len: usize,
-        second: usize,
-    ) -> Result<Option<Elements<'_>>> {
-        self.lend_pair(step, [len, second, len])
-    }
-
-    /// Likewise with any lengths of the two inputs and the output.
-    #[inline(always)]
-    pub(crate) fn lend_pair(
-        &mut self,
-        step: &StepRecord,
-        [first, second, len]: [usize; 3],
-    ) -> Result<Option<Elements<'_>>> {
+    pub fn lend_pair(&mut self, [first, second, len]: [usize; 3]) -> Result<Option<Elements<'_>>> {
+        let (step, [left, to, right]) = (self.record, self.starts);
         let output = (step.output, len);
-        let source = |input: (u32, usize)| {
-            Error::InvalidArgument.unless(input == output || are_apart(input, output))?;
-            self.locate(input)
-        };
-        let inputs = [(step.input, first), (step.extra, second)];
-        let (starts, to) = ([source(inputs[0])?, source(inputs[1])?], self.locate(output)?);
-        if self.has_only_sizes {
+        let is_allowed = |input: (u32, usize)| input == output || are_apart(input, output);
+        self.hold([first, len, second])?;
+        Error::InvalidArgument
+            .unless(is_allowed((step.input, first)) && is_allowed((step.extra, second)))?;
+        if !self.is_real {
             return Ok(None);
         }
         // SAFETY: every run is empty or lies in a bank that is borrowed mutably, as `self` is, and no
         // slice overlaps the output.
         unsafe {
-            let source = |at: usize| match inputs[at] == output {
+            let source = |start: *mut u8, own: usize| match (start, own) == (to, len) {
                 true => Source::InPlace,
-                false => Source::Slice(slice::from_raw_parts(starts[at].cast(), inputs[at].1)),
+                false => Source::Slice(slice::from_raw_parts(start.cast(), own)),
             };
-            let output = slice::from_raw_parts_mut(to.cast(), len);
-            Ok(Some(Elements { inputs: [source(0), source(1)], output }))
+            let inputs = [source(left, first), source(right, second)];
+            Ok(Some(Elements { inputs, output: slice::from_raw_parts_mut(to.cast(), len) }))
         }
     }
 }
@@ -214,7 +219,8 @@ mod tests {
                     bytemuck::cast(core::array::from_fn::<u8, 12, _>(|at| at as u8));
                 let mut banks = Banks::default();
                 banks.push(bytemuck::cast_slice_mut(&mut memory));
-                let lent = banks.lend(&step, input.1, output.1).ok().flatten();
+                let mut places = banks.places(&step, false);
+                let lent = places.lend(input.1, output.1).ok().flatten();
                 let lent =
                     lent.map(|it| [it.input, it.output, bytemuck::cast_slice(it.scratch)].concat());
                 assert_eq!(lent, fits.then(|| bytes().collect()), "{all:?}");

@@ -11,7 +11,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::kind::{Class, Kind};
-use crate::layer::{Axis, OutputRange, Travel, Window};
+use crate::layer::{Axis, Convolution, OutputRange, Travel, Window};
 use crate::quantized::TransposedAxis;
 use crate::tensor::DType;
 use crate::{Isa, Result};
@@ -139,6 +139,14 @@ impl LayerRecord {
         Ok(Window { rows: Axis::stored(&self.rows)?, columns: Axis::stored(&self.columns)? })
     }
 
+    /// The shape of a convolution with its channels and groups, over `window`.
+    #[inline(always)]
+    pub fn shape(&self, window: Window) -> Convolution {
+        let (input_channels, output_channels) =
+            (self.input_channels as usize, self.output_channels as usize);
+        Convolution { window, input_channels, output_channels, groups: self.detail as u32 as usize }
+    }
+
     /// The output's zero point and limits.
     #[inline(always)]
     pub fn output_range(&self) -> Result<OutputRange> {
@@ -154,7 +162,7 @@ impl LayerRecord {
             Some(Kind::Requantize) => self.rescaled_widths(),
             Some(Kind::SoftmaxToInt16) => [1, 2],
             Some(Kind::Dequantize) => [1, 4],
-            Some(Kind::Move | Kind::StridedCopy) => [self.unit(); 2],
+            Some(Kind::Move | Kind::MoveRows | Kind::StridedCopy) => [self.unit(); 2],
             kind => [kind.map_or(1, Kind::width); 2],
         }
     }

@@ -53,15 +53,21 @@ impl Iterator for Lent {
     }
 }
 
+/// Whether a word is the mark, begun at any of its bytes.
+#[inline(always)]
+fn is_mark(word: u32) -> bool {
+    let is = |turn: u32| word.rotate_right(8 * turn) == MARK;
+    is(0) || is(1) || is(2) || is(3)
+}
+
 /// Whether the mark is left at either end of `bytes`: twice over, unless they are fewer than 16.
 #[inline(never)]
 pub fn is_unfilled(bytes: &[u8]) -> bool {
     let word = |at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
     let second = if bytes.len() < 16 { 0 } else { SHORTEST };
-    [0, bytes.len().wrapping_sub(second + SHORTEST)].into_iter().any(|at| {
-        let is_mark = |word| (0..4).any(|turn| word == MARK.rotate_left(8 * turn));
-        word(at).is_some_and(is_mark) && word(at) == word(at + second)
-    })
+    [0, bytes.len().wrapping_sub(second + SHORTEST)]
+        .into_iter()
+        .any(|at| word(at).is_some_and(is_mark) && word(at) == word(at + second))
 }
 
 #[cfg(test)]

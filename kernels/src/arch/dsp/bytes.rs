@@ -155,11 +155,19 @@ fn clamp_words(words: &mut [[i8; 4]], range: OutputRange) {
 }
 
 /// Applies an activation's limits to values that are already saturated.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn clamp(values: &mut [i8], range: OutputRange) {
-    if (range.min, range.max) != (i8::MIN, i8::MAX) {
-        let (words, tail) = values.as_chunks_mut();
+    #[inline(never)]
+    fn hold(values: &mut [i8], limits: u16) {
+        let [min, max] = bytemuck::must_cast(limits);
+        let (range, (words, tail)) =
+            (OutputRange { zero_point: 0, min, max }, values.as_chunks_mut());
         clamp_words(words, range);
         clamp_each(tail, range);
+    }
+    // As one number, the limits take one load and one comparison.
+    let limits: u16 = bytemuck::must_cast([range.min, range.max]);
+    if limits != bytemuck::must_cast([i8::MIN, i8::MAX]) {
+        hold(values, limits);
     }
 }

@@ -108,20 +108,22 @@ unsafe extern "C" fn multiply_vectors(
     )
 }
 
-/// `right` is as long as `output`, or one value for all of it.
-pub(crate) fn extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [i8]) {
-    let (count, left, output) = (output.len().min(left.len()), left.as_ptr(), output.as_mut_ptr());
-    // SAFETY: every slice that is walked holds the count that is passed.
+/// `right` may be one value for all.
+pub(crate) fn extremum(kind: Extremum, left: Source, right: Source, output: &mut [i8]) {
+    let (len, output) = (output.len(), output.as_mut_ptr());
+    let (count, both) = (left.len(len).min(len), left.len(len).min(right.len(len)).min(len));
+    let left = left.start(output);
+    // SAFETY: all that is walked holds the count that is passed, and each element is read before it is written.
     unsafe {
         match (kind, right) {
-            (Extremum::Minimum, &[limit]) => {
+            (Extremum::Minimum, Source::Slice(&[limit])) => {
                 clamp(left, output, count, i32::from(limit) << 8 | 0x80)
             }
-            (Extremum::Maximum, &[limit]) => {
+            (Extremum::Maximum, Source::Slice(&[limit])) => {
                 clamp(left, output, count, 0x7f00 | i32::from(limit as u8))
             }
-            (Extremum::Minimum, _) => smaller(left, output, count.min(right.len()), right.as_ptr()),
-            (Extremum::Maximum, _) => larger(left, output, count.min(right.len()), right.as_ptr()),
+            (Extremum::Minimum, _) => smaller(left, output, both, right.start(output)),
+            (Extremum::Maximum, _) => larger(left, output, both, right.start(output)),
         }
     }
 }
@@ -199,6 +201,98 @@ unsafe extern "C" fn look_up_vectors(
             "vldrb.u8 q1, [r3, q0]",
             "vstrb.8 q1, [r1], #16"
         )
+    )
+}
+
+pub(crate) fn look_up_by_channel(tables: &[[i8; 256]], input: Source, output: &mut [i8]) {
+    let (count, output) = (input.len(output.len()).min(output.len()), output.as_mut_ptr());
+    if !tables.is_empty() {
+        // SAFETY: both hold the count, and each element is read before it is written. A channel is below the
+        // number of tables, and any byte indexes its own.
+        unsafe {
+            channel_vectors(
+                input.start(output),
+                output,
+                count,
+                tables.as_ptr(),
+                tables.len().min(256),
+            )
+        }
+    }
+}
+
+/// 12 cycles for eight elements. Registers: q0 the indices, q1 the channels and then the entries, r4 the next
+/// channel and r5 their number.
+#[unsafe(naked)]
+unsafe extern "C" fn channel_vectors(
+    input: *const i8,
+    output: *mut i8,
+    count: usize,
+    tables: *const [i8; 256],
+    channels: usize,
+) {
+    assembly!(
+        "push {{r4, r5, lr}}",
+        "ldr r5, [sp, #12]",
+        "movs r4, #0",
+        "wlstp.16 lr, r2, 2f",
+        "1:",
+        "viwdup.u16 q1, r4, r5, #1",
+        "vldrb.u16 q0, [r0], #8",
+        "vsli.16 q0, q1, #8",
+        "vldrb.u16 q1, [r3, q0]",
+        "vstrb.16 q1, [r1], #8",
+        "letp lr, 1b",
+        "2:",
+        "pop {{r4, r5, pc}}",
+    )
+}
+
+pub(crate) fn quantize_by_division(scale: f32, zero_point: i8, input: &[f32], output: &mut [i8]) {
+    // Within these, no remainder that matters is subnormal, and no correction overflows.
+    if cfg!(no_vector_floats) || !(1e-18..1e18).contains(&scale) {
+        return portable::quantize_bytes_by_division(scale, zero_point, input, output);
+    }
+    let bits = |value: f32| value.to_bits() as i32;
+    let constants = [bits(1.0 / scale), bits(-scale), zero_point.into(), bits(1e19)];
+    let count = input.len().min(output.len());
+    // SAFETY: both slices hold `count` elements.
+    unsafe { quotient_vectors(input.as_ptr(), output.as_mut_ptr(), count, &constants) }
+}
+
+/// Vectors cannot divide. But a product with the rounded inverse, corrected once by its exact remainder, is the
+/// rounded quotient (Brisebarre, Muller and Raina, 2004). The remainder is held to bounds, since it is infinite or NaN
+/// where the product is infinite.
+///
+/// 22 cycles for four elements. Registers: q0 the input and then the remainder, q1 the quotient, q2 and q3 the bounds.
+#[unsafe(naked)]
+unsafe extern "C" fn quotient_vectors(
+    input: *const f32,
+    output: *mut i8,
+    count: usize,
+    constants: &[i32; 4],
+) {
+    assembly!(
+        "push {{r4, r5, lr}}",
+        "ldm r3, {{r3-r5, r12}}",
+        "vdup.32 q2, r12",
+        "vneg.f32 q3, q2",
+        "wlstp.32 lr, r2, 2f",
+        "1:",
+        "vldrw.u32 q0, [r0], #16",
+        "vmul.f32 q1, q0, r3",
+        "vfma.f32 q0, q1, r4",
+        "vminnm.f32 q0, q0, q2",
+        "vmaxnm.f32 q0, q0, q3",
+        "vfma.f32 q1, q0, r3",
+        "vcvta.s32.f32 q1, q1",
+        "vqadd.s32 q1, q1, r5",
+        "vqmovnb.s32 q1, q1",
+        "vqmovnb.s16 q1, q1",
+        "vstrb.32 q1, [r1], #4",
+        "letp lr, 1b",
+        "2:",
+        "pop {{r4, r5, pc}}",
     )
 }
 

@@ -435,3 +435,28 @@ unsafe extern "C" fn multiply(rows: &Rows) {
         narrow = sym narrow_alike,
     )
 }
+
+/// One row with no set-up. Sixteen elements take 4 cycles.
+#[inline(always)]
+pub(crate) fn dot(mut sum: i32, input: &[i8], weights: &[i8]) -> i32 {
+    // SAFETY: both rows have the count, and the last vector is predicated.
+    unsafe {
+        core::arch::asm!(
+            "wlstp.8 lr, {count}, 3f",
+            "2:",
+            "vldrb.u8 q0, [{input}], #16",
+            "vldrb.u8 q1, [{weights}], #16",
+            "vmladava.s8 r12, q0, q1",
+            "letp lr, 2b",
+            "3:",
+            count = in(reg) input.len().min(weights.len()),
+            input = inout(reg) input.as_ptr() => _,
+            weights = inout(reg) weights.as_ptr() => _,
+            inout("r12") sum,
+            out("lr") _,
+            out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+            options(pure, readonly, nostack),
+        );
+    }
+    sum
+}

@@ -1,34 +1,31 @@
 //! The sums of a float layer, for blocks of four channels.
 
-use crate::arguments::float::Windows;
+use crate::arguments::float::{Pixels, Windows};
 
-/// Writes those of one pixel, or of four, for each block. It may change the `bias` of `windows`.
+/// Writes those of one pixel.
 ///
 /// # Safety
 ///
-/// The runs and the biases can be read, and the sums can be written from `output` on.
-#[inline(always)]
-pub unsafe fn multiply(
-    windows: &mut Windows,
-    is_four: bool,
-    weights: *const [f32; 4],
-    output: *mut f32,
-) {
-    let pixels = if is_four { pixels::<true> } else { pixels::<false> };
-    let (mut weights, mut output) = (weights, output);
-    while windows.bias != windows.bias_end {
-        // SAFETY: it has this function's contract, for one block.
-        weights = unsafe { pixels(windows, weights, output) }.wrapping_byte_add(windows.block_skip);
-        (windows.bias, output) = (windows.bias.wrapping_add(1), output.wrapping_add(4));
-    }
+/// The runs and the biases can be read, and the sums can be written. A block's bias may be its sums.
+#[inline(never)]
+pub unsafe fn one_pixel(windows: &Windows, input: *const f32, output: *mut f32) {
+    // SAFETY: it has this function's contract.
+    unsafe { multiply::<false>(windows, &Pixels { inputs: [input; 4], outputs: [output; 4] }) }
 }
 
-/// Returns where another run's weights would start.
-unsafe fn pixels<const IS_FOUR: bool>(
-    windows: &Windows,
-    mut weights: *const [f32; 4],
-    output: *mut f32,
-) -> *const [f32; 4] {
+/// Likewise for four.
+///
+/// # Safety
+///
+/// As for [`one_pixel`], for each.
+#[inline(always)]
+pub unsafe fn four_pixels(windows: &Windows, pixels: &Pixels) {
+    // SAFETY: it has this function's contract.
+    unsafe { multiply::<true>(windows, pixels) }
+}
+
+#[inline(always)]
+unsafe fn multiply<const IS_FOUR: bool>(windows: &Windows, pixels: &Pixels) {
     // Written out, since firmware is built to unroll nothing.
     macro_rules! each_pixel {
         ($function:ident) => {
@@ -38,26 +35,32 @@ unsafe fn pixels<const IS_FOUR: bool>(
             }
         };
     }
-    // SAFETY: the caller vouches for the bias.
-    let (mut sums, mut input) = ([unsafe { *windows.bias }; 4], windows.input);
-    for _ in 0..windows.runs {
-        for _ in 0..windows.run {
-            let mut add = |pixel: usize| {
-                let at = input.wrapping_byte_add(windows.pixel_step.wrapping_mul(pixel));
-                // SAFETY: the caller vouches for the runs.
-                let ([a, b, c, d], [w, x, y, z], value) = unsafe { (sums[pixel], *weights, *at) };
-                sums[pixel] = [a + w * value, b + x * value, c + y * value, d + z * value];
-            };
-            each_pixel!(add);
-            (input, weights) = (input.wrapping_add(1), weights.wrapping_add(1));
+    let (mut weights, mut first) = (windows.weights, 0);
+    while first < windows.channels {
+        // SAFETY: the caller vouches for the bias.
+        let (mut sums, mut offset) = ([unsafe { *windows.bias.add(first / 4) }; 4], 0usize);
+        for _ in 0..windows.runs {
+            for _ in 0..windows.run {
+                let mut add = |pixel: usize| {
+                    let at = pixels.inputs[pixel].wrapping_byte_add(offset);
+                    // SAFETY: the caller vouches for the runs.
+                    let ([a, b, c, d], [w, x, y, z], value) =
+                        unsafe { (sums[pixel], *weights, *at) };
+                    sums[pixel] = [a + w * value, b + x * value, c + y * value, d + z * value];
+                };
+                each_pixel!(add);
+                (offset, weights) = (offset.wrapping_add(4), weights.wrapping_add(1));
+            }
+            offset = offset.wrapping_add(windows.input_skip);
+            weights = weights.wrapping_byte_add(windows.weight_skip);
         }
-        input = input.wrapping_byte_add(windows.input_skip);
-        weights = weights.wrapping_byte_add(windows.weight_skip);
+        let store = |pixel: usize| {
+            for (channel, sum) in (first..windows.channels).zip(sums[pixel]) {
+                // SAFETY: the caller vouches for the sums.
+                unsafe { pixels.outputs[pixel].add(channel).write(sum) };
+            }
+        };
+        each_pixel!(store);
+        (weights, first) = (weights.wrapping_byte_add(windows.block_skip), first + 4);
     }
-    // SAFETY: the caller vouches for the sums.
-    let store = |pixel: usize| unsafe {
-        output.byte_add(windows.output_step * pixel).cast::<[f32; 4]>().write(sums[pixel])
-    };
-    each_pixel!(store);
-    weights
 }

@@ -2,6 +2,7 @@
 //!
 //! Each loop stops at the end of its shortest slice.
 
+use super::pool::larger;
 use crate::arguments::broadcast;
 use crate::arguments::strided::{self, Axis};
 use crate::layer::{Extremum, Multiply, Quantization, Source};
@@ -22,10 +23,11 @@ unsafe fn map<A: Copy, T>(
     unsafe {
         let (fours, end) = (output.add(count & !3), output.add(count));
         while output != fours {
-            *output = element(*left, *right);
-            *output.add(1) = element(*left.add(1), *right.add(1));
-            *output.add(2) = element(*left.add(2), *right.add(2));
-            *output.add(3) = element(*left.add(3), *right.add(3));
+            // With the stores last, the loads can follow each other and pipeline.
+            let (a, b, c, d) = (*left, *left.add(1), *left.add(2), *left.add(3));
+            let (a, b) = (element(a, *right), element(b, *right.add(1)));
+            let (c, d) = (element(c, *right.add(2)), element(d, *right.add(3)));
+            (*output, *output.add(1), *output.add(2), *output.add(3)) = (a, b, c, d);
             (left, right, output) = (left.add(4), right.add(4), output.add(4));
         }
         while output != end {
@@ -92,14 +94,72 @@ pub(crate) fn multiply(
     });
 }
 
-/// `right` is as long as `output`, or one value for all of it.
-pub(crate) fn extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [i8]) {
-    let pairs = output.iter_mut().zip(left);
-    match (kind, right) {
-        (Extremum::Minimum, &[limit]) => pairs.for_each(|(slot, &a)| *slot = a.min(limit)),
-        (Extremum::Maximum, &[limit]) => pairs.for_each(|(slot, &a)| *slot = a.max(limit)),
-        (Extremum::Minimum, _) => pairs.zip(right).for_each(|((slot, &a), &b)| *slot = a.min(b)),
-        (Extremum::Maximum, _) => pairs.zip(right).for_each(|((slot, &a), &b)| *slot = a.max(b)),
+/// Sets each output to `element` of its operands. `right` may be shorter, and then repeats.
+#[inline(always)]
+pub(crate) fn pairs(
+    left: Source,
+    right: Source,
+    output: &mut [i8],
+    element: impl Fn(i8, i8) -> i8,
+) {
+    // SAFETY: a loop's pointers are as `map` needs them.
+    broadcast::for_each(left, right, output, &|left, right, output, count| unsafe {
+        map([left, right], output, count, &element)
+    });
+}
+
+/// `right` may be one value for all.
+pub(crate) fn extremum(kind: Extremum, left: Source, right: Source, output: &mut [i8]) {
+    let (len, output) = (output.len(), output.as_mut_ptr());
+    let (mut count, repeated) = (left.len(len).min(len), &mut [0; 4]);
+    let (right, step) = match right {
+        Source::Slice(&[value]) => {
+            *repeated = [value; 4];
+            (repeated.as_ptr(), 0)
+        }
+        _ => {
+            count = count.min(right.len(len));
+            (right.start(output), 1)
+        }
+    };
+    // Flipping all bits reverses the order.
+    let (left, flip) = (left.start(output), if kind == Extremum::Minimum { !0 } else { 0 });
+    // SAFETY: all three hold the count, or `right` a word. Each element is read before it is written.
+    unsafe {
+        for at in (0..count / 4).map(|word| 4 * word) {
+            let word = |from: *const i8| from.cast::<u32>().read_unaligned() ^ flip;
+            let result = larger(word(left.add(at)), word(right.add(at * step))) ^ flip;
+            output.add(at).cast::<u32>().write_unaligned(result);
+        }
+        for at in count & !3..count {
+            let flip = flip as i8;
+            *output.add(at) = (*left.add(at) ^ flip).max(*right.add(at * step) ^ flip) ^ flip;
+        }
+    }
+}
+
+/// It takes one channel after the other, four pixels a turn.
+pub(crate) fn look_up_by_channel(tables: &[[i8; 256]], input: Source, output: &mut [i8]) {
+    let (count, output) = (input.len(output.len()).min(output.len()), output.as_mut_ptr());
+    let (input, step) = (input.start(output).cast::<u8>(), tables.len());
+    let pixels = count.checked_div(step).unwrap_or(0);
+    for (channel, table) in tables.iter().enumerate() {
+        let (mut from, mut to) = (input.wrapping_add(channel), output.wrapping_add(channel));
+        let entry = |value: u8| table[usize::from(value)];
+        // SAFETY: these are the channel's elements of whole pixels, and each is read before it is written.
+        unsafe {
+            for _ in 0..pixels / 4 {
+                let (a, b, c, d) =
+                    (*from, *from.add(step), *from.add(2 * step), *from.add(3 * step));
+                let (a, b, c, d) = (entry(a), entry(b), entry(c), entry(d));
+                (*to, *to.add(step), *to.add(2 * step), *to.add(3 * step)) = (a, b, c, d);
+                (from, to) = (from.wrapping_add(4 * step), to.wrapping_add(4 * step));
+            }
+            for _ in 0..pixels % 4 {
+                *to = entry(*from);
+                (from, to) = (from.wrapping_add(step), to.wrapping_add(step));
+            }
+        }
     }
 }
 
@@ -126,6 +186,43 @@ pub(crate) fn quantize(&to: &Quantization, inverse_scale: f32, input: &[f32], ou
         #[inline(always)]
         |value| to.round(value * inverse_scale) as i8,
     );
+}
+
+/// Each quotient is rounded with ties away from zero, and `narrow` adds the zero point to that.
+#[inline(always)]
+pub(crate) fn quantize_by_division<T>(
+    scale: f32,
+    input: &[f32],
+    output: &mut [T],
+    narrow: impl Fn(i32) -> T,
+) {
+    // Doubling is exact, and the cast drops the fraction: an odd count of halves rounds away.
+    let (halves, whole) = (|quotient: f32| (quotient * 2.0) as i32, |it: i32| narrow(it - it / 2));
+    let count = input.len().min(output.len());
+    let (Some((first, later)), Some((last, earlier))) =
+        (input[..count].split_first(), output[..count].split_last_mut())
+    else {
+        return;
+    };
+    // Integer instructions go on while an FPU divides, so each element is finished during the next one's division.
+    let mut pending = halves(first / scale);
+    for (slot, value) in earlier.iter_mut().zip(later) {
+        let quotient = value / scale;
+        *slot = whole(pending);
+        pending = halves(quotient);
+    }
+    *last = whole(pending);
+}
+
+pub(crate) fn quantize_bytes_by_division(
+    scale: f32,
+    zero_point: i8,
+    input: &[f32],
+    output: &mut [i8],
+) {
+    quantize_by_division(scale, input, output, |steps| {
+        (steps + i32::from(zero_point)).clamp(-128, 127) as i8
+    });
 }
 
 pub(crate) fn dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]) {

@@ -124,10 +124,24 @@ pub(crate) fn accumulate_rest(pixels: &[i8], channels: usize, sums: &mut [i32]) 
 pub(crate) fn maximum(run: &mut PoolingRun, [min, max]: [i8; 2]) {
     let (patches, output) = (&{ **run }, run.output());
     let (floor, ceiling) = (u32::from_ne_bytes([min as u8; 4]), u32::from_ne_bytes([max as u8; 4]));
+    let is_small = patches.rows.max(patches.columns) <= 2;
+    let (below, beside) =
+        ((patches.rows - 1) * patches.row_stride, (patches.columns - 1) * patches.column_stride);
     let four = |start| {
         // SAFETY: `fill` gives such positions.
         let most = unsafe {
-            patches.fold(start, floor, |most, tap| larger(most, u32::from_ne_bytes(tap)))
+            let word =
+                |at| patches.input.as_ptr().add(start).add(at).cast::<u32>().read_unaligned();
+            match is_small {
+                // The corners are all the taps, and need no loop.
+                true => {
+                    let (a, b, c, d) = (word(0), word(beside), word(below), word(below + beside));
+                    larger(larger(larger(a, b), larger(c, d)), floor)
+                }
+                false => {
+                    patches.fold(start, floor, |most, tap| larger(most, u32::from_ne_bytes(tap)))
+                }
+            }
         };
         bytemuck::must_cast(!larger(!most, !ceiling))
     };
@@ -140,7 +154,7 @@ pub(crate) fn maximum(run: &mut PoolingRun, [min, max]: [i8; 2]) {
 /// The larger of each pair of signed bytes.
 #[cfg(not(any(arm_dsp, arm_helium)))]
 #[inline(always)]
-fn larger(a: u32, b: u32) -> u32 {
+pub(super) fn larger(a: u32, b: u32) -> u32 {
     // Where the signs are equal, the low seven bits decide.
     let low_at_least = (a | SIGNS) - (b & !SIGNS);
     let at_least = (!a & b | !(a ^ b) & low_at_least) & SIGNS;
@@ -151,7 +165,7 @@ fn larger(a: u32, b: u32) -> u32 {
 /// The larger of each pair of signed bytes.
 #[cfg(any(arm_dsp, arm_helium))]
 #[inline(always)]
-fn larger(a: u32, b: u32) -> u32 {
+pub(super) fn larger(a: u32, b: u32) -> u32 {
     let result;
     // SAFETY: both instructions touch only the named registers and the flags.
     unsafe {

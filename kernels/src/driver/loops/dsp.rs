@@ -12,6 +12,7 @@ impl Loops for Native {
     implement! {
         im2col::linear(job: &mut LinearJob) -> Result<()>;
         dot::dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
+        dot::dot(start: i32, input: &[i8], weights: &[i8]) -> i32;
         elementwise::add(add: &Add, left: Source, right: Source, output: &mut [i8]);
         pool::accumulate(input: &[i8], sums: &mut [i32]);
     }

@@ -14,10 +14,13 @@ impl Loops for Native {
         depthwise::depthwise(job: &mut ConvolutionJob) -> Result<()>;
         linear::linear(job: &mut LinearJob) -> Result<()>;
         linear::dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
+        linear::dot(start: i32, input: &[i8], weights: &[i8]) -> i32;
         add::add(add: &Add, left: Source, right: Source, output: &mut [i8]);
         elementwise::multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]);
-        elementwise::extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [i8]);
+        elementwise::extremum(kind: Extremum, left: Source, right: Source, output: &mut [i8]);
         elementwise::look_up(table: &[i8; 256], input: Source, output: &mut [i8]);
+        elementwise::look_up_by_channel(tables: &[[i8; 256]], input: Source, output: &mut [i8]);
+        elementwise::quantize_by_division(scale: f32, zero_point: i8, input: &[f32], output: &mut [i8]);
         elementwise::quantize(to: &Quantization, inverse: f32, input: &[f32], output: &mut [i8]);
         elementwise::dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]);
         elementwise::are_within(values: &[i32], limit: i32) -> bool;

@@ -54,6 +54,13 @@ pub(crate) trait Loops {
     /// missing.
     fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
 
+    /// `start` plus the dot product of two rows, as far as both go. The sum wraps.
+    #[inline(always)]
+    fn dot(start: i32, input: &[i8], weights: &[i8]) -> i32 {
+        let products = input.iter().zip(weights).map(|(&a, &b)| i32::from(a) * i32::from(b));
+        products.fold(start, i32::wrapping_add)
+    }
+
     /// `left` is as long as `output`, which is not empty, and the length of `right` divides theirs.
     fn add(add: &Add, left: Source, right: Source, output: &mut [i8]);
 
@@ -69,13 +76,23 @@ pub(crate) trait Loops {
         elementwise::multiply(product, left, right, output, |_, _, _, _| 0);
     }
 
-    /// `right` is as long as `output`, or one value for all of it.
-    fn extremum(kind: Extremum, left: &[i8], right: &[i8], output: &mut [i8]) {
+    /// It stops at the end of the shortest, unless `right` is one value for all.
+    fn extremum(kind: Extremum, left: Source, right: Source, output: &mut [i8]) {
         elementwise::extremum(kind, left, right, output);
     }
 
     fn look_up(table: &[i8; 256], input: Source, output: &mut [i8]) {
         elementwise::look_up(table, input, output);
+    }
+
+    /// Each pixel has a channel for each of at most 256 `tables`, which its bytes index as unsigned.
+    fn look_up_by_channel(tables: &[[i8; 256]], input: Source, output: &mut [i8]) {
+        elementwise::look_up_by_channel(tables, input, output);
+    }
+
+    /// As [`quantize_by_division`](crate::quantized::quantize_by_division).
+    fn quantize_by_division(scale: f32, zero_point: i8, input: &[f32], output: &mut [i8]) {
+        elementwise::quantize_bytes_by_division(scale, zero_point, input, output);
     }
 
     fn quantize(to: &Quantization, inverse_scale: f32, input: &[f32], output: &mut [i8]) {

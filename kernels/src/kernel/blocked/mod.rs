@@ -29,7 +29,7 @@ use crate::step::{Step, StoredConstants};
 
 #[inline(always)]
 fn run(scaling: BlockScaling, step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let shape = &step.band(constants)?;
+    let shape = &step.band()?;
     let sizes = Measured::new(shape)?;
     let blocked = &BlockedShape::new(sizes)?;
     let filter = &constants.clone().blocks_of(blocked)?;

@@ -45,31 +45,31 @@ macro_rules! on_helium {
 
 #[inline(always)]
 pub(super) fn general(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let (shape, convolve) = (&step.band(constants)?, on_helium!(helium::convolution::by_patches));
+    let (shape, convolve) = (&step.band()?, on_helium!(helium::convolution::by_patches));
     run((step, constants), shape, || Some(least_convolution(shape, 0)), convolve)
 }
 
 #[inline(always)]
 pub(super) fn by_strips(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let (shape, convolve) = (&step.band(constants)?, on_helium!(helium::convolution::by_strips));
+    let (shape, convolve) = (&step.band()?, on_helium!(helium::convolution::by_strips));
     run((step, constants), shape, || Some(least_convolution(shape, 0)), convolve)
 }
 
 #[inline(always)]
 pub(super) fn spread(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let (shape, convolve) = (&step.band(constants)?, on_helium!(helium::convolution::spread));
+    let (shape, convolve) = (&step.band()?, on_helium!(helium::convolution::spread));
     run((step, constants), shape, || Some(RowTile::spread(shape)?.least_scratch(shape)), convolve)
 }
 
 #[inline(always)]
 pub(super) fn indirect(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let (shape, convolve) = (&step.band(constants)?, on_helium!(helium::convolution::indirect));
+    let (shape, convolve) = (&step.band()?, on_helium!(helium::convolution::indirect));
     run((step, constants), shape, || Some(RowTile::indirect(shape)?.least_scratch(shape)), convolve)
 }
 
 #[inline(always)]
 pub(super) fn by_pixels(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let shape = &step.band(constants)?;
+    let shape = &step.band()?;
     Error::ShapeMismatch.unless(takes_pixels(shape, true))?;
     let convolve = on_helium!(|job: &mut ConvolutionJob| {
         helium::few_pixels::convolve(job);
@@ -84,7 +84,7 @@ pub(super) fn pointwise(step: &mut Step, constants: &mut StoredConstants) -> Res
     let (pixels, [down, across]) = (step.pixels()?, step.layer.travels());
     let columns = Axis::checked(Travel { input: pixels, output: pixels, ..*Axis::SINGLE })?;
     let shape =
-        &Convolution { groups: 1, ..constants.shape(Window { rows: Axis::SINGLE, columns }) };
+        &Convolution { groups: 1, ..step.layer.shape(Window { rows: Axis::SINGLE, columns }) };
     let is_pointwise = down.is_pointwise() && across.is_pointwise() && step.layer.detail == 1;
     let is_whole = has_whole_vectors([shape.input_channels, shape.output_channels]);
     Error::ShapeMismatch.unless(is_pointwise && is_whole)?;
@@ -95,7 +95,7 @@ pub(super) fn pointwise(step: &mut Step, constants: &mut StoredConstants) -> Res
 /// Its weights are `[O, W, H, I / groups]`, so windows overlap along a row of outputs, which suits low bands.
 #[inline(always)]
 pub(super) fn by_columns(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let shape = &step.band(constants)?;
+    let shape = &step.band()?;
     let least = |isa| Ok(if isa == Isa::Helium { least_convolution(shape, 0) } else { 0 });
     let convolve = cfg_select! {
         arm_helium => { helium::convolution::by_columns }

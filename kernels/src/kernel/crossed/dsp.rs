@@ -1,4 +1,4 @@
-//! A linear layer with [crossed weights](super::layout::Crossed): 1.09 cycles a MAC.
+//! A linear layer with [crossed weights](super::layout::Crossed): 1.13 cycles a MAC.
 
 use core::mem::offset_of;
 
@@ -12,8 +12,8 @@ const fn unroll(has_one_scale: bool) -> usize {
     if has_one_scale { 7 } else { 6 }
 }
 
-/// The bytes of code that a step takes: eight short loads and 23 long instructions.
-const STEP_CODE: usize = 8 * 2 + 23 * 4;
+/// The bytes of code that a step takes: 27 long instructions.
+const STEP_CODE: usize = 27 * 4;
 
 /// The kernel's arguments, which it copies to its stack.
 #[repr(C)]
@@ -22,7 +22,7 @@ struct Product {
     first_turn: *const [i8; 4],
     /// The same at the start of its last turn.
     last_turn: *const [i8; 4],
-    /// The word before the first block's weights.
+    /// The first block's.
     weights: *const i32,
     /// The next block's head.
     head: *const i32,
@@ -30,7 +30,7 @@ struct Product {
     output: *mut i8,
     end: *mut i8,
     /// The inputs of the step that is stored first.
-    first_step: [i8; 4],
+    first_step: u32,
     /// The code that the first turn skips. The kernel adds the loop's address.
     entry: usize,
     /// Of the scale that all channels share, if they do.
@@ -51,7 +51,7 @@ impl Product {
         Self {
             first_turn: inputs.start.wrapping_sub(skipped + 1),
             last_turn: inputs.end.wrapping_sub(unroll),
-            weights: weights.as_ptr().wrapping_sub(1),
+            weights: weights.as_ptr(),
             head: heads.as_ptr(),
             output: core::ptr::null_mut(),
             end: core::ptr::null_mut(),
@@ -61,9 +61,7 @@ impl Product {
             shift: 0,
             rounding: 0,
             // SAFETY: the range is a slice's.
-            terms: unsafe {
-                input_terms(bytemuck::must_cast(first_step), inputs.start, inputs.end)
-            },
+            terms: unsafe { input_terms(first_step, inputs.start, inputs.end) },
         }
     }
 }
@@ -155,7 +153,7 @@ unsafe extern "C" fn input_terms(
     )
 }
 
-/// Eight channels at a time. A step of four inputs takes 35 cycles, a turn 6 more, and a block 82; or
+/// Eight channels at a time. A step of four inputs takes 36 cycles, a turn 5 more, and a block 82; or
 /// with a scale for each channel, 122. If it `KEEPS_SUMS`, it stores them as words and a block takes 45. Its
 /// heads are then those of one scale.
 ///
@@ -177,6 +175,7 @@ unsafe extern "C" fn multiply<const HAS_ONE_SCALE: bool, const KEEPS_SUMS: bool>
 ) {
     naked_asm!(
         ".macro multiply_pair low, both",
+        "ldrd r2, r3, [r1], #8",
         "smlad \\both, r2, r5, \\both",
         "uxtab16 r2, r4, r2",
         "smlad \\both, r3, r4, \\both",
@@ -208,35 +207,26 @@ unsafe extern "C" fn multiply<const HAS_ONE_SCALE: bool, const KEEPS_SUMS: bool>
         "str r0, [sp, #{entry}]",
         "b 5f",
         ".p2align 2",
+        // Every instruction is long, so all lie on word boundaries and none waits to be fetched.
         "2:",
-        "adds r0, #4 * {unroll}",
         ".set .Lstep, 0",
         ".rept {unroll}",
-        "ldr.n r5, [r0, #4 * .Lstep]",
+        "ldr.w r5, [r0, #4 * .Lstep]",
         ".if .Lstep == 0",
         "3:",
         ".endif",
         check_code_size!("3b", "{step_code} * .Lstep"),
-        ".if .Lstep == {unroll} - 1",
-        "ldr r4, [sp, #{last_turn}]",
-        ".endif",
-        "ldr.n r2, [r1, #4]",
-        "ldr.n r3, [r1, #8]",
         // Nothing else in a step changes the flags.
         ".if .Lstep == {unroll} - 1",
-        "cmp r0, r4",
+        "ldr.w r4, [sp, #{last_turn}]",
+        "cmp.w r0, r4",
+        "add.w r0, r0, #4 * {unroll}",
         ".endif",
         "sxtb16 r4, r5, ror #8",
         "sxtb16 r5, r5",
         "multiply_pair r6, r7",
-        "ldr.n r2, [r1, #12]",
-        "ldr.n r3, [r1, #16]",
         "multiply_pair r8, r9",
-        "ldr.n r2, [r1, #20]",
-        "ldr.n r3, [r1, #24]",
         "multiply_pair r10, r11",
-        "ldr.n r2, [r1, #28]",
-        "ldr.w r3, [r1, #32]!",
         "multiply_pair r12, lr",
         ".set .Lstep, .Lstep + 1",
         ".endr",

@@ -13,7 +13,7 @@
 
 use core::ops::{Deref, Range};
 
-use crate::layer::{OutputRange, Requantization};
+use crate::layer::{OutputRange, Requantization, product};
 use crate::step::{StoredConstants, take};
 use crate::{Error, Result};
 
@@ -49,13 +49,10 @@ impl Crossed<'_> {
 
     /// The words of all heads and of all weights, for so many inputs and outputs.
     #[inline(always)]
-    pub fn lengths([inputs, outputs]: [usize; 2], has_one_scale: bool) -> [usize; 2] {
+    pub fn lengths([inputs, outputs]: [usize; 2], has_one_scale: bool) -> Result<[usize; 2]> {
         let (steps, blocks) = (inputs.div_ceil(4), outputs.div_ceil(Self::BLOCK));
-        let weights = (blocks as u64 * steps as u64).saturating_mul(Self::BLOCK as u64);
-        [
-            blocks.saturating_mul(Self::head_words(has_one_scale)),
-            weights.try_into().unwrap_or(usize::MAX),
-        ]
+        let weights = product(product(blocks, steps)?, Self::BLOCK)?;
+        Ok([product(blocks, Self::head_words(has_one_scale))?, weights])
     }
 
     /// Among the weights for so many `inputs`, the byte of an output and an input channel.
@@ -69,17 +66,17 @@ impl Crossed<'_> {
     }
 }
 
-/// The inputs of the step that is stored first, filled with zeros, and those of the others.
-pub(crate) type Steps<'a> = ([i8; 4], &'a [[i8; 4]]);
+/// The inputs of the step that is stored first, as a word that is filled with zeros, and those of the others.
+pub(crate) type Steps<'a> = (u32, &'a [[i8; 4]]);
 
 #[inline(always)]
 fn steps(input: &[i8]) -> Steps<'_> {
-    match input.as_chunks() {
-        (others, &[a]) => ([a, 0, 0, 0], others),
-        (others, &[a, b]) => ([a, b, 0, 0], others),
-        (others, &[a, b, c]) => ([a, b, c, 0], others),
-        (all, _) => all.split_last().map_or(([0; 4], all), |(last, others)| (*last, others)),
-    }
+    let (others, last) = input.split_at(input.len().saturating_sub(1) & !3);
+    let word = match last.first_chunk::<4>() {
+        Some(&whole) => u32::from_le_bytes(bytemuck::must_cast(whole)),
+        None => last.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte as u8)),
+    };
+    (word, others.as_chunks().0)
 }
 
 /// Crossed weights whose sums are wanted as they are. They lie as those of a layer with one scale do.
@@ -138,7 +135,7 @@ impl<'a> CrossedJob<'a> {
     #[inline(always)]
     pub fn new(layer: &'a Crossed<'a>, input: &'a [i8], output: &'a mut [i8]) -> Result<Self> {
         let sizes = [layer.inputs, layer.outputs];
-        let [heads, weights] = Crossed::lengths(sizes, layer.scale.is_some());
+        let [heads, weights] = Crossed::lengths(sizes, layer.scale.is_some())?;
         Error::ShapeMismatch.unless(
             (input.len(), output.len()) == (layer.inputs, layer.outputs)
                 && (layer.heads.len(), layer.weights.len()) == (heads, weights)
@@ -175,7 +172,7 @@ impl<'a> StoredConstants<'a> {
         let (inputs, outputs) =
             (self.layer.input_channels as usize, self.layer.output_channels as usize);
         let scale = if self.layer.detail == 0 { Some(self.scale()?) } else { None };
-        let [heads, weights] = Crossed::lengths([inputs, outputs], scale.is_some());
+        let [heads, weights] = Crossed::lengths([inputs, outputs], scale.is_some())?;
         let heads = take(&mut self.words, heads)?;
         self.weights(0)?;
         let (weights, output) = (take(&mut self.words, weights)?, self.layer.output_range()?);

@@ -1,4 +1,4 @@
-//! A linear layer with [crossed weights](crate::layer::Crossed), in plain Rust.
+//! A linear layer with [crossed weights](Crossed), in plain Rust.
 //!
 //! The DSP extension replaces it. Other cores run it as it is here, with the same results but slowly.
 
@@ -12,6 +12,7 @@ fn blocks<'a>(
     (first, others): Steps<'a>,
     weights: &'a [i32],
 ) -> impl FnMut([i32; Crossed::BLOCK]) -> [i32; Crossed::BLOCK] + use<'a> {
+    let first: [i8; 4] = bytemuck::must_cast(first.to_le_bytes());
     let steps = move || {
         core::iter::once(first).chain(others.iter().copied()).map(|step| step.map(i32::from))
     };

@@ -43,7 +43,7 @@ fn run(
     run: impl FnOnce(&mut ConvolutionJob) -> Result<()>,
 ) -> Result<()> {
     Error::ShapeMismatch.unless(step.layer.detail as u32 == step.layer.input_channels)?;
-    let shape = &step.band(constants)?;
+    let shape = &step.band()?;
     let least = |isa| {
         let own = own_scratch(shape).ok_or(Error::ShapeMismatch)?;
         Ok(if Some(isa) == tuned { own } else { crate::plan::scratch::least_depthwise(shape, isa) })

@@ -68,7 +68,7 @@ pub(super) fn overwrite(
     least_scratch: impl FnOnce(&Convolution, Isa) -> Result<usize>,
     run: impl FnOnce(&mut OverlappingJob) -> Result<()>,
 ) -> Result<bool> {
-    let shape = &step.band(constants)?;
+    let shape = &step.band()?;
     let (sizes, distance) =
         (Measured::new(shape)?, step.record.input.wrapping_sub(step.record.output));
     let overlaps = |&[lead, _]: &[usize; 2]| lead == distance as usize && lead < sizes.lengths()[1];

@@ -42,11 +42,12 @@ fn convolve(job: &mut ExpandedJob) -> Result<()> {
 
 #[inline(always)]
 fn convolution(step: &mut Step, constants: &mut StoredConstants, kind: Kind) -> Result<()> {
-    let shape = &step.band(constants)?;
+    Error::ShapeMismatch.unless(step.layer.detail == 1)?;
+    let shape = &step.band()?;
     let filter = &constants.filter(0, true)?;
     let weights @ (expansion, _) = constants.expanded(kind, shape)?;
     let least = |isa| Ok(least_scratch(shape, expansion, isa));
-    match step.operands(shape.lengths(), least)? {
+    match step.operands(shape.checked_lengths()?, least)? {
         Some(it) => {
             let job = ExpandedJob::new((shape, filter), weights, it.input, it.output, it.scratch);
             convolve(&mut job?)

@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::operands::{Operands, limit, operands};
 use crate::driver::strided::copy_run;
-use crate::exponential::{exp, tanh};
-use crate::layer::Source;
+use crate::exponential::{exp, logistic, tanh};
+use crate::layer::{Source, product};
 use crate::step::{Elements, Step, StoredConstants, floats, floats_mut, take_one};
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ type InPlace<'s> = (&'s mut [f32], Option<&'s [f32]>);
 fn in_place<'s>(step: &'s mut Step, second: usize) -> Result<Option<InPlace<'s>>> {
     let extra = if second == 0 { 0 } else { step.record.extra };
     Error::Misaligned.unless((step.record.input | step.record.output | extra).is_multiple_of(4))?;
-    let lent = step.elements(step.outputs()?.saturating_mul(4), second.saturating_mul(4))?;
+    let lent = step.elements(product(step.outputs()?, 4)?, product(second, 4)?)?;
     let Some(Elements { inputs, output }) = lent else { return Ok(None) };
     let other = match inputs {
         [Source::InPlace, Source::InPlace] => None,
@@ -54,7 +54,7 @@ pub(in crate::kernel) fn saturating<const TANH: bool>(
     _: &mut StoredConstants,
 ) -> Result<()> {
     for value in one_in_place(step)?.unwrap_or_default() {
-        *value = if TANH { tanh(*value) } else { 1.0 / (1.0 + exp(-*value)) };
+        *value = if TANH { tanh(*value) } else { logistic(*value) };
     }
     Ok(())
 }
@@ -78,8 +78,8 @@ pub(in crate::kernel) fn softmax<const LOG: bool>(
             let weight = exp(value - most);
             (*slot, sum) = (if LOG { value - most } else { weight }, sum + weight);
         }
-        let total = if LOG { libm::logf(sum) } else { sum };
-        results.iter_mut().for_each(|slot| *slot = if LOG { *slot - total } else { *slot / total });
+        let total = if LOG { libm::logf(sum) } else { 1.0 / sum };
+        results.iter_mut().for_each(|slot| *slot = if LOG { *slot - total } else { *slot * total });
     }
     Ok(())
 }
@@ -159,11 +159,8 @@ pub(in crate::kernel) fn binary<const IS_CONSTANT: bool>(
     Error::ShapeMismatch.unless(len != 0 && len.checked_rem(period) == Some(0))?;
     Error::InvalidArgument
         .unless(IS_CONSTANT || function.commutes() || record.extra != record.output)?;
-    let constant = if IS_CONSTANT {
-        Some(floats(constants.weights(period.saturating_mul(4))?)?)
-    } else {
-        None
-    };
+    let constant =
+        if IS_CONSTANT { Some(floats(constants.weights(product(period, 4)?)?)?) } else { None };
     let Some((values, other)) = in_place(step, if IS_CONSTANT { 0 } else { period })? else {
         return Ok(());
     };

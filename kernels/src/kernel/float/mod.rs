@@ -3,6 +3,7 @@
 //! A sum starts from its bias, and takes its terms in the order of the weights. Each is multiplied, rounded and
 //! added, so every core gives the same bits. Only Helium differs, in taking subnormal numbers as zero.
 
+#[allow(unsafe_code)]
 mod channels;
 mod elementwise;
 mod filter;

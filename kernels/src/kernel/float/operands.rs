@@ -1,5 +1,6 @@
 //! What all float layers share: their operands, and the limits of their outputs.
 
+use crate::layer::product;
 use crate::step::{Step, floats, floats_mut};
 use crate::{Error, Result};
 
@@ -16,7 +17,7 @@ pub(super) fn operands<'s>(
     [inputs, outputs]: [usize; 2],
 ) -> Result<Option<Operands<'s>>> {
     Error::Misaligned.unless((step.record.input | step.record.output).is_multiple_of(4))?;
-    let Some(it) = step.own_operands([inputs.saturating_mul(4), outputs.saturating_mul(4)])? else {
+    let Some(it) = step.own_operands([product(inputs, 4)?, product(outputs, 4)?])? else {
         return Ok(None);
     };
     let scratch = bytemuck::must_cast_slice_mut(it.scratch);
@@ -32,10 +33,14 @@ pub(super) fn limit(values: &mut [f32], &[min, max]: &[f32; 2]) {
         [NEGATIVE_INFINITY, INFINITY] => {}
         // A ReLU needs no comparison of floats. As integers, the negative ones lie below every NaN.
         [0, INFINITY] => {
-            let is_negative = |bits: i32| bits <= NEGATIVE_INFINITY as i32;
-            for bits in bytemuck::must_cast_slice_mut::<_, i32>(values) {
-                *bits = if is_negative(*bits) { 0 } else { *bits };
+            let rectified =
+                |bits: i32| bits & !(bits.saturating_sub(NEGATIVE_INFINITY as i32 + 1) >> 31);
+            let (fours, rest) = bytemuck::must_cast_slice_mut::<_, i32>(values).as_chunks_mut();
+            for four in fours {
+                let [a, b, c, d] = *four;
+                *four = [rectified(a), rectified(b), rectified(c), rectified(d)];
             }
+            rest.iter_mut().for_each(|bits| *bits = rectified(*bits));
         }
         _ => {
             for value in values {

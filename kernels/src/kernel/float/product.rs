@@ -1,14 +1,9 @@
 //! Dense convolutions and linear layers. They read their windows where those lie, and need no scratch.
 
-use core::mem::MaybeUninit;
-
 use super::filter::FloatFilter;
-use super::operands::{limit, operands};
-#[cfg(arm_fpu)]
-use crate::arch::fpu::block::multiply;
-#[cfg(not(arm_fpu))]
-use crate::arch::portable::block::multiply;
-use crate::arguments::float::Windows;
+use super::operands::{Operands, limit, operands};
+use crate::arguments::float::{Pixels, Windows};
+use crate::driver::float::{four_pixels, one_pixel};
 use crate::layer::{Convolution, Measured, Travel, Window};
 use crate::step::{Step, StoredConstants};
 use crate::{Error, Result};
@@ -24,7 +19,7 @@ pub(in crate::kernel) fn convolution(
     step: &mut Step,
     constants: &mut StoredConstants,
 ) -> Result<()> {
-    let shape = step.band(constants)?;
+    let shape = step.band()?;
     Error::ShapeMismatch
         .unless(shape.groups == 1 && takes_window(&shape.window.rows, &shape.window.columns))?;
     let sizes = Measured::new(&shape)?;
@@ -38,122 +33,116 @@ pub(in crate::kernel) fn convolution(
     Ok(())
 }
 
-/// Each pixel's window is just that pixel, which spares most of a convolution's code and of its start.
+/// It takes one pixel at a time, which spares most of a convolution's code and of its start.
 #[inline(always)]
 pub(in crate::kernel) fn linear(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     let (inputs, outputs) =
         (step.layer.input_channels as usize, step.layer.output_channels as usize);
     let (pixels, lengths, filter) =
         (step.pixels()?, step.row_lengths()?, &constants.clone().float_filter(inputs)?);
-    if let Some(it) = operands(step, lengths)? {
-        let windows = &mut Windows {
-            run: inputs,
-            pixel_step: 4 * inputs,
-            input: it.input.as_ptr(),
-            ..Windows::ONE_RUN
-        };
-        // SAFETY: the operands have so many pixels, and each block of the filter a weight for each input.
-        unsafe {
-            line(
-                windows,
-                [pixels, outputs, inputs],
-                filter.bias,
-                filter.weights.as_ptr(),
-                it.output.as_mut_ptr(),
-            )
-        };
-        limit(it.output, filter.limits);
+    if let Some(Operands { input, output, .. }) = operands(step, lengths)? {
+        let windows =
+            &Windows::of_row([inputs, outputs], filter.weights.as_ptr(), filter.bias.as_ptr());
+        let (mut from, mut to) = (input.as_ptr(), output.as_mut_ptr());
+        for _ in 0..pixels {
+            // SAFETY: the operands have so many pixels, and each block of the filter a weight for each input.
+            unsafe { one_pixel(windows, from, to) };
+            (from, to) = (from.wrapping_add(inputs), to.wrapping_add(outputs));
+        }
+        limit(output, filter.limits);
     }
     Ok(())
 }
 
-/// Computes so many `pixels` of so many `outputs`, whose windows are cut alike. A block has `depth` weights for
-/// each channel, of which the first run starts at `weights`.
+/// It divides the outputs into rectangles whose windows are cut alike, and takes four pixels of one at a time.
 ///
-/// # Safety
-///
-/// The runs can be read for each pixel and each block of the `bias`, and the pixels written from `output` on.
-#[inline(never)]
-unsafe fn line(
-    windows: &mut Windows,
-    [mut pixels, outputs, depth]: [usize; 3],
-    bias: &[[f32; 4]],
-    weights: *const [f32; 4],
-    mut output: *mut f32,
-) {
-    let mut spare = MaybeUninit::<[[f32; 4]; 4]>::uninit();
-    let (whole, spare) = (outputs / 4, spare.as_mut_ptr().cast::<f32>());
-    while pixels != 0 {
-        let (count, mut first) = (if pixels >= 4 { 4 } else { 1 }, 0);
-        // The whole blocks come first. A last one that is not whole goes through the spare sums.
-        while first < bias.len() {
-            let (end, sums, pitch) =
-                if first < whole { (whole, output, outputs) } else { (first + 1, spare, 4) };
-            (windows.bias, windows.bias_end) =
-                (bias.as_ptr().wrapping_add(first), bias.as_ptr().wrapping_add(end));
-            windows.output_step = 4 * pitch;
-            // SAFETY: the caller vouches for these blocks, and the spare sums have room for one.
-            unsafe { multiply(windows, count == 4, weights.wrapping_add(first * depth), sums) };
-            first = end;
-        }
-        for channel in 4 * whole..outputs {
-            for pixel in 0..count {
-                // SAFETY: that sum has been written, and the output has its place.
-                unsafe {
-                    *output.add(pixel * outputs + channel) = *spare.add(4 * pixel + channel % 4)
-                };
-            }
-        }
-        windows.input = windows.input.wrapping_byte_add(windows.pixel_step.wrapping_mul(count));
-        (output, pixels) = (output.wrapping_add(count * outputs), pixels - count);
-    }
-}
-
 /// # Safety
 ///
 /// The filter and the operands have the lengths of a [`Measured`] shape with one group, whose window
 /// [it takes](takes_window).
 #[inline(always)]
 unsafe fn convolve(shape: &Convolution, filter: &FloatFilter, input: &[f32], output: &mut [f32]) {
-    let (Window { rows, columns }, inputs, outputs) =
+    let (Window { rows, columns }, inputs, channels) =
         (&shape.window, shape.input_channels, shape.output_channels);
-    let (row, row_weights, mut output) =
+    let (row, row_weights, output) =
         (columns.input * inputs, columns.kernel * inputs, output.as_mut_ptr());
-    let depth = rows.kernel * row_weights;
-    for y in 0..rows.output {
-        let (down, mut x) = (rows.clip(y, rows.kernel), 0);
-        while x < columns.output {
-            let (across, pixels) = columns.run(x);
-            // The runs are the window's rows, or the taps of a dilated row.
-            let (run, runs, input_step, weight_step) = match columns.dilation {
-                1 => {
-                    (across.taps * inputs, down.taps, row.wrapping_mul(rows.dilation), row_weights)
+    let (depth, mut y, mut x) = (rows.kernel * row_weights, 0, 0);
+    while y < rows.output {
+        let ((down, height), (across, width)) = (rows.run(y), columns.run(x));
+        // The runs are the window's rows, or the taps of a dilated row.
+        let (run, runs, input_step, weight_step) = match columns.dilation {
+            1 => (across.taps * inputs, down.taps, row.wrapping_mul(rows.dilation), row_weights),
+            dilation => (inputs, across.taps * down.taps, inputs.wrapping_mul(dilation), inputs),
+        };
+        let (run, runs) = if runs == 0 { (0, 1) } else { (run, runs) };
+        let skipped = down.skipped * row_weights + across.skipped * inputs;
+        let windows = &Windows {
+            run,
+            runs,
+            input_skip: input_step.wrapping_sub(run).wrapping_mul(4),
+            weight_skip: 16 * (weight_step - run),
+            block_skip: 16 * (depth - runs * weight_step),
+            weights: filter.weights.as_ptr().wrapping_add(skipped),
+            bias: filter.bias.as_ptr(),
+            channels,
+        };
+        let corner =
+            down.position.wrapping_mul(row).wrapping_add(across.position.wrapping_mul(inputs));
+        let rectangle = &Rectangle {
+            input: input.as_ptr().wrapping_add(corner),
+            output: output.wrapping_add((y * columns.output + x) * channels),
+            sizes: [height, width],
+            input_steps: [row.wrapping_mul(rows.stride), inputs.wrapping_mul(columns.stride)],
+            output_line: columns.output * channels,
+        };
+        // SAFETY: the runs are the taps of these pixels that lie in the image, and each block has a weight
+        // for each. The output has the pixels.
+        unsafe { rectangle.multiply(windows) };
+        (y, x) = if x + width < columns.output { (y, x + width) } else { (y + height, 0) };
+    }
+}
+
+/// Some pixels whose windows are cut alike. Distances are in floats.
+struct Rectangle {
+    /// The first pixel's first run, and its first sum.
+    input: *const f32,
+    output: *mut f32,
+    /// Its rows and its columns, of which it has some.
+    sizes: [usize; 2],
+    /// From one row's windows to the next's, and likewise for the columns.
+    input_steps: [usize; 2],
+    output_line: usize,
+}
+
+impl Rectangle {
+    /// # Safety
+    ///
+    /// The runs of each pixel can be read, and its sums written.
+    #[inline(never)]
+    unsafe fn multiply(&self, windows: &Windows) {
+        let &Self { mut input, mut output, sizes: [height, width], input_steps, .. } = self;
+        let (pixels, mut count) = (&mut Pixels { inputs: [input; 4], outputs: [output; 4] }, 0);
+        let (mut from, mut to, mut column, mut left) = (input, output, 0, height * width);
+        while left != 0 {
+            (pixels.inputs[count % 4], pixels.outputs[count % 4]) = (from, to);
+            (count, left, column) = (count + 1, left - 1, column + 1);
+            // A last three take a fourth pixel along that is one of the earlier ones.
+            // SAFETY: all are pixels of the rectangle.
+            unsafe {
+                if count == 4 || count + left == 3 && left == 0 {
+                    four_pixels(windows, pixels);
+                    count = 0;
+                } else if count + left < 3 {
+                    one_pixel(windows, from, to);
+                    count = 0;
                 }
-                dilation => {
-                    (inputs, across.taps * down.taps, inputs.wrapping_mul(dilation), inputs)
-                }
-            };
-            let (run, runs) = if runs == 0 { (0, 1) } else { (run, runs) };
-            let corner =
-                down.position.wrapping_mul(row).wrapping_add(across.position.wrapping_mul(inputs));
-            let windows = &mut Windows {
-                run,
-                runs,
-                input_skip: input_step.wrapping_sub(run).wrapping_mul(4),
-                weight_skip: 16 * (weight_step - run),
-                block_skip: 16 * (depth - runs * weight_step),
-                pixel_step: inputs.wrapping_mul(columns.stride).wrapping_mul(4),
-                input: input.as_ptr().wrapping_add(corner),
-                ..Windows::ONE_RUN
-            };
-            let weights = filter
-                .weights
-                .as_ptr()
-                .wrapping_add(down.skipped * row_weights + across.skipped * inputs);
-            // SAFETY: the runs are the taps of these pixels that lie in the image, and each block has a weight
-            // for each. The output has the pixels.
-            unsafe { line(windows, [pixels, outputs, depth], filter.bias, weights, output) };
-            (x, output) = (x + pixels, output.wrapping_add(pixels * outputs));
+            }
+            (from, to) = (from.wrapping_add(input_steps[1]), to.wrapping_add(windows.channels));
+            if column == width {
+                input = input.wrapping_add(input_steps[0]);
+                output = output.wrapping_add(self.output_line);
+                (from, to, column) = (input, output, 0);
+            }
         }
     }
 }

@@ -147,7 +147,7 @@ fn multiply(
 }
 
 pub(crate) fn paired_convolution(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let shape = &step.band(constants)?;
+    let shape = &step.band()?;
     let (filter, layout) = (&constants.filter(0, true)?, &PairLayout::of(shape));
     let (weights, [_, each]) = (constants.pairs(layout, shape.groups)?, shape.group_channels()?);
     weights.check(layout, shape.groups, each)?;

@@ -36,7 +36,7 @@ impl<'a, const INT4: bool, const DEPTHWISE: bool> MixedLayer<'a> for Weighted<'a
         constants: &mut StoredConstants<'a>,
         rows: Range<usize>,
     ) -> Result<Self> {
-        let shape = constants.shape(record.window()?.band(rows)?.1);
+        let shape = record.shape(record.window()?.band(rows)?.1);
         let (channels, words) = (shape.output_channels, constants.rest());
         let header: &FilterHeader = take_one(words)?;
         check_limits(header.limits, InterleavedJob::<INT4, DEPTHWISE>::WIDTH)?;

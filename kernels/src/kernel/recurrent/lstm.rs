@@ -96,7 +96,7 @@ impl<'a, M: StoredMatrix<'a>> StoredLstm<'a, M> {
         scales.check()?;
         let rows = shape.units.saturating_mul(4);
         let ([head, first], [_, second]) =
-            (M::words([shape.inputs, rows]), M::words([shape.units, rows]));
+            (M::words([shape.inputs, rows])?, M::words([shape.units, rows])?);
         let heads = [take(constants.rest(), head)?, take(constants.rest(), head)?];
         let (first, second) = (weights(constants, first)?, take(constants.rest(), second)?);
         Ok(Self { shape, scales, matrices: [M::new(heads[0], first), M::new(heads[1], second)] })

@@ -13,7 +13,7 @@ pub use svdf::{StoredSvdfFeatures, StoredSvdfSums};
 pub(super) use svdf::{svdf_features, svdf_sums};
 
 use super::crossed::{Crossed, CrossedMatrix};
-use crate::layer::Source;
+use crate::layer::{Source, product};
 use crate::quantized::RowMajor;
 use crate::step::{Elements, LayerRecord, Step, StoredConstants, take};
 use crate::{Error, Result};
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 /// A matrix among a layer's constants. All heads of a layer come before all of its weights.
 pub trait StoredMatrix<'a>: Sized {
     /// The words of the head and of the weights, for so many inputs and rows.
-    fn words(sizes: [usize; 2]) -> [usize; 2];
+    fn words(sizes: [usize; 2]) -> Result<[usize; 2]>;
 
     /// The matrix with just those words.
     fn new(head: &'a [i32], weights: &'a [i32]) -> Self;
@@ -30,8 +30,8 @@ pub trait StoredMatrix<'a>: Sized {
 /// Its weights are padded to whole words.
 impl<'a, Bias: bytemuck::Pod> StoredMatrix<'a> for RowMajor<'a, Bias> {
     #[inline(always)]
-    fn words([inputs, rows]: [usize; 2]) -> [usize; 2] {
-        [rows.saturating_mul(size_of::<Bias>() / 4), inputs.saturating_mul(rows).div_ceil(4)]
+    fn words([inputs, rows]: [usize; 2]) -> Result<[usize; 2]> {
+        Ok([product(rows, size_of::<Bias>() / 4)?, product(inputs, rows)?.div_ceil(4)])
     }
 
     #[inline(always)]
@@ -43,7 +43,7 @@ impl<'a, Bias: bytemuck::Pod> StoredMatrix<'a> for RowMajor<'a, Bias> {
 
 impl<'a> StoredMatrix<'a> for CrossedMatrix<'a> {
     #[inline(always)]
-    fn words(sizes: [usize; 2]) -> [usize; 2] {
+    fn words(sizes: [usize; 2]) -> Result<[usize; 2]> {
         Crossed::lengths(sizes, true)
     }
 
@@ -90,9 +90,8 @@ fn operands<'s>(
         | record.output & (widths[2] - 1);
     Error::Misaligned.unless(odd == 0)?;
     Error::InvalidArgument.unless(record.input != record.output)?;
-    let all = |at: usize| bytes[at].saturating_mul(batch);
-    let lengths = [all(0), all(1), all(2)];
-    match step.banks.lend_pair(record, lengths)?.filter(|_| step.findings.is_none()) {
+    let all = |at: usize| product(bytes[at], batch);
+    match step.places.lend_pair([all(0)?, all(1)?, all(2)?])? {
         Some(Elements { inputs: [Source::Slice(input), state], output }) => {
             Ok(Some(Stateful { input, state, output }))
         }

@@ -33,7 +33,7 @@ impl<'a, M: StoredMatrix<'a>> StoredSvdfFeatures<'a, M> {
         Error::InvalidQuantization.unless(
             (-31..=31).contains(&history.scale[1]) && i16::try_from(history.zero_point).is_ok(),
         )?;
-        let [head, words] = M::words([record.input_channels as usize, filters as usize]);
+        let [head, words] = M::words([record.input_channels as usize, filters as usize])?;
         let head = take(constants.rest(), head)?;
         Ok(Self { history, width, matrix: M::new(head, weights(constants, words)?) })
     }

@@ -45,8 +45,8 @@ fn table(dtypes: DTypes) -> Result<String> {
     let feature = if has_slow_paths { "full" } else { "planned-scratch" };
     let (mut contents, mut parts) =
         (Contents::everything(dtypes, Some(feature)), vec![Part::Executor]);
+    parts.extend((dtypes == DTypes::ALL || dtypes.bits() == 0).then_some(Part::Interpreter));
     if dtypes == DTypes::ALL {
-        parts.push(Part::Interpreter);
         parts.extend(ops::all().iter().map(|operator| Part::Operator(operator.name())));
     } else {
         contents.operators.clear();

@@ -3,7 +3,7 @@
 use rushlight::{Isa, Loader, Program, ops};
 
 use super::Tables;
-use crate::sizes::{Linked, Sizes};
+use crate::sizes::{Linked, Runner, Sizes};
 
 /// What runs a model.
 pub enum Engine {
@@ -39,11 +39,15 @@ impl Engine {
                 kinds: loops.iter().copied().collect(),
                 calls: calls.iter().copied().collect(),
                 dtypes: *dtypes,
-                is_interpreted: false,
+                runner: Runner::Executor,
             },
             None => {
                 let needs = Loader::new(*program, ops::all()).requirements(isa);
-                Linked::of(program, needs.is_ok_and(|it| it.has_slow_call()), true)
+                Linked::of(
+                    program,
+                    needs.is_ok_and(|it| it.has_slow_call()),
+                    Runner::FullInterpreter,
+                )
             }
         };
         linked.sizes(isa)

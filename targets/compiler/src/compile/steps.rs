@@ -39,9 +39,12 @@ pub enum Moved {
     Step(StepRecord),
 }
 
-/// The entry with each address where `place` puts the byte that it names.
-pub fn relocate(entry: Entry<'_>, place: impl Fn(Span) -> Span) -> Moved {
-    let at = |old| address(place(span(old, 1)));
+/// The entry with each address where `place` puts the byte that it names. One beyond the banks of these `sizes`
+/// can only be that of no bytes, and becomes 0.
+pub fn relocate(entry: Entry<'_>, sizes: &[usize], place: impl Fn(Span) -> Span) -> Moved {
+    let is_inside =
+        |it: &Span| sizes.get(it.bank as usize).is_some_and(|&size| size > it.offset as usize);
+    let at = |old| Some(place(span(old, 1))).filter(is_inside).map_or(0, address);
     match entry {
         Entry::Move(&it) => Moved::Move(MoveRecord { from: at(it.from), to: at(it.to), ..it }),
         Entry::Step(&it, _) => Moved::Step(StepRecord {

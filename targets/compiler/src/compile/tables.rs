@@ -313,7 +313,7 @@ impl Writer<'_> {
         let constants = self.constant(cast_slice(chain.all_constants()), ALIGNMENT).offset / 4;
         let (mut tasks, mut entries) = (HashMap::new(), Vec::new());
         for entry in chain.entries(0) {
-            let moved = steps::relocate(entry, |span| self.place(span));
+            let moved = steps::relocate(entry, &self.tables.bank_sizes, |span| self.place(span));
             let (Moved::Step(StepRecord { output: to, .. }) | Moved::Move(MoveRecord { to, .. })) =
                 moved;
             self.will_write(steps::span(to, 0).bank);

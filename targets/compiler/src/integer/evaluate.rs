@@ -114,10 +114,23 @@ pub fn table(node: &mut Node) -> Option<Form> {
         }
     });
     budget.into_iter().for_each(|budget| node.emitter.graph.budget = budget);
-    let is_dequantize = node.name == "dequantize_per_tensor";
-    let grid = if is_dequantize { grid(node, first.table.dtype) } else { first.grid };
     let view = first.view.with(first.view.strides.expand(&node.sizes())?);
-    Some(Form::Coded(Coded { view, table: table?, grid }))
+    let result = Coded { view, table: table?, grid: first.grid };
+    let grid = match node.name {
+        "dequantize_per_tensor" => grid(node, first.table.dtype),
+        "mul" | "div" => scaled_grid(&first, &result).or(first.grid),
+        _ => first.grid,
+    };
+    Some(Form::Coded(Coded { grid, ..result }))
+}
+
+/// The grid of an operand's elements once they are multiplied by a positive number, if that is what gave the `result`.
+fn scaled_grid(operand: &Coded, result: &Coded) -> Option<Grid> {
+    let (grid, results) = (operand.grid?, result.values()?);
+    let pairs = operand.values()?.into_iter().zip(&results);
+    let (largest, product) = pairs.max_by(|a, b| a.0.abs().total_cmp(&b.0.abs()))?;
+    let scaled = Grid::new(grid.scale * product / largest, grid.zero_point.into(), grid.dtype)?;
+    scaled.codes(&results, 0.0).map(|_| scaled)
 }
 
 /// The `quantize` that a pending operation has waited for.

@@ -70,6 +70,7 @@ fn forms(node: &mut Node) -> Option<Vec<Form>> {
     let form = match node.name {
         "quantize_per_tensor" => evaluate::quantize(node),
         "cat" => movement::concatenate(node),
+        "index_put" => movement::put(node),
         "constant_pad_nd" => movement::pad(node),
         "convolution" => weighted::convolution(node),
         "addmm" | "bmm" | "linear" | "mm" => {

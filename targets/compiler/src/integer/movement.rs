@@ -194,11 +194,25 @@ pub fn gather(node: &mut Node) -> Option<Form> {
     same_operator(node, node.form(0)?)
 }
 
+/// Writes some elements over those of a tensor at given positions, as in a cache. It adds none.
+pub fn put(node: &mut Node) -> Option<Form> {
+    (!node.bool(3)?).then_some(())?;
+    on_codes(node, vec![(0, node.form(0)?), (2, node.form(2)?)])
+}
+
 /// Calls the node's own operator on the codes of `input`, its first argument. It has one result.
 pub fn same_operator(node: &mut Node, input: Form) -> Option<Form> {
-    let [_, others @ .., _] = &node.call.arguments[..] else { return None };
+    on_codes(node, vec![(0, input)])
+}
+
+/// Likewise on those of several arguments, each with its position, from the first argument on.
+fn on_codes(node: &mut Node, sources: Vec<(usize, Form)>) -> Option<Form> {
+    let (positions, forms): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
+    let others = node.call.arguments.split_last()?.1.iter().enumerate();
+    let others =
+        Vec::from_iter(others.filter(|(at, _)| !positions.contains(at)).map(|(_, &id)| id));
     // The call may come later than the original, so its other operands must not change meanwhile.
-    let others = node.substituted(others, |node, id| {
+    let others = node.substituted(&others, |node, id| {
         let graph = &mut *node.emitter.graph;
         match node.forms.get(&id) {
             Some(Form::Constant(it)) => it.tensor(&graph.budget).map(|it| graph.add_constant(it)),
@@ -208,16 +222,17 @@ pub fn same_operator(node: &mut Node, input: Form) -> Option<Form> {
         }
     })?;
     let (call, sizes) = (Call::new(&node.call.operator, others), node.sizes());
-    picked(node, vec![input], move |emitter, views| {
-        let (view, mut order) = (&views[0], views[0].strides.order());
-        let dtype = emitter.dtype(view);
-        let input = emitter.ordered(view, dtype, &order)?;
+    picked(node, forms, move |emitter, views| {
+        let (dtype, mut order, mut arguments) =
+            (emitter.dtype(&views[0]), views[0].strides.order(), call.arguments.clone());
+        for (&position, view) in positions.iter().zip(views) {
+            arguments.insert(position, emitter.ordered(view, dtype, &view.strides.order())?);
+        }
         if order.len() != sizes.len() {
             order = (0..sizes.len()).collect();
         }
         let (result, out) = emitter.planned_in_order(dtype, &sizes, &order)?;
-        let args = [&input].into_iter().chain(&call.arguments).map(|&id| id.into());
-        emitter.call_into(&call.operator, args.collect(), out);
+        emitter.call_into(&call.operator, arguments.into_iter().map(Arg::from).collect(), out);
         Some(result)
     })
 }

@@ -1,12 +1,14 @@
 //! Whether a layer's sizes and constants fit together.
 
 use rushlight_kernels::kernel::float::takes_window;
+use rushlight_kernels::kernel::look_up::MOST_TABLES;
 use rushlight_kernels::quantized::{
-    Axis, MOST_TAPS, Requantization, Softmax, TransposedAxis, Travel, int16,
+    Axis, MOST_TAPS, Requantization, Sampling, Softmax, TabledSoftmax, TransposedAxis, Travel,
+    int16,
 };
 use rushlight_kernels::tensor::DType;
 
-use super::{Binary, Filter, Layer, MAX_BYTES, Operation, Output, Pooling};
+use super::{Binary, Filter, Layer, MAX_BYTES, Operation, Output, Pooling, pointwise};
 
 impl Layer {
     /// The layer, unless its sizes do not fit together or are too large for a record.
@@ -55,7 +57,8 @@ impl Layer {
                     are_valid(&[it.left.requantization, it.right.requantization, it.requantization])
                 }
                 Binary::Multiply(product) => are_valid(&[product.requantization]),
-                Binary::Int16(_) | Binary::Float(..) => true,
+                Binary::Prelu(it) => are_valid(&[it.positive, it.negative]) && !self.is_binary(),
+                Binary::Extremum(_) | Binary::Int16(_) | Binary::Float(..) => true,
             };
             let divides = |period| (columns.output * outputs).checked_rem(period) == Some(0);
             keeps_shape && has_scales && self.period().is_none_or(divides)
@@ -81,6 +84,16 @@ impl Layer {
             | Operation::LookUp(_)
             | Operation::Activation(_)
             | Operation::Convert(_) => keeps_shape,
+            Operation::ChannelLookUp(tables) => {
+                keeps_shape && tables.len() == outputs && outputs <= MOST_TABLES
+            }
+            Operation::LoweredSoftmax(it) => {
+                let [multiplier, shift] = it.scale;
+                keeps_shape
+                    && (it.is_logarithm
+                        || TabledSoftmax::takes(Requantization { multiplier, shift }))
+            }
+            Operation::Bilinear { axes, channels } => self.resizes(axes, *channels),
             Operation::FloatConvolution { filter, groups, .. } => {
                 let depth = (rows.kernel * columns.kernel).saturating_mul(inputs / groups.max(&1));
                 let has_loop = if *groups == 1 {
@@ -122,5 +135,22 @@ impl Layer {
         let largest = (rows.input * columns.input * inputs * from)
             .max(rows.output * columns.output * outputs * to);
         (is_consistent && largest < MAX_BYTES).then_some(self)
+    }
+
+    /// Whether its rows divide the images of a resizing, and each finds the pixels that it blends in its window.
+    fn resizes(&self, [rows, columns]: &[Sampling; 2], channels: usize) -> bool {
+        let (inputs, outputs) = (rows.input / self.rows.input, rows.output / self.rows.output);
+        let bytes = |rows: usize, columns: usize| rows.checked_mul(columns)?.checked_mul(channels);
+        let has_sizes = self.columns == pointwise(1)
+            && [inputs * self.rows.input, outputs * self.rows.output] == [rows.input, rows.output]
+            && bytes(inputs, columns.input) == Some(self.input_channels)
+            && bytes(outputs, columns.output) == Some(self.output_channels);
+        has_sizes
+            && rows.output <= u16::MAX.into()
+            && (0..rows.output).all(|row| {
+                let (own, (top, weight)) = (row / outputs, rows.locate(row));
+                let read = self.rows_read(&(own..own + 1));
+                read.start * inputs <= top && top + usize::from(weight != 0) < read.end * inputs
+            })
     }
 }

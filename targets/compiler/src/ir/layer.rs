@@ -8,7 +8,7 @@ use rushlight_kernels::quantized::{
 };
 use rushlight_kernels::tensor::DType;
 
-use super::{Activation, Binary, Conversion, Filter, Limits, Operation, Pooling, Way};
+use super::{Activation, Binary, Conversion, Filter, FloatFilter, Limits, Operation, Pooling, Way};
 
 /// One layer over one image, whose pixels lie row by row with their channels together.
 ///
@@ -137,6 +137,14 @@ impl Layer {
         }
     }
 
+    pub fn float_filter(&self) -> Option<&FloatFilter> {
+        if let Operation::FloatConvolution { filter, .. } = &self.operation {
+            Some(filter)
+        } else {
+            None
+        }
+    }
+
     /// The same layer with another `filter`, if it has one.
     pub fn with_filter(mut self, filter: Filter) -> Self {
         if let Operation::Convolution { filter: own, .. }
@@ -183,7 +191,10 @@ impl Layer {
             }
             it => matches!(
                 it,
-                Operation::LookUp(_) | Operation::Binary { .. } | Operation::WithConstant { .. }
+                Operation::LookUp(_)
+                    | Operation::ChannelLookUp(_)
+                    | Operation::Binary { .. }
+                    | Operation::WithConstant { .. }
             ),
         }
     }

@@ -23,7 +23,7 @@ pub use label::Label;
 pub(crate) use label::Labels;
 pub(crate) use layer::{Layer, MAX_BYTES, image_of, pointwise};
 pub(crate) use method::{Call, Case, Delegate, Instruction, Method, Value};
-pub(crate) use operation::{Binary, Operation, Pooling, Unary};
+pub(crate) use operation::{Binary, LoweredSoftmax, Operation, Pooling, Unary};
 pub(crate) use port::Port;
 pub(crate) use recurrent::{Matrix, Recurrent};
 pub(crate) use step::{LayerCall, Packed, Step, Turn};

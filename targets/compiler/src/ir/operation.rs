@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use rushlight_kernels::kernel::float::Function;
 use rushlight_kernels::kernel::movement::Strides;
-use rushlight_kernels::quantized::{Add, Multiply, Requantization, Rescaling, Softmax, int16};
+use rushlight_kernels::quantized::{
+    Add, Extremum, Multiply, OutputRange, Prelu, Requantization, Rescaling, Sampling, Softmax,
+    int16,
+};
 use rushlight_kernels::tensor::DType;
 
 use super::{Activation, Conversion, Filter, FloatFilter, Limits, Output};
@@ -26,6 +29,9 @@ pub(crate) enum Pooling {
 pub(crate) enum Binary {
     Add(Add),
     Multiply(Multiply),
+    Extremum(Extremum),
+    /// Its second operand is the slope, which has to be a constant.
+    Prelu(Prelu),
     Int16(int16::Binary),
     Float(Function, Limits),
 }
@@ -34,7 +40,7 @@ impl Binary {
     /// The type of its operands and its results.
     pub fn element(&self) -> DType {
         match self {
-            Self::Add(_) | Self::Multiply(_) => DType::I8,
+            Self::Add(_) | Self::Multiply(_) | Self::Extremum(_) | Self::Prelu(_) => DType::I8,
             Self::Int16(_) => DType::I16,
             Self::Float(..) => DType::F32,
         }
@@ -45,12 +51,37 @@ impl Binary {
         match &mut self {
             Self::Add(it) => swap(&mut it.left, &mut it.right),
             Self::Multiply(it) => swap(&mut it.left_zero_point, &mut it.right_zero_point),
+            Self::Extremum(_) => {}
+            Self::Prelu(_) => return None,
             Self::Int16(it) if it.function == int16::BinaryFunction::Prelu as i32 => return None,
             Self::Int16(it) => it.scales.swap(0, 1),
             Self::Float(function, _) => function.commutes().then_some(())?,
         }
         Some(self)
     }
+
+    /// Its result, if it is a function of int8.
+    pub fn apply(&self, left: i8, right: i8) -> Option<i8> {
+        Some(match self {
+            Self::Add(it) => it.apply(left, right),
+            Self::Multiply(it) => it.apply(left, right),
+            Self::Extremum(Extremum::Minimum) => left.min(right),
+            Self::Extremum(Extremum::Maximum) => left.max(right),
+            Self::Prelu(it) => it.apply(left, right),
+            Self::Int16(_) | Self::Float(..) => return None,
+        })
+    }
+}
+
+/// The softmax of a lowered model, or its logarithm.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LoweredSoftmax {
+    pub is_logarithm: bool,
+    /// The multiplier and the shift of a probability; or a step of the input and `ln 2`, for a logarithm.
+    pub scale: [i32; 2],
+    /// For the inputs from 0 to 255 steps below the largest.
+    pub weights: [i32; 256],
+    pub output: OutputRange,
 }
 
 /// A function of one element, from or to int16.
@@ -93,9 +124,12 @@ pub(crate) enum Operation {
     Unary(Arc<Unary>),
     /// The outputs for the inputs from -128 on.
     LookUp(Arc<[i8; 256]>),
+    /// Likewise for each channel.
+    ChannelLookUp(Arc<[[i8; 256]]>),
     /// Joins the channels of its operands, which have so many each. A channel is a byte.
     Concatenate(Vec<usize>),
     Softmax(Softmax),
+    LoweredSoftmax(Arc<LoweredSoftmax>),
     /// The same from int8, with outputs of the scale 2^-16 and the zero point -32,768.
     SoftmaxToInt16(Softmax),
     /// From int8, int16 or int32 to this one of them.
@@ -107,6 +141,11 @@ pub(crate) enum Operation {
         filter: Arc<FloatFilter>,
         groups: usize,
         limits: Limits,
+    },
+    /// Resizes an image of int8 with so many `channels`. The layer has one column, whose channels count bytes.
+    Bilinear {
+        axes: [Sampling; 2],
+        channels: usize,
     },
     Activation(Activation),
     Convert(Conversion),

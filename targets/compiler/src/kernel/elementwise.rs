@@ -1,11 +1,9 @@
-//! The layers in int8 that take each pixel on its own, and have no weights.
-
-use std::sync::Arc;
+//! The functions of two operands in int8.
 
 use rushlight::Isa;
 use rushlight_kernels::chain::Kind;
 use rushlight_kernels::kernel::elementwise::adds_in_turns;
-use rushlight_kernels::quantized::Add;
+use rushlight_kernels::quantized::{Add, Extremum};
 
 use super::row::{Band, Kernel, Stored, byte_words, scale_words};
 use crate::cost::{Costs, Estimate, when};
@@ -172,42 +170,65 @@ fn repeating(band: &Band) -> [usize; 3] {
     [calls, calls * (len % 8), copies]
 }
 
-pub const fn look_up() -> Kernel {
+/// With `IS_CONSTANT`, the second operand follows in the constants.
+pub const fn extremum<const IS_CONSTANT: bool>() -> Kernel {
     Kernel {
-        applies: |layer| matches!(layer.operation, Operation::LookUp(_)),
-        pack: |layer| match &layer.operation {
-            Operation::LookUp(table) => Some(Packed::of(0, byte_words(&table[..]))),
-            _ => None,
+        applies: |layer| {
+            layer.is_binary() != IS_CONSTANT
+                && matches!(function(layer), Some((Binary::Extremum(_), _)))
         },
-        unpack: |stored| Some(Operation::LookUp(Arc::new(*stored.constants.table().ok()?))),
-        cycles: |costs, band| costs.of("look up", &[("start", 1), ("outputs", band.outputs())]),
+        pack: |layer| {
+            let (Binary::Extremum(kind), weights) = function(layer)? else { return None };
+            let head = vec![(kind == Extremum::Maximum).into()];
+            Some(Packed { weights, ..Packed::of(layer.period().unwrap_or(0), head) })
+        },
+        unpack: |stored| {
+            let function = Binary::Extremum(stored.constants.extremum().ok()?);
+            if IS_CONSTANT {
+                with_constant(stored, function)
+            } else {
+                Some(binary(stored, function))
+            }
+        },
+        cycles: |costs, band| {
+            let outputs = band.outputs();
+            let len = band.layer.period().filter(|&it| it > 1).unwrap_or(outputs);
+            let (calls, last) = (outputs / len, outputs / len * (len % 4));
+            let counts =
+                [("start", 1), ("repeats", calls), ("outputs", outputs), ("last outputs", last)];
+            costs.of("extremum layer", &counts)
+        },
         ..Kernel::BASE
     }
 }
 
-/// With a `TABLE` it keeps the exponentials that it has computed, if a step has many elements.
-pub const fn softmax<const TABLE: bool>() -> Kernel {
+pub const fn prelu() -> Kernel {
     Kernel {
-        applies: |layer| matches!(layer.operation, Operation::Softmax(_)),
-        pack: |layer| match layer.operation {
-            Operation::Softmax(it) => {
-                Some(Packed::of(0, [&scale_words(it.scale)[..], &[it.least_difference]].concat()))
-            }
-            _ => None,
+        applies: |layer| {
+            matches!(layer.operation, Operation::WithConstant { function: Binary::Prelu(_), .. })
         },
-        unpack: |stored| stored.constants.softmax().ok().map(Operation::Softmax),
+        pack: |layer| {
+            let (Binary::Prelu(it), weights) = function(layer)? else { return None };
+            let head =
+                [it.zero_points.map(i32::from), scale_words(it.positive), scale_words(it.negative)];
+            Some(Packed {
+                output: it.output.to_array(),
+                weights,
+                ..Packed::of(layer.period()?, head.concat())
+            })
+        },
+        unpack: |stored| {
+            stored.constants.prelu().ok().and_then(|it| with_constant(stored, Binary::Prelu(it)))
+        },
         cycles: |costs, band| {
-            let outputs = band.outputs();
-            let has_table = TABLE && outputs >= rushlight_kernels::quantized::Softmax::MANY;
-            costs.of(
-                if has_table { "softmax with a table" } else { "softmax" },
-                &[
-                    ("start", 1),
-                    ("rows", band.pixels()),
-                    ("outputs", outputs),
-                    ("new exponentials", outputs.min(128)),
-                ],
-            )
+            let [calls, _, laid_out] = repeating(band);
+            let counts = [
+                ("start", 1),
+                ("outputs", band.outputs()),
+                ("repeats", calls),
+                ("laid out periods", laid_out),
+            ];
+            costs.of("prelu layer", &counts)
         },
         ..Kernel::BASE
     }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rushlight_kernels::chain::Kind;
 use rushlight_kernels::kernel::float::Function;
-use rushlight_kernels::quantized::Convolution;
+use rushlight_kernels::quantized::{Axis, Convolution};
 
 use super::elementwise;
 use super::row::{Band, Kernel, Stored};
 use crate::DType::F32;
-use crate::cost::{Costs, Estimate, taps_inside, when};
+use crate::cost::{Costs, Estimate, cut_alike, taps_inside, when};
 use crate::ir::{
     Activation, Binary, FloatFilter, Layer, Limits, Operation, Output, Packed, Pooling,
 };
@@ -48,7 +48,7 @@ const WEIGHTED: Kernel = Kernel {
     unpack: |stored| {
         let shape = Convolution {
             groups: groups(stored),
-            ..stored.constants.shape(stored.record.window().ok()?)
+            ..stored.record.shape(stored.record.window().ok()?)
         };
         shape.group_channels().ok()?;
         let (depth, outputs, filter) = (
@@ -85,7 +85,7 @@ fn place(at: usize, depth: usize) -> usize {
 pub const fn convolution() -> Kernel {
     Kernel {
         applies: |layer| matches!(layer.operation, Operation::FloatConvolution { groups: 1, .. }),
-        cycles: |costs, band| product(costs, band, false) + own_limiting(costs, band),
+        cycles: |costs, band| product(costs, band) + own_limiting(costs, band),
         flash_reads: |band, bytes| band.pixels().div_ceil(4) * bytes,
         ..WEIGHTED
     }
@@ -94,48 +94,66 @@ pub const fn convolution() -> Kernel {
 pub const fn linear() -> Kernel {
     Kernel {
         applies: |layer| (convolution().applies)(layer) && layer.is_pointwise(),
-        cycles: |costs, band| product(costs, band, true) + own_limiting(costs, band),
+        cycles: |costs, band| {
+            let (pixels, run) = (band.pixels(), band.layer.input_channels);
+            costs.of("float product layer", &[("start of a linear layer", 1)])
+                + one_by_one(costs, band, pixels, [1, run])
+                + own_limiting(costs, band)
+        },
+        flash_reads: |band, bytes| band.pixels() * bytes,
         ..convolution()
     }
 }
 
-/// Four pixels at a time where their windows are cut alike, and else one.
-fn product(costs: Costs, band: &Band, is_linear: bool) -> Estimate {
-    let (layer, window) = (band.layer, band.shape().window);
-    let (lines, inside, width, down, across) = match is_linear {
-        true => (1, band.pixels(), band.pixels(), 1, band.pixels()),
-        false => {
-            let (rows, columns) = (&window.rows, &window.columns);
-            (
-                rows.output,
-                columns.inside().len(),
-                columns.output,
-                taps_inside(rows),
-                taps_inside(columns),
-            )
+/// The outputs along an axis that read no padding, and all others. Each part is a number of rectangles, their
+/// length, and their taps in the image on average.
+fn parts(axis: &Axis) -> [[usize; 3]; 2] {
+    let (inside, edges) = (axis.inside().len(), axis.output - axis.inside().len());
+    let cut = taps_inside(axis).saturating_sub(inside * axis.kernel);
+    [[inside.min(1), inside, axis.kernel], [edges, 1, cut.div_ceil(edges.max(1))]]
+}
+
+/// Four pixels of a rectangle at a time, and its last one or two alone.
+fn product(costs: Costs, band: &Band) -> Estimate {
+    let (window, inputs) = (band.shape().window, band.layer.input_channels);
+    let (blocks, mut sum) = (
+        band.layer.output_channels.div_ceil(LANES),
+        costs.of("float product layer", &[("start", 1), ("pixels", band.pixels())]),
+    );
+    for [above, height, down] in parts(&window.rows) {
+        for [beside, width, across] in parts(&window.columns) {
+            let (rectangles, fours) = (above * beside, (height * width + 1) / 4);
+            let sizes @ [runs, run] = if window.columns.dilation == 1 {
+                [down, across * inputs]
+            } else {
+                [down * across, inputs]
+            };
+            let tiles = rectangles * fours;
+            let counts = [
+                ("rectangles", rectangles),
+                ("tiles of four pixels", tiles),
+                ("blocks of four pixels", tiles * blocks),
+                ("runs of four pixels", tiles * blocks * runs),
+                ("inputs of four pixels", tiles * blocks * runs * run),
+            ];
+            let ones = rectangles * (height * width).saturating_sub(4 * fours);
+            sum += costs.of("float product layer", &counts) + one_by_one(costs, band, ones, sizes);
         }
-    };
-    let (fours, blocks, inputs) =
-        (inside / 4, layer.output_channels.div_ceil(LANES), layer.input_channels);
-    let (ones, taps) = (width - 4 * fours, window.columns.kernel);
-    let runs = if window.columns.dilation == 1 { down } else { down * taps };
-    let single = blocks * down * (across - 4 * fours * taps) * inputs;
+    }
+    sum
+}
+
+/// So many single `pixels`, whose windows have so many runs of so many floats.
+fn one_by_one(costs: Costs, band: &Band, pixels: usize, [runs, run]: [usize; 2]) -> Estimate {
+    let blocks = pixels * band.layer.output_channels.div_ceil(LANES);
     costs.of(
         "float product layer",
         &[
-            ("start", 1),
-            ("start of a convolution", usize::from(!is_linear)),
-            ("rows", lines),
-            ("edges", lines * (width - inside)),
-            ("tiles", lines * (fours + ones)),
-            ("blocks of four pixels", blocks * lines * fours),
-            ("runs of four pixels", blocks * runs * fours),
-            ("inputs of four pixels", blocks * down * fours * taps * inputs),
-            ("blocks of one pixel", blocks * lines * ones),
-            ("runs of one pixel", blocks * runs * ones),
-            ("inputs of one pixel", single),
-            ("odd inputs of one pixel", blocks * down * ones * (taps * inputs % 4)),
-            ("last channels", band.pixels() * (layer.output_channels % LANES)),
+            ("single pixels", pixels),
+            ("blocks of one pixel", blocks),
+            ("runs of one pixel", blocks * runs),
+            ("inputs of one pixel", blocks * runs * run),
+            ("odd inputs of one pixel", blocks * runs * (run % 4)),
         ],
     )
 }
@@ -143,16 +161,20 @@ fn product(costs: Costs, band: &Band, is_linear: bool) -> Estimate {
 /// For a layer that folds each window's taps, in blocks of channels.
 fn by_channels(costs: Costs, band: &Band, name: &'static str) -> Estimate {
     let (window, channels) = (band.shape().window, band.layer.output_channels);
-    let (blocks, down) = (channels / LANES + channels % LANES, taps_inside(&window.rows));
+    let (blocks, last) = (channels / LANES, channels % LANES);
+    let (down, across) = (taps_inside(&window.rows), taps_inside(&window.columns));
     costs.of(
         name,
         &[
             ("start", 1),
             ("rows", window.rows.output),
+            ("runs", window.rows.output * cut_alike(&window.columns)),
             ("pixels", band.pixels()),
             ("blocks", band.pixels() * blocks),
-            ("rows of blocks", down * window.columns.output * blocks),
-            ("taps of blocks", down * taps_inside(&window.columns) * blocks),
+            ("last channels", band.pixels() * last),
+            ("rows of blocks", down * window.columns.output * (blocks + last)),
+            ("taps of blocks", down * across * blocks),
+            ("taps of last channels", down * across * last),
         ],
     )
 }

@@ -1,4 +1,4 @@
-//! The linear layer with one scale, and weights as the exporter stores them.
+//! The linear layers with weights as the exporter stores them.
 
 use rushlight::Isa;
 
@@ -32,6 +32,36 @@ pub const fn general() -> Kernel {
             Some(Operation::linear(filter, layer.weight_offset))
         },
         cycles,
+        flash_reads: |band, bytes| band.pixels() * bytes,
+        ..Kernel::BASE
+    }
+}
+
+/// One output at a time, each with its own scale.
+pub const fn by_dots() -> Kernel {
+    Kernel {
+        applies: is_linear,
+        pack: |layer| Packed::by_channel(layer, true, byte_words(&layer.filter()?.weights)),
+        unpack: |stored| {
+            let filter =
+                stored.constants.filter(stored.record.input_channels as usize, true).ok()?;
+            Some(Operation::convolution(Filter::from_stored(&filter)?, 1))
+        },
+        cycles: |costs, band| {
+            let (outputs, depth) = (band.outputs(), band.layer.input_channels);
+            let lanes = if costs.isa == Isa::Helium { 16 } else { 4 };
+            let counts = [
+                ("start", 1),
+                ("rows", band.pixels()),
+                ("outputs", outputs),
+                ("outputs of irregular scales", band.pixels() * band.filter().irregular()),
+                ("whole vectors", outputs * (depth / lanes)),
+                ("unaligned vectors", when(!depth.is_multiple_of(4), outputs * (depth / lanes))),
+                ("last vectors", when(!depth.is_multiple_of(lanes), outputs)),
+                ("last inputs", outputs * (depth % lanes)),
+            ];
+            costs.of("dot linear", &counts) + band.clamping(costs)
+        },
         flash_reads: |band, bytes| band.pixels() * bytes,
         ..Kernel::BASE
     }

@@ -13,12 +13,15 @@ mod expanded;
 mod float;
 pub mod legacy;
 mod linear;
+mod look_up;
 mod mixed;
 mod movement;
 mod pooling;
 mod recurrent;
 mod rescale;
+mod resize;
 mod row;
+mod softmax;
 mod transposed;
 
 use rushlight::Isa;

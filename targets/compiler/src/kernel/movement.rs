@@ -23,6 +23,34 @@ pub const fn run() -> Kernel {
     }
 }
 
+pub const fn rows() -> Kernel {
+    Kernel {
+        applies: |layer| strides(layer).is_some_and(|it| it.is_run()),
+        cycles: |costs, band| {
+            let (layer, offset) =
+                (band.layer, strides(band.layer).map_or(0, |it| it.offset as usize));
+            let width = layer.element.width();
+            let bytes = [offset, layer.input_channels, layer.output_channels].map(|it| it * width);
+            copying_rows(costs, [1, band.pixels(), band.outputs() * width], &bytes)
+        },
+        ..strided()
+    }
+}
+
+/// So many calls of the loop, with so many rows and bytes in all. It copies words if all `distances` are whole ones.
+fn copying_rows(costs: Costs, [calls, rows, bytes]: [usize; 3], distances: &[usize]) -> Estimate {
+    let is_aligned = distances.iter().all(|it| it.is_multiple_of(4));
+    costs.of(
+        "copy of rows",
+        &[
+            ("start", calls),
+            ("rows", rows),
+            ("aligned bytes", when(is_aligned, bytes)),
+            ("other bytes", when(!is_aligned, bytes)),
+        ],
+    )
+}
+
 pub const fn strided() -> Kernel {
     Kernel {
         applies: |layer| strides(layer).is_some(),
@@ -87,18 +115,12 @@ pub const fn concatenate() -> Kernel {
     Kernel {
         applies: |layer| matches!(layer.operation, Operation::Concatenate(_)),
         cycles: |costs, band| {
-            let widths = Vec::from_iter(band.layer.input_rows().into_iter().flatten());
-            let is_aligned =
-                widths.iter().all(|row| (row / band.layer.columns.input).is_multiple_of(4));
-            let (pixels, outputs) = (band.pixels(), band.outputs());
-            costs.of(
-                "concatenate",
-                &[
-                    ("pieces", widths.len()),
-                    ("pixels of pieces", widths.len() * pixels),
-                    ("aligned bytes", when(is_aligned, outputs)),
-                    ("other bytes", when(!is_aligned, outputs)),
-                ],
+            let rows = band.layer.input_rows().into_iter().flatten();
+            let widths = Vec::from_iter(rows.map(|row| row / band.layer.columns.input));
+            copying_rows(
+                costs,
+                [widths.len(), widths.len() * band.pixels(), band.outputs()],
+                &widths,
             )
         },
         ..Kernel::BASE

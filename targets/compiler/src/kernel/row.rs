@@ -116,7 +116,7 @@ impl Stored<'_> {
     /// That of the whole layer, as the device has it.
     pub fn shape(&self) -> Option<Convolution> {
         let window = self.record.window().ok()?;
-        let shape = self.constants.shape(window.band(0..window.rows.output).ok()?.1);
+        let shape = self.record.shape(window.band(0..window.rows.output).ok()?.1);
         shape.group_channels().ok().map(|_| shape)
     }
 

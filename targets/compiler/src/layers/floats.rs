@@ -53,6 +53,10 @@ pub fn read(args: &Arguments, uses: &[Uses]) -> Option<Lifted> {
         }
         "_adaptive_avg_pool2d.out" if args.ints(1) == Ok([1; 2]) => vec![mean(args, &[-2, -1])?],
         "mean.out" => vec![mean(args, &args.graph.ints(args.id(1).ok()?)?)?],
+        "_native_batch_norm_legit_no_training.out" => {
+            let (input, output) = (args.id(0).ok()?, args.id(7).ok()?);
+            return Some(Lifted::one(batch_norm(args)?, &[input], output));
+        }
         "relu.out" => vec![activation(args, Activation::Clamp(Limits::RELU))?],
         "hardtanh.out" | "clamp.out" => {
             let limits @ [min, max] = [limit(1, f32::NEG_INFINITY)?, limit(2, f32::INFINITY)?];
@@ -236,6 +240,33 @@ fn mean(args: &Arguments, dims: &[i64]) -> Option<Layer> {
     (keeps_channels && reduces).then(|| {
         in_floats(Layer::over(image, Operation::Global(Pooling::Average, Output::full(0))))
     })
+}
+
+/// A depthwise layer of one tap, if the channels are innermost.
+fn batch_norm(args: &Arguments) -> Option<Layer> {
+    let (input, output) = (args.tensor(0).ok()?, args.tensor(7).ok()?);
+    let (image, channels) =
+        (image_of(input.sizes_in(&input.order())), *input.sizes.get(1)? as usize);
+    let has_no_statistics =
+        [8, 9].iter().all(|&at| args.tensor(at).is_ok_and(|it| it.bytes() == 0));
+    let is_innermost = input.long_dims().last() == Some(1) && image[2] == channels;
+    (is_innermost && input.is_laid_out_as(output) && has_no_statistics).then_some(())?;
+    let floats = |position, default: Option<f32>| match args.is_none(position) {
+        true => Some(vec![default?; channels]),
+        false => args.constant::<f32>(position).ok().filter(|it| it.len() == channels),
+    };
+    let (gains, offsets) = (floats(1, Some(1.0))?, floats(2, Some(0.0))?);
+    let (means, variances, epsilon) = (floats(3, None)?, floats(4, None)?, args.float(6)?);
+    let line = |at: usize| {
+        let gain = gains[at] / (variances[at] + epsilon).sqrt();
+        (gain.to_bits() as i32, (offsets[at] - means[at] * gain).to_bits() as i32)
+    };
+    let (weights, bias) = (0..channels).map(line).unzip();
+    let filter = Arc::new(FloatFilter { weights, bias });
+    Some(in_floats(Layer::over(
+        image,
+        Operation::FloatConvolution { filter, groups: channels, limits: Limits::NONE },
+    )))
 }
 
 fn activation(args: &Arguments, function: Activation) -> Option<Layer> {

@@ -1,15 +1,20 @@
 //! Reads the calls of integer operators as layers. `spell.rs` is the inverse.
 
+use std::sync::Arc;
+
 use rushlight_kernels::chain::{Kind, LayerRecord, StoredConstants};
 use rushlight_kernels::quantized::{
-    Add, Addend, Axis, Multiply, Requantization, Rescaling, Softmax, TransposedAxis, zero_point_of,
+    Add, Addend, Axis, Extremum, Multiply, Prelu, Requantization, Rescaling, Sampling, Softmax,
+    TransposedAxis, zero_point_of,
 };
 use rushlight_kernels::tensor::resolve_dim;
 
 use super::spell::INT16_OPERATORS;
 use crate::arguments::{Arguments, DIM_ORDER, MALFORMED, Reason};
 use crate::builder::layer;
-use crate::ir::{Binary, Filter, Layer, Operation, Output, Pooling, ValueId, image_of};
+use crate::ir::{
+    Binary, Filter, Layer, LoweredSoftmax, Operation, Output, Pooling, ValueId, image_of,
+};
 use crate::{DType, kernel};
 
 const BROADCAST: Reason = "its operands are broadcast in a way that chains do not take";
@@ -44,6 +49,10 @@ pub fn read(args: &Arguments) -> Option<Result<Lifted, Reason>> {
         "rushlight::quantized_softmax.v1" if args.int(4) == Ok(0) => {
             return Some(softmax_to_int16(args));
         }
+        "rushlight::softmax.v1" if args.is_none(2) => return Some(lowered_softmax(args, false)),
+        "rushlight::log_softmax.v1" => return Some(lowered_softmax(args, true)),
+        "rushlight::quantized_prelu.v1" => return Some(prelu(args)),
+        "rushlight::quantized_resize.v1" => return Some(bilinear(args)),
         name if let Some(it) = INT16_OPERATORS.iter().find(|it| it.1 == name) => {
             return Some(stored(args, it.0));
         }
@@ -62,6 +71,8 @@ pub fn read(args: &Arguments) -> Option<Result<Lifted, Reason>> {
         "softmax" => softmax(args),
         "quantized_add" => return Some(add(args)),
         "quantized_mul" => return Some(multiply(args)),
+        "maximum" => return Some(binary(args, [0, 1], Binary::Extremum(Extremum::Maximum))),
+        "minimum" => return Some(binary(args, [0, 1], Binary::Extremum(Extremum::Minimum))),
         "quantize_per_tensor" | "dequantize_per_tensor" => return None,
         _ => Err("chains have no layer of its kind"),
     };
@@ -244,6 +255,54 @@ fn multiply(args: &Arguments) -> Result<Lifted, Reason> {
         requantization: args.scale(5)?,
     };
     binary(args, [0, 2], Binary::Multiply(product))
+}
+
+/// Its slopes move into the layer, since no kernel takes them from elsewhere.
+fn prelu(args: &Arguments) -> Result<Lifted, Reason> {
+    let function = Binary::Prelu(Prelu {
+        zero_points: [args.zero_point(2)?, args.zero_point(3)?],
+        positive: args.scale(4)?,
+        negative: args.scale(6)?,
+        output: Output::full(args.zero_point(8)?).int8(),
+    });
+    let (slopes, own) = (args.constant::<i8>(1)?, binary(args, [0, 1], function)?);
+    // A row-major constant lies as the layer reads it, since it has the output's dim order.
+    (own.layers[0].input_bytes()[1] == slopes.len()).then_some(()).ok_or(BROADCAST)?;
+    Lifted::of(args, vec![layer::with_constant(&own.layers[0], function, &slopes)])
+}
+
+fn lowered_softmax(args: &Arguments, is_logarithm: bool) -> Result<Lifted, Reason> {
+    let length = *args.tensor(0)?.sizes.last().ok_or(MALFORMED)? as usize;
+    let [first, limits] = if is_logarithm { [2, 5] } else { [5, 7] };
+    let softmax = LoweredSoftmax {
+        is_logarithm,
+        scale: [args.int(first)?, args.int(first + 1)?],
+        weights: args.constant(1)?.try_into().or(Err(MALFORMED))?,
+        output: args.range(args.zero_point(4)?, [limits, limits + 1])?,
+    };
+    // A softmax without a mask still checks its rule for hidden rows.
+    (is_logarithm || args.int::<u8>(3)? <= 2).then_some(()).ok_or(MALFORMED)?;
+    let (pixels, operation) =
+        (args.rows([length; 2])?, Operation::LoweredSoftmax(Arc::new(softmax)));
+    let rows = Some(image_of(whole_operand(args, 0)?)).filter(|it| it[2] == length);
+    Lifted::of(args, vec![Layer::over(rows.unwrap_or([pixels, 1, length]), operation)])
+}
+
+fn bilinear(args: &Arguments) -> Result<Lifted, Reason> {
+    let ([batch, height, width, channels], sizes) =
+        (args.image(0, false)?, args.ints::<usize, 2>(1)?);
+    let (starts, steps): ([i64; 2], [i64; 2]) = (args.ints(2)?, args.ints(3)?);
+    args.expect_image(false, [batch, sizes[0], sizes[1], channels])?;
+    let axis = |at: usize, input| Sampling {
+        input,
+        output: sizes[at],
+        start: starts[at],
+        step: steps[at],
+    };
+    Lifted::of(
+        args,
+        vec![layer::bilinear([axis(0, height), axis(1, width)], channels).ok_or(MALFORMED)?],
+    )
 }
 
 fn requantize(args: &Arguments) -> Result<Lifted, Reason> {

@@ -82,7 +82,7 @@ impl<T: Clone> StockCall<T> {
                 let limits = limits.map_or(args![], |[min, max]| args![min, max]);
                 ("mul", [operands, args![it.output_zero_point, it.requantization], limits].concat())
             }
-            Binary::Int16(_) | Binary::Float(..) => return None,
+            _ => return None,
         };
         let operator = match limits {
             None => format!("cortex_m::quantized_{name}.out"),

@@ -1,6 +1,6 @@
 //! The optimizer's settings, and its run from a file to a file.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use rushlight::format::checksum;
@@ -247,6 +247,7 @@ impl<'a> Optimizer<'a> {
             assembler,
             offers: &RefCell::new(Offers::new(self.isa, self.waiting, self.seed)),
             keeps_dead_channels: self.keeps_dead_channels,
+            sorts: &Cell::new(None),
             by_rows: self.by_rows.then(|| {
                 let ids = graphs.iter().map(|graph| graph.method.memories.len() as u32);
                 (main_method(&program), ids.fold(2, u32::max))

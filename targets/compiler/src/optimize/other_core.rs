@@ -5,7 +5,7 @@ use rushlight::{Isa, Program};
 
 use super::goal::Aim;
 use super::optimizer::{Optimizer, split_bundle};
-use crate::sizes::Linked;
+use crate::sizes::{Linked, Runner};
 use crate::{AlignedBytes, Error};
 
 /// Optimizes a `.pte` or a `.bpte` again, for `isa` and with the aim that it records, if it was
@@ -22,7 +22,9 @@ pub fn lay_out_for(
     let program = Program::parse(bytes)?;
     let Some(aim) = Aim::of_foreign(&program, isa) else { return Ok(None) };
     let mut optimizer = Optimizer::new(aim.goal).isa(isa).custom_operators(custom);
-    let flash = aim.flash.map(|_| bytes.len() + Linked::of(&program, false, false).sizes(isa).code);
+    let flash = aim
+        .flash
+        .map(|_| bytes.len() + Linked::of(&program, false, Runner::Executor).sizes(isa).code);
     optimizer.aim = Aim { flash, ..aim };
     let loader = rushlight::Loader::new(program, ops::all()).custom_operators(custom);
     if let (Ok(needs), Ok(false)) = (loader.requirements(isa), loader.shares_state()) {

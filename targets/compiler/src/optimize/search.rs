@@ -1,6 +1,6 @@
 //! The search behind every goal and budget: which variants of a program are planned, and which plan wins.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::assemble::Assembler;
@@ -23,6 +23,8 @@ pub struct Searcher<'a, 'g> {
     pub keeps_dead_channels: bool,
     /// The method whose first input arrives by rows, and a memory id that nothing else has.
     pub by_rows: Option<(usize, u32)>,
+    /// Whether [sorting](passes::sort_by_operands) the instructions pays, once that is known.
+    pub sorts: &'a Cell<Option<bool>>,
 }
 
 /// How one variant is made.
@@ -89,7 +91,30 @@ impl<'g> Searcher<'_, 'g> {
         let forecast = kernels::choose(&mut graphs, offers, aim);
         let prices = objective.prices(Usage { ram: expected.ram, ..forecast.usage });
         let absent = self.by_rows.map(|(_, memory)| memory as usize - 1);
-        Ok(Rewritten { graphs, findings, forecast, prices, absent })
+        self.in_better_order(Rewritten { graphs, findings, forecast, prices, absent })
+    }
+
+    /// The program with its instructions as they came, or sorted. The first one is planned both ways to tell.
+    fn in_better_order(&self, given: Rewritten<'g>) -> Result<Rewritten<'g>, Error> {
+        if self.sorts.get() == Some(false) {
+            return Ok(given);
+        }
+        let mut sorted = given.clone();
+        let has_moved =
+            sorted.graphs.iter_mut().fold(false, |any, it| passes::sort_by_operands(it) | any);
+        let score = |it: &Rewritten<'g>| {
+            let all =
+                Variant::new(self.assembler, it.clone()).best(Objective::BALANCED, u64::MAX)?;
+            Ok::<_, Error>(
+                all.iter().map(|it| Objective::BALANCED.score(it.usage())).fold(f64::MAX, f64::min),
+            )
+        };
+        let sorts = match self.sorts.get() {
+            Some(known) => known,
+            None => has_moved && score(&sorted)? < score(&given)?,
+        };
+        self.sorts.set(Some(sorts));
+        Ok(if sorts { sorted } else { given })
     }
 
     /// The program with nothing but a new memory plan, if that fits the banks.

@@ -16,7 +16,7 @@ use crate::passes::bands::{Caution, Division, Search};
 use crate::passes::kernels::{self, Forecast};
 use crate::passes::{self, Findings};
 use crate::selection::is_static;
-use crate::sizes::{Linked, Sizes};
+use crate::sizes::{Linked, Runner, Sizes};
 
 /// How often a limit is lowered for a plan that came out over its budget.
 pub const ATTEMPTS: usize = 6;
@@ -47,8 +47,12 @@ impl Candidate {
     /// A program that is compiled if it can be and `is_compiled`, with nothing known of how it was found.
     pub fn new(program: Verified, cycles: u64, isa: rushlight::Isa, is_compiled: bool) -> Self {
         let parsed = &Program::parse(&program.bytes).expect("it is verified");
-        let linked =
-            Linked::of(parsed, program.needs.has_slow_call(), !(is_compiled && is_static(parsed)));
+        let runner = match (is_compiled && is_static(parsed), program.needs.is_plain()) {
+            (true, _) => Runner::Executor,
+            (false, true) => Runner::LeanInterpreter,
+            (false, false) => Runner::FullInterpreter,
+        };
+        let linked = Linked::of(parsed, program.needs.has_slow_call(), runner);
         let (sizes, findings) = (linked.sizes(isa), Vec::new());
         Self {
             program,
@@ -80,6 +84,7 @@ impl Candidate {
 }
 
 /// The methods of a program after the rewrites and the choice of kernels.
+#[derive(Clone)]
 pub struct Rewritten<'g> {
     pub graphs: Vec<Graph<'g>>,
     pub findings: Vec<Findings>,

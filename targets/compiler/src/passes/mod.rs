@@ -10,6 +10,7 @@ mod fold;
 mod fuse;
 mod in_place;
 pub mod kernels;
+mod order;
 mod pads;
 mod permutations;
 mod phases;
@@ -19,6 +20,7 @@ mod scratch;
 mod signatures;
 mod sliding;
 mod state;
+mod tables;
 mod views;
 
 use rushlight::Isa;
@@ -27,6 +29,7 @@ pub use self::calls::{is_elementwise, pure_results};
 pub use self::dead::remove_dead_calls;
 pub use self::fold::evaluate;
 use self::kernels::Offers;
+pub use self::order::sort_by_operands;
 pub use self::rows::feed_by_rows;
 use crate::graph::Graph;
 use crate::layers::{self, LeftAlone, Scope};
@@ -77,6 +80,7 @@ pub fn simplify(graph: &mut Graph, recipe: Recipe, offers: &mut Offers) -> Findi
     crop::crop_windows(graph);
     let dead_channels =
         if recipe.keeps_dead_channels { 0 } else { dead_channels::remove_dead_channels(graph) };
+    tables::tabulate(graph, recipe.prices, offers);
     phases::split_transposed(graph, recipe.prices, offers);
     is_reordered |= recipe.reorders && channels_last::store_channels_last(graph);
     Findings { left_alone, dead_channels, is_reordered }
@@ -85,6 +89,7 @@ pub fn simplify(graph: &mut Graph, recipe: Recipe, offers: &mut Offers) -> Findi
 /// Those that come after it.
 pub fn finish(graph: &mut Graph, isa: Isa) {
     views::alias_concatenations(graph);
+    state::read_state_in_place(graph);
     state::update_state_in_place(graph);
     let scope = Scope::of(graph, isa);
     state::copy_state_by_layers(graph, |it| scope.moves(it));

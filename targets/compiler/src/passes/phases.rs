@@ -16,7 +16,7 @@ use std::ops::Range;
 
 use rushlight_kernels::quantized::Travel;
 
-use super::kernels::{Offer, Offers};
+use super::kernels::Offers;
 use crate::budget::Budget;
 use crate::graph::{Graph, Kind};
 use crate::ir::{Filter, Instruction, Layer, Operation, Step, Tensor, ValueId};
@@ -172,8 +172,7 @@ impl Tree {
 
     /// The cycles of its layers, with the price of their constants.
     fn cost(&self, prices: Prices, offers: &mut Offers, budget: &Budget) -> f64 {
-        let cost = |it: &Offer| it.cycles + prices.flash * it.packed.bytes() as f64;
-        let own = offers.of(&self.layer, budget).iter().map(cost).fold(f64::MAX, f64::min);
+        let own = offers.least_cost(&self.layer, prices, budget);
         own + self.operands.iter().map(|it| it.cost(prices, offers, budget)).sum::<f64>()
     }
 

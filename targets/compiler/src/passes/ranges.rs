@@ -3,7 +3,7 @@
 use rushlight_kernels::quantized::{Axis, Travel};
 
 use crate::DType;
-use crate::ir::{Binary, Filter, Layer, Operation, Pooling};
+use crate::ir::{Filter, Layer, Operation, Pooling};
 
 /// The least value, and the greatest.
 pub type Bounds = [i8; 2];
@@ -51,11 +51,6 @@ pub fn sums(layer: &Layer, filter: &Filter, input: &[Bounds]) -> Vec<Option<[i32
 pub fn bounds(layer: &Layer, operands: &[Vec<Bounds>]) -> Vec<Bounds> {
     let each = |bound: &dyn Fn(usize) -> Bounds| (0..layer.output_channels).map(bound).collect();
     let of = |operand: usize, channel: usize| operands[operand][channel % operands[operand].len()];
-    let binary =
-        |channel: usize, apply: &dyn Fn(i8, i8) -> i8| match [of(0, channel), of(1, channel)] {
-            [[a, b], [c, d]] if (a, c) == (b, d) => [apply(a, c); 2],
-            _ => ANY,
-        };
     if layer.element != DType::I8 {
         return each(&|_| ANY);
     } else if let Some(filter) = layer.filter() {
@@ -87,11 +82,13 @@ pub fn bounds(layer: &Layer, operands: &[Vec<Bounds>]) -> Vec<Bounds> {
                     .map(|it| i32::from(it).clamp(output.limits[0], output.limits[1]) as i8),
             })
         }
-        Operation::Binary { function: Binary::Add(add), period: None } => {
-            each(&|channel| binary(channel, &|a, b| add.apply(a, b)))
-        }
-        Operation::Binary { function: Binary::Multiply(product), period: None } => {
-            each(&|channel| binary(channel, &|a, b| product.apply(a, b)))
+        Operation::Binary { function, period: None } => {
+            each(&|channel| match [of(0, channel), of(1, channel)] {
+                [[a, b], [c, d]] if (a, c) == (b, d) => {
+                    function.apply(a, c).map_or(ANY, |it| [it; 2])
+                }
+                _ => ANY,
+            })
         }
         Operation::LookUp(table) => each(&|channel| {
             let [low, high] = of(0, channel).map(|value| (i32::from(value) + 128) as usize);

@@ -1,4 +1,4 @@
-//! Computes new state where the old state lies.
+//! Reads state where it lies, and computes new state there.
 //!
 //! The exporter computes each new value apart, and copies them all back at the method's end. So a
 //! model with caches holds every cache twice.
@@ -8,6 +8,28 @@ use crate::graph::{BORROWING_VIEW, Graph, Kind, Uses};
 use crate::ir::{Call, Instruction, Tensor};
 use crate::kernel;
 use crate::layers::whole_copy;
+
+/// Drops each copy of state that is read only while the state is unchanged.
+pub fn read_state_in_place(graph: &mut Graph) {
+    let (uses, blocks) = (graph.uses(), graph.blocks());
+    graph.rewrite(|graph, index, call| {
+        let ("aten::clone.out", &[state, _, copy]) = (call.operator.as_str(), &call.arguments[..])
+        else {
+            return None;
+        };
+        let (extent, from) = (graph.extent(state)?, graph.own_storage(copy)?);
+        let (last, is_alike) =
+            (uses[from].last_read()?, graph.tensor(state)?.is_laid_out_as(graph.tensor(copy)?));
+        // The outputs are read after the last instruction, and stay until the next execution.
+        let is_unchanged = last < graph.len()
+            && blocks[index + 1] == blocks[last + 1]
+            && !uses[extent.storage].writers.iter().any(|writer| (index..=last).contains(writer));
+        let is_plain = is_alike && uses[from].writers == [index] && !graph.storages[from].solid;
+        (is_state(graph, extent.storage) && is_plain && is_unchanged).then_some(())?;
+        graph.merge(from, extent.storage, extent.bytes.start);
+        Some(Vec::new())
+    });
+}
 
 /// The copies stay, as calls that do nothing: they tell the runtime that the method keeps state.
 pub fn update_state_in_place(graph: &mut Graph) {

@@ -42,7 +42,7 @@ pub fn repair_scales(file: &AlignedBytes, program: &Program<'_>) -> Option<Align
 fn rectified_heads<'a>(chain: &Chain<'a>, layer: &'a LayerRecord) -> Option<&'a [BlockHead]> {
     (layer.kind == Kind::RectifiedConvolution as u8).then_some(())?;
     let mut constants = chain.constants(layer);
-    Some(constants.blocks(&constants.shape(layer.window().ok()?)).ok()?.heads)
+    Some(constants.blocks(&layer.shape(layer.window().ok()?)).ok()?.heads)
 }
 
 fn with_right_multipliers(head: &BlockHead, zero_point: i8) -> BlockHead {

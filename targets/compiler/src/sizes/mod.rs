@@ -26,7 +26,7 @@ pub const COLUMNS: [Isa; 7] =
     [Isa::Armv6m, Isa::Armv7m, Isa::Dsp, Isa::Helium, Isa::Rv32, Isa::Rv32Vector, Isa::Xtensa];
 
 /// The name of each table, the dtypes that its operators have code for, and its text. The first has the
-/// kernels of chains. The others have the operators, and only the last has the interpreter.
+/// kernels of chains, and the interpreter without `full`. The others have the operators, and the last the full interpreter.
 pub const TABLES: [(&str, DTypes, &str); 4] = [
     ("loops", DTypes::of(&[]), include_str!("loops.txt")),
     ("float32", DTypes::of(&[F32, I64]), include_str!("float32.txt")),
@@ -134,6 +134,18 @@ impl Column {
     }
 }
 
+/// What runs a model.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Runner {
+    /// That of a compiled model.
+    #[default]
+    Executor,
+    /// The interpreter without the runtime's feature `full`.
+    LeanInterpreter,
+    /// The interpreter with it.
+    FullInterpreter,
+}
+
 /// The code that a model links.
 #[derive(Default)]
 pub struct Linked {
@@ -143,21 +155,21 @@ pub struct Linked {
     pub calls: BTreeSet<DirectCall>,
     /// A mask of the dtypes that those need code for.
     pub dtypes: u32,
-    /// Whether the interpreter runs it.
-    pub is_interpreted: bool,
+    /// What runs it.
+    pub runner: Runner,
 }
 
 impl Linked {
     /// For a verified program, which may have a call that needs an operator's slow path. The caller's own
     /// operators are left out.
-    pub fn of(program: &Program<'_>, has_slow_call: bool, is_interpreted: bool) -> Self {
-        let mut linked = Self { dtypes: dtypes_of(program), is_interpreted, ..Self::default() };
+    pub fn of(program: &Program<'_>, has_slow_call: bool, runner: Runner) -> Self {
+        let mut linked = Self { dtypes: dtypes_of(program), runner, ..Self::default() };
         for method in program.methods() {
             let mut called = BTreeSet::new();
             for index in 0..method.instruction_count() {
                 match (chain_at(program, &method, index), method.instruction(index)) {
                     (Some(chain), _) => linked.kinds.extend(chain.kinds()),
-                    _ if !is_interpreted && is_idle(&method, index) => {}
+                    _ if runner == Runner::Executor && is_idle(&method, index) => {}
                     (_, Ok(Instruction::Kernel { operator, .. })) => _ = called.insert(operator),
                     _ => {}
                 }
@@ -194,11 +206,12 @@ impl Linked {
         };
         let kernels = beside_executor(loops, self.kinds.iter().copied().map(Part::Loop).collect());
         let calls = beside_executor(own, self.calls.iter().copied().map(Part::Call).collect());
-        let (caller, stack) = if self.is_interpreted {
+        let (caller, stack) = if self.runner != Runner::Executor {
             let chain = self.kinds.first().map(|_| ops::chain::NAME);
             let names = self.calls.iter().map(|call| call.name).chain(chain);
             (
-                all.sum([&Part::Interpreter]),
+                if self.runner == Runner::LeanInterpreter { loops } else { all }
+                    .sum([&Part::Interpreter]),
                 all.sum(&Vec::from_iter(names.map(Part::Operator))).stack,
             )
         } else {

@@ -23,9 +23,21 @@ use settings::{ARENA_SIZE, FLASH_END};
 struct Model {
     progress: Progress,
     code: Code,
-    banks: [&'static mut [u8]; MAX_BANKS],
+    /// Each is borrowed mutably for as long as the model is used.
+    banks: [*mut [u8]; MAX_BANKS],
     bank_count: usize,
     method: usize,
+}
+
+/// The first so many `banks` as references.
+///
+/// # Safety
+///
+/// They are a model's, and no other reference to their bytes is used meanwhile.
+#[inline(always)]
+unsafe fn lend<'m>(banks: &mut [*mut [u8]], count: usize) -> &mut [&'m mut [u8]] {
+    // SAFETY: a pointer lies as a reference does, and the caller vouches for the bytes.
+    unsafe { slice::from_raw_parts_mut(banks.as_mut_ptr().cast(), count.min(banks.len())) }
 }
 
 // A model's code is all that these three reach, with its loops and its calls. The command finds them
@@ -34,23 +46,27 @@ struct Model {
 #[inline(never)]
 #[unsafe(no_mangle)]
 fn rushlight_inference(model: &mut Model, steps: usize) -> Result<Step> {
-    let banks = model.banks.get_mut(..model.bank_count).unwrap_or_default();
+    // SAFETY: the model is borrowed mutably.
+    let banks = unsafe { lend(&mut model.banks, model.bank_count) };
     model.progress.advance(&model.code, banks, model.method, steps)
 }
 
 #[inline(never)]
 #[unsafe(no_mangle)]
 fn rushlight_input(model: &mut Model, index: usize) -> Result<&mut [u8]> {
-    let mut banks = model.banks.each_mut().map(|bank| &mut **bank);
-    let banks = banks.get_mut(..model.bank_count).unwrap_or_default();
+    // The input's bank is taken out of this copy.
+    let mut banks = model.banks;
+    // SAFETY: the model is borrowed mutably for as long as the result.
+    let banks = unsafe { lend(&mut banks, model.bank_count) };
     model.progress.input(&model.code, banks, model.method, index)
 }
 
 #[inline(never)]
 #[unsafe(no_mangle)]
 fn rushlight_output(model: &Model, index: usize) -> Result<&[u8]> {
-    let banks = model.banks.each_ref().map(|bank| &**bank);
-    model.progress.output(&model.code, &banks, model.method, index)
+    // SAFETY: a pointer lies as a reference does, and the model is borrowed for as long as the result.
+    let banks = unsafe { slice::from_raw_parts(model.banks.as_ptr().cast(), MAX_BANKS) };
+    model.progress.output(&model.code, banks, model.method, index)
 }
 
 rushlight_firmware::entry!(run);
@@ -94,7 +110,7 @@ fn serve(input: &mut Input<'_>) -> Option<()> {
         ram.write_bytes(0, size);
         slice::from_raw_parts_mut(ram, size)
     };
-    let banks = header.bank_sizes.map(|len| ram.split_off_mut(..len as usize).unwrap_or_default());
+    let banks = header.bank_sizes.map(|len| ptr::from_mut(ram.split_off_mut(..len as usize).unwrap_or_default()));
     let (bank_count, method) = (header.banks as usize, input.word()? as usize);
     let model = &mut Model { progress: Progress::NEW, code, banks, bank_count, method };
 

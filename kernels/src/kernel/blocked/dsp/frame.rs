@@ -10,7 +10,7 @@ use crate::kernel::blocked::scratch;
 use crate::layer::Window;
 
 /// The bytes of code that a word takes.
-pub(super) const WORD_CODE: usize = 50;
+pub(super) const WORD_CODE: usize = 48 + 2 * AHEAD;
 
 /// The words of each patch that the loop has loaded before it multiplies them.
 pub(super) const AHEAD: usize = cfg!(arm_dual_issue) as usize;
@@ -47,6 +47,7 @@ pub(super) struct Frame<'a> {
 
     // The group's blocks.
     pub heads: *const BlockHead,
+    /// Unless the loop loads [`AHEAD`], it indexes them from a turn earlier, as if a block had just ended.
     pub weights: *const i32,
     /// The end of the heads, or the last one if its block overlaps another.
     pub stop: *const BlockHead,
@@ -62,6 +63,8 @@ pub(super) struct Frame<'a> {
     pub last_turn: *const i32,
     /// Where the first turn starts.
     pub entry: usize,
+    /// From the weights at the start of a block's last turn to those that the next block's first indexes.
+    pub next_block: usize,
     /// Twice the zero point, plus one.
     pub rounding: i32,
 
@@ -133,7 +136,7 @@ pub(super) extern "C" fn start<'a>(
         first_index: odd as isize - whole as isize,
         widened_end: widened.wrapping_add(2 * words),
         heads,
-        weights: filter.words.as_ptr(),
+        weights: filter.words.as_ptr().wrapping_sub(2 * unroll * (1 - AHEAD)),
         stop: heads.wrapping_add(group_outputs / BlockHead::CHANNELS),
         heads_end: heads.wrapping_add(blocks),
         overlap: BlockHead::CHANNELS * blocks - group_outputs,
@@ -143,6 +146,7 @@ pub(super) extern "C" fn start<'a>(
         .rotate_right(1),
         last_turn: ahead.wrapping_add(2 * words).wrapping_sub(2 * unroll),
         entry: code + WORD_CODE * skipped,
+        next_block: 8 * (unroll - skipped),
         rounding: 2 * i32::from(filter.output.zero_point) + 1,
         output: ptr::null_mut(),
         second: 0,

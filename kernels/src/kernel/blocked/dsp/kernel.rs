@@ -9,7 +9,7 @@ use crate::kernel::blocked::scaling::BlockScaling::{self, Rectified, Regular, Sh
 
 /// The words in one turn of the loop. With more, a block's code would not fit a cache of 1 KB.
 const fn unroll(scaling: u8) -> usize {
-    [16, 15, 14][scaling as usize]
+    [16, 16 - AHEAD, 15 - AHEAD][scaling as usize]
 }
 
 /// Its outputs are only saturated, and not yet clamped.
@@ -26,7 +26,7 @@ pub(super) fn convolve(job: &mut BlockedJob, scaling: BlockScaling) -> Progress 
     }
 }
 
-/// Two pixels by four channels. A word takes 15 cycles for 16 MACs, or 8 on a Cortex-M7. A block takes
+/// Two pixels by four channels. A word takes 16 cycles for 16 MACs, or 8 on a Cortex-M7. A block takes
 /// 75 more with rectified scales, 92 with regular ones and 112 with shifted ones. Widening takes 2.1 an
 /// element.
 ///
@@ -183,11 +183,16 @@ unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress
         "b 12b",
         // A block's code starts a line of the cache, and its words are aligned to 4.
         ".p2align 5",
+        ".if {ahead}",
         "nop",
+        ".endif",
         // Each turn starts with a carry that says whether it is the last.
         "30:",
         "ldr r3, [sp, #{last_turn}]",
         "adds r0, #8 * {unroll}",
+        ".if {ahead} == 0",
+        "adds r1, #8 * {unroll}",
+        ".endif",
         "cmp r0, r3",
         "31:",
         ".set .Lword, 0",
@@ -209,11 +214,11 @@ unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress
         "smlad lr, r5, r3, lr",
         "ldr.n r5, [r0, #8 * .Lword + 4]",
         ".else",
-        // The load that writes back comes last, since it does not pipeline with a later one.
+        // Loads pipeline only within one memory, and only if they write no address back.
         "ldr.n r4, [r0, #8 * .Lword]",
         "ldr.n r5, [r0, #8 * .Lword + 4]",
-        "ldr.n r3, [r1, #4]",
-        "ldr r2, [r1], #8",
+        "ldr.n r3, [r1, #8 * .Lword + 4]",
+        "ldr.n r2, [r1, #8 * .Lword]",
         "smlad r10, r4, r3, r10",
         "smlad r11, r5, r3, r11",
         "sxtb16 r3, r3, ror #8",
@@ -276,6 +281,10 @@ unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress
         "ldr r12, [r0, #12]",
         "ldr r0, [sp, #{first_turn}]",
         "ldr r3, [sp, #{entry}]",
+        ".if {ahead} == 0",
+        "ldr r2, [sp, #{next_block}]",
+        "add r1, r2",
+        ".endif",
         "adds r7, r6, r5",
         "add r6, r4",
         "add r11, r10, r5",
@@ -320,6 +329,7 @@ unsafe extern "C" fn blocks<const SCALING: u8>(job: &mut BlockedJob) -> Progress
         first_turn = const offset_of!(Frame, first_turn),
         last_turn = const offset_of!(Frame, last_turn),
         entry = const offset_of!(Frame, entry),
+        next_block = const offset_of!(Frame, next_block),
         rounding = const offset_of!(Frame, rounding),
         output = const offset_of!(Frame, output),
         second = const offset_of!(Frame, second),

@@ -1,4 +1,4 @@
-//! Convolution with [blocked constants](super::layout::BlockedFilter): 0.94 cycles a MAC.
+//! Convolution with [blocked constants](super::layout::BlockedFilter): 1 cycle a MAC.
 //!
 //! The patches of two output pixels are widened to 16 bits, and every block of channels then streams
 //! past them. `kernel` does that, and asks its `frame` for the pixels that come next.

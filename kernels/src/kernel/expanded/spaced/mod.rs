@@ -1,4 +1,4 @@
-//! Convolution with [spaced weights](super::layout::Expansion): 0.75 cycles a MAC.
+//! Convolution with [spaced weights](super::layout::Expansion): 0.83 cycles a MAC.
 //!
 //! The patches of three output pixels, a *triple*, are staged as 32-bit operands. Every block of four
 //! channels then streams past them.

@@ -114,7 +114,7 @@ impl Product<false> {
     }
 }
 
-/// Three pixels by four channels. An element takes 9 cycles for 12 MACs, a further turn 8, and a block
+/// Three pixels by four channels. An element takes 10 cycles for 12 MACs, a further turn 8, and a block
 /// 114 more with lines, or 85 without. Interleaved on a Cortex-M7, an element takes 4.
 ///
 /// | Registers | Hold |
@@ -206,10 +206,11 @@ unsafe extern "C" fn multiply<const HAS_LINES: bool>(product: &Product<HAS_LINES
         "smlal r12, lr, r3, r5",
         "ldr.n r5, [r1, #8 * .Lelement + 4]",
         ".else",
+        // Loads pipeline only within one memory.
         "ldr.n r4, [r1, #8 * .Lelement]",
+        "ldr.n r5, [r1, #8 * .Lelement + 4]",
         "ldr.n r2, [r0, #8 * .Lelement]",
         "ldr.n r3, [r0, #8 * .Lelement + 4]",
-        "ldr.n r5, [r1, #8 * .Lelement + 4]",
         "multiply_element smlal",
         ".endif",
         ".set .Lelement, .Lelement + 1",
@@ -260,9 +261,9 @@ unsafe extern "C" fn multiply<const HAS_LINES: bool>(product: &Product<HAS_LINES
         "6:",
         "str r0, [sp, #{output}]",
         "4:",
-        "ldr r0, [sp, #{patches}]",
         "ldr r4, [r1, #8 * {unroll} + {line_bytes}]",
         "ldr r5, [r1, #8 * {unroll} + {line_bytes} + 4]",
+        "ldr r0, [sp, #{patches}]",
         "ldr r6, [sp, #{advance}]",
         "ldr r2, [r0]",
         "ldr r3, [r0, #4]",

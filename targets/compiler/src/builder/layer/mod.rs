@@ -9,6 +9,6 @@ mod pool;
 mod weighted;
 
 pub use elementwise::{BinaryScales, binary, look_up, unary, with_constant};
-pub use movement::{copy, pad};
+pub use movement::{bilinear, copy, pad};
 pub use pool::{covering, pool};
 pub use weighted::{convolution, linear, transposed, transposed_by_cells};

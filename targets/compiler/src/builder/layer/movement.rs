@@ -1,7 +1,7 @@
-//! Copies and pads, of elements of any type.
+//! Copies and pads of elements of any type, and resizing.
 
 use rushlight_kernels::kernel::movement::Strides;
-use rushlight_kernels::quantized::{Axis, Travel};
+use rushlight_kernels::quantized::{Axis, Sampling, Travel};
 
 use crate::DType;
 use crate::ir::{Layer, Operation, pointwise};
@@ -85,4 +85,19 @@ pub fn pad(dtype: DType, dims: &[[usize; 3]], value: i8) -> Option<Layer> {
         channels,
         Operation::Pad { value, first_channel },
     ))
+}
+
+/// Resizes an image of int8 bilinearly. With a whole factor along the rows, it can run in bands: the outputs that
+/// stand for one row of the input lie between its two neighbours.
+pub fn bilinear(axes @ [rows, columns]: [Sampling; 2], channels: usize) -> Option<Layer> {
+    let layer = |travel: Travel| {
+        let bytes = |image: usize, width: usize| {
+            image.checked_div(travel.input)?.checked_mul(width)?.checked_mul(channels)
+        };
+        let bytes = [bytes(rows.input, columns.input)?, bytes(rows.output, columns.output)?];
+        Layer::new([travel, pointwise(1)], bytes, Operation::Bilinear { axes, channels }).checked()
+    };
+    let by_rows =
+        (rows.input > 1).then(|| layer(Travel { kernel: 3, padding: 1, ..pointwise(rows.input) }));
+    by_rows.flatten().or_else(|| layer(pointwise(1)))
 }

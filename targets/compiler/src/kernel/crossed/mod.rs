@@ -16,7 +16,7 @@ pub const fn linear<const HAS_ONE_SCALE: bool>() -> Kernel {
         pack: |layer| {
             let filter = layer.filter().filter(|it| packing::can_cross(it))?;
             let heads = packing::heads(filter, HAS_ONE_SCALE)?;
-            Some(Packed::weighted(filter, (!HAS_ONE_SCALE).into(), heads, packing::cross(filter)))
+            Some(Packed::weighted(filter, (!HAS_ONE_SCALE).into(), heads, packing::cross(filter)?))
         },
         unpack: |stored| {
             let layer = stored.constants.crossed().ok()?;

@@ -60,15 +60,15 @@ pub fn heads(filter: &Filter, has_one_scale: bool) -> Option<Vec<i32>> {
 }
 
 /// The words of the weights.
-pub fn cross(filter: &Filter) -> Vec<i32> {
+pub fn cross(filter: &Filter) -> Option<Vec<i32>> {
     let (inputs, outputs) = (filter.depth(), filter.bias.len());
     let zeros = bytemuck::cast([RAISE, 0, RAISE, 0]);
-    let mut words = vec![zeros; Crossed::lengths([inputs, outputs], true)[1]];
+    let mut words = vec![zeros; Crossed::lengths([inputs, outputs], true).ok()?[1]];
     let bytes: &mut [i8] = bytemuck::cast_slice_mut(&mut words);
     for (at, weight) in filter.weights.iter().enumerate() {
         bytes[Crossed::byte(inputs, [at / inputs, at % inputs])] ^= weight;
     }
-    words
+    Some(words)
 }
 
 /// The filter that a stored layer stands for, unless it is empty.

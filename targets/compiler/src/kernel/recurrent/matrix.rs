@@ -27,7 +27,7 @@ pub fn pack(matrix: &Matrix, is_crossed: bool) -> Option<[Vec<i32>; 2]> {
     let filter =
         Filter::int8(matrix.weights.clone(), bias.map(|it| (it, ANY_SCALE)), 0, any_output()?);
     (matrix.depth() <= MOST_CROSSED_DEPTH && packing::can_cross(&filter)).then_some(())?;
-    Some([packing::heads(&filter, true)?.split_off(2), packing::cross(&filter)])
+    Some([packing::heads(&filter, true)?.split_off(2), packing::cross(&filter)?])
 }
 
 /// A stored form that can be read back.

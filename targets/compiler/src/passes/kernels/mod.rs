@@ -16,7 +16,8 @@ use rushlight::{Isa, ops};
 use rushlight_kernels::chain::{Kind, LayerRecord, StepRecord};
 
 use self::linking::{Bid, Choice, Linker};
-pub use self::offers::{Offer, Offers};
+use self::offers::Offer;
+pub use self::offers::Offers;
 use crate::cost::Costs;
 use crate::graph::Graph;
 use crate::ir::{Instruction, Packed, Step};
@@ -45,6 +46,7 @@ pub struct Aim {
 }
 
 /// What [`choose`] expects of the program with whole layers.
+#[derive(Clone)]
 pub struct Forecast {
     /// Its RAM is just the stack.
     pub usage: Usage,

@@ -13,8 +13,9 @@ use rushlight_kernels::quantized::Travel;
 use crate::DType;
 use crate::budget::Budget;
 use crate::cost::Costs;
-use crate::ir::{Filter, Layer, Operation, Packed};
+use crate::ir::{Filter, Layer, Operation, Packed, pointwise};
 use crate::kernel::{self, Band, MAX_SCRATCH};
+use crate::objective::Prices;
 
 /// Enough scratch for any loop to show its speed.
 const SCRATCH: usize = 4096;
@@ -61,6 +62,7 @@ impl Offers {
             forms.extend(with_merged_groups(layer));
             forms.extend(flattened(layer).filter(|_| isa == Isa::Dsp));
         }
+        forms.extend(as_linear(layer));
         let offers =
             forms.iter().flat_map(|it| kernel::candidates(it, isa).map(move |kind| (it, kind)));
         let mut offers = Vec::from_iter(offers.filter_map(|(form, kind)| self.offer(form, kind)));
@@ -79,6 +81,12 @@ impl Offers {
             offers = vec![offers.swap_remove(lot as usize % offers.len())];
         }
         self.known.entry(layer.clone()).or_insert(offers.into()).clone()
+    }
+
+    /// The cycles of the best, with the price of its constants.
+    pub fn least_cost(&mut self, layer: &Layer, prices: Prices, budget: &Budget) -> f64 {
+        let cost = |it: &Offer| it.cycles + prices.flash * it.packed.bytes() as f64;
+        self.of(layer, budget).iter().map(cost).fold(f64::MAX, f64::min)
     }
 
     fn offer(&self, layer: &Layer, kind: Kind) -> Option<Offer> {
@@ -121,4 +129,19 @@ fn flattened(layer: &Layer) -> Option<Layer> {
         [columns.input, columns.kernel, columns.stride, columns.padding].map(|it| it * bytes);
     let columns = Travel { input, kernel, stride, padding, ..columns };
     Layer { columns, input_channels: 1, ..layer.clone() }.checked()
+}
+
+/// A convolution whose one window is its whole image is also a linear layer, with the same weights.
+fn as_linear(layer: &Layer) -> Option<Layer> {
+    let is_whole = |it: Travel| {
+        (it.output, it.kernel, it.padding) == (1, it.input, 0) && it.span() == it.input
+    };
+    let is_dense = matches!(
+        layer.operation,
+        Operation::Convolution { groups: 1, .. } | Operation::FloatConvolution { groups: 1, .. }
+    );
+    (is_dense && is_whole(layer.rows) && is_whole(layer.columns) && !layer.is_pointwise())
+        .then_some(())?;
+    let input_channels = layer.rows.input * layer.columns.input * layer.input_channels;
+    Layer { rows: pointwise(1), columns: pointwise(1), input_channels, ..layer.clone() }.checked()
 }

@@ -80,7 +80,7 @@ class Roles:
         if recurrent.is_recurrent(node):
             return recurrent.rounded_operands(node)
         if role is Role.JOIN:
-            return list(node.all_input_nodes)
+            return list(filter(is_float, node.all_input_nodes))
         if role is Role.LAYER and name in _BINARY:
             return [it for it in node.all_input_nodes if it.op != "get_attr" or name == "aten::bmm"]
         operand = node.args[name == "aten::addmm"]
@@ -180,6 +180,9 @@ def _role(node: Node, of: dict[Node, Role]) -> Role | None:
         return None
     if name in _MOVES:
         return Role.MOVE if is_float(node.args[0]) else None
+    if name == "aten::index_put":
+        accumulates = any(node.args[3:]) or node.kwargs.get("accumulate")
+        return Role.JOIN if is_float(node.args[2]) and not accumulates else None
     if not all(map(is_float, operands)):
         return None
     if name in JOINS:
