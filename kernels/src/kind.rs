@@ -48,7 +48,7 @@ macro_rules! with_kernels {
         ShiftedConvolution = 30, "shifted_convolution", Convolution, 1, blocked::shifted;
         CrossedLinear = 31, "crossed_linear", Linear, 1, crossed::linear::<true>;
         ScaledCrossedLinear = 32, "scaled_crossed_linear", Linear, 1, crossed::linear::<false>;
-        AddInTurns = 33, "add_in_turns", Binary, 1, elementwise::add_in_turns;
+        FittedAdd = 33, "fitted_add", Binary, 1, elementwise::fitted_add;
         SmallSoftmax = 34, "small_softmax", Unary, 1, softmax::computed::<false>;
         Depthwise = 35, "depthwise", Convolution, 1, depthwise::general;
         SlidingDepthwise = 36, "sliding_depthwise", Convolution, 1, depthwise::sliding::<1, false>;

@@ -22,3 +22,10 @@ pub(crate) mod tiled;
 pub(crate) use dsp::clamp;
 #[cfg(not(arm_dsp))]
 pub(crate) use portable::clamp::clamp;
+
+/// Marks a branch as seldom taken. It also keeps the compiler from computing both sides to save the branch.
+#[inline(always)]
+pub(crate) fn rarely() {
+    core::hint::cold_path();
+    core::hint::black_box(());
+}

@@ -4,7 +4,7 @@
 //! layer's function that has no error paths. The tables are words without pointers, which C can hold.
 //!
 //! ```text
-//! tables:   | TablesHeader | the start of each method's schedule | ... Task ... | ... constants ... |
+//! tables:   | TablesHeader | the start of each method's schedule | ... constants ... | Task ... |
 //! schedule: | StepRecord, MoveRecord or Pause ... | END |
 //! ```
 //!
@@ -48,8 +48,8 @@ pub struct TablesHeader {
 pub struct Task {
     /// Its index among the [`Plan`]'s loops.
     pub function: u32,
-    /// The position of its chain's constants.
-    pub constants: u32,
+    /// The words from the start of its chain's constants to this task, which lies after them.
+    pub distance: u32,
     /// What it is.
     pub layer: LayerRecord,
 }
@@ -74,14 +74,20 @@ pub const END: u16 = Pause::MARK - 1;
 
 /// The code for one kind of layer.
 #[derive(Clone, Copy)]
-pub struct Loop(unsafe fn(&LayerRecord, &StepRecord, &Located));
+pub struct Loop(unsafe fn(*const Task, &StepRecord, *const *mut [u8]));
 
-/// What the executor has looked up for a step.
-struct Located {
-    /// Where its three addresses lead.
-    starts: [*mut u8; 3],
-    /// The tables, from its chain's constants on.
-    constants: &'static [i32],
+/// Where an address leads.
+///
+/// # Safety
+///
+/// It lies in one of the `banks`, or at its end.
+#[inline(always)]
+unsafe fn locate(banks: *const *mut [u8], address: u32) -> *mut u8 {
+    // SAFETY: the caller vouches for the bank and for the offset.
+    unsafe {
+        let bank = *banks.add((address >> OFFSET_BITS) as usize);
+        bank.cast::<u8>().add((address % (1 << OFFSET_BITS)) as usize)
+    }
 }
 
 impl Loop {
@@ -93,8 +99,12 @@ impl Loop {
 
 /// # Safety
 ///
-/// The step, run with its checks, would succeed.
-unsafe fn unchecked<const NUMBER: usize>(layer: &LayerRecord, record: &StepRecord, at: &Located) {
+/// The task points into the tables. The step, run with its checks in these `banks`, would succeed.
+unsafe fn unchecked<const NUMBER: usize>(
+    task: *const Task,
+    record: &StepRecord,
+    banks: *const *mut [u8],
+) {
     #[inline(never)]
     unsafe fn window(layer: &LayerRecord, record: &StepRecord) -> Window {
         // SAFETY: a step that asks for its window has one, or it would fail.
@@ -102,17 +112,24 @@ unsafe fn unchecked<const NUMBER: usize>(layer: &LayerRecord, record: &StepRecor
     }
     // SAFETY: the caller vouches for all that a check would find out.
     unsafe {
-        assert_unchecked(layer.constants as usize <= at.constants.len());
+        let (layer, distance) = (&(*task).layer, (*task).distance as usize);
+        let constants = slice::from_raw_parts(task.cast::<i32>().sub(distance), distance);
+        assert_unchecked(layer.constants as usize <= constants.len());
+        let starts = [
+            locate(banks, record.input),
+            locate(banks, record.output),
+            locate(banks, record.extra),
+        ];
         let step = &mut Step {
             layer,
             record,
-            places: Places::proven(record, at.starts),
+            places: Places::proven(record, starts),
             spare: &mut [],
             findings: None,
             window_of: |layer, record| Ok(window(layer, record)),
         };
         let run = const { FUNCTIONS[NUMBER] };
-        run(step, &mut StoredConstants::new(layer, at.constants)).unwrap_unchecked()
+        run(step, &mut StoredConstants::new(layer, constants)).unwrap_unchecked()
     }
 }
 
@@ -204,59 +221,48 @@ impl Cursor {
         }
         // Reading the references as pointers leaves earlier pointers into the same bank valid.
         let banks = memory.as_mut_ptr().cast::<*mut [u8]>();
+        let tasks = words.as_ptr().wrapping_add(header.tasks as usize).cast::<Task>();
+        let mut next = self.next;
         // SAFETY: the plan proves that `next` is an entry, that a task, its loop and its constants are
         // where the tables say, and that each entry succeeds in such banks.
-        unsafe {
-            let locate = |address: u32| {
-                let bank = *banks.add((address >> OFFSET_BITS) as usize);
-                bank.cast::<u8>().add((address % (1 << OFFSET_BITS)) as usize)
-            };
+        let stop = unsafe {
             loop {
-                match *self.next as u16 {
-                    END => return Ok(Stop::End),
-                    MoveRecord::MARK => {
-                        let &MoveRecord { len, from, to, .. } = self.take();
-                        Native::move_bytes(locate(to), locate(from), len.into());
-                    }
-                    _ if *steps == 0 => return Ok(Stop::Steps),
-                    Pause::MARK => {
-                        let len = self.take::<Pause>().words.into();
-                        let pause = slice::from_raw_parts(self.next, len);
-                        (self.next, *steps) = (self.next.add(len), *steps - 1);
-                        return Ok(Stop::Pause(pause));
-                    }
-                    number => {
-                        let tasks = words.as_ptr().add(header.tasks as usize).cast::<Task>();
-                        let (task, record) =
-                            (&*tasks.add(number.into()), self.take::<StepRecord>());
-                        let constants = words.get_unchecked(task.constants as usize..);
-                        let located = &Located {
-                            starts: [
-                                locate(record.input),
-                                locate(record.output),
-                                locate(record.extra),
-                            ],
-                            constants: bytemuck::must_cast_slice(constants),
-                        };
-                        let Loop(run) = *plan.loops.add(task.function as usize);
+                match *next.cast::<u16>() {
+                    number @ ..END if *steps != 0 => {
+                        let task = tasks.add(number.into());
+                        let Loop(run) = *plan.loops.add((*task).function as usize);
                         *steps -= 1;
-                        run(&task.layer, record, located);
+                        run(task, take(&mut next), banks);
+                    }
+                    END => break Stop::End,
+                    MoveRecord::MARK => {
+                        let &MoveRecord { len, from, to, .. } = take(&mut next);
+                        Native::move_bytes(locate(banks, to), locate(banks, from), len.into());
+                    }
+                    _ if *steps == 0 => break Stop::Steps,
+                    _ => {
+                        let len = take::<Pause>(&mut next).words.into();
+                        let pause = slice::from_raw_parts(next, len);
+                        (next, *steps) = (next.add(len), *steps - 1);
+                        break Stop::Pause(pause);
                     }
                 }
             }
-        }
+        };
+        self.next = next;
+        Ok(stop)
     }
+}
 
-    /// # Safety
-    ///
-    /// The next entry is a `T`.
-    #[inline(always)]
-    unsafe fn take<T>(&mut self) -> &'static T {
-        let entry = self.next.cast::<T>();
-        // SAFETY: the caller vouches for it, and another entry follows.
-        unsafe {
-            self.next = entry.add(1).cast();
-            &*entry
-        }
+/// # Safety
+///
+/// The `next` entry of a schedule is a `T`.
+#[inline(always)]
+unsafe fn take<T>(next: &mut *const u32) -> &'static T {
+    let entry = next.cast::<T>();
+    // SAFETY: the caller vouches for it, and another entry follows.
+    unsafe {
+        *next = entry.add(1).cast();
+        &*entry
     }
 }

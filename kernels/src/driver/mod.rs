@@ -5,6 +5,7 @@
 pub(crate) mod blend;
 #[cfg(not(any(arm_dsp, arm_helium, tiled)))]
 mod depthwise;
+pub(crate) mod dots;
 pub(crate) mod float;
 #[cfg(not(any(arm_helium, tiled)))]
 mod im2col;
@@ -13,6 +14,7 @@ pub(crate) mod interleaved;
 pub(crate) mod line;
 pub(crate) mod loops;
 pub(crate) mod patches;
+pub(crate) mod plane;
 pub(crate) mod recurrent;
 mod requantize;
 pub(crate) mod strided;

@@ -1,10 +1,11 @@
 //! The functions of two operands in int8.
 
+use crate::arch::clamp;
 use crate::arch::portable::elementwise::pairs;
+use crate::driver::plane::add_by_plane;
 use crate::driver::{Loops, Native};
 use crate::layer::Source;
-pub use crate::plan::add::adds_in_turns;
-use crate::step::{Elements, Step, StoredConstants};
+use crate::step::{Elements, Step, StoredConstants, take_one};
 use crate::{Error, Result, quantized};
 
 /// The operands of a layer that has two, unless this is a check. The second may repeat.
@@ -26,14 +27,18 @@ pub(super) fn add(step: &mut Step, constants: &mut StoredConstants) -> Result<()
     Ok(())
 }
 
-/// A sum of two whole operands with the scales that exporters write. It links only the DSP extension's loop.
+/// A sum of two whole operands. The plane that the host has fitted follows the eight words of the sum.
 #[inline(always)]
-pub(super) fn add_in_turns(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let add = constants.add()?;
-    Error::InvalidArgument
-        .unless(step.layer.detail == 0 && adds_in_turns(&add, step.outputs()?))?;
-    binary(step)?
-        .map_or(Ok(()), |it| Native::add_in_turns(&add, it.inputs[0], it.inputs[1], it.output))
+pub(super) fn fitted_add(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    take_one::<[i32; 8]>(constants.rest())?;
+    let plane = take_one(constants.rest())?;
+    let (len, range) = (step.outputs()?, step.layer.output_range()?);
+    Error::InvalidArgument.unless(step.layer.detail == 0)?;
+    if let Some(Elements { inputs, output }) = step.elements(len, len)? {
+        add_by_plane(plane, inputs, output)?;
+        clamp(output, range);
+    }
+    Ok(())
 }
 
 #[inline(always)]

@@ -1,10 +1,10 @@
 //! The linear layers with a folded bias, and weights as the exporter stores them.
 
 use crate::arch::clamp;
+use crate::driver::dots::{multiply_by_dots, row_words};
 use crate::driver::{Loops, Native};
-use crate::layer::{LinearJob, Requantization};
-use crate::requantizer::{Requantizer, requantize};
-use crate::step::{Operands, Step, StoredConstants};
+use crate::layer::{LinearJob, product};
+use crate::step::{Operands, Step, StoredConstants, take};
 use crate::{Error, Result};
 
 /// It has one scale, and the loop of the stock operator.
@@ -17,31 +17,36 @@ pub(super) fn general(step: &mut Step, constants: &mut StoredConstants) -> Resul
     job.map_or(Ok(()), |mut job| Native::linear(&mut job))
 }
 
-/// It has a scale for each channel, and computes one output at a time. That takes little code and starts quickly,
+/// It computes one output at a time, each with a regular scale of its own. That takes little code and starts quickly,
 /// which suits a small layer and one with few outputs.
 #[inline(always)]
 pub(super) fn by_dots(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
     let (inputs, outputs) =
         (step.layer.input_channels as usize, step.layer.output_channels as usize);
-    let (lengths, filter) = (step.row_lengths()?, &constants.clone().filter(inputs, true)?);
+    let (lengths, range, rows) =
+        (step.row_lengths()?, step.layer.output_range()?, constants.dot_rows()?);
     let Some(Operands { mut input, output, .. }) = step.own_operands(lengths)? else {
-        return step.check_scales(filter);
+        return Ok(());
     };
-    let (mut rest, bias) = (&mut *output, filter.bias.unwrap_or_default());
-    while let Some(row) = input.split_off(..inputs) {
-        let (results, mut weights) =
-            (rest.split_off_mut(..outputs).ok_or(Error::OutputShape)?, filter.weights);
-        let scales = filter.multipliers.iter().zip(filter.shifts);
-        for ((slot, &bias), (&multiplier, &shift)) in results.iter_mut().zip(bias).zip(scales) {
-            let sum =
-                Native::dot(bias, row, weights.split_off(..inputs).ok_or(Error::ShapeMismatch)?);
-            let scale = Requantization { multiplier, shift };
-            *slot = match Requantizer::new(scale, filter.output.zero_point) {
-                Some(regular) => regular.apply(sum),
-                None => requantize(sum, scale, filter.output),
-            };
-        }
+    let mut rest = &mut *output;
+    while let Some(results) = rest.split_off_mut(..outputs) {
+        multiply_by_dots(
+            input.split_off(..inputs).ok_or(Error::ShapeMismatch)?,
+            rows,
+            range.zero_point,
+            results,
+        )?;
     }
-    clamp(output, filter.output);
+    clamp(output, range);
     Ok(())
+}
+
+impl<'a> StoredConstants<'a> {
+    /// For each output: its folded bias, its weights in whole words, its multiplier and its shift.
+    #[inline(always)]
+    pub fn dot_rows(&mut self) -> Result<&'a [i32]> {
+        let words = row_words(self.layer.input_channels as usize);
+        self.weights(0)?;
+        take(&mut self.words, product(words, self.layer.output_channels as usize)?)
+    }
 }

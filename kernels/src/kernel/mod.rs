@@ -10,7 +10,7 @@ mod conversion;
 mod convolution;
 pub mod crossed;
 pub mod depthwise;
-pub mod elementwise;
+mod elementwise;
 pub mod expanded;
 pub mod float;
 pub mod legacy;

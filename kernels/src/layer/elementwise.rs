@@ -1,5 +1,7 @@
 //! The parameters of the element-wise layers, and what each makes of single elements.
 
+use bytemuck::{Pod, Zeroable};
+
 use super::{OutputRange, Requantization};
 
 /// How an operand is brought to the scale of the sum.
@@ -47,6 +49,42 @@ impl Add {
     pub fn subtract(&self, left: i8, right: i8) -> i8 {
         let difference = self.left.scale(left).saturating_sub(self.right.scale(right));
         self.output.narrow(self.requantization.apply(difference))
+    }
+}
+
+/// An output as a linear function of two elements.
+///
+/// An [`Add`] scales each operand and then their sum, and rounds several times. Together that is so nearly linear that
+/// some plane usually gives the same output for all 65,536 pairs of elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Plane {
+    /// For each operand, with eight more fraction bits than the height.
+    pub slopes: [i32; 2],
+    /// The height where both elements are 0.
+    pub intercept: i32,
+}
+
+impl Plane {
+    /// The fraction bits of a height.
+    pub const BITS: u32 = 20;
+
+    /// What an element adds to the height: its product with a slope, rounded down.
+    #[inline(always)]
+    pub fn rise(slope: i32, element: i8) -> i32 {
+        let element = i32::from(element);
+        match cfg!(target_arch = "riscv32") {
+            true => ((i64::from(element << 24) * i64::from(slope)) >> 32) as i32,
+            false => element * (slope >> 8) + ((element * (slope & 0xff)) >> 8),
+        }
+    }
+
+    /// The output for two elements, saturated. The height wraps.
+    #[inline(always)]
+    pub fn apply(&self, left: i8, right: i8) -> i8 {
+        let height = self.intercept.wrapping_add(Self::rise(self.slopes[0], left));
+        (height.wrapping_add(Self::rise(self.slopes[1], right)) >> Self::BITS).clamp(-128, 127)
+            as i8
     }
 }
 

@@ -15,7 +15,7 @@ mod requantization;
 mod window;
 
 pub use convolution::{Convolution, Filter};
-pub use elementwise::{Add, Addend, Extremum, Multiply, Quantization, Source};
+pub use elementwise::{Add, Addend, Extremum, Multiply, Plane, Quantization, Source};
 pub use interleaved::{FilterHeader, InterleavedFilter, pair_words};
 pub use linear::Linear;
 pub use recurrent::{LstmOperands, LstmScales, Sequences};

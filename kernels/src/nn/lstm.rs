@@ -4,7 +4,7 @@
 //! Each is multiplied, rounded and added, as in the other float layers.
 
 use crate::driver::recurrent::add_float_sums;
-use crate::exponential;
+use crate::exponential::Saturating;
 use crate::layer::{LstmOperands, Sequences};
 use crate::{Error, Result};
 
@@ -23,13 +23,13 @@ pub struct FloatLstm<'a> {
 const BLOCK: usize = 8;
 
 #[inline(never)]
-fn logistic(x: f32) -> f32 {
-    exponential::logistic(x)
+fn logistic(values: &mut [f32]) {
+    Saturating::Logistic.apply(values);
 }
 
 #[inline(never)]
-fn tanh(x: f32) -> f32 {
-    exponential::tanh(x)
+fn tanh(values: &mut [f32]) {
+    Saturating::Tanh.apply(values);
 }
 
 impl FloatLstm<'_> {
@@ -46,7 +46,7 @@ impl FloatLstm<'_> {
     #[inline(never)]
     pub(crate) fn run_as(&self, shape: &Sequences, operands: LstmOperands<f32, f32>) -> Option<()> {
         let limit = if self.clip > 0.0 { self.clip } else { f32::INFINITY };
-        let sums = &mut [[0.0; 4]; BLOCK];
+        let (sums, gates) = (&mut [[0.0; 4]; BLOCK], &mut [[0.0; 3]; BLOCK]);
         shape.each_step(operands, |sources, mut cells, mut output| {
             let Self { mut weights, mut bias, .. } = *self;
             while !cells.is_empty() {
@@ -56,14 +56,27 @@ impl FloatLstm<'_> {
                     let own = weights.split_off(..count.checked_mul(values.len())?)?;
                     add_float_sums(values, own, start.take(), &mut sums[..count])?;
                 }
-                let units =
-                    cells.split_off_mut(..count)?.iter_mut().zip(output.split_off_mut(..count)?);
-                for ((cell, slot), &[input, forget, update, out]) in units.zip(&*sums) {
-                    let next = logistic(forget) * *cell + logistic(input) * tanh(update);
+                // Each function goes over a whole block at once. The output holds what tanh works on.
+                let (cells, output) =
+                    (cells.split_off_mut(..count)?, output.split_off_mut(..count)?);
+                let gates = &mut gates[..count];
+                for ((slot, own), &[input, forget, update, out]) in
+                    output.iter_mut().zip(&mut *gates).zip(&*sums)
+                {
+                    (*slot, *own) = (update, [input, forget, out]);
+                }
+                logistic(gates.as_flattened_mut());
+                tanh(output);
+                for ((cell, slot), &[input, forget, _]) in
+                    cells.iter_mut().zip(&mut *output).zip(&*gates)
+                {
+                    let next = forget * *cell + input * *slot;
                     // NaN stays.
                     *cell = if next.abs() > limit { limit.copysign(next) } else { next };
-                    *slot = logistic(out) * tanh(*cell);
+                    *slot = *cell;
                 }
+                tanh(output);
+                output.iter_mut().zip(&*gates).for_each(|(slot, [.., out])| *slot *= out);
             }
             Some(())
         })

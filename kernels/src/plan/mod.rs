@@ -1,6 +1,5 @@
 //! The decisions that a kernel and its scratch size share. They are compiled for every target.
 
-pub(crate) mod add;
 pub(crate) mod depthwise;
 pub mod direct;
 pub mod gathered;

@@ -23,8 +23,11 @@ pub trait Quantized: Copy + Into<i32> + TryFrom<i32> {
     /// The loop of [`quantize_by_division`](super::quantize_by_division).
     fn quantize_by_division(scale: f32, zero_point: i32, input: &[f32], output: &mut [Self]) {
         let [min, max] = Self::LIMITS;
-        let narrow = |steps: i32| Self::narrow((steps + zero_point).max(min).min(max));
-        elementwise::quantize_by_division(scale, input, output, narrow);
+        for (slot, &value) in output.iter_mut().zip(input) {
+            *slot = Self::narrow(
+                (elementwise::rounded_quotient(value, scale) + zero_point).max(min).min(max),
+            );
+        }
     }
 
     /// The loop of [`dequantize`].

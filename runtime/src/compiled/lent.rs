@@ -53,17 +53,22 @@ impl Iterator for Lent {
     }
 }
 
-/// Whether a word is the mark, begun at any of its bytes.
+/// Whether the mark is left at either end of `bytes`: twice over, unless they are fewer than 16.
 #[inline(always)]
-fn is_mark(word: u32) -> bool {
-    let is = |turn: u32| word.rotate_right(8 * turn) == MARK;
-    is(0) || is(1) || is(2) || is(3)
+pub fn is_unfilled(bytes: &[u8]) -> bool {
+    // Wherever a mark begins, its bytes have the same parities. That rules out nearly every signal at once.
+    let parities = |word: u32| (word ^ word >> 16) as u8 ^ ((word ^ word >> 16) >> 8) as u8;
+    let may_be_mark = |end: Option<&[u8; 4]>| {
+        end.is_some_and(|&it| parities(u32::from_le_bytes(it)) == parities(MARK))
+    };
+    (may_be_mark(bytes.first_chunk()) || may_be_mark(bytes.last_chunk())) && has_mark(bytes)
 }
 
-/// Whether the mark is left at either end of `bytes`: twice over, unless they are fewer than 16.
+#[cold]
 #[inline(never)]
-pub fn is_unfilled(bytes: &[u8]) -> bool {
+fn has_mark(bytes: &[u8]) -> bool {
     let word = |at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    let is_mark = |word: u32| (0..4).any(|turn| word.rotate_right(8 * turn) == MARK);
     let second = if bytes.len() < 16 { 0 } else { SHORTEST };
     [0, bytes.len().wrapping_sub(second + SHORTEST)]
         .into_iter()

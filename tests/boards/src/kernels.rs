@@ -78,7 +78,7 @@ pub fn test_of(kind: Kind) -> Option<(u64, Test)> {
         FloatLstm => (60, |random, fences, _| recurrent::float_lstm(random, fences)),
         Requantize => (200, rescale::requantize),
         // These call what stock operators do, which `FUNCTIONS` tests.
-        Transposed | GlobalSum | AveragePool | MaxPool | Add | AddInTurns | Multiply | LookUp
+        Transposed | GlobalSum | AveragePool | MaxPool | Add | Multiply | LookUp
         | Int16Binary | AddConstant | MultiplyConstant | StridedCopy | Quantize
         | QuantizeByDivision | Dequantize => return None,
         // These are plain Rust on every core, and are tested on the host.

@@ -114,50 +114,6 @@ pub(crate) fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option
     Some(())
 }
 
-/// One row with no set-up. Four elements take 13 cycles, and each further one 10.
-#[inline(always)]
-pub(crate) fn dot(mut sum: i32, input: &[i8], weights: &[i8]) -> i32 {
-    // SAFETY: the index goes down from the length that both have: by bytes to a multiple of four, and then by words.
-    unsafe {
-        core::arch::asm!(
-            "tst {index}, #3",
-            "beq 3f",
-            "2:",
-            "subs {index}, #1",
-            "ldrsb {a}, [{input}, {index}]",
-            "ldrsb {b}, [{weights}, {index}]",
-            "tst {index}, #3",
-            "mla {sum}, {a}, {b}, {sum}",
-            "bne 2b",
-            "3:",
-            "subs {index}, #4",
-            "bcc 5f",
-            "4:",
-            "ldr {a}, [{input}, {index}]",
-            "ldr {b}, [{weights}, {index}]",
-            "subs {index}, #4",
-            "sxtb16 {c}, {a}",
-            "sxtb16 {d}, {b}",
-            "sxtb16 {a}, {a}, ror #8",
-            "sxtb16 {b}, {b}, ror #8",
-            "smlad {sum}, {c}, {d}, {sum}",
-            "smlad {sum}, {a}, {b}, {sum}",
-            "bcs 4b",
-            "5:",
-            sum = inout(reg) sum,
-            index = inout(reg) input.len().min(weights.len()) => _,
-            input = in(reg) input.as_ptr(),
-            weights = in(reg) weights.as_ptr(),
-            a = out(reg) _,
-            b = out(reg) _,
-            c = out(reg) _,
-            d = out(reg) _,
-            options(pure, readonly, nostack),
-        );
-    }
-    sum
-}
-
 /// Three rows at a time. Four elements take 19 cycles for 12 MACs, and the loop adds 8 in 32: 1.7 cycles
 /// a MAC. An output then takes 18. Each weight is used once, so rows of a length that is no multiple of
 /// 4 are cheaper to load unaligned than to copy.

@@ -6,8 +6,58 @@
 use super::assembly::naked_asm;
 use super::bytes::clamp;
 use crate::arch::portable::add::saturated;
-use crate::layer::{Add, Addend, Multiply, Source};
-use crate::plan::add::{TURN, Turns, doubled};
+use crate::layer::{Add, Addend, Multiply, Requantization, Source};
+
+/// The elements in one turn of a loop.
+const TURN: usize = 8;
+
+/// The constants of a sum. One operand is *coarse*: its scale is a half, so it needs no rounding.
+struct Turns {
+    /// The fine operand's offset and scale, and then the coarse one's offset and the sum's scale.
+    constants: [i32; 8],
+    is_left_coarse: bool,
+}
+
+/// `multiplier, rounding, shift` for a doubled sum, where `rounding` holds the zero point and a half.
+#[inline(always)]
+fn doubled(
+    Requantization { multiplier, shift }: Requantization,
+    zero_point: i8,
+) -> Option<[i32; 3]> {
+    (multiplier > 0 && (-23..0).contains(&shift))
+        .then(|| [multiplier, (2 * i32::from(zero_point) + 1) << !shift, -shift])
+}
+
+impl Turns {
+    /// `None` if the sum has another form.
+    #[inline(always)]
+    fn of(add: &Add) -> Option<Self> {
+        const HALF: Requantization = Requantization { multiplier: 1 << 30, shift: 0 };
+        // An operand is below 2^28, so the largest multiplier leaves it as it is.
+        const SHIFTED_HALF: Requantization = Requantization { multiplier: i32::MAX, shift: -1 };
+        let is_left_coarse = add.left.requantization == HALF;
+        let (coarse, fine) =
+            if is_left_coarse { (&add.left, &add.right) } else { (&add.right, &add.left) };
+        if coarse.requantization != HALF {
+            return None;
+        }
+        let scale = if fine.requantization == HALF { SHIFTED_HALF } else { fine.requantization };
+        let ([a, b, c], [d, e, f]) =
+            (doubled(scale, 0)?, doubled(add.requantization, add.output.zero_point)?);
+        let offset = |addend: &Addend, bits: u32| -i32::from(addend.zero_point) << bits;
+        let constants = [
+            offset(fine, Addend::HEADROOM + 1),
+            a,
+            b,
+            c,
+            offset(coarse, Addend::HEADROOM),
+            d,
+            e,
+            f,
+        ];
+        Some(Self { constants, is_left_coarse })
+    }
+}
 
 /// A loop over r0 and r1 into r2, whose end is at the top of the stack. `$element` makes r3 from the
 /// operands in r3 and r4, and may use lr.
@@ -37,7 +87,7 @@ macro_rules! each_element {
 ///
 /// The pointers are as the module describes.
 #[inline(always)]
-pub(crate) unsafe fn add_turns(
+unsafe fn add_turns(
     turns: &Turns,
     [left, right]: [*const i8; 2],
     output: *mut i8,

@@ -251,7 +251,7 @@ unsafe extern "C" fn channel_vectors(
 pub(crate) fn quantize_by_division(scale: f32, zero_point: i8, input: &[f32], output: &mut [i8]) {
     // Within these, no remainder that matters is subnormal, and no correction overflows.
     if cfg!(no_vector_floats) || !(1e-18..1e18).contains(&scale) {
-        return portable::quantize_bytes_by_division(scale, zero_point, input, output);
+        return portable::quantize_by_division(scale, zero_point, input, output);
     }
     let bits = |value: f32| value.to_bits() as i32;
     let constants = [bits(1.0 / scale), bits(-scale), zero_point.into(), bits(1e19)];

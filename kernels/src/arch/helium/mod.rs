@@ -69,6 +69,7 @@ pub(crate) mod interleaved;
 pub(crate) mod line;
 pub(crate) mod linear;
 mod offset;
+pub(crate) mod plane;
 pub(crate) mod pointwise;
 pub(crate) mod pool;
 mod products;

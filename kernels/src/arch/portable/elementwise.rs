@@ -3,6 +3,7 @@
 //! Each loop stops at the end of its shortest slice.
 
 use super::pool::larger;
+use crate::arch::rarely;
 use crate::arguments::broadcast;
 use crate::arguments::strided::{self, Axis};
 use crate::layer::{Extremum, Multiply, Quantization, Source};
@@ -13,7 +14,7 @@ use crate::layer::{Extremum, Multiply, Quantization, Source};
 ///
 /// Each pointer leads to `count` elements. An operand is the output or lies apart from it.
 #[inline(always)]
-unsafe fn map<A: Copy, T>(
+pub(crate) unsafe fn map<A: Copy, T>(
     [mut left, mut right]: [*const A; 2],
     mut output: *mut T,
     count: usize,
@@ -188,41 +189,29 @@ pub(crate) fn quantize(&to: &Quantization, inverse_scale: f32, input: &[f32], ou
     );
 }
 
-/// Each quotient is rounded with ties away from zero, and `narrow` adds the zero point to that.
+/// `value / scale`, rounded with ties away from zero.
 #[inline(always)]
-pub(crate) fn quantize_by_division<T>(
-    scale: f32,
-    input: &[f32],
-    output: &mut [T],
-    narrow: impl Fn(i32) -> T,
-) {
+pub(crate) fn rounded_quotient(value: f32, scale: f32) -> i32 {
     // Doubling is exact, and the cast drops the fraction: an odd count of halves rounds away.
-    let (halves, whole) = (|quotient: f32| (quotient * 2.0) as i32, |it: i32| narrow(it - it / 2));
-    let count = input.len().min(output.len());
-    let (Some((first, later)), Some((last, earlier))) =
-        (input[..count].split_first(), output[..count].split_last_mut())
-    else {
-        return;
-    };
-    // Integer instructions go on while an FPU divides, so each element is finished during the next one's division.
-    let mut pending = halves(first / scale);
-    for (slot, value) in earlier.iter_mut().zip(later) {
-        let quotient = value / scale;
-        *slot = whole(pending);
-        pending = halves(quotient);
-    }
-    *last = whole(pending);
+    let halves = (value / scale * 2.0) as i32;
+    halves - halves / 2
 }
 
-pub(crate) fn quantize_bytes_by_division(
-    scale: f32,
-    zero_point: i8,
-    input: &[f32],
-    output: &mut [i8],
-) {
-    quantize_by_division(scale, input, output, |steps| {
-        (steps + i32::from(zero_point)).clamp(-128, 127) as i8
-    });
+/// It multiplies by the inverse, which rounds as the quotient does unless it is near a tie. Only then does it divide.
+pub(crate) fn quantize_by_division(scale: f32, zero_point: i8, input: &[f32], output: &mut [i8]) {
+    /// In 65,536ths of a step: twice what a product can be from its quotient, while that is within int8.
+    const DOUBT: i32 = 8;
+    let inverse = 65536.0 / scale;
+    let doubtful = if inverse.is_normal() { 2 * DOUBT as u16 } else { u16::MAX };
+    let start = (i32::from(zero_point) << 16) + (1 << 15) + DOUBT;
+    for (slot, &value) in output.iter_mut().zip(input) {
+        let mut fixed = ((value * inverse) as i32).saturating_add(start);
+        if fixed as u16 <= doubtful {
+            rarely();
+            fixed = (rounded_quotient(value, scale) + i32::from(zero_point)).clamp(-128, 127) << 16;
+        }
+        *slot = (fixed >> 16).clamp(-128, 127) as i8;
+    }
 }
 
 pub(crate) fn dequantize(scale: f32, zero_point: i32, input: &[i8], output: &mut [f32]) {

@@ -1,6 +1,7 @@
 //! Pooling, four channels at a time in one word.
 
-use crate::layer::{PoolingRun, PoolingRunParts};
+use crate::arch::clamp;
+use crate::layer::{OutputRange, PoolingRun, PoolingRunParts};
 
 const SIGNS: u32 = 0x8080_8080;
 const EVEN_BYTES: u32 = 0x00ff_00ff;
@@ -123,32 +124,50 @@ pub(crate) fn accumulate_rest(pixels: &[i8], channels: usize, sums: &mut [i32]) 
 
 pub(crate) fn maximum(run: &mut PoolingRun, [min, max]: [i8; 2]) {
     let (patches, output) = (&{ **run }, run.output());
-    let (floor, ceiling) = (u32::from_ne_bytes([min as u8; 4]), u32::from_ne_bytes([max as u8; 4]));
-    let is_small = patches.rows.max(patches.columns) <= 2;
+    if patches.rows.max(patches.columns) <= 2 && patches.channels >= 4 {
+        // SAFETY: these are the parts and the output of a run.
+        unsafe { maximum_of_corners(patches, output) };
+    } else {
+        // SAFETY: `fill` gives such positions.
+        let four = |start| {
+            bytemuck::must_cast(unsafe {
+                patches.fold(start, SIGNS, |most, tap| larger(most, u32::from_ne_bytes(tap)))
+            })
+        };
+        // SAFETY: as above.
+        let one =
+            |start| unsafe { patches.fold(start, i8::MIN, |most, [tap]| most.max(tap as i8)) };
+        patches.fill(output, true, four, one);
+    }
+    clamp(output, OutputRange { zero_point: 0, min, max });
+}
+
+/// For windows of at most two by two, which need no loop over their taps.
+///
+/// # Safety
+///
+/// The parts and the output are those of a run with at least four channels.
+#[inline(never)]
+unsafe fn maximum_of_corners(patches: &PoolingRunParts, output: &mut [i8]) {
     let (below, beside) =
         ((patches.rows - 1) * patches.row_stride, (patches.columns - 1) * patches.column_stride);
-    let four = |start| {
-        // SAFETY: `fill` gives such positions.
-        let most = unsafe {
-            let word =
-                |at| patches.input.as_ptr().add(start).add(at).cast::<u32>().read_unaligned();
-            match is_small {
-                // The corners are all the taps, and need no loop.
-                true => {
-                    let (a, b, c, d) = (word(0), word(beside), word(below), word(below + beside));
-                    larger(larger(larger(a, b), larger(c, d)), floor)
-                }
-                false => {
-                    patches.fold(start, floor, |most, tap| larger(most, u32::from_ne_bytes(tap)))
-                }
+    let (mut from, core::ops::Range { start: mut to, end }) =
+        (patches.input.as_ptr(), output.as_mut_ptr_range());
+    let (channels, step, corner) = (patches.channels, patches.step, below + beside);
+    while to < end {
+        let mut channel = channels;
+        while channel != 0 {
+            // The first word of a pixel overlaps the one after it.
+            channel = channel.saturating_sub(4);
+            // SAFETY: the input has these four channels of each tap, and the output has them too.
+            unsafe {
+                let word = |at| from.add(channel).add(at).cast::<u32>().read_unaligned();
+                let (a, b, c, d) = (word(0), word(beside), word(below), word(corner));
+                to.add(channel).cast::<u32>().write_unaligned(larger(larger(a, b), larger(c, d)));
             }
-        };
-        bytemuck::must_cast(!larger(!most, !ceiling))
-    };
-    // SAFETY: as above.
-    let one =
-        |start| unsafe { patches.fold(start, min, |most, [tap]| most.max(tap as i8)) }.min(max);
-    patches.fill(output, true, four, one);
+        }
+        (from, to) = (from.wrapping_add(step), to.wrapping_add(channels));
+    }
 }
 
 /// The larger of each pair of signed bytes.

@@ -14,7 +14,6 @@ impl Loops for Native {
         depthwise::depthwise(job: &mut ConvolutionJob) -> Result<()>;
         linear::linear(job: &mut LinearJob) -> Result<()>;
         linear::dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
-        linear::dot(start: i32, input: &[i8], weights: &[i8]) -> i32;
         add::add(add: &Add, left: Source, right: Source, output: &mut [i8]);
         elementwise::multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]);
         elementwise::extremum(kind: Extremum, left: Source, right: Source, output: &mut [i8]);

@@ -54,22 +54,8 @@ pub(crate) trait Loops {
     /// missing.
     fn dot_rows(input: &[i8], weights: &[i8], sums: &mut [i32]) -> Option<()>;
 
-    /// `start` plus the dot product of two rows, as far as both go. The sum wraps.
-    #[inline(always)]
-    fn dot(start: i32, input: &[i8], weights: &[i8]) -> i32 {
-        let products = input.iter().zip(weights).map(|(&a, &b)| i32::from(a) * i32::from(b));
-        products.fold(start, i32::wrapping_add)
-    }
-
     /// `left` is as long as `output`, which is not empty, and the length of `right` divides theirs.
     fn add(add: &Add, left: Source, right: Source, output: &mut [i8]);
-
-    /// The same for operands of one length that [add in turns](crate::plan::add::adds_in_turns), perhaps in less code.
-    #[inline(always)]
-    fn add_in_turns(add: &Add, left: Source, right: Source, output: &mut [i8]) -> Result<()> {
-        Self::add(add, left, right, output);
-        Ok(())
-    }
 
     /// The operands are as for [`add`](Self::add).
     fn multiply(product: &Multiply, left: Source, right: Source, output: &mut [i8]) {
@@ -92,7 +78,7 @@ pub(crate) trait Loops {
 
     /// As [`quantize_by_division`](crate::quantized::quantize_by_division).
     fn quantize_by_division(scale: f32, zero_point: i8, input: &[f32], output: &mut [i8]) {
-        elementwise::quantize_bytes_by_division(scale, zero_point, input, output);
+        elementwise::quantize_by_division(scale, zero_point, input, output);
     }
 
     fn quantize(to: &Quantization, inverse_scale: f32, input: &[f32], output: &mut [i8]) {

@@ -2,9 +2,10 @@
 
 use core::mem::offset_of;
 
-use super::layout::{Crossed, CrossedJob, CrossedSumsJob, Steps};
+use super::layout::{Crossed, CrossedJob, CrossedSumsJob};
 use crate::arch::clamp;
 use crate::arch::dsp::assembly::{check_code_size, naked_asm};
+use crate::arguments::Steps;
 use crate::layer::Requantization;
 
 /// The steps in one turn of the loop. With one more, a block's code would not fit 1 KB.

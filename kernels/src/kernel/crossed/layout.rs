@@ -13,6 +13,7 @@
 
 use core::ops::{Deref, Range};
 
+use crate::arguments::{Steps, steps};
 use crate::layer::{OutputRange, Requantization, product};
 use crate::step::{StoredConstants, take};
 use crate::{Error, Result};
@@ -64,19 +65,6 @@ impl Crossed<'_> {
         let step = output / Self::BLOCK * steps + (input / 4 + 1) % steps;
         32 * step + output / 2 % 4 * 8 + input % 2 * 4 + input / 2 % 2 * 2 + output % 2
     }
-}
-
-/// The inputs of the step that is stored first, as a word that is filled with zeros, and those of the others.
-pub(crate) type Steps<'a> = (u32, &'a [[i8; 4]]);
-
-#[inline(always)]
-fn steps(input: &[i8]) -> Steps<'_> {
-    let (others, last) = input.split_at(input.len().saturating_sub(1) & !3);
-    let word = match last.first_chunk::<4>() {
-        Some(&whole) => u32::from_le_bytes(bytemuck::must_cast(whole)),
-        None => last.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte as u8)),
-    };
-    (word, others.as_chunks().0)
 }
 
 /// Crossed weights whose sums are wanted as they are. They lie as those of a layer with one scale do.

@@ -2,8 +2,9 @@
 //!
 //! The DSP extension replaces it. Other cores run it as it is here, with the same results but slowly.
 
-use super::layout::{Crossed, CrossedJob, CrossedSumsJob, Steps};
+use super::layout::{Crossed, CrossedJob, CrossedSumsJob};
 use crate::arch::clamp;
+use crate::arguments::Steps;
 use crate::layer::Requantization;
 use crate::requantizer::Requantizer;
 

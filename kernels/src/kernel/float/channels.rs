@@ -1,7 +1,5 @@
 //! The float layers that take each channel on its own: depthwise convolutions and poolings.
 
-use core::cmp::Ordering;
-
 use super::filter::FloatFilter;
 use super::operands::{Operands, limit, operands};
 use crate::layer::{Convolution, Measured, Window};
@@ -159,10 +157,12 @@ pub(in crate::kernel) fn depthwise(step: &mut Step, constants: &mut StoredConsta
 /// The larger of the two, or NaN if either is. Without `MAX`, their sum.
 #[inline(always)]
 fn pooled<const MAX: bool>(known: f32, value: f32) -> f32 {
-    match known.partial_cmp(&value).filter(|_| MAX) {
-        Some(Ordering::Less) => value,
-        Some(_) => known,
-        None => known + value,
+    if !MAX {
+        known + value
+    } else if value > known || value.is_nan() {
+        value
+    } else {
+        known
     }
 }
 

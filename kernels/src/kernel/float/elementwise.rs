@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::operands::{Operands, limit, operands};
 use crate::driver::strided::copy_run;
-use crate::exponential::{exp, logistic, tanh};
+use crate::exponential::{Saturating, exp};
 use crate::layer::{Source, product};
 use crate::step::{Elements, Step, StoredConstants, floats, floats_mut, take_one};
 use crate::{Error, Result};
@@ -53,9 +53,8 @@ pub(in crate::kernel) fn saturating<const TANH: bool>(
     step: &mut Step,
     _: &mut StoredConstants,
 ) -> Result<()> {
-    for value in one_in_place(step)?.unwrap_or_default() {
-        *value = if TANH { tanh(*value) } else { logistic(*value) };
-    }
+    let function = if TANH { Saturating::Tanh } else { Saturating::Logistic };
+    function.apply(one_in_place(step)?.unwrap_or_default());
     Ok(())
 }
 

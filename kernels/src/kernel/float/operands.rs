@@ -24,13 +24,22 @@ pub(super) fn operands<'s>(
     Ok(Some(Operands { input: floats(it.input)?, output: floats_mut(it.output)?, scratch }))
 }
 
+const INFINITY: u32 = f32::INFINITY.to_bits();
+const NEGATIVE_INFINITY: u32 = f32::NEG_INFINITY.to_bits();
+
 /// Holds each value to a minimum, and then to a maximum. NaN stays.
+#[inline(always)]
+pub(super) fn limit(values: &mut [f32], limits: &[f32; 2]) {
+    let &[min, max] = bytemuck::must_cast_ref::<_, [u32; 2]>(limits);
+    if min != NEGATIVE_INFINITY || max != INFINITY {
+        hold(values, [min, max]);
+    }
+}
+
 #[inline(never)]
-pub(super) fn limit(values: &mut [f32], &[min, max]: &[f32; 2]) {
-    const INFINITY: u32 = f32::INFINITY.to_bits();
-    const NEGATIVE_INFINITY: u32 = f32::NEG_INFINITY.to_bits();
-    match [min.to_bits(), max.to_bits()] {
-        [NEGATIVE_INFINITY, INFINITY] => {}
+fn hold(values: &mut [f32], limits: [u32; 2]) {
+    let [min, max] = bytemuck::must_cast::<_, [f32; 2]>(limits);
+    match limits {
         // A ReLU needs no comparison of floats. As integers, the negative ones lie below every NaN.
         [0, INFINITY] => {
             let rectified =

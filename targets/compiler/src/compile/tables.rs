@@ -11,7 +11,7 @@ use rushlight::limits::{ALIGNMENT, MAX_BANKS};
 use rushlight::ops::{self, Operator};
 use rushlight::{Isa, Loader, Program};
 use rushlight_kernels::chain::compiled::{END, Pause, TablesHeader, Task};
-use rushlight_kernels::chain::{Chain, Entry, Kind, MoveRecord, StepRecord};
+use rushlight_kernels::chain::{Chain, Entry, Kind, LayerRecord, MoveRecord, StepRecord};
 
 use super::flatten::{Call, Flat, Flattener, Home, Item, Operand, Reason};
 use super::interface::is_constant;
@@ -55,7 +55,8 @@ struct Writer<'a> {
     tables: Tables,
     isa: Isa,
     has_slow_call: bool,
-    tasks: Vec<Task>,
+    /// The loop of each, the position of its chain's constants, and its layer.
+    tasks: Vec<(u32, u32, LayerRecord)>,
     /// The position of each value, by its words.
     values: HashMap<Vec<u32>, u32>,
     /// The offset of each constant, by its address and its length in the file.
@@ -336,7 +337,7 @@ impl Writer<'_> {
                     if task == self.tasks.len() {
                         let kind = layer.kind().ok_or("a layer is unknown")?;
                         let function = intern(&mut self.tables.loops, kind);
-                        self.tasks.push(Task { function, constants, layer });
+                        self.tasks.push((function, constants, layer));
                     }
                     self.schedule.extend(words_of(&StepRecord { layer: task as u16, ..step }));
                 }
@@ -405,7 +406,11 @@ impl Writer<'_> {
         if self.tasks.len() > END.into() {
             return Err(format!("it has more than {END} layers"));
         }
-        let tasks = std::mem::take(&mut self.tasks);
+        let positions = (self.tables.words.len() as u32..).step_by(size_of::<Task>() / 4);
+        let tasks = self.tasks.iter().zip(positions).map(|(&(function, constants, layer), at)| {
+            Task { function, distance: at - constants, layer }
+        });
+        let tasks: Vec<Task> = tasks.collect();
         let mut header =
             TablesHeader { tasks: self.push(cast_slice(&tasks)), ..Zeroable::zeroed() };
         let Tables { words, bank_sizes, .. } = &mut self.tables;

@@ -1,10 +1,8 @@
 //! The functions of two operands in int8.
 
-use rushlight::Isa;
-use rushlight_kernels::chain::Kind;
-use rushlight_kernels::kernel::elementwise::adds_in_turns;
 use rushlight_kernels::quantized::{Add, Extremum};
 
+use super::plane;
 use super::row::{Band, Kernel, Stored, byte_words, scale_words};
 use crate::cost::{Costs, Estimate, when};
 use crate::ir::{Binary, Layer, Operation, Output, Packed};
@@ -59,7 +57,7 @@ pub const fn add() -> Kernel {
             })
         },
         unpack: |stored| stored.constants.add().ok().map(|add| binary(stored, Binary::Add(add))),
-        cycles: |costs, band| sum_cycles(costs, band, false),
+        cycles: sum_cycles,
         ..Kernel::BASE
     }
 }
@@ -74,27 +72,42 @@ pub const fn add_constant() -> Kernel {
     }
 }
 
-pub const fn add_in_turns() -> Kernel {
+/// A sum of two whole operands, if a plane gives the same outputs.
+pub const fn fitted_add() -> Kernel {
     Kernel {
-        is_tuned: |isa| isa == Isa::Dsp,
-        fallback: Some(Kind::Add),
-        applies: |layer| {
-            let row = layer.columns.output * layer.output_channels;
-            layer.period().is_none() && sum(layer).is_some_and(|add| adds_in_turns(&add, row))
+        applies: |layer| layer.period().is_none() && (add().applies)(layer),
+        pack: |layer| {
+            let (mut packed, plane) = ((add().pack)(layer)?, plane::fit(&sum(layer)?)?);
+            packed.head.extend(bytemuck::must_cast::<_, [i32; 3]>(plane));
+            Some(packed)
         },
-        cycles: |costs, band| sum_cycles(costs, band, true),
+        cycles: |costs, band| {
+            let outputs = band.outputs();
+            let clamped = when(
+                sum(band.layer).is_some_and(|it| Output::from(it.output).is_limited()),
+                outputs,
+            );
+            costs.of(
+                "fitted add",
+                &[
+                    ("start", 1),
+                    ("outputs", outputs),
+                    ("last outputs", outputs % 4),
+                    ("clamped outputs", clamped),
+                ],
+            )
+        },
         ..add()
     }
 }
 
-fn sum_cycles(costs: Costs, band: &Band, is_in_turns: bool) -> Estimate {
+fn sum_cycles(costs: Costs, band: &Band) -> Estimate {
     let (outputs, [calls, last, laid_out]) = (band.outputs(), repeating(band));
     let output = sum(band.layer).map_or(Output::full(0), |add| add.output.into());
     costs.of(
         "add",
         &[
             ("start", 1),
-            ("start of the general loop", usize::from(!is_in_turns)),
             ("outputs", outputs),
             ("signed outputs", when(output.is_signed(), outputs)),
             ("clamped outputs", when(output.is_limited(), outputs)),

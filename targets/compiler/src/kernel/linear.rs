@@ -1,6 +1,7 @@
 //! The linear layers with weights as the exporter stores them.
 
 use rushlight::Isa;
+use rushlight_kernels::quantized::{self, Requantization};
 
 use super::row::{Band, Kernel, byte_words, scale_words};
 use crate::DType;
@@ -40,25 +41,60 @@ pub const fn general() -> Kernel {
 /// One output at a time, each with its own scale.
 pub const fn by_dots() -> Kernel {
     Kernel {
-        applies: is_linear,
-        pack: |layer| Packed::by_channel(layer, true, byte_words(&layer.filter()?.weights)),
+        applies: |layer| is_linear(layer) && Band::whole(layer).filter().irregular() == 0,
+        pack: |layer| {
+            let filter = layer.filter()?;
+            let rows = filter
+                .weights
+                .chunks(filter.depth())
+                .zip(filter.folded_bias(0))
+                .zip(&filter.scales);
+            let rows = rows.flat_map(|((weights, bias), &scale)| {
+                [&[bias], &byte_words(weights)[..], &scale_words(scale)].concat()
+            });
+            Some(Packed::weighted(filter, 1, Vec::new(), rows.collect()))
+        },
         unpack: |stored| {
-            let filter =
-                stored.constants.filter(stored.record.input_channels as usize, true).ok()?;
+            let (record, words) = (stored.record, stored.constants.dot_rows().ok()?);
+            let (inputs, mut weights, mut columns) =
+                (record.input_channels as usize, Vec::new(), [const { Vec::new() }; 3]);
+            for row in words.chunks(inputs.div_ceil(4) + 3) {
+                let &[bias, ref own @ .., multiplier, shift] = row else { return None };
+                let (own, filling) = bytemuck::cast_slice::<_, i8>(own).split_at(inputs);
+                (Requantization { multiplier, shift }.is_regular()
+                    && filling.iter().all(|&it| it == 0))
+                .then_some(())?;
+                weights.extend(own);
+                columns
+                    .iter_mut()
+                    .zip([bias, multiplier, shift])
+                    .for_each(|(column, word)| column.push(word));
+            }
+            let ([bias, multipliers, shifts], output) = (&columns, record.output_range().ok()?);
+            let filter = quantized::Filter {
+                weights: &weights,
+                bias: Some(bias),
+                multipliers,
+                shifts,
+                input_zero_point: record.input_zero_point,
+                is_folded: true,
+                is_regular: true,
+                output,
+            };
             Some(Operation::convolution(Filter::from_stored(&filter)?, 1))
         },
         cycles: |costs, band| {
             let (outputs, depth) = (band.outputs(), band.layer.input_channels);
-            let lanes = if costs.isa == Isa::Helium { 16 } else { 4 };
+            let lanes = match costs.isa {
+                Isa::Helium => 16,
+                Isa::Dsp => 4,
+                _ => 1,
+            };
             let counts = [
                 ("start", 1),
                 ("rows", band.pixels()),
                 ("outputs", outputs),
-                ("outputs of irregular scales", band.pixels() * band.filter().irregular()),
-                ("whole vectors", outputs * (depth / lanes)),
-                ("unaligned vectors", when(!depth.is_multiple_of(4), outputs * (depth / lanes))),
-                ("last vectors", when(!depth.is_multiple_of(lanes), outputs)),
-                ("last inputs", outputs * (depth % lanes)),
+                ("vectors", outputs * depth.div_ceil(lanes)),
             ];
             costs.of("dot linear", &counts) + band.clamping(costs)
         },

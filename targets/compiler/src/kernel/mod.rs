@@ -16,6 +16,7 @@ mod linear;
 mod look_up;
 mod mixed;
 mod movement;
+mod plane;
 mod pooling;
 mod recurrent;
 mod rescale;

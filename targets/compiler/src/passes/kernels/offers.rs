@@ -12,7 +12,7 @@ use rushlight_kernels::quantized::Travel;
 
 use crate::DType;
 use crate::budget::Budget;
-use crate::cost::Costs;
+use crate::cost::{Costs, when};
 use crate::ir::{Filter, Layer, Operation, Packed, pointwise};
 use crate::kernel::{self, Band, MAX_SCRATCH};
 use crate::objective::Prices;
@@ -55,9 +55,10 @@ impl Offers {
             return known.clone();
         }
         let work = layer.filter().map_or(0, |it| 16 * it.weights.len() + 1024 * it.bias.len());
-        let (mut forms, mut isa) = (vec![layer.clone()], self.isa);
+        let work = work + when((kernel::of(Kind::FittedAdd).applies)(layer), 1 << 19);
+        let (mut forms, mut isa, mut is_spent) = (vec![layer.clone()], self.isa, false);
         if budget.spend(work as u64).is_none() {
-            isa = Isa::Portable;
+            (isa, is_spent) = (Isa::Portable, true);
         } else if layer.convolves(DType::I8) {
             forms.extend(with_merged_groups(layer));
             forms.extend(flattened(layer).filter(|_| isa == Isa::Dsp));
@@ -65,6 +66,7 @@ impl Offers {
         forms.extend(as_linear(layer));
         let offers =
             forms.iter().flat_map(|it| kernel::candidates(it, isa).map(move |kind| (it, kind)));
+        let offers = offers.filter(|it| !(is_spent && it.1 == Kind::FittedAdd));
         let mut offers = Vec::from_iter(offers.filter_map(|(form, kind)| self.offer(form, kind)));
         if offers.iter().any(|it| it.scratch <= MAX_SCRATCH) {
             offers.retain(|it| it.scratch <= MAX_SCRATCH);
