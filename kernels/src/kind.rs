@@ -110,6 +110,7 @@ macro_rules! with_kernels {
         ExtremumConstant = 92, "extremum_constant", Unary, 1, elementwise::extremum::<true>;
         Prelu = 93, "prelu", Unary, 1, elementwise::prelu;
         Bilinear = 94, "bilinear", Unary, 1, resize::bilinear;
+        SignalDepthwise = 95, "signal_depthwise", Convolution, 1, signal::depthwise;
     } };
 }
 

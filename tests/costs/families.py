@@ -111,6 +111,13 @@ def depthwise(g: Draft) -> None:
     weighted(g, g.pick((3, 3), any_kernel(g)), "depthwise")
 
 
+def streamed(g: Draft) -> None:
+    """A depthwise layer over a signal, with a few outputs and no padding."""
+    taps, outputs = g.size(2, 24), g.pick(1, g.size(2, 40))
+    x = g.signal([1, taps + outputs - 1, 1, g.size(4, 128)])
+    g.output(g.depthwise(x, (taps, 1), (1, 1), padding=VALID, activation=g.vary()))
+
+
 def irregular(g: Draft) -> None:
     """A few of its channels have a scale of over a quarter."""
     g.gain, stride = g.pick(70, 75, 85), g.pick((1, 1), (2, 2))

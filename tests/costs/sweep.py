@@ -53,6 +53,7 @@ FAMILIES = [
     Family(f.convolution, "int8", 90, stock=60),
     Family(f.deep, "int8", 25, goals=("--for=speed",)),
     Family(f.depthwise, "int8", 120, stock=60),
+    Family(f.streamed, "int8", 12),
     Family(f.irregular, "int8", 12, goals=("--for=speed",)),
     Family(f.dense, "int8", 30, stock=30),
     Family(f.biased, "int8", 12),

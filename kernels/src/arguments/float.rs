@@ -36,17 +36,13 @@ pub struct Windows {
     pub channels: usize,
 }
 
-impl Windows {
-    /// Those of a linear layer with so many `inputs` and `channels`.
-    #[inline(always)]
-    pub fn of_row(
-        [inputs, channels]: [usize; 2],
-        weights: *const [f32; 4],
-        bias: *const [f32; 4],
-    ) -> Self {
-        let (run, runs) = (inputs, 1);
-        Self { run, runs, input_skip: 0, weight_skip: 0, block_skip: 0, weights, bias, channels }
-    }
+/// The constants of a linear layer, in blocks of four channels.
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub inputs: usize,
+    pub channels: usize,
+    pub weights: *const [f32; 4],
+    pub bias: *const [f32; 4],
 }
 
 /// Four pixels, of which some may be the same.

@@ -86,7 +86,9 @@ unsafe fn locate(banks: *const *mut [u8], address: u32) -> *mut u8 {
     // SAFETY: the caller vouches for the bank and for the offset.
     unsafe {
         let bank = *banks.add((address >> OFFSET_BITS) as usize);
-        bank.cast::<u8>().add((address % (1 << OFFSET_BITS)) as usize)
+        let place = bank.cast::<u8>().add((address % (1 << OFFSET_BITS)) as usize);
+        assert_unchecked(!place.is_null());
+        place
     }
 }
 
@@ -113,7 +115,9 @@ unsafe fn unchecked<const NUMBER: usize>(
     // SAFETY: the caller vouches for all that a check would find out.
     unsafe {
         let (layer, distance) = (&(*task).layer, (*task).distance as usize);
-        let constants = slice::from_raw_parts(task.cast::<i32>().sub(distance), distance);
+        let first = task.cast::<i32>().sub(distance);
+        assert_unchecked(!first.is_null());
+        let constants = slice::from_raw_parts(first, distance);
         assert_unchecked(layer.constants as usize <= constants.len());
         let starts = [
             locate(banks, record.input),

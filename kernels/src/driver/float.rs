@@ -3,11 +3,11 @@
 //! Every version multiplies, rounds and adds in the same order, so all give the same bits.
 
 #[cfg(arm_fpu)]
-pub(crate) use crate::arch::fpu::block::{four_pixels, one_pixel};
+pub(crate) use crate::arch::fpu::block::{four_pixels, one_pixel, one_row};
 #[cfg(arm_fpu)]
 use crate::arch::fpu::product as fpu;
 #[cfg(not(arm_fpu))]
-pub(crate) use crate::arch::portable::block::{four_pixels, one_pixel};
+pub(crate) use crate::arch::portable::block::{four_pixels, one_pixel, one_row};
 pub(crate) use crate::arguments::float::{Band, LANES, Lanes, ZERO};
 
 /// `sums += weight * values`, spelled out because firmware is built without loop unrolling.

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use crate::arch::dsp::recurrent as native;
 #[cfg(arm_helium)]
 use crate::arch::helium::recurrent as native;
-use crate::arguments::float::Windows;
+use crate::arguments::float::Row;
 use crate::driver::{Loops, Native};
 use crate::layer::Requantization;
 use crate::requantizer::multiply_high;
@@ -225,8 +225,8 @@ pub(crate) fn add_float_sums(
     let (run, count, sums) = (values.len(), sums.len(), sums.as_mut_ptr());
     weights.get(run.checked_mul(count)?.checked_sub(1)?)?;
     let bias = bias.map_or(Some(sums.cast_const()), |it| it.get(..count).map(<[_]>::as_ptr))?;
-    let windows = &Windows::of_row([run, 4 * count], weights.as_ptr(), bias);
+    let row = Row { inputs: run, channels: 4 * count, weights: weights.as_ptr(), bias };
     // SAFETY: there is a block, and each has a weight for each value.
-    unsafe { super::float::one_pixel(windows, values.as_ptr(), sums.cast()) };
+    unsafe { super::float::one_row(row, values.as_ptr(), sums.cast()) };
     Some(())
 }

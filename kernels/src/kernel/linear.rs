@@ -17,27 +17,18 @@ pub(super) fn general(step: &mut Step, constants: &mut StoredConstants) -> Resul
     job.map_or(Ok(()), |mut job| Native::linear(&mut job))
 }
 
-/// It computes one output at a time, each with a regular scale of its own. That takes little code and starts quickly,
-/// which suits a small layer and one with few outputs.
+/// It computes one pixel, an output at a time, each with a regular scale of its own. That takes little code and
+/// starts quickly, which suits a small layer and one with few outputs.
 #[inline(always)]
 pub(super) fn by_dots(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let (inputs, outputs) =
-        (step.layer.input_channels as usize, step.layer.output_channels as usize);
-    let (lengths, range, rows) =
-        (step.row_lengths()?, step.layer.output_range()?, constants.dot_rows()?);
-    let Some(Operands { mut input, output, .. }) = step.own_operands(lengths)? else {
-        return Ok(());
-    };
-    let mut rest = &mut *output;
-    while let Some(results) = rest.split_off_mut(..outputs) {
-        multiply_by_dots(
-            input.split_off(..inputs).ok_or(Error::ShapeMismatch)?,
-            rows,
-            range.zero_point,
-            results,
-        )?;
+    let lengths @ [inputs, outputs] =
+        [step.layer.input_channels as usize, step.layer.output_channels as usize];
+    Error::ShapeMismatch.unless(step.pixels()? == 1 && inputs != 0 && outputs != 0)?;
+    let (range, rows) = (step.layer.output_range()?, constants.dot_rows()?);
+    if let Some(Operands { input, output, .. }) = step.own_operands(lengths)? {
+        multiply_by_dots(input, rows, range.zero_point, output)?;
+        clamp(output, range);
     }
-    clamp(output, range);
     Ok(())
 }
 

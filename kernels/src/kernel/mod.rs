@@ -22,6 +22,7 @@ mod pooling;
 pub mod recurrent;
 mod rescale;
 pub mod resize;
+pub mod signal;
 mod softmax;
 mod transposed;
 

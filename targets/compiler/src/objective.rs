@@ -1,4 +1,4 @@
-//! The one measure by which plans are compared: `cycles × RAM^a × flash^b × code^c`.
+//! The one measure by which plans are compared: `cycles × RAM^a × flash^b × e^(c × code)`.
 
 /// What a plan takes, or is expected to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -11,13 +11,13 @@ pub struct Usage {
     pub code: u64,
 }
 
-/// The exponents. Each is the share of time that a share of that memory is worth.
+/// The exponents. Those of RAM and flash are the share of time that a share of that memory is worth.
 #[derive(Clone, Copy, Debug)]
 pub struct Objective {
     pub ram: f64,
     pub flash: f64,
-    /// Code counts as flash, and once more by itself. Beside large weights it would be all but free, though
-    /// it must lie in the chip's own flash, and takes turns in its cache.
+    /// The share of time that a byte of code is worth, beyond its count as flash. Beside large weights it would be
+    /// all but free, though it must lie in the chip's own flash, and takes turns in its cache.
     pub code: f64,
 }
 
@@ -31,23 +31,23 @@ pub struct Prices {
 }
 
 impl Objective {
-    /// A hundredth of the time is worth three hundredths of either memory, or a tenth of the code.
-    pub const BALANCED: Self = Self { ram: 1.0 / 3.0, flash: 1.0 / 3.0, code: 1.0 / 10.0 };
+    /// A hundredth of the time is worth three hundredths of either memory, or 1,000 bytes of code.
+    pub const BALANCED: Self = Self { ram: 1.0 / 3.0, flash: 1.0 / 3.0, code: 1e-5 };
     /// Half of either memory is worth 0.7% of the time, which is less than estimates err by.
     pub const SPEED: Self = Self { ram: 1.0 / 100.0, flash: 1.0 / 100.0, code: 0.0 };
 
     /// The logarithm of the measure. Less is better.
     pub fn score(self, Usage { cycles, ram, flash, code }: Usage) -> f64 {
         let log = |figure: u64| (figure.max(1) as f64).ln();
-        log(cycles) + self.ram * log(ram) + self.flash * log(flash) + self.code * log(code)
+        log(cycles) + self.ram * log(ram) + self.flash * log(flash) + self.code * code as f64
     }
 
-    pub fn prices(self, Usage { cycles, ram, flash, code }: Usage) -> Prices {
+    pub fn prices(self, Usage { cycles, ram, flash, .. }: Usage) -> Prices {
         let each = |bytes: u64| cycles as f64 / bytes.max(1) as f64;
         Prices {
             ram: self.ram * each(ram),
             flash: self.flash * each(flash),
-            code: self.code * each(code),
+            code: self.code * cycles as f64,
         }
     }
 }

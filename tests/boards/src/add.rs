@@ -1,8 +1,11 @@
 //! The sum of two tensors.
 
+use bytemuck::cast_slice_mut;
 use fastrand::Rng;
+use rushlight_kernels::chain::Kind;
 use rushlight_kernels::quantized::{self, Add, Addend, Requantization, Source};
 
+use crate::chain::{pointwise, record, run_step, table};
 use crate::fence::Fences;
 use crate::random::{self, Scales};
 
@@ -58,5 +61,28 @@ pub fn add(random: &mut Rng, fences: &mut Fences) {
         });
         let expected = add.output.narrow(add.requantization.apply(x.saturating_add(y)));
         assert_eq!(value, expected, "element {index} of {lengths:?}: {add:?}");
+    }
+}
+
+pub fn fitted(random: &mut Rng, fences: &mut Fences, kind: Kind) {
+    let (len, range) = (random.usize(1..=70), random::output_range(random));
+    let [left_slope, right_slope, intercept] =
+        [30, 30, 27].map(|bits| random.i32(-1 << bits..1 << bits) >> random.u32(..4));
+    let [left, right] = [(); 2].map(|()| fences.buffer(len, || random::value(random)));
+    let (output, constants) = (
+        fences.buffer(len, || 0x55i8),
+        [0, 0, 0, 0, 0, 0, 0, 0, left_slope, right_slope, intercept],
+    );
+    let table = table(&record(kind, [1, 1].map(pointwise), [len; 2], range), &(0..1), 0);
+    run_step(&table, &constants, [&mut *left, output, right].map(cast_slice_mut)).unwrap();
+    let [_, min, max] = range.to_array().map(i64::from);
+    for ((&a, &b), &found) in left.iter().zip(&*right).zip(&*output) {
+        let rise = |element: i8, slope: i32| (i64::from(element) * i64::from(slope)) >> 8;
+        let height = i64::from(intercept) + rise(a, left_slope) + rise(b, right_slope);
+        assert_eq!(
+            i64::from(found),
+            (height >> 20).clamp(min, max),
+            "{a} and {b} by {constants:?}"
+        );
     }
 }

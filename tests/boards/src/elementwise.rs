@@ -1,11 +1,14 @@
 //! Products, extrema, look-ups, conversions from and to `f32`, and transposition.
 
 use fastrand::Rng;
-use rushlight_kernels::quantized::{self, Extremum, Multiply, Source};
+use rushlight_kernels::chain::Kind;
+use rushlight_kernels::quantized::{self, Extremum, Multiply, OutputRange, Source};
 use rushlight_kernels::tensor::{DimOrder, View, ViewMut};
 
+use crate::chain::{pointwise, record, run};
 use crate::fence::Fences;
 use crate::random::{self, Scales};
+use crate::words::Words;
 
 fn values(random: &mut Rng, fences: &mut Fences, length: usize) -> &'static mut [i8] {
     fences.buffer(length, || random::value(random))
@@ -65,6 +68,55 @@ pub fn look_up(random: &mut Rng, fences: &mut Fences) {
     let source = if random.bool() { Source::InPlace } else { Source::Slice(input) };
     quantized::look_up(table.first_chunk().unwrap(), source, output).unwrap();
     assert!(input.iter().map(|&value| &table[(i32::from(value) + 128) as usize]).eq(&*output));
+}
+
+pub fn look_up_by_channel(random: &mut Rng, fences: &mut Fences, kind: Kind) {
+    let [rows, columns, channels] = [3, 20, 20].map(|most| random.usize(1..=most));
+    let [tables, input] = [256, rows * columns]
+        .map(|each| &*fences.unfenced(|it| values(random, it, each * channels)));
+    let mut words = Words::new(fences);
+    words.bytes(tables);
+    let layer = record(
+        kind,
+        [rows, columns].map(pointwise),
+        [channels; 2],
+        OutputRange::new(0, -128, 127).unwrap(),
+    );
+    for (at, &found) in run((random, fences), &layer, &words, input).iter().enumerate() {
+        assert_eq!(
+            found,
+            tables[at % channels * 256 + usize::from(input[at] as u8)],
+            "element {at}"
+        );
+    }
+}
+
+/// Most inputs lie within a few units in the last place of a tie.
+pub fn divide(random: &mut Rng, fences: &mut Fences) {
+    let (length, zero_point) = (random.usize(..60), i32::from(random::value(random)));
+    let scale = [0.25, 1.0 / 255.0, 1e-36, 1e35, random.f32() + 0.001][random.usize(..8).min(4)];
+    let input = fences.buffer(length, || match random.u8(..8) {
+        0 => f32::from_bits(random.u32(..)),
+        1 => [f32::NAN, f32::INFINITY, f32::MIN, -0.0][random.usize(..4)],
+        _ => {
+            let tie = (f32::from(random.i16(-270..270)) + 0.5) * scale;
+            f32::from_bits(
+                tie.to_bits().wrapping_add_signed(random.i32(-40..=40) >> random.u32(..6)),
+            )
+        }
+    });
+    let output = values(random, fences, length);
+    quantized::quantize_by_division(scale, zero_point, input, output).unwrap();
+    for (&real, &found) in input.iter().zip(&*output) {
+        let steps = (real / scale).clamp(-1e3, 1e3);
+        let away = (steps - (steps as i32) as f32).abs() >= 0.5;
+        let rounded = steps as i32 + if away { steps.signum() as i32 } else { 0 };
+        assert_eq!(
+            i32::from(found),
+            (rounded + zero_point).clamp(-128, 127),
+            "{real} in steps of {scale}"
+        );
+    }
 }
 
 pub fn convert(random: &mut Rng, fences: &mut Fences) {

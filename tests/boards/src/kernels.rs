@@ -5,7 +5,10 @@ use rushlight_kernels::Isa;
 use rushlight_kernels::chain::Kind::{self, *};
 
 use crate::fence::Fences;
-use crate::{chain, crossed, expanded, float_layers, mixed, recurrent, rescale, weighted};
+use crate::{
+    add, chain, crossed, elementwise, expanded, float_layers, mixed, recurrent, rescale, unpadded,
+    weighted,
+};
 
 /// Draws one layer, and panics if the kernel gets it wrong.
 type Test = fn(&mut Rng, &mut Fences, Kind);
@@ -28,6 +31,7 @@ pub fn falls_back(kind: Kind) -> bool {
         | StridedDepthwise
         | IrregularSlidingDepthwise
         | IrregularStridedDepthwise
+        | SignalDepthwise
         | CrossedLinear
         | ScaledCrossedLinear
         | CrossedSvdfFeatures
@@ -76,15 +80,20 @@ pub fn test_of(kind: Kind) -> Option<(u64, Test)> {
         SvdfSums | Int16SvdfSums => (150, recurrent::svdf_sums),
         Lstm | CrossedLstm | Int16Lstm => (100, recurrent::lstm),
         FloatLstm => (60, |random, fences, _| recurrent::float_lstm(random, fences)),
+        DotLinear => (200, unpadded::dot_linear),
+        SignalDepthwise => (300, unpadded::signal_depthwise),
+        FittedAdd => (200, add::fitted),
+        ChannelLookUp => (100, elementwise::look_up_by_channel),
         Requantize => (200, rescale::requantize),
         // These call what stock operators do, which `FUNCTIONS` tests.
-        Transposed | GlobalSum | AveragePool | MaxPool | Add | Multiply | LookUp
-        | Int16Binary | AddConstant | MultiplyConstant | StridedCopy | Quantize
-        | QuantizeByDivision | Dequantize => return None,
+        Transposed | GlobalSum | AveragePool | MaxPool | Add | Multiply | LookUp | Int16Binary
+        | AddConstant | MultiplyConstant | StridedCopy | Quantize | QuantizeByDivision
+        | Dequantize | MoveRows | Extremum | ExtremumConstant | Bilinear => return None,
         // These are plain Rust on every core, and are tested on the host.
         Concatenate | Softmax | SmallSoftmax | Int16Pool | Int16GlobalPool | Int16Unary | Move
         | Pad | FloatAveragePool | FloatMaxPool | FloatGlobalAverage | FloatGlobalMax
         | FloatClamp | FloatSigmoid | FloatTanh | FloatSoftmax | FloatLogSoftmax | FloatBinary
-        | FloatBinaryConstant | SoftmaxToInt16 => return None,
+        | FloatBinaryConstant | SoftmaxToInt16 | StoredSoftmax | LoweredSoftmax
+        | LoweredLogSoftmax | Prelu => return None,
     })
 }

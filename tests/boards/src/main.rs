@@ -26,6 +26,7 @@ mod random;
 mod recurrent;
 mod rescale;
 mod transposed;
+mod unpadded;
 mod weighted;
 mod words;
 
@@ -57,6 +58,7 @@ const FUNCTIONS: &[(&str, u64, Test)] = &[
     ("minimum and maximum", 200, elementwise::extremum),
     ("look-up", 100, elementwise::look_up),
     ("quantize and dequantize", 300, elementwise::convert),
+    ("quantize by division", 300, elementwise::divide),
     ("transpose", 60, elementwise::transpose),
     ("float arithmetic and where", 300, floats::elementwise),
     ("float sums and extremes", 300, floats::reduce),

@@ -7,7 +7,7 @@
 use core::arch::asm;
 use core::mem::offset_of;
 
-use crate::arguments::float::{Pixels, Windows};
+use crate::arguments::float::{Pixels, Row, Windows};
 
 cfg_select! {
     all(arm_helium, not(no_vector_floats)) => {
@@ -30,6 +30,7 @@ cfg_select! {
             };
         }
         macro_rules! run_of_one { () => { run!("{a}" => "q3") }; }
+        macro_rules! run_of_lane { () => { run_of_one!() }; }
         macro_rules! run_of_four { () => { run!("{a}" => "q4", "{b}" => "q5", "{c}" => "q6", "{d}" => "q7") }; }
     }
     _ => {
@@ -66,6 +67,29 @@ cfg_select! {
             };
         }
 
+        /// Likewise for the block's first channel alone.
+        macro_rules! run_of_lane {
+            () => {
+                concat!(
+                    "subs {len}, #4\n",
+                    "bcc 2f\n",
+                    "3: vldmia {a}!, {{s8-s11}}\n",
+                    "vldr s0, [{panel}]; vldr s1, [{panel}, #16]; vldr s2, [{panel}, #32]; vldr s3, [{panel}, #48]\n",
+                    "vmul.f32 s0, s0, s8; vmul.f32 s1, s1, s9; vadd.f32 s12, s12, s0\n",
+                    "vmul.f32 s2, s2, s10; vadd.f32 s12, s12, s1\n",
+                    "vmul.f32 s3, s3, s11; vadd.f32 s12, s12, s2\n",
+                    "add {panel}, #64; subs {len}, #4; vadd.f32 s12, s12, s3\n",
+                    "bcs 3b\n",
+                    "2: adds {len}, #4\n",
+                    "beq 4f\n",
+                    "5: vldmia {a}!, {{s8}}; vldmia {panel}!, {{s0-s3}}\n",
+                    "subs {len}, #1; vmla.f32 s12, s0, s8\n",
+                    "bne 5b\n",
+                    "4:\n",
+                )
+            };
+        }
+
         /// Likewise at `a` to `d`, two at a time.
         macro_rules! run_of_four {
             () => {
@@ -93,7 +117,7 @@ cfg_select! {
 ///
 /// # Safety
 ///
-/// The runs and the biases can be read, and the sums can be written. A block's bias may be its sums.
+/// The runs and the biases can be read, and the sums can be written.
 #[inline(never)]
 pub unsafe fn one_pixel(windows: &Windows, input: *const f32, output: *mut f32) {
     // SAFETY: it reads the runs and the biases, and writes only the sums.
@@ -148,7 +172,55 @@ pub unsafe fn one_pixel(windows: &Windows, input: *const f32, output: *mut f32) 
     }
 }
 
-/// Likewise for four.
+/// Likewise for a linear layer, whose window is one run of `inputs` floats.
+///
+/// # Safety
+///
+/// The run can be read. There is a channel, and each block has a bias and a weight for each input. The sums can be
+/// written. A block's bias may be its sums.
+#[inline(always)]
+pub unsafe fn one_row(row: Row, input: *const f32, output: *mut f32) {
+    // SAFETY: it reads the run and the constants, and writes only the sums.
+    unsafe {
+        asm!(
+            "9: vldmia {bias}!, {{s12-s15}}",
+            "mov {a}, {input}",
+            "mov {len}, {inputs}",
+            "cmp {left}, #1",
+            "beq 7f",
+            run_of_one!(),
+            "subs {left}, #4",
+            "bmi 10f",
+            "vstmia {out}!, {{s12-s15}}",
+            "bne 9b",
+            "b 8f",
+            // The last block has one channel; or else two or three.
+            "7:",
+            run_of_lane!(),
+            "b 6f",
+            "10: vstr s13, [{out}, #4]",
+            "adds {left}, #2",
+            "it ne",
+            "vstrne s14, [{out}, #8]",
+            "6: vstr s12, [{out}]",
+            "8:",
+            a = out(reg) _,
+            len = out(reg) _,
+            value = out(reg) _,
+            panel = inout(reg) row.weights => _,
+            bias = inout(reg) row.bias => _,
+            left = inout(reg) row.channels => _,
+            out = inout(reg) output => _,
+            input = in(reg) input,
+            inputs = in(reg) row.inputs,
+            out("d0") _, out("d1") _, out("d2") _, out("d3") _,
+            out("d4") _, out("d5") _, out("d6") _, out("d7") _,
+            options(nostack),
+        );
+    }
+}
+
+/// As [`one_pixel`], for four.
 ///
 /// # Safety
 ///

@@ -1,6 +1,6 @@
 //! The sums of a float layer, for blocks of four channels.
 
-use crate::arguments::float::{Pixels, Windows};
+use crate::arguments::float::{Pixels, Row, Windows};
 
 /// Writes those of one pixel.
 ///
@@ -13,7 +13,32 @@ pub unsafe fn one_pixel(windows: &Windows, input: *const f32, output: *mut f32) 
     unsafe { multiply::<false>(windows, &Pixels { inputs: [input; 4], outputs: [output; 4] }) }
 }
 
-/// Likewise for four.
+/// Likewise for a linear layer, whose window is one run.
+///
+/// # Safety
+///
+/// As for [`one_pixel`].
+#[inline(always)]
+pub unsafe fn one_row(
+    Row { inputs: run, channels, weights, bias }: Row,
+    input: *const f32,
+    output: *mut f32,
+) {
+    let windows = &Windows {
+        run,
+        runs: 1,
+        input_skip: 0,
+        weight_skip: 0,
+        block_skip: 0,
+        weights,
+        bias,
+        channels,
+    };
+    // SAFETY: it has this function's contract.
+    unsafe { one_pixel(windows, input, output) }
+}
+
+/// Likewise for four pixels.
 ///
 /// # Safety
 ///

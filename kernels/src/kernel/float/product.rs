@@ -2,8 +2,8 @@
 
 use super::filter::FloatFilter;
 use super::operands::{Operands, limit, operands};
-use crate::arguments::float::{Pixels, Windows};
-use crate::driver::float::{four_pixels, one_pixel};
+use crate::arguments::float::{Pixels, Row, Windows};
+use crate::driver::float::{four_pixels, one_pixel, one_row};
 use crate::layer::{Convolution, Measured, Travel, Window};
 use crate::step::{Step, StoredConstants};
 use crate::{Error, Result};
@@ -41,12 +41,16 @@ pub(in crate::kernel) fn linear(step: &mut Step, constants: &mut StoredConstants
     let (pixels, lengths, filter) =
         (step.pixels()?, step.row_lengths()?, &constants.clone().float_filter(inputs)?);
     if let Some(Operands { input, output, .. }) = operands(step, lengths)? {
-        let windows =
-            &Windows::of_row([inputs, outputs], filter.weights.as_ptr(), filter.bias.as_ptr());
+        let row = Row {
+            inputs,
+            channels: outputs,
+            weights: filter.weights.as_ptr(),
+            bias: filter.bias.as_ptr(),
+        };
         let (mut from, mut to) = (input.as_ptr(), output.as_mut_ptr());
         for _ in 0..pixels {
             // SAFETY: the operands have so many pixels, and each block of the filter a weight for each input.
-            unsafe { one_pixel(windows, from, to) };
+            unsafe { one_row(row, from, to) };
             (from, to) = (from.wrapping_add(inputs), to.wrapping_add(outputs));
         }
         limit(output, filter.limits);

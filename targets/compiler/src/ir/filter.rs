@@ -80,7 +80,19 @@ impl Filter {
             .then(|| if stored.is_folded { filter.unfolded(0) } else { filter })
     }
 
-    /// Likewise of a linear layer whose bias is folded, and so goes with any `input_zero_point`.
+    /// One with these weights, and a folded bias and a regular scale for each channel, unless it is empty.
+    pub fn from_folded(
+        weights: Vec<i8>,
+        channels: Vec<(i32, Requantization)>,
+        input_zero_point: i8,
+        output: OutputRange,
+    ) -> Option<Self> {
+        let is_whole = weights.len().checked_div(channels.len())? != 0;
+        (is_whole && channels.iter().all(|it| it.1.is_regular()))
+            .then(|| Self::int8(weights, channels, input_zero_point, output).unfolded(0))
+    }
+
+    /// A copy of a linear layer whose bias is folded, and so goes with any `input_zero_point`.
     pub fn from_linear(layer: &Linear, input_zero_point: i8) -> Option<Self> {
         let channels = layer.bias?.iter().map(|&bias| (bias, layer.requantization));
         let filter = Self::int8(layer.weights.to_vec(), channels, input_zero_point, layer.output);

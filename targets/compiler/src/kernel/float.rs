@@ -95,10 +95,19 @@ pub const fn linear() -> Kernel {
     Kernel {
         applies: |layer| (convolution().applies)(layer) && layer.is_pointwise(),
         cycles: |costs, band| {
-            let (pixels, run) = (band.pixels(), band.layer.input_channels);
-            costs.of("float product layer", &[("start of a linear layer", 1)])
-                + one_by_one(costs, band, pixels, [1, run])
-                + own_limiting(costs, band)
+            let (pixels, inputs, channels) =
+                (band.pixels(), band.layer.input_channels, band.layer.output_channels);
+            let (blocks, lone) =
+                (pixels * channels.div_ceil(LANES), when(channels % LANES == 1, pixels));
+            let counts = [
+                ("start", 1),
+                ("pixels", pixels),
+                ("blocks", blocks),
+                ("inputs", (blocks - lone) * inputs),
+                ("inputs of a lone channel", lone * inputs),
+                ("odd inputs", blocks * (inputs % 4)),
+            ];
+            costs.of("float linear layer", &counts) + own_limiting(costs, band)
         },
         flash_reads: |band, bytes| band.pixels() * bytes,
         ..convolution()

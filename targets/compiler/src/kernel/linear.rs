@@ -1,7 +1,7 @@
 //! The linear layers with weights as the exporter stores them.
 
 use rushlight::Isa;
-use rushlight_kernels::quantized::{self, Requantization};
+use rushlight_kernels::quantized::Requantization;
 
 use super::row::{Band, Kernel, byte_words, scale_words};
 use crate::DType;
@@ -41,7 +41,10 @@ pub const fn general() -> Kernel {
 /// One output at a time, each with its own scale.
 pub const fn by_dots() -> Kernel {
     Kernel {
-        applies: |layer| is_linear(layer) && Band::whole(layer).filter().irregular() == 0,
+        applies: |layer| {
+            let whole = Band::whole(layer);
+            is_linear(layer) && whole.pixels() == 1 && whole.filter().irregular() == 0
+        },
         pack: |layer| {
             let filter = layer.filter()?;
             let rows = filter
@@ -56,32 +59,20 @@ pub const fn by_dots() -> Kernel {
         },
         unpack: |stored| {
             let (record, words) = (stored.record, stored.constants.dot_rows().ok()?);
-            let (inputs, mut weights, mut columns) =
-                (record.input_channels as usize, Vec::new(), [const { Vec::new() }; 3]);
+            let (inputs, mut weights, mut channels) =
+                (record.input_channels as usize, Vec::new(), Vec::new());
             for row in words.chunks(inputs.div_ceil(4) + 3) {
                 let &[bias, ref own @ .., multiplier, shift] = row else { return None };
-                let (own, filling) = bytemuck::cast_slice::<_, i8>(own).split_at(inputs);
-                (Requantization { multiplier, shift }.is_regular()
-                    && filling.iter().all(|&it| it == 0))
-                .then_some(())?;
-                weights.extend(own);
-                columns
-                    .iter_mut()
-                    .zip([bias, multiplier, shift])
-                    .for_each(|(column, word)| column.push(word));
+                weights.extend(&bytemuck::cast_slice::<_, i8>(own)[..inputs]);
+                channels.push((bias, Requantization { multiplier, shift }));
             }
-            let ([bias, multipliers, shifts], output) = (&columns, record.output_range().ok()?);
-            let filter = quantized::Filter {
-                weights: &weights,
-                bias: Some(bias),
-                multipliers,
-                shifts,
-                input_zero_point: record.input_zero_point,
-                is_folded: true,
-                is_regular: true,
-                output,
-            };
-            Some(Operation::convolution(Filter::from_stored(&filter)?, 1))
+            let filter = Filter::from_folded(
+                weights,
+                channels,
+                record.input_zero_point,
+                record.output_range().ok()?,
+            );
+            Some(Operation::convolution(filter?, 1))
         },
         cycles: |costs, band| {
             let (outputs, depth) = (band.outputs(), band.layer.input_channels);
@@ -90,12 +81,8 @@ pub const fn by_dots() -> Kernel {
                 Isa::Dsp => 4,
                 _ => 1,
             };
-            let counts = [
-                ("start", 1),
-                ("rows", band.pixels()),
-                ("outputs", outputs),
-                ("vectors", outputs * depth.div_ceil(lanes)),
-            ];
+            let counts =
+                [("start", 1), ("outputs", outputs), ("vectors", outputs * depth.div_ceil(lanes))];
             costs.of("dot linear", &counts) + band.clamping(costs)
         },
         flash_reads: |band, bytes| band.pixels() * bytes,

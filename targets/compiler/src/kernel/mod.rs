@@ -22,6 +22,7 @@ mod recurrent;
 mod rescale;
 mod resize;
 mod row;
+mod signal;
 mod softmax;
 mod transposed;
 

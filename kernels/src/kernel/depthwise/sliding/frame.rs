@@ -8,11 +8,13 @@ use crate::kernel::depthwise::scratch::{LANES, TABLE_WORDS, cell_words};
 use crate::layer::{ConvolutionParts, Window};
 
 /// The columns in one turn of the loop, an even number. The commonest layers get the longest loop.
+#[inline(always)]
 pub(super) const fn unroll(stride: usize, is_signed: bool) -> usize {
     if stride == 1 && !is_signed { 4 } else { 2 }
 }
 
 /// The bytes of code that a column takes.
+#[inline(always)]
 pub(super) const fn column_code(stride: usize, is_signed: bool) -> usize {
     86 + 6 * stride + 8 * is_signed as usize
 }
@@ -87,29 +89,31 @@ pub(super) struct Tiles<'a> {
     /// The tile's first column of outputs, and the most that it has.
     pub first: usize,
     pub columns: usize,
+    pub stride: usize,
 }
 
 /// Fills the frame for the next tile.
-pub(super) extern "C" fn fill<const STRIDE: usize>(frame: &mut MaybeUninit<Frame>, tiles: &Tiles) {
+pub(super) extern "C" fn fill(frame: &mut MaybeUninit<Frame>, tiles: &Tiles) {
     let &Tiles {
         parts: &ConvolutionParts { shape, filter, input, .. },
         scratch: table,
         first: x,
+        stride,
         ..
     } = tiles;
     let (Window { rows, columns }, channels) = (&shape.window, shape.input_channels);
-    let (count, cell) = (tiles.columns.min(columns.output - x), cell_words(STRIDE));
+    let (count, cell) = (tiles.columns.min(columns.output - x), cell_words(stride));
     // The tile's columns of input, of which the first and the last may be padding.
-    let left = (x * STRIDE).wrapping_sub(columns.padding);
+    let left = (x * stride).wrapping_sub(columns.padding);
     let (skipped, right) =
-        (usize::from(left == usize::MAX), left.wrapping_add((count - 1) * STRIDE + 3));
+        (usize::from(left == usize::MAX), left.wrapping_add((count - 1) * stride + 3));
     let (first, end) = (left.wrapping_add(skipped), columns.input.min(right));
     let index = |column: usize| -(((end - column.min(end - 1)) * channels) as isize);
     let (stop, first_row) =
-        (TABLE_WORDS + cell * (count + 1 - STRIDE), rows.padding.wrapping_neg());
+        (TABLE_WORDS + cell * (count + 1 - stride), rows.padding.wrapping_neg());
     // With a stride of 1, the last column has code of its own, and may be the only one.
     let is_signed = filter.output.min < filter.output.zero_point;
-    let (turn, looped) = (unroll(STRIDE, is_signed), count + STRIDE - 2);
+    let (turn, looped) = (unroll(stride, is_signed), count + stride - 2);
     let entry = if looped == 0 { turn } else { looped.wrapping_neg() & (turn - 1) };
     frame.write(Frame {
         table,
@@ -120,10 +124,10 @@ pub(super) extern "C" fn fill<const STRIDE: usize>(frame: &mut MaybeUninit<Frame
         multipliers: filter.multipliers.as_ptr(),
         bias: filter.bias.map_or(ptr::null(), <[i32]>::as_ptr),
         first_cell: table.wrapping_add(TABLE_WORDS + cell * skipped - 1),
-        first_index: index(first + skipped * (STRIDE - 1)),
+        first_index: index(first + skipped * (stride - 1)),
         row: 0,
         height: rows.input,
-        inner: rows.input.saturating_sub(STRIDE + 2),
+        inner: rows.input.saturating_sub(stride + 2),
         line: columns.input * channels,
         from: ptr::null(),
         step: channels,
@@ -132,17 +136,17 @@ pub(super) extern "C" fn fill<const STRIDE: usize>(frame: &mut MaybeUninit<Frame
         output: tiles.output.wrapping_add((x + count - 1) * channels),
         output_line: columns.output * channels,
         first_row,
-        odd_row: first_row.wrapping_add((rows.output - 1) * STRIDE),
-        end_row: first_row.wrapping_add(((rows.output + 1) & !1) * STRIDE),
+        odd_row: first_row.wrapping_add((rows.output - 1) * stride),
+        end_row: first_row.wrapping_add(((rows.output + 1) & !1) * stride),
         columns: count,
         stop: table.wrapping_add(stop),
-        rewind: 4 * (stop + cell * (STRIDE - 1) - 1),
-        staged: [skipped, count + 3 - STRIDE - (right - end) * (2 - STRIDE)]
+        rewind: 4 * (stop + cell * (stride - 1) - 1),
+        staged: [skipped, count + 3 - stride - (right - end) * (2 - stride)]
             .map(|at| table.wrapping_add(TABLE_WORDS + cell * at)),
         table_end: table.wrapping_add(LANES),
         low_index: index(first),
         is_cut: right - end,
-        entry: entry * column_code(STRIDE, is_signed) + usize::from(is_signed),
+        entry: entry * column_code(stride, is_signed) + usize::from(is_signed),
         rounding: 2 * i32::from(filter.output.zero_point) + 1,
         to: MaybeUninit::uninit(),
         own_bias: MaybeUninit::uninit(),

@@ -449,7 +449,7 @@ pub(super) unsafe extern "C" fn tile<const STRIDE: usize>(tiles: &Tiles) {
         signed_unroll = const unroll(STRIDE, true),
         column_code = const column_code(STRIDE, false),
         signed_column_code = const column_code(STRIDE, true),
-        fill = sym fill::<STRIDE>,
+        fill = sym fill,
         cell = const 4 * cell_words(STRIDE),
         cells = const 4 * TABLE_WORDS,
         frame = const size_of::<Frame>(),

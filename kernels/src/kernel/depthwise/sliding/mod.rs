@@ -35,14 +35,33 @@ pub(super) unsafe fn convolve<const STRIDE: usize>(
     output: &mut [i8],
     scratch: &mut [i32],
 ) -> Option<()> {
-    let scratch = scratch.get_mut(..sliding_words(parts.shape, STRIDE))?.as_mut_ptr();
-    let (output, columns) = (output.as_mut_ptr(), tile_columns(parts.shape, STRIDE));
-    let tiles = &mut Tiles { parts, output, scratch, first: 0, columns };
-    while tiles.first < parts.shape.window.columns.output {
-        // SAFETY: the scratch has a tile's cells. The columns that `fill` names lie in the image, which
-        // has a row, and in the output. Every channel has its weights and its scale.
-        unsafe { tile::<STRIDE>(tiles) };
-        tiles.first += columns;
-    }
+    (scratch.len() >= sliding_words(parts.shape, STRIDE)).then_some(())?;
+    // SAFETY: the scratch has a tile's cells, and the kernel is that for the stride.
+    unsafe { each_tile(parts, output.as_mut_ptr(), scratch.as_mut_ptr(), tile::<STRIDE>) };
     Some(())
+}
+
+/// The kernels for both strides share it.
+#[inline(never)]
+unsafe fn each_tile(
+    parts: &ConvolutionParts,
+    output: *mut i8,
+    scratch: *mut i32,
+    tile: unsafe extern "C" fn(&Tiles),
+) {
+    let stride = parts.shape.window.rows.stride;
+    let tiles = &mut Tiles {
+        parts,
+        output,
+        scratch,
+        first: 0,
+        columns: tile_columns(parts.shape, stride),
+        stride,
+    };
+    while tiles.first < parts.shape.window.columns.output {
+        // SAFETY: the columns that `fill` names lie in the image, which has a row, and in the output. Every channel
+        // has its weights and its scale.
+        unsafe { tile(tiles) };
+        tiles.first += tiles.columns;
+    }
 }

@@ -2,7 +2,7 @@
 //! and reads it back.
 
 use rushlight_kernels::kernel::crossed::Crossed;
-use rushlight_kernels::quantized::{self, Requantization};
+use rushlight_kernels::quantized::Requantization;
 
 use crate::ir::Filter;
 use crate::kernel::row::scale_words;
@@ -78,28 +78,19 @@ pub fn uncross(layer: &Crossed, input_zero_point: i8) -> Option<Filter> {
         bytes[Crossed::byte(inputs, [at / inputs, at % inputs])] ^ [RAISE, 0][at / inputs % 2]
     };
     let weights: Vec<i8> = (0..inputs * layer.outputs).map(weight).collect();
-    let (mut bias, mut multipliers, mut shifts) = (Vec::<i32>::new(), Vec::new(), Vec::new());
+    let mut channels = Vec::<(i32, Requantization)>::new();
     for (channel, weights) in weights.chunks(inputs.max(1)).enumerate() {
         let (block, place) = (channel / Crossed::BLOCK, channel % Crossed::BLOCK);
         let head = &layer.heads[block * Crossed::head_words(layer.scale.is_some())..];
-        bias.push(match channel % 2 {
+        let bias = match channel % 2 {
             0 => head[place].wrapping_add(own_products(weights)),
-            _ => head[place].wrapping_sub(bias[channel - 1]) >> 8,
-        });
+            _ => head[place].wrapping_sub(channels[channel - 1].0) >> 8,
+        };
         let own = Crossed::BLOCK + 2 * place;
-        multipliers.push(layer.scale.map_or_else(|| head[own], |it| it.multiplier));
-        shifts.push(layer.scale.map_or_else(|| head[own + 1], |it| it.shift));
+        let scale = || Requantization { multiplier: head[own], shift: head[own + 1] };
+        channels.push((bias, layer.scale.unwrap_or_else(scale)));
     }
-    Filter::from_stored(&quantized::Filter {
-        weights: &weights,
-        bias: Some(&bias),
-        multipliers: &multipliers,
-        shifts: &shifts,
-        input_zero_point,
-        is_folded: true,
-        is_regular: true,
-        output: layer.output,
-    })
+    Filter::from_folded(weights, channels, input_zero_point, layer.output)
 }
 
 #[cfg(test)]
