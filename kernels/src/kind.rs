@@ -111,6 +111,7 @@ macro_rules! with_kernels {
         Prelu = 93, "prelu", Unary, 1, elementwise::prelu;
         Bilinear = 94, "bilinear", Unary, 1, resize::bilinear;
         SignalDepthwise = 95, "signal_depthwise", Convolution, 1, signal::depthwise;
+        SmallCopy = 96, "small_copy", Unary, 1, movement::small;
     } };
 }
 
@@ -146,7 +147,7 @@ macro_rules! kinds {
         impl Kind {
             /// Whether it only moves elements, of whatever type.
             pub const fn only_moves(self) -> bool {
-                matches!(self, Self::Concatenate | Self::Move | Self::MoveRows | Self::StridedCopy | Self::Pad)
+                matches!(self, Self::Concatenate | Self::Move | Self::MoveRows | Self::SmallCopy | Self::StridedCopy | Self::Pad)
             }
 
             /// Whether it takes or gives quantized elements.

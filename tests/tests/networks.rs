@@ -131,7 +131,7 @@ fn kernels_that_are_drawn_by_lot_keep_the_bits() {
 fn the_goals_lie_in_order_and_the_default_is_best_by_its_measure() {
     let measure = |it: &Footprint| {
         let [ram, flash] = totals(it).map(|bytes| bytes as f64);
-        it.cycles as f64 * (ram * flash).cbrt() * (it.code as f64 * 1e-5).exp()
+        it.cycles as f64 * (ram * flash).cbrt() * (it.code as f64 / 60_000.0).powi(2).exp()
     };
     for (isa, bundle) in ISAS.into_iter().flat_map(|isa| [(isa, mobile(0)), (isa, dense(0))]) {
         let [default, speed, ram] =

@@ -29,6 +29,15 @@ impl Strides {
         count == outputs && count != 0 && last < inputs
     }
 
+    /// Its axes over runs of elements that follow each other, and the length of those.
+    #[inline(always)]
+    pub fn in_runs(&self) -> ([[u32; 2]; 3], u32) {
+        match self.axes {
+            [grids, rows, [run, 1]] => ([[1, 0], grids, rows], run),
+            axes => (axes, 1),
+        }
+    }
+
     /// Whether its elements follow each other.
     pub fn is_run(&self) -> bool {
         matches!(self.axes, [[1, _], [1, _], [1, _] | [_, 1]])
@@ -81,6 +90,26 @@ pub(super) fn rows(step: &mut Step, constants: &mut StoredConstants) -> Result<(
         [pixels, len],
         [len, bytes(layer.input_channels)],
     )
+}
+
+/// Any strides, in a fifth of the code of [`strided`]. It is slow unless the innermost elements follow each other.
+#[inline(always)]
+pub(super) fn small(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
+    let (strides, inputs) = (constants.strides()?, step.layer.input_channels as usize);
+    let Some((Operands { mut input, mut output, .. }, width)) = copied(step, strides)? else {
+        return Ok(());
+    };
+    let ([[grids, grid_step], [lines, line_step], [runs, run_step]], run) = strides.in_runs();
+    let bytes = |elements: u32| (elements as usize).wrapping_mul(width);
+    while let Some(pixel) = input.split_off(..inputs * width) {
+        for at in 0..grids * lines {
+            let first = strides.offset + at / lines * grid_step + at % lines * line_step;
+            let places = output.split_off_mut(..bytes(runs * run)).zip(pixel.get(bytes(first)..));
+            let (to, from) = places.ok_or(Error::ShapeMismatch)?;
+            copy_rows(to, from, [runs as usize, bytes(run)], [bytes(run), bytes(run_step)])?;
+        }
+    }
+    Ok(())
 }
 
 #[inline(always)]

@@ -162,7 +162,9 @@ impl LayerRecord {
             Some(Kind::Requantize) => self.rescaled_widths(),
             Some(Kind::SoftmaxToInt16) => [1, 2],
             Some(Kind::Dequantize) => [1, 4],
-            Some(Kind::Move | Kind::MoveRows | Kind::StridedCopy) => [self.unit(); 2],
+            Some(Kind::Move | Kind::MoveRows | Kind::SmallCopy | Kind::StridedCopy) => {
+                [self.unit(); 2]
+            }
             kind => [kind.map_or(1, Kind::width); 2],
         }
     }

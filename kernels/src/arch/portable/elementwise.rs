@@ -202,11 +202,11 @@ pub(crate) fn quantize_by_division(scale: f32, zero_point: i8, input: &[f32], ou
     /// In 65,536ths of a step: twice what a product can be from its quotient, while that is within int8.
     const DOUBT: i32 = 8;
     let inverse = 65536.0 / scale;
-    let doubtful = if inverse.is_normal() { 2 * DOUBT as u16 } else { u16::MAX };
+    let sure = if inverse.is_normal() { 0x1_0000 - 2 * DOUBT } else { 0 };
     let start = (i32::from(zero_point) << 16) + (1 << 15) + DOUBT;
     for (slot, &value) in output.iter_mut().zip(input) {
         let mut fixed = ((value * inverse) as i32).saturating_add(start);
-        if fixed as u16 <= doubtful {
+        if fixed & sure == 0 {
             rarely();
             fixed = (rounded_quotient(value, scale) + i32::from(zero_point)).clamp(-128, 127) << 16;
         }

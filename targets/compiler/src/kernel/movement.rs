@@ -37,6 +37,25 @@ pub const fn rows() -> Kernel {
     }
 }
 
+pub const fn small() -> Kernel {
+    Kernel {
+        cycles: |costs, band| {
+            let (strides, width) =
+                (strides(band.layer).expect("it is a copy"), band.layer.element.width());
+            let ([[grids, _], [lines, _], [runs, step]], run) = strides.in_runs();
+            let calls = band.pixels() * (grids * lines) as usize;
+            let distances = [strides.offset, step, run].map(|it| it as usize * width);
+            costs.of("small copy", &[("start", 1), ("lines", calls)])
+                + copying_rows(
+                    costs,
+                    [calls, calls * runs as usize, band.outputs() * width],
+                    &distances,
+                )
+        },
+        ..strided()
+    }
+}
+
 /// So many calls of the loop, with so many rows and bytes in all. It copies words if all `distances` are whole ones.
 fn copying_rows(costs: Costs, [calls, rows, bytes]: [usize; 3], distances: &[usize]) -> Estimate {
     let is_aligned = distances.iter().all(|it| it.is_multiple_of(4));
