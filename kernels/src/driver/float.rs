@@ -1,4 +1,4 @@
-//! The innermost loop of `f32` convolution and matrix products, and the square root.
+//! The innermost loop of `f32` convolution and matrix products, the square root, and the ReLU.
 //!
 //! Every version multiplies, rounds and adds in the same order, so all give the same bits.
 
@@ -25,6 +25,28 @@ pub fn square_root(value: f32) -> f32 {
     return fpu::square_root(value);
     #[cfg(not(arm_fpu))]
     libm::sqrtf(value)
+}
+
+/// The ReLU of a float's bits. It needs no comparison of floats: as integers, the negative ones lie below every NaN.
+#[inline(always)]
+pub fn rectified(bits: i32) -> i32 {
+    const LEAST_NAN: i32 = f32::NEG_INFINITY.to_bits() as i32 + 1;
+    cfg_select! {
+        any(arm_dsp, arm_helium) => {{
+            let result;
+            // SAFETY: it touches only these registers, and the flag of saturation.
+            unsafe {
+                core::arch::asm!(
+                    "qsub {result}, {bits}, {least}",
+                    "bic {result}, {bits}, {result}, asr #31",
+                    bits = in(reg) bits, least = in(reg) LEAST_NAN, result = out(reg) result,
+                    options(pure, nomem, nostack),
+                );
+            }
+            result
+        }}
+        _ => { bits & !(bits.saturating_sub(LEAST_NAN) >> 31) }
+    }
 }
 
 /// Whether all of `band`, with rows of `len` elements, lies below `end`.

@@ -29,11 +29,13 @@ impl Code {
     }
 
     /// An input, or one of the outputs, which are counted after the inputs.
+    #[inline(always)]
     fn port(&self, signature: &Signature, index: usize) -> Option<&'static Span> {
         nth(self.plan.words(), signature.ports as usize, index)
     }
 
     /// Where an output lies once an execution has ended.
+    #[inline(always)]
     pub fn output<'m>(&self, banks: &[&'m [u8]], method: usize, index: usize) -> Option<&'m [u8]> {
         let signature = self.signature(method).filter(|it| index < it.outputs.into())?;
         let span = self.port(signature, usize::from(signature.inputs) + index)?;
@@ -266,7 +268,9 @@ impl Progress {
         }
         let is_unfilled =
             |&index: &usize| code.input(banks, method, index).is_some_and(lent::is_unfilled);
-        if let Some(index) = { self.lent }.find(is_unfilled) {
+        // With this bound, the compiler knows the place of a model's only input.
+        if let Some(index) = self.lent.take_while(|&index| index < inputs.into()).find(is_unfilled)
+        {
             return Err(ErrorKind::InputNotFilled.inline_at(method, Place::Input(index as u32)));
         }
         if code.condition(banks).is_some_and(|it| *it == Condition::Partial as u8) {
@@ -289,7 +293,6 @@ impl Progress {
     }
 
     /// Goes on until the steps are used up, or rows are wanted, or the method ends.
-    #[inline(never)]
     fn proceed(&mut self, code: &Code, banks: &mut [&mut [u8]], mut steps: usize) -> Result<Step> {
         while self.wanted.len == 0 {
             let mut words = match self.cursor.run(banks, &mut steps) {
@@ -349,6 +352,7 @@ impl Progress {
     }
 
     /// The bytes of an output of the execution that has just ended.
+    #[inline(always)]
     pub fn output<'m>(
         &self,
         code: &Code,

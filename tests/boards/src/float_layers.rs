@@ -15,7 +15,7 @@ fn draw(random: &mut Rng, kind: Kind) -> Option<([Travel; 2], usize, usize)> {
     let [rows, columns] = [(); 2].map(|()| {
         let (kernel, stride) = (random.usize(1..=4), random.usize(1..=3));
         match kind {
-            Kind::FloatLinear => Travel::new(random.usize(1..=6), 1, 1, 1, [0; 2]),
+            Kind::FloatLinear => Travel::new(1, 1, 1, 1, [0; 2]),
             _ => Travel::draw(random, kernel, stride),
         }
     });

@@ -1,5 +1,6 @@
 //! What all float layers share: their operands, and the limits of their outputs.
 
+use crate::driver::float::rectified;
 use crate::layer::product;
 use crate::step::{Step, floats, floats_mut};
 use crate::{Error, Result};
@@ -40,10 +41,7 @@ pub(super) fn limit(values: &mut [f32], limits: &[f32; 2]) {
 fn hold(values: &mut [f32], limits: [u32; 2]) {
     let [min, max] = bytemuck::must_cast::<_, [f32; 2]>(limits);
     match limits {
-        // A ReLU needs no comparison of floats. As integers, the negative ones lie below every NaN.
         [0, INFINITY] => {
-            let rectified =
-                |bits: i32| bits & !(bits.saturating_sub(NEGATIVE_INFINITY as i32 + 1) >> 31);
             let (fours, rest) = bytemuck::must_cast_slice_mut::<_, i32>(values).as_chunks_mut();
             for four in fours {
                 let [a, b, c, d] = *four;

@@ -33,26 +33,18 @@ pub(in crate::kernel) fn convolution(
     Ok(())
 }
 
-/// It takes one pixel at a time, which spares most of a convolution's code and of its start.
+/// It takes one pixel, which spares most of a convolution's code and of its start.
 #[inline(always)]
 pub(in crate::kernel) fn linear(step: &mut Step, constants: &mut StoredConstants) -> Result<()> {
-    let (inputs, outputs) =
-        (step.layer.input_channels as usize, step.layer.output_channels as usize);
-    let (pixels, lengths, filter) =
-        (step.pixels()?, step.row_lengths()?, &constants.clone().float_filter(inputs)?);
+    let lengths @ [inputs, channels] =
+        [step.layer.input_channels as usize, step.layer.output_channels as usize];
+    Error::ShapeMismatch.unless(step.pixels()? == 1 && inputs != 0 && channels != 0)?;
+    let filter = &constants.clone().float_filter(inputs)?;
     if let Some(Operands { input, output, .. }) = operands(step, lengths)? {
-        let row = Row {
-            inputs,
-            channels: outputs,
-            weights: filter.weights.as_ptr(),
-            bias: filter.bias.as_ptr(),
-        };
-        let (mut from, mut to) = (input.as_ptr(), output.as_mut_ptr());
-        for _ in 0..pixels {
-            // SAFETY: the operands have so many pixels, and each block of the filter a weight for each input.
-            unsafe { one_row(row, from, to) };
-            (from, to) = (from.wrapping_add(inputs), to.wrapping_add(outputs));
-        }
+        let row =
+            Row { inputs, channels, weights: filter.weights.as_ptr(), bias: filter.bias.as_ptr() };
+        // SAFETY: the operands have those lengths, and each block of the filter a weight for each input.
+        unsafe { one_row(row, input.as_ptr(), output.as_mut_ptr()) };
         limit(output, filter.limits);
     }
     Ok(())

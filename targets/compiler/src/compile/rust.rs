@@ -399,7 +399,7 @@ impl RustModule<'_> {
 /// A function in an `impl` block, with an empty line after it.
 fn function(doc: &str, signature: &str, body: &[String]) -> String {
     format!(
-        "    /// {doc}\n    pub fn {signature} {{\n        {}\n    }}\n\n",
+        "    /// {doc}\n    #[inline]\n    pub fn {signature} {{\n        {}\n    }}\n\n",
         body.join("\n        ")
     )
 }

@@ -93,15 +93,16 @@ pub const fn convolution() -> Kernel {
 
 pub const fn linear() -> Kernel {
     Kernel {
-        applies: |layer| (convolution().applies)(layer) && layer.is_pointwise(),
+        applies: |layer| {
+            (convolution().applies)(layer)
+                && layer.is_pointwise()
+                && Band::whole(layer).pixels() == 1
+        },
         cycles: |costs, band| {
-            let (pixels, inputs, channels) =
-                (band.pixels(), band.layer.input_channels, band.layer.output_channels);
-            let (blocks, lone) =
-                (pixels * channels.div_ceil(LANES), when(channels % LANES == 1, pixels));
+            let (inputs, channels) = (band.layer.input_channels, band.layer.output_channels);
+            let (blocks, lone) = (channels.div_ceil(LANES), usize::from(channels % LANES == 1));
             let counts = [
                 ("start", 1),
-                ("pixels", pixels),
                 ("blocks", blocks),
                 ("inputs", (blocks - lone) * inputs),
                 ("inputs of a lone channel", lone * inputs),
@@ -109,7 +110,6 @@ pub const fn linear() -> Kernel {
             ];
             costs.of("float linear layer", &counts) + own_limiting(costs, band)
         },
-        flash_reads: |band, bytes| band.pixels() * bytes,
         ..convolution()
     }
 }

@@ -16,7 +16,7 @@ pub(super) const fn unroll(stride: usize, is_signed: bool) -> usize {
 /// The bytes of code that a column takes.
 #[inline(always)]
 pub(super) const fn column_code(stride: usize, is_signed: bool) -> usize {
-    86 + 6 * stride + 8 * is_signed as usize
+    92 + 4 * stride + 8 * is_signed as usize
 }
 
 /// What the kernel keeps on its stack for one tile. Distances are in bytes. Rows are

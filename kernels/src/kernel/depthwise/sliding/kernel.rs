@@ -49,8 +49,9 @@ pub(super) unsafe extern "C" fn tile<const STRIDE: usize>(tiles: &Tiles) {
         ".endm",
         // Adds a cell to the sums `t` and `b` of the top row and the bottom one, which that completes,
         // and to `u` and `v`, which it starts. With a stride of 1, a column lies between those two.
+        // Short instructions come in pairs, so that no long one waits to be fetched.
         ".macro products t, b, u, v",
-        "ldr.n \\u, [sp, #{own_bias}]",
+        "ldr.w \\u, [sp, #{own_bias}]",
         ".if {stride} == 1",
         "smlad \\t, r1, r9, \\t",
         "smlad \\b, r2, r9, \\b",
@@ -60,7 +61,7 @@ pub(super) unsafe extern "C" fn tile<const STRIDE: usize>(tiles: &Tiles) {
         "smlabb \\u, r2, r11, \\u",
         "smlatt \\b, r1, r11, \\b",
         "smlatb \\v, r1, r11, \\v",
-        "ldr.n r2, [r0, #48]",
+        "ldr.w r2, [r0, #48]",
         "ldr r1, [r0, #32]!",
         "complete \\t, \\b",
         ".else",

@@ -126,12 +126,13 @@ impl Product<false> {
 #[unsafe(naked)]
 unsafe extern "C" fn multiply<const HAS_LINES: bool>(product: &Product<HAS_LINES>) {
     naked_asm!(
+        // After the loop, long instructions stay on word boundaries, so that none waits to be fetched.
         // Leaves each sum in the top 21 bits of a register, with zeros below. The first channel's are
         // in `pc_`, r4 and `rc`, and the second's in r5, `qd` and `rd`.
         ".macro take_apart pc_, qd, rc, rd",
         "lsl r4, \\rc, #10",
         // The carry is the low lane's sign, which it has borrowed from the middle one.
-        "lsrs r5, \\pc_, #22",
+        "lsrs.w r5, \\pc_, #22",
         "adc r5, r5, \\qd, lsl #10",
         "rsb r5, r4, r5, lsl #11",
         "lsl \\pc_, \\pc_, #10",
@@ -157,16 +158,16 @@ unsafe extern "C" fn multiply<const HAS_LINES: bool>(product: &Product<HAS_LINES
         "smmla \\sum, \\sum, \\slope, \\intercept",
         ".endr",
         ".irp sum, \\sums",
-        "asrs \\sum, \\sum, \\shift",
+        "asrs.w \\sum, \\sum, \\shift",
         ".endr",
         ".irp sum, \\sums",
         "ssat \\sum, #8, \\sum",
         ".endr",
         ".endm",
         ".macro store channel, p, q, r",
-        "strb \\r, [r3, #\\channel]",
-        "strb \\q, [r2, #\\channel]",
-        "strb \\p, [r0, #\\channel]",
+        "strb.w \\r, [r3, #\\channel]",
+        "strb.w \\q, [r2, #\\channel]",
+        "strb.w \\p, [r0, #\\channel]",
         ".endm",
         ".macro add_two at, first, second",
         "ldr r2, [r0, #\\at]",
@@ -229,11 +230,11 @@ unsafe extern "C" fn multiply<const HAS_LINES: bool>(product: &Product<HAS_LINES
         "apply_line r0, r2, r3, r6, r4, r8",
         "load_line 1, r0, r2, r3",
         "apply_line r0, r2, r3, r5, r7, r9",
-        "ldr r0, [sp, #{output}]",
+        "ldr.w r0, [sp, #{output}]",
         "ldr r2, [sp, #{offsets}]",
         "ldr r3, [sp, #{offsets} + 4]",
-        "add r2, r0",
         "add r3, r0",
+        "add r2, r0",
         "store 0, r6, r4, r8",
         "store 1, r5, r7, r9",
         "load_line 2, r6, r7, r8",
