@@ -173,6 +173,27 @@ impl<'a> MethodInfo<'a> {
         })
     }
 
+    /// Whether instruction `index` only copies state onto itself. The optimizer leaves such calls to say which tensors
+    /// are state, and nothing needs to run them.
+    #[doc(hidden)]
+    pub fn is_idle(&self, index: u32) -> bool {
+        let Ok(Instruction::Kernel { operator, args: &[state, update, ..] }) =
+            self.instruction(index)
+        else {
+            return false;
+        };
+        self.operator(operator).is_ok_and(|name| name.is("aten::copy_"))
+            && matches!((self.tensor(state), self.tensor(update)), (Ok(state), Ok(update))
+                if state.allocation.is_some() && state.allocation == update.allocation && !state.dynamic && !update.dynamic && state.info == update.info)
+    }
+
+    /// The instructions that the interpreter runs: all but the [idle](Self::is_idle) ones at the end.
+    #[doc(hidden)]
+    pub fn busy_count(&self) -> u32 {
+        let count = self.instruction_count();
+        (1..count).rfind(|&index| !self.is_idle(index)).map_or(count.min(1), |last| last + 1)
+    }
+
     /// A delegate's name and compile specs; [`Program::payload`](super::Program::payload) adds its bytes.
     pub fn delegate(&self, index: u32) -> Result<Payload<'a>> {
         Payload::new(&self.table.tables(DELEGATES), index)

@@ -225,7 +225,7 @@ impl<'a> Instance<'a> {
             records,
             decoded,
             chain: None,
-            count: info.instruction_count(),
+            count: if FULL { info.busy_count() } else { info.instruction_count() },
             inputs: info.input_values(),
             staging,
             scratch,

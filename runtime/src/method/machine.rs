@@ -17,7 +17,7 @@ pub(super) struct Machine<'m, 'a> {
     pub records: Records<'m>,
     pub decoded: Decoded<'m>,
     pub chain: Option<Entered<'a>>,
-    /// The number of instructions.
+    /// The number of instructions that run.
     pub count: u32,
     /// The value of each input. Finding these in the file takes a tenth as long as a small layer.
     pub inputs: &'a [u32],

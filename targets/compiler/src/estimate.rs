@@ -11,7 +11,7 @@ pub use crate::cost::{Costs, Estimate};
 use crate::graph::{BORROWING_VIEW, Graph, Setting, Signatures};
 use crate::ir::{Call, Instruction, Method};
 use crate::read::read_methods;
-use crate::selection::{is_idle, is_static};
+use crate::selection::is_static;
 use crate::{AlignedBytes, Error, layers, passes};
 
 /// A method with a loop runs on the host, to count the turns, until it has taken so many steps or so many
@@ -53,23 +53,27 @@ pub fn steps(bytes: &[u8], custom: &[Operator], costs: Costs) -> Result<Vec<Vec<
         // The interpreter enters a method's first chain before the execution.
         let first_chain = chains.keys().min().copied();
         let mut calls = (0..graph.len()).filter_map(|index| graph.call(index));
-        let once = instructions.iter().enumerate().map(|(index, instruction)| {
-            if let Some(mut steps) = chains.remove(&index) {
-                let first = steps.first_mut().filter(|_| Some(index) != first_chain);
-                first.into_iter().for_each(|step| *step += costs.entering());
-                return steps;
-            }
-            match instruction {
-                Instruction::Kernel(_) => {
-                    let is_left_out =
-                        |it: &&Call| it.operator == BORROWING_VIEW || is_idle(&info, index as u32);
-                    let call = calls.next().filter(|it| !(costs.is_compiled && is_left_out(it)));
-                    Vec::from_iter(call.map(|call| layers::cycles_of_call(costs, &graph, call)))
+        let once = instructions.iter().enumerate().take(info.busy_count() as usize).map(
+            |(index, instruction)| {
+                if let Some(mut steps) = chains.remove(&index) {
+                    let first = steps.first_mut().filter(|_| Some(index) != first_chain);
+                    first.into_iter().for_each(|step| *step += costs.entering());
+                    return steps;
                 }
-                _ if costs.is_compiled => Vec::new(),
-                _ => vec![costs.interpreting(&[("jumps and moves", 1)])],
-            }
-        });
+                match instruction {
+                    Instruction::Kernel(_) => {
+                        let is_left_out = |it: &&Call| {
+                            it.operator == BORROWING_VIEW || info.is_idle(index as u32)
+                        };
+                        let call =
+                            calls.next().filter(|it| !(costs.is_compiled && is_left_out(it)));
+                        Vec::from_iter(call.map(|call| layers::cycles_of_call(costs, &graph, call)))
+                    }
+                    _ if costs.is_compiled => Vec::new(),
+                    _ => vec![costs.interpreting(&[("jumps and moves", 1)])],
+                }
+            },
+        );
         let once = Vec::from_iter(once);
         let mut turns = vec![0; once.len()];
         if has_loop(&info) {

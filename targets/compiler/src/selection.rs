@@ -228,21 +228,3 @@ pub fn rehearse(program: &Program<'_>, custom: &[Operator]) -> Result<(), String
     }
     Ok(())
 }
-
-/// Whether a call only copies state onto itself. It tells the interpreter that the method keeps state, and a
-/// compiled model leaves it out.
-pub(crate) fn is_idle(method: &MethodInfo<'_>, index: u32) -> bool {
-    let Ok(Instruction::Kernel { operator, args: &[state, update, ..] }) =
-        method.instruction(index)
-    else {
-        return false;
-    };
-    let layout = |value| {
-        let tensor = method.tensor(value).ok()?;
-        let (place, info) = (tensor.allocation?, tensor.info);
-        Some((place.memory_id, place.offset, info.dtype(), info.sizes(), info.dim_order()))
-    };
-    method.operator(operator).is_ok_and(|name| name.is("aten::copy_"))
-        && layout(state).is_some()
-        && layout(state) == layout(update)
-}

@@ -111,9 +111,12 @@ fn a_budget_that_cannot_be_met_names_the_least_that_can() {
 fn a_layer_that_is_left_alone_is_named_with_the_reason() {
     let folder = Folder::new();
     folder
-        .copy("tests/fixtures/tflite/pairs_int8.tflite")
-        .rushlight("optimize pairs_int8.tflite -o x.pte", 0)
-        .says_in_order(&["left alone: cortex_m::maximum.out", "no layer of its kind"]);
+        .copy("tests/fixtures/tflite/layers_int8.tflite")
+        .rushlight("optimize layers_int8.tflite -o x.pte", 0)
+        .says_in_order(&[
+            "left alone: cortex_m::quantized_batch_matmul.out",
+            "no layer of its kind",
+        ]);
 }
 
 #[test]

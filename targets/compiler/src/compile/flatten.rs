@@ -10,7 +10,6 @@ use rushlight_kernels::chain::Chain;
 
 use super::state::Access;
 use super::steps;
-use crate::selection::is_idle;
 
 /// Why a program needs the interpreter.
 pub type Reason = String;
@@ -211,7 +210,7 @@ impl<'a, 'c> Flattener<'a, 'c> {
             let (info, home) = self.access(index, Access::Write)?;
             results.push(Operand::Tensor(info, home));
         }
-        if is_idle(&self.method, instruction) {
+        if self.method.is_idle(instruction) {
             return Ok(());
         }
         let arguments = own.iter().zip(&kinds).map(|(&it, &kind)| self.operand(it, kind));

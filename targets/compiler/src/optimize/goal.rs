@@ -9,8 +9,8 @@ use crate::selection::chain_at;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Goal {
-    /// The least `cycles × ∛(RAM × flash) × ¹⁰√code`: 1% of time is worth 3% of the RAM with the stack, 3% of
-    /// the flash with the code, or 10% of the code.
+    /// The least `cycles × ∛(RAM × flash)`: 1% of time is worth 3% of the RAM with the stack, or 3% of
+    /// the flash with the code. Code has a further price, which grows with its size.
     #[default]
     Balanced,
     /// The fewest cycles. It may spend flash.

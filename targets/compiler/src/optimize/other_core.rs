@@ -33,17 +33,14 @@ pub fn lay_out_for(
         let count = banks.iter().rposition(|&bytes| bytes > 0).map_or(0, |last| last + 1);
         optimizer.banks.extend(banks.into_iter().take(if count > 1 { count } else { 0 }));
     }
-    let optimized = match optimizer.optimize(file) {
-        Err(Error::OverBudget { ram, file: least }) => {
-            optimizer.aim = Aim {
-                ram: aim.ram.map(|it| it.max(ram)),
-                flash: flash.map(|it| it.max(least)),
-                ..aim
-            };
-            optimizer.optimize(file)
-        }
-        optimized => optimized,
-    };
+    let mut optimized = optimizer.optimize(file);
+    // Other budgets lead the search to other plans, so the nearest one may be missed in its turn.
+    for keeps_flash in [true, false] {
+        let Err(Error::OverBudget { ram, file: least }) = optimized else { break };
+        let flash = flash.filter(|_| keeps_flash).map(|it| it.max(least));
+        optimizer.aim = Aim { ram: aim.ram.map(|it| it.max(ram)), flash, ..aim };
+        optimized = optimizer.optimize(file);
+    }
     match optimized {
         Err(Error::DoesNotFit { .. }) => Ok(None),
         optimized => Ok(Some(optimized?.bytes)),

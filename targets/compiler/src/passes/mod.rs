@@ -93,6 +93,7 @@ pub fn finish(graph: &mut Graph, isa: Isa) {
     state::update_state_in_place(graph);
     let scope = Scope::of(graph, isa);
     state::copy_state_by_layers(graph, |it| scope.moves(it));
+    state::list_state_last(graph);
     in_place::run_in_place(graph);
     scratch::plan_scratch(graph, isa);
 }

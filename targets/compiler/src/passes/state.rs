@@ -66,6 +66,25 @@ pub fn copy_state_by_layers(graph: &mut Graph, takes: impl Fn(&Tensor) -> bool) 
     });
 }
 
+/// Moves the copies that do nothing to the method's end. They then divide no chain, and the interpreter skips them.
+pub fn list_state_last(graph: &mut Graph) {
+    if graph.jumps().next().is_some() {
+        return;
+    }
+    let mut idle = Vec::new();
+    graph.rewrite(|graph, _, call| {
+        let ("aten::copy_", &[state, update, _]) = (call.operator.as_str(), &call.arguments[..])
+        else {
+            return None;
+        };
+        let extent = graph.extent(state).filter(|it| is_state(graph, it.storage))?;
+        (graph.extent(update)? == extent && !graph.tensor(state)?.dynamic).then_some(())?;
+        idle.push(Instruction::Kernel(call.clone()));
+        Some(Vec::new())
+    });
+    graph.method.instructions.extend(idle);
+}
+
 fn is_state(graph: &Graph, storage: usize) -> bool {
     matches!(graph.storages[storage].kind, Kind::Pinned | Kind::Shared)
 }

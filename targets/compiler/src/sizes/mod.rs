@@ -19,7 +19,7 @@ use rushlight::{Isa, Program, ops};
 use rushlight_kernels::chain::Kind;
 
 use crate::graph::BORROWING_VIEW;
-use crate::selection::{chain_at, dtypes_of, is_idle};
+use crate::selection::{chain_at, dtypes_of};
 
 /// The instruction sets of a table, in its order.
 pub const COLUMNS: [Isa; 7] =
@@ -169,7 +169,7 @@ impl Linked {
             for index in 0..method.instruction_count() {
                 match (chain_at(program, &method, index), method.instruction(index)) {
                     (Some(chain), _) => linked.kinds.extend(chain.kinds()),
-                    _ if runner == Runner::Executor && is_idle(&method, index) => {}
+                    _ if runner == Runner::Executor && method.is_idle(index) => {}
                     (_, Ok(Instruction::Kernel { operator, .. })) => _ = called.insert(operator),
                     _ => {}
                 }
