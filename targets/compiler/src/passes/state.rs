@@ -5,30 +5,48 @@
 
 use super::in_place;
 use crate::graph::{BORROWING_VIEW, Graph, Kind, Uses};
-use crate::ir::{Call, Instruction, Tensor};
+use crate::ir::{Call, Instruction, Operation, Tensor, ValueId};
 use crate::kernel;
 use crate::layers::whole_copy;
 
 /// Drops each copy of state that is read only while the state is unchanged.
 pub fn read_state_in_place(graph: &mut Graph) {
     let (uses, blocks) = (graph.uses(), graph.blocks());
-    graph.rewrite(|graph, index, call| {
-        let ("aten::clone.out", &[state, _, copy]) = (call.operator.as_str(), &call.arguments[..])
-        else {
-            return None;
-        };
+    graph.replace(|graph, index, instruction| {
+        let [state, copy] = cloned(graph, instruction)?;
         let (extent, from) = (graph.extent(state)?, graph.own_storage(copy)?);
-        let (last, is_alike) =
-            (uses[from].last_read()?, graph.tensor(state)?.is_laid_out_as(graph.tensor(copy)?));
+        let last = uses[from].last_read()?;
         // The outputs are read after the last instruction, and stay until the next execution.
         let is_unchanged = last < graph.len()
             && blocks[index + 1] == blocks[last + 1]
             && !uses[extent.storage].writers.iter().any(|writer| (index..=last).contains(writer));
-        let is_plain = is_alike && uses[from].writers == [index] && !graph.storages[from].solid;
+        let is_plain = uses[from].writers == [index] && !graph.storages[from].solid;
         (is_state(graph, extent.storage) && is_plain && is_unchanged).then_some(())?;
         graph.merge(from, extent.storage, extent.bytes.start);
         Some(Vec::new())
     });
+}
+
+/// The source and the result, if an instruction copies all bytes of a tensor in their order.
+fn cloned(graph: &Graph, instruction: &Instruction) -> Option<[ValueId; 2]> {
+    match instruction {
+        Instruction::Kernel(call) => {
+            let ("aten::clone.out", &[source, _, copy]) =
+                (call.operator.as_str(), &call.arguments[..])
+            else {
+                return None;
+            };
+            graph.tensor(source)?.is_laid_out_as(graph.tensor(copy)?).then_some([source, copy])
+        }
+        Instruction::Step(step) => {
+            let (layer, &[source]) = (step.layer(), &step.inputs[..]) else { return None };
+            let is_whole = matches!(layer.operation, Operation::Copy(strides) if strides.is_run())
+                && layer.input_channels == layer.output_channels
+                && step.turn.is_none();
+            is_whole.then_some([source, step.output?])
+        }
+        _ => None,
+    }
 }
 
 /// The copies stay, as calls that do nothing: they tell the runtime that the method keeps state.

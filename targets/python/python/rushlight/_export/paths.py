@@ -12,7 +12,7 @@ from torch.fx import Graph, Node
 
 from rushlight._export import recurrent
 from rushlight._export.functional import Functional, is_float, operator_name
-from rushlight._export.roles import JOINS, WEIGHTS, is_move
+from rushlight._export.roles import JOINS, WEIGHTS, is_move, is_put
 
 _PRODUCTS = (*WEIGHTS, "aten::bmm")
 
@@ -154,6 +154,10 @@ def _tail(output: Node) -> set[Node]:
     layers = list(filter(_has_weights, _ancestors([output])))
     before = _ancestors(it for layer in layers for it in layer.all_input_nodes)
     between = before & _closure(layers, lambda it: it.users)
+    # A cache that is written at a position takes the place of weights, and stays in integers.
+    between |= {it for it in _ancestors([output]) if _reads_a_cache(it)}
+    if _reads_a_cache(_moved(output)):
+        return set()
     tail = _closure([output], lambda node: [it for it in _operands(node) if it not in between])
     for table in filter(_is_embedding, tail):
         # It would have to be stored as floats. That is right for a table of positions, say.
@@ -161,6 +165,19 @@ def _tail(output: Node) -> set[Node]:
             return set()
     # A recurrent layer gives its hidden state in the scale in which it reads it again.
     return {node for node in tail if not recurrent.is_recurrent(node) and not _is_hidden(node)}
+
+
+def _moved(node: Node) -> Node:
+    """The tensor whose elements `node` has."""
+    while is_move(node):
+        node = node.args[0]
+    return node
+
+
+def _reads_a_cache(node: Node) -> bool:
+    """Whether it is a product with a buffer that has been written at a position."""
+    operands = map(_moved, node.all_input_nodes) if operator_name(node) in _PRODUCTS else ()
+    return any(is_put(it) and it.args[0].op == "placeholder" for it in operands)
 
 
 def _is_hidden(node: Node) -> bool:
@@ -179,7 +196,7 @@ def _index_arithmetic(graph: Graph) -> set[Node]:
 
 
 def _only_stores(node: Node) -> bool:
-    return is_move(node) or operator_name(node) in JOINS
+    return is_move(node) or is_put(node) or operator_name(node) in JOINS
 
 
 def _continued_state(graph: Graph) -> set[Node]:

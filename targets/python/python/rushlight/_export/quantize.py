@@ -23,6 +23,7 @@ from rushlight._export.functional import (
     stored_value,
 )
 from rushlight._export.labels import PLANNED
+from rushlight._export.offsets import fold_offsets
 from rushlight._export.paths import Paths, continue_recurrent_state
 from rushlight._export.precision import PRECISIONS, Mix, Precision, mark_owners, owner
 from rushlight._export.progress import Progress
@@ -56,6 +57,7 @@ class Quantizer:
         module, carried = self.model.module, samples.stream.carried
         continue_recurrent_state(self.model, carried, integer_io)
         self.arguments = with_state(self.model, samples.stream)
+        fold_offsets(module)
         equalize(module, self.arguments)
         self._ranges, expected, growing, self._moments = calibrate(
             module, self.arguments, samples, progress

@@ -149,6 +149,12 @@ def is_move(node: Node) -> bool:
     return operator_name(node.args[0] if node.target is operator.getitem else node) in _MOVES
 
 
+def is_put(node: Node) -> bool:
+    """Whether it writes some elements over those at given positions, as in a cache."""
+    accumulates = any(node.args[3:]) or node.kwargs.get("accumulate")
+    return operator_name(node) == "aten::index_put" and not accumulates
+
+
 def clamped(node: Node, operand: Range) -> Range:
     """The range of one of the `CLAMPS` whose limits are numbers."""
     return Range(*node.target(torch.tensor(operand), *node.args[1:], **node.kwargs).tolist())
@@ -180,9 +186,8 @@ def _role(node: Node, of: dict[Node, Role]) -> Role | None:
         return None
     if name in _MOVES:
         return Role.MOVE if is_float(node.args[0]) else None
-    if name == "aten::index_put":
-        accumulates = any(node.args[3:]) or node.kwargs.get("accumulate")
-        return Role.JOIN if is_float(node.args[2]) and not accumulates else None
+    if is_put(node):
+        return Role.JOIN if is_float(node.args[2]) else None
     if not all(map(is_float, operands)):
         return None
     if name in JOINS:
