@@ -44,6 +44,11 @@ impl Geometry {
         }
     }
 
+    /// Along one row, without padding.
+    pub fn along(kernel: i32) -> Self {
+        Self { kernel: [1, kernel], padding: [0; 4], ..Self::same(1, 1) }
+    }
+
     fn random(random: &mut Rng) -> Self {
         let mut pair = |most| [random.i32(1..=most), random.i32(1..=most)];
         let (kernel, stride, dilation) = (pair(4), pair(3), pair(2));
@@ -218,6 +223,57 @@ impl Network<'_> {
     fn multiply(&mut self, left: ValueId, right: ValueId, sizes: Sizes) {
         let arguments: [&dyn Argument; 7] = [&left, &3, &right, &-100, &ZERO_POINT, &HALF, &-6];
         self.compute("cortex_m::quantized_mul.out", &arguments, sizes);
+    }
+
+    /// Adds a PReLU over the latest image's bytes, with a slope for each, and then their maximum with a constant.
+    pub fn prelu(&mut self) {
+        let (image, sizes) = self.last();
+        let length = sizes.iter().product();
+        let [slopes, floors] = [(); 2]
+            .map(|()| row(length).data(&Vec::from_iter((0..length).map(|_| self.random.i8(..)))));
+        let view: [&dyn Argument; 2] = [&image, &[1, length.into()]];
+        let x = self.method.compute("aten::view_copy.out", &view, row(length));
+        let arguments: [&dyn Argument; 9] =
+            [&x, &slopes, &ZERO_POINT, &5, &HALF, &1, &HALF, &-6, &ZERO_POINT];
+        let x = self.method.compute("rushlight::quantized_prelu.v1", &arguments, row(length));
+        self.images.push((
+            self.method.compute("cortex_m::maximum.out", &[&x, &floors], row(length)),
+            sizes,
+        ));
+    }
+
+    /// Takes the larger of the latest image and of an earlier one.
+    pub fn maximum(&mut self, other: ValueId) {
+        let (x, sizes) = self.last();
+        self.compute("cortex_m::maximum.out", &[&x, &other], sizes);
+    }
+
+    /// Multiplies each channel of the latest image by a constant, and adds another.
+    pub fn scale_channels(&mut self) {
+        let (x, sizes) = self.last();
+        let [factors, terms] = [(); 2].map(|()| self.constant([sizes[0], 1, 1]));
+        let arguments: [&dyn Argument; 7] = [&x, &3, &factors, &-100, &ZERO_POINT, &HALF, &-6];
+        self.compute("cortex_m::quantized_mul.out", &arguments, sizes);
+        let arguments: [&dyn Argument; 13] = [
+            &self.last().0,
+            &3,
+            &HALF,
+            &0,
+            &terms,
+            &-5,
+            &HALF,
+            &-2,
+            &ZERO_POINT,
+            &HALF,
+            &-18,
+            &-128,
+            &127,
+        ];
+        self.compute("cortex_m::quantized_add.out", &arguments, sizes);
+    }
+
+    fn constant(&mut self, sizes: Sizes) -> Tensor {
+        image(sizes).data(&Vec::from_iter((0..sizes.iter().product()).map(|_| self.random.i8(..))))
     }
 
     /// Takes about the mean of each row of the latest image.

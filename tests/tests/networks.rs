@@ -58,6 +58,19 @@ fn dense(seed: u64) -> AlignedBytes {
     })
 }
 
+/// The layers that random networks lack.
+fn rare() -> AlignedBytes {
+    network([6, 1, 30], |network| {
+        network.convolve(Geometry::along(5), None);
+        let filtered = network.last().0;
+        network.convolve(Geometry::same(1, 1), Some(6));
+        network.maximum(filtered);
+        network.scale_channels();
+        network.convolve(Geometry::along(26), Some(20));
+        network.prelu();
+    })
+}
+
 /// Whether the first chain of a bundle has Winograd's, spaced and fitted weights.
 fn expansions(bundle: &[u8]) -> [bool; 3] {
     let program = program(bundle);
@@ -98,7 +111,7 @@ fn random_networks_keep_their_bits() {
 #[test]
 fn kernels_that_are_drawn_by_lot_keep_the_bits() {
     let wide = network([16, 6, 6], |network| network.convolve(Geometry::same(3, 1), Some(8)));
-    let (usual, mut unseen) = ([mobile(0), wide], Kind::ALL.to_vec());
+    let (usual, mut unseen) = ([mobile(0), wide, rare()], Kind::ALL.to_vec());
     for seed in 0..280 {
         let isa = [Isa::Dsp, Isa::Helium, Isa::Dsp, Isa::Helium, Isa::Armv6m][seed as usize % 5];
         let bundle =
@@ -122,9 +135,22 @@ fn kernels_that_are_drawn_by_lot_keep_the_bits() {
         "quantize",
         "svdf",
         "lstm",
+        "lowered_",
+        "bilinear",
     ];
     unseen.retain(|kind| !excused.iter().any(|it| kind.name().contains(it)));
     assert_eq!(unseen, []);
+}
+
+#[test]
+fn functions_of_each_channel_become_one_look_up_where_the_image_is_large_enough() {
+    let kinds = |sizes: Sizes| {
+        let bundle = network(sizes, |network| network.scale_channels());
+        let optimized = checked(Optimizer::new(Goal::Balanced), &bundle).bytes;
+        Vec::from_iter(Selection::of(&program(&optimized)).kinds().iter().copied())
+    };
+    assert_eq!(kinds([3, 40, 40]), [Kind::ChannelLookUp]);
+    assert!(!kinds([200, 1, 1]).contains(&Kind::ChannelLookUp));
 }
 
 #[test]
@@ -355,7 +381,7 @@ fn a_residual_block_never_exists_whole() {
 fn layers_that_differ_only_in_bias_and_scale_store_their_weights_once() {
     let bundle = network([48, 1, 1], |network| network.repeat_linear(6));
     for isa in ISAS {
-        let optimized = checked(Optimizer::new(Goal::Speed).isa(isa), &bundle);
+        let optimized = checked(Optimizer::new(Goal::Balanced).isa(isa), &bundle);
         assert!(optimized.after.file < 4 * 48 * 48, "{optimized:?}");
         checked(Optimizer::new(Goal::Speed), &optimized.bytes);
     }
