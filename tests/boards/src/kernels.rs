@@ -88,7 +88,9 @@ pub fn test_of(kind: Kind) -> Option<(u64, Test)> {
         // These call what stock operators do, which `FUNCTIONS` tests.
         Transposed | GlobalSum | AveragePool | MaxPool | Add | Multiply | LookUp | Int16Binary
         | AddConstant | MultiplyConstant | StridedCopy | Quantize | QuantizeByDivision
-        | Dequantize | MoveRows | SmallCopy | Extremum | ExtremumConstant | Bilinear => return None,
+        | Dequantize | MoveRows | SmallCopy | Extremum | ExtremumConstant | Bilinear => {
+            return None;
+        }
         // These are plain Rust on every core, and are tested on the host.
         Concatenate | Softmax | SmallSoftmax | Int16Pool | Int16GlobalPool | Int16Unary | Move
         | Pad | FloatAveragePool | FloatMaxPool | FloatGlobalAverage | FloatGlobalMax

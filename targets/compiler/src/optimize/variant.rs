@@ -121,13 +121,20 @@ impl<'a, 'g> Variant<'a, 'g> {
         self.searches.iter().zip(&self.least).map(division).collect()
     }
 
+    fn cycles(&self, divisions: &[Division]) -> u64 {
+        let (all, forecast) =
+            (divisions.iter().map(|it| it.cycles).sum::<u64>(), &self.rewritten.forecast);
+        // A dropped call may have had bands, with cycles of their own.
+        all.saturating_sub(forecast.dropped_cycles).max(forecast.usage.cycles / 2)
+    }
+
     /// The most live bytes of the fastest plan within a `limit`, and what that plan is expected to take.
     fn forecast(&self, limit: u64, caution: Caution) -> (u64, Usage) {
         let (divisions, whole) = (self.divisions(limit, caution), self.rewritten.forecast.usage);
         let peak = divisions.iter().map(Division::peak).max().unwrap_or(0);
         let table =
             size_of::<StepRecord>() as u64 * divisions.iter().map(|it| it.events).sum::<u64>();
-        let cycles = divisions.iter().map(|it| it.cycles).sum();
+        let cycles = self.cycles(&divisions);
         (peak, Usage { cycles, ram: whole.ram + peak, flash: whole.flash + table, ..whole })
     }
 
@@ -205,7 +212,7 @@ impl<'a, 'g> Variant<'a, 'g> {
                 fitted => fitted?,
             };
             if let Some((program, planned)) = fitted {
-                let cycles = lost + divisions.iter().map(|it| it.cycles).sum::<u64>();
+                let cycles = lost + self.cycles(&divisions);
                 let absent = self.rewritten.absent.map_or(0, |bank| program.needs.bank(bank));
                 let gaps = planned.iter().zip(&divisions).map(|(planned, division)| {
                     (planned.saturating_sub(division.peak() + absent as u64), division)

@@ -88,12 +88,7 @@ pub fn simplify(graph: &mut Graph, recipe: Recipe, offers: &mut Offers) -> Findi
 
 /// Those that come after it.
 pub fn finish(graph: &mut Graph, isa: Isa) {
-    views::alias_concatenations(graph);
-    state::read_state_in_place(graph);
-    state::update_state_in_place(graph);
-    let scope = Scope::of(graph, isa);
-    state::copy_state_by_layers(graph, |it| scope.moves(it));
-    state::list_state_last(graph);
+    state::drop_copies(graph, isa);
     in_place::run_in_place(graph);
     scratch::plan_scratch(graph, isa);
 }

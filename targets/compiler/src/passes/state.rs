@@ -3,14 +3,37 @@
 //! The exporter computes each new value apart, and copies them all back at the method's end. So a
 //! model with caches holds every cache twice.
 
-use super::in_place;
+use rushlight::Isa;
+
+use super::{in_place, views};
 use crate::graph::{BORROWING_VIEW, Graph, Kind, Uses};
 use crate::ir::{Call, Instruction, Operation, Tensor, ValueId};
 use crate::kernel;
-use crate::layers::whole_copy;
+use crate::layers::{Scope, whole_copy};
+
+/// Leaves no call that only copies state or joins it to new values, where the tensors can lie in each other.
+pub fn drop_copies(graph: &mut Graph, isa: Isa) {
+    views::alias_concatenations(graph);
+    read_state_in_place(graph);
+    update_state_in_place(graph);
+    let scope = Scope::of(graph, isa);
+    copy_state_by_layers(graph, |it| scope.moves(it));
+    list_state_last(graph);
+}
+
+/// Whether a call copies state onto itself.
+pub fn is_idle(graph: &Graph, call: &Call) -> bool {
+    let ("aten::copy_", &[state, update, _]) = (call.operator.as_str(), &call.arguments[..]) else {
+        return false;
+    };
+    let extent = graph.extent(state).filter(|it| is_state(graph, it.storage));
+    extent.is_some()
+        && graph.extent(update) == extent
+        && graph.tensor(state).is_some_and(|it| !it.dynamic)
+}
 
 /// Drops each copy of state that is read only while the state is unchanged.
-pub fn read_state_in_place(graph: &mut Graph) {
+fn read_state_in_place(graph: &mut Graph) {
     let (uses, blocks) = (graph.uses(), graph.blocks());
     graph.replace(|graph, index, instruction| {
         let [state, copy] = cloned(graph, instruction)?;
@@ -50,7 +73,7 @@ fn cloned(graph: &Graph, instruction: &Instruction) -> Option<[ValueId; 2]> {
 }
 
 /// The copies stay, as calls that do nothing: they tell the runtime that the method keeps state.
-pub fn update_state_in_place(graph: &mut Graph) {
+fn update_state_in_place(graph: &mut Graph) {
     let (uses, blocks) = (graph.uses(), graph.blocks());
     for index in 0..graph.len() {
         if let Some((from, into, offset)) = merger(graph, &uses, &blocks, index) {
@@ -60,7 +83,7 @@ pub fn update_state_in_place(graph: &mut Graph) {
 }
 
 /// Has a layer make each copy to state that remains. The call then does nothing either.
-pub fn copy_state_by_layers(graph: &mut Graph, takes: impl Fn(&Tensor) -> bool) {
+fn copy_state_by_layers(graph: &mut Graph, takes: impl Fn(&Tensor) -> bool) {
     graph.replace(|graph, _, instruction| {
         let Instruction::Kernel(call) = instruction else { return None };
         let ("aten::copy_", &[state, update, flag]) = (call.operator.as_str(), &call.arguments[..])
@@ -85,18 +108,13 @@ pub fn copy_state_by_layers(graph: &mut Graph, takes: impl Fn(&Tensor) -> bool) 
 }
 
 /// Moves the copies that do nothing to the method's end. They then divide no chain, and the interpreter skips them.
-pub fn list_state_last(graph: &mut Graph) {
+fn list_state_last(graph: &mut Graph) {
     if graph.jumps().next().is_some() {
         return;
     }
     let mut idle = Vec::new();
     graph.rewrite(|graph, _, call| {
-        let ("aten::copy_", &[state, update, _]) = (call.operator.as_str(), &call.arguments[..])
-        else {
-            return None;
-        };
-        let extent = graph.extent(state).filter(|it| is_state(graph, it.storage))?;
-        (graph.extent(update)? == extent && !graph.tensor(state)?.dynamic).then_some(())?;
+        is_idle(graph, call).then_some(())?;
         idle.push(Instruction::Kernel(call.clone()));
         Some(Vec::new())
     });

@@ -18,9 +18,10 @@ use rushlight_kernels::chain::{Kind, LayerRecord, StepRecord};
 use self::linking::{Bid, Choice, Linker};
 use self::offers::Offer;
 pub use self::offers::Offers;
+use super::state;
 use crate::cost::Costs;
 use crate::graph::Graph;
-use crate::ir::{Instruction, Packed, Step};
+use crate::ir::{Call, Instruction, Packed, Step};
 use crate::kernel::{self, Band, MAX_SCRATCH};
 use crate::layers::cycles_of_call;
 use crate::objective::{Objective, Prices, Usage};
@@ -51,17 +52,30 @@ pub struct Forecast {
     /// Its RAM is just the stack.
     pub usage: Usage,
     pub kinds: BTreeSet<Kind>,
+    /// Those of calls that the search for bands still sees, and that no finished program has.
+    pub dropped_cycles: u64,
 }
 
-/// What the calls that are no layers link and take, without their code.
-fn calls_of(graphs: &[Graph], isa: Isa) -> (Linked, Usage) {
+/// What the calls that are no layers link and take in the finished program, without their code; and the cycles of
+/// those that it will lack.
+fn calls_of(graphs: &[Graph], isa: Isa) -> (Linked, Usage, u64) {
     let (mut linked, mut usage, mut constants) =
         (Linked::default(), Usage::default(), HashSet::new());
+    let (cycles, mut at_first) = (
+        |graph: &Graph, call: &Call| cycles_of_call(Costs::interpreted(isa), graph, call).cycles(),
+        0,
+    );
     // The estimates spend a budget of their own.
     for original in graphs {
-        let graph = original.clone();
-        for call in (0..graph.len()).filter_map(|index| graph.call(index)) {
-            usage.cycles += cycles_of_call(Costs::interpreted(isa), &graph, call).cycles();
+        let mut graph = original.clone();
+        at_first += (0..graph.len())
+            .filter_map(|index| graph.call(index))
+            .map(|it| cycles(&graph, it))
+            .sum::<u64>();
+        state::drop_copies(&mut graph, isa);
+        let calls = (0..graph.len()).filter_map(|index| graph.call(index));
+        for call in calls.filter(|it| !state::is_idle(&graph, it)) {
+            usage.cycles += cycles(&graph, call);
             usage.flash += CALL_BYTES;
             let operator = ops::all().iter().find(|it| it.name() == call.operator);
             linked
@@ -74,7 +88,7 @@ fn calls_of(graphs: &[Graph], isa: Isa) -> (Linked, Usage) {
             }
         }
     }
-    (linked, usage)
+    (linked, usage, at_first.saturating_sub(usage.cycles))
 }
 
 fn steps<'a>(graphs: &'a [Graph]) -> impl Iterator<Item = (&'a Graph<'a>, &'a Step)> {
@@ -113,7 +127,7 @@ pub fn choose(graphs: &mut [Graph], offers: &mut Offers, aim: Aim) -> Forecast {
     };
     sites.iter_mut().for_each(|site| site.bytes = site.offers.iter().map(share).collect());
 
-    let (others, mut fixed) = calls_of(graphs, offers.isa);
+    let (others, mut fixed, dropped_cycles) = calls_of(graphs, offers.isa);
     fixed.flash +=
         (site_of_step.len() * (size_of::<LayerRecord>() + size_of::<StepRecord>())) as u64;
     let linker = Linker { others: &others, isa: offers.isa, known: HashMap::new() };
@@ -140,7 +154,7 @@ pub fn choose(graphs: &mut [Graph], offers: &mut Offers, aim: Aim) -> Forecast {
             Some(vec![Instruction::Step(step.with_kernels(kernels))])
         });
     }
-    Forecast { usage, kinds: choice.kinds }
+    Forecast { usage, kinds: choice.kinds, dropped_cycles }
 }
 
 /// The offers of all layers, and what the rest of the program takes.
