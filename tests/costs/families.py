@@ -176,7 +176,11 @@ def binary(g: Draft) -> None:
 
 def extreme(g: Draft) -> None:
     x = g.anything(20)
-    y = g.input(x.shape, x.grid) if g.pick(True, False) else g.drawn(g.pick([1], x.shape[-1:]), x.grid)
+    y = (
+        g.input(x.shape, x.grid)
+        if g.pick(True, False)
+        else g.drawn(g.pick([1], x.shape[-1:]), x.grid)
+    )
     g.check(g.pick("MAXIMUM", "MINIMUM"), [x, y], g.like(x))
 
 

@@ -2,9 +2,6 @@
 
 use rushlight_compiler::{DType, MethodBuilder, ProgramBuilder, Tensor, ValueId};
 
-/// The steps of [`two_totals`] without its jump.
-pub const STEPS: usize = 7;
-
 fn vector() -> Tensor {
     Tensor::new(DType::F32, &[4])
 }

@@ -76,5 +76,7 @@ def test_a_float_batch_norm_is_part_of_a_chain():
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten()).eval()
     calls = [(torch.randn(1, 3, 12, 12),)]
     result = rushlight.export(model, calls[0])
-    assert rushlight.Program(result.program).methods["forward"].operators == ("rushlight::chain.v1",)
+    assert rushlight.Program(result.program).methods["forward"].operators == (
+        "rushlight::chain.v1",
+    )
     assert snr(outputs_of(result, calls)[0], eager(model, calls)[0]) > 110

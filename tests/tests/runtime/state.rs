@@ -1,6 +1,6 @@
 //! State that lasts between executions.
 
-use rushlight::{AlignedVec, Isa, Loader, Program, ops};
+use rushlight::{AlignedVec, Isa, Loader, Program, Step, ops};
 use rushlight_compiler::{Goal, Optimizer, repair};
 use rushlight_tests::stateful;
 
@@ -48,13 +48,18 @@ fn an_abandoned_execution_leaves_the_state_whole_or_has_it_reset() -> Result<()>
     let stock = stateful::two_totals(false).build();
     for bytes in [Optimizer::new(Goal::Balanced).optimize(&stock).unwrap().bytes, stock] {
         let mut refusals = Vec::new();
-        for steps in 1..stateful::STEPS {
-            with_instance(&bytes, |model| {
+        for steps in 1.. {
+            let has_ended = with_instance(&bytes, |model| {
                 assert_eq!(call(model, "forward", &[1.0; 4])?, [-1.0; 4]);
                 let mut method = model.method("forward")?;
                 method.set_input(0, &[100f32; 4])?;
-                (0..steps).try_for_each(|_| method.step().map(drop))?;
+                let last = (0..steps).try_fold(Step::More, |_, _| method.step())?;
                 let again = call(model, "forward", &[2.0; 4]);
+                if last != Step::More {
+                    // `a` has been 1, 101 and 103.
+                    assert_eq!(again?, [-205.0; 4]);
+                    return Ok(true);
+                }
                 refusals.push(again.is_err());
                 if again != Ok(vec![-4.0; 4]) {
                     assert_eq!(kind(again), Some(ErrorKind::StateSpoiled));
@@ -65,10 +70,13 @@ fn an_abandoned_execution_leaves_the_state_whole_or_has_it_reset() -> Result<()>
                     model.reset()?;
                     assert_eq!(call(model, "forward", &[2.0; 4])?, [-2.0; 4]);
                 }
-                Ok(())
+                Ok(false)
             })?;
+            if has_ended {
+                break;
+            }
         }
-        // The first two steps write no state, and the last is after both writes.
+        // The first two steps write no state, and the last but one is after a write.
         assert_eq!((&refusals[..2], refusals.last()), (&[false; 2][..], Some(&true)));
     }
     Ok(())

@@ -1,7 +1,6 @@
 //! Pooling, four channels at a time in one word.
 
-use crate::arch::clamp;
-use crate::layer::{OutputRange, PoolingRun, PoolingRunParts};
+use crate::layer::{PoolingRun, PoolingRunParts};
 
 const SIGNS: u32 = 0x8080_8080;
 const EVEN_BYTES: u32 = 0x00ff_00ff;
@@ -122,14 +121,16 @@ pub(crate) fn accumulate_rest(pixels: &[i8], channels: usize, sums: &mut [i32]) 
     }
 }
 
-pub(crate) fn maximum(run: &mut PoolingRun, [min, max]: [i8; 2]) {
+/// The caller clamps the output.
+#[inline(always)]
+pub(crate) fn maximum(run: &mut PoolingRun) {
     let (patches, output) = (&{ **run }, run.output());
     if patches.rows.max(patches.columns) <= 2 && patches.channels >= 4 {
         // SAFETY: these are the parts and the output of a run.
         unsafe { maximum_of_corners(patches, output) };
     } else {
-        // SAFETY: `fill` gives such positions.
         let four = |start| {
+            // SAFETY: `fill` gives such positions.
             bytemuck::must_cast(unsafe {
                 patches.fold(start, SIGNS, |most, tap| larger(most, u32::from_ne_bytes(tap)))
             })
@@ -139,7 +140,6 @@ pub(crate) fn maximum(run: &mut PoolingRun, [min, max]: [i8; 2]) {
             |start| unsafe { patches.fold(start, i8::MIN, |most, [tap]| most.max(tap as i8)) };
         patches.fill(output, true, four, one);
     }
-    clamp(output, OutputRange { zero_point: 0, min, max });
 }
 
 /// For windows of at most two by two, which need no loop over their taps.

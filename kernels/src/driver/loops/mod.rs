@@ -24,10 +24,12 @@ mod portable;
 pub(crate) mod tiled;
 
 use crate::Result;
+use crate::arch::clamp;
 use crate::arch::portable::{elementwise, pool};
 use crate::arguments::strided;
 use crate::layer::{
-    Add, ConvolutionJob, Extremum, LinearJob, Multiply, PoolingRun, Quantization, Source,
+    Add, ConvolutionJob, Extremum, LinearJob, Multiply, OutputRange, PoolingRun, Quantization,
+    Source,
 };
 
 /// The instruction set of this build.
@@ -95,7 +97,8 @@ pub(crate) trait Loops {
 
     /// The largest of each window, held to a minimum and a maximum.
     fn maximum(run: &mut PoolingRun, limits: [i8; 2]) {
-        pool::maximum(run, limits);
+        pool::maximum(run);
+        clamp(run.output(), OutputRange { zero_point: 0, min: limits[0], max: limits[1] });
     }
 
     /// Adds each whole pixel of `input` to `sums`, which has one for each channel.

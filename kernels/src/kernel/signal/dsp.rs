@@ -2,7 +2,7 @@
 
 use core::mem::offset_of;
 
-use super::Blocks;
+use super::blocks::Blocks;
 use crate::arch::dsp::assembly::naked_asm;
 
 /// The kernel's arguments, which it copies to its stack. Distances are in bytes.

@@ -110,7 +110,9 @@ fn serve(input: &mut Input<'_>) -> Option<()> {
         ram.write_bytes(0, size);
         slice::from_raw_parts_mut(ram, size)
     };
-    let banks = header.bank_sizes.map(|len| ptr::from_mut(ram.split_off_mut(..len as usize).unwrap_or_default()));
+    let banks = header
+        .bank_sizes
+        .map(|len| ptr::from_mut(ram.split_off_mut(..len as usize).unwrap_or_default()));
     let (bank_count, method) = (header.banks as usize, input.word()? as usize);
     let model = &mut Model { progress: Progress::NEW, code, banks, bank_count, method };
 
