@@ -20,7 +20,8 @@ pub(crate) type Steps<'a> = (u32, &'a [[i8; 4]]);
 
 #[inline(always)]
 pub(crate) fn steps(input: &[i8]) -> Steps<'_> {
-    let (others, last) = input.split_at(input.len().saturating_sub(1) & !3);
+    let (others, last) =
+        input.split_at_checked(input.len().saturating_sub(1) & !3).unwrap_or_default();
     let word = match last.first_chunk::<4>() {
         Some(&whole) => u32::from_le_bytes(bytemuck::must_cast(whole)),
         None => last.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte as u8)),

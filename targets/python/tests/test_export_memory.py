@@ -1,5 +1,7 @@
 """How a model is written down does not change the RAM and the time that it takes."""
 
+from typing import Any
+
 import pytest
 
 import rushlight
@@ -13,11 +15,11 @@ from torch import nn
 pytestmark = SEEDED_WITHOUT_FALLBACKS
 
 
-def exported(model, calls, quantize="int8", **options):
+def exported(model: nn.Module, calls: Any, quantize: Any = "int8", **options: Any) -> Any:
     return rushlight.export(model.eval(), calls[0], quantize=quantize, calibration=calls, **options)
 
 
-def test_every_way_to_scale_a_cameras_bytes_costs_the_same():
+def test_every_way_to_scale_a_cameras_bytes_costs_the_same() -> None:
     calls = [(x,) for x in torch.randint(256, (12, 1, 64, 64, 3), dtype=torch.uint8)]
     mean, deviation = torch.tensor([[0.5, 0.4, 0.3], [0.2, 0.25, 0.3]]).view(2, 3, 1, 1)
     layers = nn.Conv2d(3, 8, 3, 2, 1), nn.ReLU(), nn.Conv2d(8, 16, 3, 2, 1), nn.AdaptiveAvgPool2d(1)
@@ -39,7 +41,7 @@ def test_every_way_to_scale_a_cameras_bytes_costs_the_same():
         assert max(each) < 1.05 * min(each)
 
 
-def test_the_order_of_two_heads_does_not_change_the_ram():
+def test_the_order_of_two_heads_does_not_change_the_ram() -> None:
     body = nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1), nn.ReLU(), nn.Conv2d(8, 48, 3, 1, 1), nn.ReLU())
     layers = body, nn.Conv2d(48, 2, 1), nn.Conv2d(48, 4, 1)
     calls = [(x,) for x in torch.randn(4, 1, 3, 64, 64)]
@@ -52,11 +54,11 @@ def test_the_order_of_two_heads_does_not_change_the_ram():
     assert max(first, second) < min(1.05 * first, 1.05 * second, features / 2)
 
 
-def test_a_cache_that_is_written_at_a_position_is_held_once_in_int8():
+def test_a_cache_that_is_written_at_a_position_is_held_once_in_int8() -> None:
     store = nn.Module()
     store.register_buffer("keys", torch.zeros(1, 256, 64))
 
-    def attend(store, key, query, x, position):
+    def attend(store: Any, key: Any, query: Any, x: Any, position: Any) -> Any:
         store.keys[:, position] = key(x)
         return query(x) @ store.keys.transpose(1, 2)
 
@@ -67,7 +69,7 @@ def test_a_cache_that_is_written_at_a_position_is_held_once_in_int8():
     assert snr(outputs_of(result, calls)[0], eager(model, calls)[0]) > 28
 
 
-def test_a_float_batch_norm_is_part_of_a_chain():
+def test_a_float_batch_norm_is_part_of_a_chain() -> None:
     norms = nn.BatchNorm2d(6), nn.BatchNorm2d(6)
     for norm in norms:
         norm.running_mean.normal_()
