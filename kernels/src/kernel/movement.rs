@@ -103,7 +103,8 @@ pub(super) fn small(step: &mut Step, constants: &mut StoredConstants) -> Result<
     let bytes = |elements: u32| (elements as usize).wrapping_mul(width);
     while let Some(pixel) = input.split_off(..inputs * width) {
         for at in 0..grids * lines {
-            let first = strides.offset + at / lines * grid_step + at % lines * line_step;
+            let (grid, line) = (at / lines.max(1), at % lines.max(1));
+            let first = strides.offset + grid * grid_step + line * line_step;
             let places = output.split_off_mut(..bytes(runs * run)).zip(pixel.get(bytes(first)..));
             let (to, from) = places.ok_or(Error::ShapeMismatch)?;
             copy_rows(to, from, [runs as usize, bytes(run)], [bytes(run), bytes(run_step)])?;

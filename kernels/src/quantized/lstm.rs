@@ -91,7 +91,9 @@ fn update_by<T: Integer>(
 ) {
     let ([forgetting, updating, emitting], [min, max]) = (&scales.products, scales.cell_limits);
     let CellScale { factor, rounding, shift } = CellScale::new(scales.cell_exponent);
-    for ((cell, slot), at) in cells.iter_mut().zip(output).zip(0..BLOCK) {
+    for (at, (cell, slot)) in cells.iter_mut().zip(output).enumerate() {
+        // There are no more cells than that. The remainder spares the bounds checks.
+        let at = at % BLOCK;
         let gate = |gate: usize| {
             i32::from(i16::saturated(i32::from(own[gate][at]) + i32::from(recurrent[gate][at])))
         };

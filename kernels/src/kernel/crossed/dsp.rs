@@ -13,7 +13,10 @@ const fn unroll(has_one_scale: bool) -> usize {
     if has_one_scale { 7 } else { 6 }
 }
 
-/// The bytes of code that a step takes: 27 long instructions.
+/// Whether weights are loaded a word at a time, which Cortex-M7 does more quickly. The M4 prefers two at once.
+const LOADS_WORDS: bool = cfg!(arm_dual_issue);
+
+/// The bytes of code that a step takes: those of 27 long instructions, with either kind of load.
 const STEP_CODE: usize = 27 * 4;
 
 /// The kernel's arguments, which it copies to its stack.
@@ -23,7 +26,7 @@ struct Product {
     first_turn: *const [i8; 4],
     /// The same at the start of its last turn.
     last_turn: *const [i8; 4],
-    /// The first block's.
+    /// The first block's, or if it [loads words](LOADS_WORDS), the word before them.
     weights: *const i32,
     /// The next block's head.
     head: *const i32,
@@ -52,7 +55,7 @@ impl Product {
         Self {
             first_turn: inputs.start.wrapping_sub(skipped + 1),
             last_turn: inputs.end.wrapping_sub(unroll),
-            weights: weights.as_ptr(),
+            weights: weights.as_ptr().wrapping_sub(LOADS_WORDS.into()),
             head: heads.as_ptr(),
             output: core::ptr::null_mut(),
             end: core::ptr::null_mut(),
@@ -175,8 +178,17 @@ unsafe extern "C" fn multiply<const HAS_ONE_SCALE: bool, const KEEPS_SUMS: bool>
     product: &Product,
 ) {
     naked_asm!(
-        ".macro multiply_pair low, both",
+        ".macro multiply_pair low, both, pair",
+        ".if !{loads_words}",
         "ldrd r2, r3, [r1], #8",
+        ".else",
+        "ldr.n r2, [r1, #8 * \\pair + 4]",
+        ".if \\pair == 3",
+        "ldr.w r3, [r1, #32]!",
+        ".else",
+        "ldr.n r3, [r1, #8 * \\pair + 8]",
+        ".endif",
+        ".endif",
         "smlad \\both, r2, r5, \\both",
         "uxtab16 r2, r4, r2",
         "smlad \\both, r3, r4, \\both",
@@ -208,11 +220,15 @@ unsafe extern "C" fn multiply<const HAS_ONE_SCALE: bool, const KEEPS_SUMS: bool>
         "str r0, [sp, #{entry}]",
         "b 5f",
         ".p2align 2",
-        // Every instruction is long, so all lie on word boundaries and none waits to be fetched.
+        // On the M4 every instruction is long, so all lie on word boundaries and none waits to be fetched.
         "2:",
         ".set .Lstep, 0",
         ".rept {unroll}",
+        ".if {loads_words}",
+        "ldr.n r5, [r0, #4 * .Lstep]",
+        ".else",
         "ldr.w r5, [r0, #4 * .Lstep]",
+        ".endif",
         ".if .Lstep == 0",
         "3:",
         ".endif",
@@ -225,10 +241,10 @@ unsafe extern "C" fn multiply<const HAS_ONE_SCALE: bool, const KEEPS_SUMS: bool>
         ".endif",
         "sxtb16 r4, r5, ror #8",
         "sxtb16 r5, r5",
-        "multiply_pair r6, r7",
-        "multiply_pair r8, r9",
-        "multiply_pair r10, r11",
-        "multiply_pair r12, lr",
+        "multiply_pair r6, r7, 0",
+        "multiply_pair r8, r9, 1",
+        "multiply_pair r10, r11, 2",
+        "multiply_pair r12, lr, 3",
         ".set .Lstep, .Lstep + 1",
         ".endr",
         "bne 2b",
@@ -300,6 +316,7 @@ unsafe extern "C" fn multiply<const HAS_ONE_SCALE: bool, const KEEPS_SUMS: bool>
         has_one_scale = const HAS_ONE_SCALE as u8,
         keeps_sums = const KEEPS_SUMS as u8,
         unroll = const unroll(HAS_ONE_SCALE),
+        loads_words = const LOADS_WORDS as u8,
         step_code = const STEP_CODE,
         size = const size_of::<Product>(),
         first_turn = const offset_of!(Product, first_turn),
