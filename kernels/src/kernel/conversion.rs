@@ -3,7 +3,7 @@
 
 use crate::driver::{Loops, Native};
 use crate::layer::{Quantization, product};
-use crate::step::{Step, StoredConstants, floats, floats_mut, take_one};
+use crate::step::{Step, StoredConstants, take_one, typed, typed_mut};
 use crate::{Error, Result};
 
 /// With `DIVIDES` it rounds as TensorFlow Lite Micro does, and has the scale. Otherwise it rounds as PyTorch
@@ -18,11 +18,11 @@ pub(super) fn quantize<const DIVIDES: bool>(
     Error::Misaligned.unless(step.record.input.is_multiple_of(4))?;
     let Some(it) = step.own_operands([product(len, 4)?, len])? else { return Ok(()) };
     if DIVIDES {
-        Native::quantize_by_division(factor, zero_point, floats(it.input)?, it.output);
+        Native::quantize_by_division(factor, zero_point, typed(it.input)?, it.output);
         return Ok(());
     }
     let to = &Quantization { zero_point: zero_point.into(), min: min.into(), max: max.into() };
-    Native::quantize(to, factor, floats(it.input)?, it.output);
+    Native::quantize(to, factor, typed(it.input)?, it.output);
     Ok(())
 }
 
@@ -32,7 +32,7 @@ pub(super) fn dequantize(step: &mut Step, constants: &mut StoredConstants) -> Re
         (take_one::<f32>(constants.rest())?, step.outputs()?, step.layer.output[0]);
     Error::Misaligned.unless(step.record.output.is_multiple_of(4))?;
     if let Some(it) = step.own_operands([len, product(len, 4)?])? {
-        Native::dequantize(scale, zero_point.into(), it.input, floats_mut(it.output)?);
+        Native::dequantize(scale, zero_point.into(), it.input, typed_mut(it.output)?);
     }
     Ok(())
 }

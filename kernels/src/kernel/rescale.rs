@@ -1,10 +1,10 @@
 //! The layers whose integers change their width: a rescaling, and a softmax to int16.
 
-use bytemuck::{Pod, try_cast_slice, try_cast_slice_mut};
+use bytemuck::Pod;
 
 use crate::layer::{Requantization, product};
 use crate::quantized::{self, Integer, Rescaling};
-use crate::step::{Step, StoredConstants, take_one};
+use crate::step::{Step, StoredConstants, take_one, typed, typed_mut};
 use crate::{Error, Result};
 
 impl StoredConstants<'_> {
@@ -28,19 +28,11 @@ pub(super) fn requantize(step: &mut Step, constants: &mut StoredConstants) -> Re
         output: &mut [i8],
         width: usize,
     ) -> Result<()> {
-        let input: &[I] = try_cast_slice(input).or(Err(Error::Misaligned))?;
+        let input: &[I] = typed(input)?;
         match width {
             1 => quantized::requantize(by, input, output),
-            2 => quantized::requantize::<I, i16>(
-                by,
-                input,
-                try_cast_slice_mut(output).or(Err(Error::Misaligned))?,
-            ),
-            _ => quantized::requantize::<I, i32>(
-                by,
-                input,
-                try_cast_slice_mut(output).or(Err(Error::Misaligned))?,
-            ),
+            2 => quantized::requantize::<I, i16>(by, input, typed_mut(output)?),
+            _ => quantized::requantize::<I, i32>(by, input, typed_mut(output)?),
         }
     }
     let (by, len, widths) =
@@ -65,6 +57,6 @@ pub(super) fn softmax_to_int16(step: &mut Step, constants: &mut StoredConstants)
     Error::ShapeMismatch.unless(len != 0)?;
     Error::Misaligned.unless(step.record.output.is_multiple_of(2))?;
     let Some(it) = step.own_operands([len, product(len, 2)?])? else { return Ok(()) };
-    let output = try_cast_slice_mut(it.output).or(Err(Error::Misaligned))?;
+    let output = typed_mut(it.output)?;
     quantized::softmax_to_int16(layer, length, it.input, output)
 }

@@ -26,4 +26,5 @@ pub(crate) use convolution::{ConvolutionJob, ConvolutionParts, Measured, product
 pub(crate) use interleaved::{InterleavedJob, InterleavedParts};
 pub(crate) use linear::LinearJob;
 pub(crate) use pool::{PoolingRun, PoolingRunParts};
+pub(crate) use requantization::check_scales;
 pub(crate) use window::{Clip, saturated};

@@ -11,6 +11,12 @@ pub struct Requantization {
     pub shift: i32,
 }
 
+/// As [`Requantization::check`], for stored pairs of a multiplier and a shift.
+#[inline(always)]
+pub(crate) fn check_scales(scales: &[[i32; 2]]) -> Result<()> {
+    Error::InvalidQuantization.unless(scales.iter().all(|[_, shift]| (-31..=31).contains(shift)))
+}
+
 impl Requantization {
     /// Refuses a shift outside `-31..=31`.
     pub fn check(self) -> Result<()> {

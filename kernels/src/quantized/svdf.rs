@@ -9,8 +9,7 @@ use crate::arch::clamp;
 use crate::driver::recurrent::{Strided, add_dots, drop_first, scale_sums, store_steps, uncleared};
 use crate::{Error, Result};
 
-/// The filters or the outputs that are computed together.
-const BLOCK: usize = 64;
+const BLOCK: usize = SvdfHistory::BLOCK;
 
 /// The constants of an SVDF layer whose state and time weights are `T`: `i8` or `i16`.
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +81,9 @@ pub struct SvdfHistory {
 }
 
 impl SvdfHistory {
+    /// The filters or the outputs that are computed together.
+    pub const BLOCK: usize = 64;
+
     /// Drops the oldest value of each of so many `filters`, and appends its response to `row`.
     #[inline(never)]
     pub(crate) fn remember<T: Integer>(

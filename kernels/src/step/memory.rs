@@ -52,14 +52,14 @@ pub(crate) struct Elements<'a> {
     pub output: &'a mut [i8],
 }
 
-/// An operand as floats.
+/// The bytes of an operand as wider elements.
 #[inline(always)]
-pub(crate) fn floats(bytes: &[i8]) -> Result<&[f32]> {
+pub(crate) fn typed<T: bytemuck::Pod>(bytes: &[i8]) -> Result<&[T]> {
     bytemuck::try_cast_slice(bytes).or(Err(Error::Misaligned))
 }
 
 #[inline(always)]
-pub(crate) fn floats_mut(bytes: &mut [i8]) -> Result<&mut [f32]> {
+pub(crate) fn typed_mut<T: bytemuck::Pod>(bytes: &mut [i8]) -> Result<&mut [T]> {
     bytemuck::try_cast_slice_mut(bytes).or(Err(Error::Misaligned))
 }
 

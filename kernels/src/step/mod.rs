@@ -11,5 +11,5 @@ pub(crate) use constants::{take, take_one};
 pub(crate) use context::{Findings, Step, band_window};
 pub use memory::Banks;
 pub(crate) use memory::{BANKS, Elements, Operands, Places};
-pub(crate) use memory::{floats, floats_mut};
+pub(crate) use memory::{typed, typed_mut};
 pub use record::{Header, LayerRecord, MoveRecord, OFFSET_BITS, StepRecord, Widths};

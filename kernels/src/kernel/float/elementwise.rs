@@ -6,7 +6,7 @@ use super::operands::{Operands, limit, operands};
 use crate::driver::strided::copy_run;
 use crate::exponential::{Saturating, exp};
 use crate::layer::{Source, product};
-use crate::step::{Elements, Step, StoredConstants, floats, floats_mut, take_one};
+use crate::step::{Elements, Step, StoredConstants, take_one, typed, typed_mut};
 use crate::{Error, Result};
 
 /// An output that holds the first operand, and the second operand unless that is the output too.
@@ -30,8 +30,8 @@ fn in_place<'s>(step: &'s mut Step, second: usize) -> Result<Option<InPlace<'s>>
             Some(other)
         }
     };
-    let other = if second == 0 { None } else { other.map(floats).transpose()? };
-    Ok(Some((floats_mut(output)?, other)))
+    let other = if second == 0 { None } else { other.map(typed).transpose()? };
+    Ok(Some((typed_mut(output)?, other)))
 }
 
 /// Likewise for a function of one element.
@@ -159,7 +159,7 @@ pub(in crate::kernel) fn binary<const IS_CONSTANT: bool>(
     Error::InvalidArgument
         .unless(IS_CONSTANT || function.commutes() || record.extra != record.output)?;
     let constant =
-        if IS_CONSTANT { Some(floats(constants.weights(product(period, 4)?)?)?) } else { None };
+        if IS_CONSTANT { Some(typed(constants.weights(product(period, 4)?)?)?) } else { None };
     let Some((values, other)) = in_place(step, if IS_CONSTANT { 0 } else { period })? else {
         return Ok(());
     };

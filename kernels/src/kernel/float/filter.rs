@@ -1,8 +1,8 @@
 //! The constants of a float layer with weights.
 
+use crate::Result;
 use crate::layer::product;
-use crate::step::{StoredConstants, take, take_one};
-use crate::{Error, Result};
+use crate::step::{StoredConstants, take, take_one, typed};
 
 /// Its output channels come in blocks of four, of which the last is filled with zeros.
 pub struct FloatFilter<'a> {
@@ -21,10 +21,6 @@ impl<'a> StoredConstants<'a> {
         let blocks = (self.layer.output_channels as usize).div_ceil(4);
         let (limits, bias) = (take_one(self.rest())?, take(self.rest(), blocks)?);
         let weights = self.weights(product(product(depth, blocks)?, 16)?)?;
-        Ok(FloatFilter {
-            limits,
-            bias,
-            weights: bytemuck::try_cast_slice(weights).or(Err(Error::Misaligned))?,
-        })
+        Ok(FloatFilter { limits, bias, weights: typed(weights)? })
     }
 }

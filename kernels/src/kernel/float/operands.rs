@@ -2,7 +2,7 @@
 
 use crate::driver::float::rectified;
 use crate::layer::product;
-use crate::step::{Step, floats, floats_mut};
+use crate::step::{Step, typed, typed_mut};
 use crate::{Error, Result};
 
 pub(super) struct Operands<'a> {
@@ -22,7 +22,7 @@ pub(super) fn operands<'s>(
         return Ok(None);
     };
     let scratch = bytemuck::must_cast_slice_mut(it.scratch);
-    Ok(Some(Operands { input: floats(it.input)?, output: floats_mut(it.output)?, scratch }))
+    Ok(Some(Operands { input: typed(it.input)?, output: typed_mut(it.output)?, scratch }))
 }
 
 const INFINITY: u32 = f32::INFINITY.to_bits();

@@ -2,12 +2,11 @@
 
 use core::ops::Range;
 
-use super::layer::{Access, MixedLayer, apart, check_limits, check_scales, elements};
-use super::layer::{halfwords, halfwords_mut};
+use super::layer::{Access, MixedLayer, apart, check_limits, elements};
 use crate::kind::Kind;
-use crate::layer::Source;
+use crate::layer::{Source, check_scales};
 use crate::quantized::int16::{Binary, BinaryFunction, Interpolation, Table, Unary, UnaryFunction};
-use crate::step::{LayerRecord, StoredConstants, Widths, take, take_one};
+use crate::step::{LayerRecord, StoredConstants, Widths, take, take_one, typed, typed_mut};
 use crate::{Error, Result};
 
 /// The elements that go through a buffer on the stack at a time.
@@ -20,7 +19,7 @@ fn in_place<'o>(input: Source, output: &'o mut [i8]) -> Result<&'o mut [i16]> {
         Error::ShapeMismatch.unless(input.len() == output.len())?;
         output.copy_from_slice(input);
     }
-    halfwords_mut(output)
+    typed_mut(output)
 }
 
 /// A function of one element.
@@ -77,7 +76,7 @@ impl<'a> MixedLayer<'a> for Int16Unary<'a> {
         let apply = |values: &mut [i16]| self.unary.apply(self.table, values);
         match self.widths {
             [1, _] => {
-                let output = halfwords_mut(output)?;
+                let output = typed_mut::<i16>(output)?;
                 output
                     .iter_mut()
                     .zip(apart(input)?)
@@ -85,7 +84,7 @@ impl<'a> MixedLayer<'a> for Int16Unary<'a> {
                 apply(output);
             }
             [_, 1] => {
-                let (mut buffer, mut rest) = ([0; PIECE], halfwords(apart(input)?)?);
+                let (mut buffer, mut rest) = ([0; PIECE], typed::<i16>(apart(input)?)?);
                 for output in output.chunks_mut(PIECE) {
                     let input = rest.split_off(..output.len()).ok_or(Error::ShapeMismatch)?;
                     let values = buffer.get_mut(..input.len()).unwrap_or_default();
@@ -141,7 +140,10 @@ impl<'a> MixedLayer<'a> for Int16Binary<'a> {
             // The second operand is put aside, a piece at a time, before the first takes its place.
             for (index, piece) in output.chunks_mut(2 * PIECE).enumerate() {
                 let at = 2 * PIECE * index;
-                buffer.iter_mut().zip(halfwords(piece)?).for_each(|(slot, &value)| *slot = value);
+                buffer
+                    .iter_mut()
+                    .zip(typed::<i16>(piece)?)
+                    .for_each(|(slot, &value)| *slot = value);
                 let left = match left {
                     Source::Slice(all) => {
                         Source::Slice(all.get(at..at + piece.len()).ok_or(Error::ShapeMismatch)?)
@@ -152,7 +154,7 @@ impl<'a> MixedLayer<'a> for Int16Binary<'a> {
             }
             return Ok(());
         };
-        let mut right = halfwords(right)?;
+        let mut right = typed::<i16>(right)?;
         if let Some(times @ 2..) = PIECE.checked_div(right.len()) {
             buffer.iter_mut().zip(right.iter().cycle()).for_each(|(slot, &value)| *slot = value);
             right = buffer.get(..times * right.len()).unwrap_or_default();

@@ -107,12 +107,6 @@ pub(super) fn check_limits([min, max]: [i32; 2], width: usize) -> Result<()> {
     Error::InvalidQuantization.unless(-end <= min && min <= max && max < end)
 }
 
-/// Refuses a shift that is out of range.
-#[inline(always)]
-pub(super) fn check_scales(scales: &[[i32; 2]]) -> Result<()> {
-    Error::InvalidQuantization.unless(scales.iter().all(|[_, shift]| (-31..=31).contains(shift)))
-}
-
 /// The bytes of an operand that is not the output.
 #[inline(always)]
 pub(super) fn apart(source: Source<'_>) -> Result<&[i8]> {
@@ -120,14 +114,4 @@ pub(super) fn apart(source: Source<'_>) -> Result<&[i8]> {
         Source::Slice(bytes) => Ok(bytes),
         Source::InPlace => Err(Error::InvalidArgument),
     }
-}
-
-#[inline(always)]
-pub(super) fn halfwords(bytes: &[i8]) -> Result<&[i16]> {
-    bytemuck::try_cast_slice(bytes).or(Err(Error::Misaligned))
-}
-
-#[inline(always)]
-pub(super) fn halfwords_mut(bytes: &mut [i8]) -> Result<&mut [i16]> {
-    bytemuck::try_cast_slice_mut(bytes).or(Err(Error::Misaligned))
 }

@@ -2,12 +2,11 @@
 
 use core::ops::Range;
 
-use super::layer::{Access, MixedLayer, apart, check_limits, check_scales, elements};
-use super::layer::{halfwords, halfwords_mut};
+use super::layer::{Access, MixedLayer, apart, check_limits, elements};
 use crate::kind::Kind;
-use crate::layer::{Convolution, Source};
+use crate::layer::{Convolution, Source, check_scales};
 use crate::quantized::int16::{Pool, PoolFunction};
-use crate::step::{LayerRecord, StoredConstants, take_one};
+use crate::step::{LayerRecord, StoredConstants, take_one, typed, typed_mut};
 use crate::{Error, Isa, Result};
 
 /// The constants of a pooling whose results each have up to so many `taps`.
@@ -53,7 +52,7 @@ impl<'a> MixedLayer<'a> for Int16Pool<'a> {
 
     #[inline(always)]
     fn run(&self, [input, _]: [Source; 2], output: &mut [i8], _: &mut [i32]) -> Result<()> {
-        let (input, output) = (halfwords(apart(input)?)?, halfwords_mut(output)?);
+        let (input, output) = (typed::<i16>(apart(input)?)?, typed_mut(output)?);
         let done = self.pool.slide(&self.shape.window, self.shape.output_channels, input, output);
         done.ok_or(Error::ShapeMismatch)
     }
@@ -108,8 +107,8 @@ impl<'a> MixedLayer<'a> for Int16GlobalPool<'a> {
         if self.is_first {
             totals.fill(self.pool.start());
         }
-        self.pool.accumulate(halfwords(apart(input)?)?, totals);
-        for (slot, total) in halfwords_mut(output)?.iter_mut().zip(totals) {
+        self.pool.accumulate(typed::<i16>(apart(input)?)?, totals);
+        for (slot, total) in typed_mut(output)?.iter_mut().zip(totals) {
             *slot = self.pool.output(*total, self.pixels);
         }
         Ok(())

@@ -6,7 +6,7 @@ use super::layer::{MixedLayer, apart, check_limits};
 use crate::driver::interleaved;
 use crate::kind::Kind;
 use crate::layer::{Convolution, FilterHeader, InterleavedFilter, InterleavedJob, Source};
-use crate::step::{LayerRecord, StoredConstants, take, take_one};
+use crate::step::{LayerRecord, StoredConstants, take, take_one, typed};
 use crate::{Error, Isa, Result};
 
 /// A dense or grouped convolution of int8, with int4 weights.
@@ -55,7 +55,7 @@ impl<'a, const INT4: bool, const DEPTHWISE: bool> MixedLayer<'a> for Weighted<'a
             pairs: {
                 let count = InterleavedJob::<INT4, DEPTHWISE>::weight_words(&shape)?;
                 let bytes = constants.weights(count.saturating_mul(4))?;
-                bytemuck::try_cast_slice(bytes).or(Err(Error::Misaligned))?
+                typed(bytes)?
             },
         };
         Ok(Self { shape, filter })

@@ -7,12 +7,12 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{StoredMatrix, batch, elements, elements_mut, operands, weights};
+use super::{StoredMatrix, batch, operands, weights};
 use crate::kernel::crossed::CrossedMatrix;
 use crate::layer::{LstmOperands, LstmScales, Sequences, Source};
 use crate::nn::FloatLstm;
 use crate::quantized::{self, GateWeights, Integer, RowMajor};
-use crate::step::{LayerRecord, Step, StoredConstants, take, take_one};
+use crate::step::{LayerRecord, Step, StoredConstants, take, take_one, typed, typed_mut};
 use crate::{Error, Result};
 
 /// The start of an LSTM's constants.
@@ -70,10 +70,10 @@ fn lstm_operands<'s, T: Pod, Cell: Pod>(
     let ((old, previous), (cells, output)) = parts.ok_or(Error::ShapeMismatch)?;
     cells.copy_from_slice(old);
     Ok(Some(LstmOperands {
-        input: elements(it.input)?,
-        previous: elements(previous)?,
-        cells: elements_mut(cells)?,
-        output: elements_mut(output)?,
+        input: typed(it.input)?,
+        previous: typed(previous)?,
+        cells: typed_mut(cells)?,
+        output: typed_mut(output)?,
     }))
 }
 

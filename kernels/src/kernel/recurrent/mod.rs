@@ -99,13 +99,3 @@ fn operands<'s>(
         None => Ok(None),
     }
 }
-
-#[inline(always)]
-fn elements<T: bytemuck::Pod>(bytes: &[i8]) -> Result<&[T]> {
-    bytemuck::try_cast_slice(bytes).or(Err(Error::Misaligned))
-}
-
-#[inline(always)]
-fn elements_mut<T: bytemuck::Pod>(bytes: &mut [i8]) -> Result<&mut [T]> {
-    bytemuck::try_cast_slice_mut(bytes).or(Err(Error::Misaligned))
-}

@@ -2,11 +2,11 @@
 
 use bytemuck::Pod;
 
-use super::{StoredMatrix, batch, elements, elements_mut, operands, weights};
+use super::{StoredMatrix, batch, operands, weights};
 use crate::kernel::crossed::CrossedMatrix;
-use crate::layer::{OutputRange, Source};
+use crate::layer::{OutputRange, Source, check_scales};
 use crate::quantized::{Integer, Matrix, RowMajor, SvdfHistory, TimeFilters};
-use crate::step::{LayerRecord, Step, StoredConstants, take, take_one};
+use crate::step::{LayerRecord, Step, StoredConstants, take, take_one, typed, typed_mut};
 use crate::{Error, Result};
 
 /// The filters over features. The output may be the old state.
@@ -30,9 +30,8 @@ impl<'a, M: StoredMatrix<'a>> StoredSvdfFeatures<'a, M> {
         Error::ShapeMismatch.unless(
             matches!(width, 1 | 2) && history.memory != 0 && state == Some(record.output_channels),
         )?;
-        Error::InvalidQuantization.unless(
-            (-31..=31).contains(&history.scale[1]) && i16::try_from(history.zero_point).is_ok(),
-        )?;
+        check_scales(&[history.scale])?;
+        Error::InvalidQuantization.unless(i16::try_from(history.zero_point).is_ok())?;
         let [head, words] = M::words([record.input_channels as usize, filters as usize])?;
         let head = take(constants.rest(), head)?;
         Ok(Self { history, width, matrix: M::new(head, weights(constants, words)?) })
@@ -73,7 +72,7 @@ fn remember<'a, M: StoredMatrix<'a> + Matrix>(
     {
         let done = match width {
             1 => history.remember(&matrix, filters, row, past),
-            _ => history.remember(&matrix, filters, row, elements_mut::<i16>(past)?),
+            _ => history.remember(&matrix, filters, row, typed_mut::<i16>(past)?),
         };
         done.ok_or(Error::ShapeMismatch)?;
     }
@@ -101,9 +100,9 @@ impl<'a, T: Pod> StoredSvdfSums<'a, T> {
         let is_whole = bytes.checked_rem(units * size_of::<T>()) == Some(0);
         Error::ShapeMismatch.unless(is_whole && units == record.output_channels as usize)?;
         let scale: &[i32; 2] = take_one(constants.rest())?;
-        Error::InvalidQuantization.unless((-31..=31).contains(&scale[1]))?;
+        check_scales(&[*scale])?;
         let bias = take(constants.rest(), units)?;
-        let weights = elements(constants.weights(bytes)?)?;
+        let weights = typed(constants.weights(bytes)?)?;
         Ok(Self { scale, bias, weights, output: record.output_range()? })
     }
 }
@@ -120,7 +119,7 @@ pub(in crate::kernel) fn svdf_sums<T: Integer + Pod>(
     let lengths = step.row_lengths()?;
     let Some(mut it) = step.own_operands(lengths)? else { return Ok(()) };
     let filters = TimeFilters { weights, length, bias, zero_point: 0, scale, output };
-    let mut state = elements::<T>(it.input)?;
+    let mut state = typed::<T>(it.input)?;
     while let (Some(past), Some(results)) =
         (state.split_off(..weights.len()), it.output.split_off_mut(..bias.len()))
     {

@@ -139,8 +139,8 @@ impl Built {
         let (program, engine) = (Program::parse(&prepared.program).ok()?, &prepared.engine);
         let interpreted = prepared.program.len() + model.data_bytes().len();
         Some(Self {
-            ram: engine.bank_sizes().iter().sum(),
-            stored: engine.tables().map_or(interpreted, |it| size_of_val(&*it.words)),
+            ram: engine.ram(),
+            stored: engine.stored(interpreted),
             sizes: engine.sizes(&program, board.isa),
             is_compiled: engine.tables().is_some(),
         })

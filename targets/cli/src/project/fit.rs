@@ -35,7 +35,7 @@ impl Frame<'_> {
             let model_stack = engine.sizes(&Program::parse(&program)?, isa).stack;
             let stack = model_stack.max(least_stack);
             let interpreted = program.len() + model.data_bytes().len();
-            let stored = engine.tables().map_or(interpreted, |it| size_of_val(&*it.words));
+            let stored = engine.stored(interpreted);
             anyhow::Ok(Plan { program, engine, budget, stack, model_stack, stored })
         };
         let mut plan = compile(None)?;
@@ -52,7 +52,7 @@ impl Frame<'_> {
 
     /// The bytes of RAM that a plan leaves for the model's memory, and whether that suffices.
     pub fn room(&self, plan: &Plan) -> (usize, Result<()>) {
-        let (board, needed) = (self.board, plan.engine.bank_sizes().iter().sum());
+        let (board, needed) = (self.board, plan.engine.ram());
         let Some(chip) = board.chip else {
             return (board.arena_capacity(), board.check_ram(needed));
         };

@@ -32,6 +32,16 @@ impl Engine {
         }
     }
 
+    /// The bytes of all its memory, without the stack.
+    pub fn ram(&self) -> usize {
+        self.bank_sizes().iter().sum()
+    }
+
+    /// The bytes of flash that the model takes without code: its tables, or else the `files` that the interpreter reads.
+    pub fn stored(&self, files: usize) -> usize {
+        self.tables().map_or(files, |it| size_of_val(&*it.words))
+    }
+
     /// The stack and the code that running `program` takes on a board.
     pub fn sizes(&self, program: &Program<'_>, isa: Isa) -> Sizes {
         let linked = match self.tables() {

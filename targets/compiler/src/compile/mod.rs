@@ -159,12 +159,13 @@ impl<'a> Compiler<'a> {
                 Engine::Interpreted { reason, bank_sizes: self.bank_sizes(program)? }
             }
         };
-        let needed =
-            engine.bank_sizes().iter().sum::<usize>() + engine.sizes(program, self.isa).stack;
-        if self.keeps_outputs_apart && self.ram.is_some_and(|budget| needed > budget) {
-            return Err(format!(
-                "no plan fits the budget: with its outputs apart from its inputs, it needs {needed} bytes of RAM"
-            ));
+        if let Some(budget) = self.ram.filter(|_| self.keeps_outputs_apart) {
+            let needed = engine.ram() + engine.sizes(program, self.isa).stack;
+            if needed > budget {
+                return Err(format!(
+                    "no plan fits the budget: with its outputs apart from its inputs, it needs {needed} bytes of RAM"
+                ));
+            }
         }
         Ok(Prepared { program: optimized, engine, warnings })
     }

@@ -47,7 +47,7 @@ pub const fn softmax_to_int16() -> Kernel {
         applies: |layer| matches!(layer.operation, Operation::SoftmaxToInt16(_)),
         pack: |layer| {
             let Operation::SoftmaxToInt16(it) = layer.operation else { return None };
-            Some(Packed::of(0, vec![it.scale.multiplier, it.scale.shift, it.least_difference]))
+            Some(Packed::of(0, super::softmax::head(it)))
         },
         unpack: |stored| stored.constants.softmax().ok().map(Operation::SoftmaxToInt16),
         cycles: |costs, band| {

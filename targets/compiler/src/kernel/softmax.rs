@@ -11,7 +11,7 @@ fn of(layer: &Layer) -> Option<Softmax> {
     if let Operation::Softmax(it) = layer.operation { Some(it) } else { None }
 }
 
-fn head(it: Softmax) -> Vec<i32> {
+pub(super) fn head(it: Softmax) -> Vec<i32> {
     [&scale_words(it.scale)[..], &[it.least_difference]].concat()
 }
 

@@ -223,7 +223,8 @@ impl<'g> Searcher<'_, 'g> {
                     let mut variant = Variant::new(self.assembler, rewritten);
                     all.extend(variant.within(ram, banks.unwrap_or(u64::MAX))?);
                     // Kernels with less scratch cannot gain more than the bands have cost.
-                    let enough = variant.fewest_cycles() + variant.fewest_cycles() / 50;
+                    let fewest = variant.fewest_cycles();
+                    let enough = fewest + fewest / 50;
                     if all.iter().any(|it| fits(aim, it) && it.cycles <= enough) {
                         is_tight = false;
                         break;

@@ -193,9 +193,10 @@ impl<'a, 'g> Variant<'a, 'g> {
     fn near(&mut self, limit: impl Fn(&Self, Caution) -> u64) -> Result<Vec<Candidate>, Error> {
         let (mut candidates, mut tried, isa) = (Vec::new(), Vec::new(), self.assembler.isa);
         let mut cautions = vec![Caution::Results, Caution::Buffers, Caution::Nothing];
+        let usual = limit(self, Caution::Nothing);
         while let Some(caution) = cautions.pop() {
             let is_exact = matches!(caution, Caution::Blocks | Caution::Shrink(_));
-            let limit = limit(self, if is_exact { caution } else { Caution::Nothing });
+            let limit = if is_exact { limit(self, caution) } else { usual };
             let divisions = self.divisions(limit, caution);
             let summary: Vec<_> = divisions.iter().map(|it| (it.peak(), it.cycles)).collect();
             if tried.contains(&summary) {

@@ -5,7 +5,7 @@ use rushlight::Isa;
 use rushlight_kernels::chain::Kind;
 use rushlight_kernels::kernel::crossed::CrossedMatrix;
 use rushlight_kernels::kernel::recurrent::{StoredMatrix, StoredSvdfFeatures, StoredSvdfSums};
-use rushlight_kernels::quantized::RowMajor;
+use rushlight_kernels::quantized::{RowMajor, SvdfHistory};
 
 use super::matrix::{self, Unpack};
 use super::{operation, recurrent};
@@ -13,8 +13,7 @@ use crate::cost::Estimate;
 use crate::ir::{Operation, Packed, Recurrent};
 use crate::kernel::row::{Kernel, Stored, byte_words};
 
-/// The filters or the units that the device computes together.
-const BLOCK: usize = 64;
+const BLOCK: usize = SvdfHistory::BLOCK;
 
 pub const fn svdf_features<const IS_CROSSED: bool>() -> Kernel {
     Kernel {
