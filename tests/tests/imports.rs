@@ -104,8 +104,10 @@ impl Module {
                     }
                     at = end;
                 }
-                // The `const` of a pointer defines nothing.
-                TokenTree::Ident(name) if DEFINERS.contains(&&*before(1)) && before(2) != "*" => {
+                // The `const` of a pointer and the `static` of a lifetime define nothing.
+                TokenTree::Ident(name)
+                    if DEFINERS.contains(&&*before(1)) && !["*", "'"].contains(&&*before(2)) =>
+                {
                     self.defined.insert(name.to_string());
                 }
                 TokenTree::Ident(name) if ![".", "mod"].contains(&&*before(1)) => {

@@ -75,8 +75,7 @@ impl<'m> Method<'m, '_> {
                 (0, self.budget)
             }
         };
-        let (place, runs) =
-            (Place::Instruction(next), next < info.instruction_count() && budget > 0);
+        let (place, runs) = (Place::Instruction(next), next < self.machine.count && budget > 0);
         let is_concerned = runs && offload.is_concerned(&info, next);
         let delegated = is_concerned
             && self
@@ -92,7 +91,7 @@ impl<'m> Method<'m, '_> {
                 self.machine.at(next, |resolved, frame| offload.ran_on_cpu(resolved, frame))?;
             }
             step
-        } else if next + 1 < info.instruction_count() {
+        } else if next + 1 < self.machine.count {
             self.state = State::Running { next: next + 1, budget: budget - 1 };
             Step::More
         } else {

@@ -89,17 +89,21 @@ impl Report {
             .filter_map(|entry| prepare(entry).map_err(|error| leave_out(&entry.name, error)).ok());
         let mut subjects = Vec::from_iter(prepared);
 
-        // The models share their RAM, so each must leave the stack that the deepest needs.
-        let stack = subjects.iter().map(|it| it.plan.stack).max().unwrap_or(0);
-        subjects.retain_mut(|Subject { name, model, plan, .. }| {
-            plan.stack = stack;
-            frame
-                .room(plan)
-                .1
-                .or_else(|_| frame.fit(model, name, stack).map(|it| *plan = it))
-                .map_err(|error| leave_out(name, error))
-                .is_ok()
-        });
-        Ok(subjects)
+        // The models share their RAM, so each must leave the stack that the deepest needs. A new plan may be deeper still.
+        loop {
+            let stack = subjects.iter().map(|it| it.plan.stack).max().unwrap_or(0);
+            subjects.retain_mut(|Subject { name, model, plan, .. }| {
+                plan.stack = stack;
+                frame
+                    .room(plan)
+                    .1
+                    .or_else(|_| frame.fit(model, name, stack).map(|it| *plan = it))
+                    .map_err(|error| leave_out(name, error))
+                    .is_ok()
+            });
+            if subjects.iter().all(|it| it.plan.stack == stack) {
+                return Ok(subjects);
+            }
+        }
     }
 }

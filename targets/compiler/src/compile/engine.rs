@@ -53,11 +53,9 @@ impl Engine {
             },
             None => {
                 let needs = Loader::new(*program, ops::all()).requirements(isa);
-                Linked::of(
-                    program,
-                    needs.is_ok_and(|it| it.has_slow_call()),
-                    Runner::FullInterpreter,
-                )
+                // With custom operators there are no requirements, and any call may be slow.
+                let has_slow_call = needs.map_or(true, |it| it.has_slow_call());
+                Linked::of(program, has_slow_call, Runner::FullInterpreter)
             }
         };
         linked.sizes(isa)
